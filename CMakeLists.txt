@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.22)
+project(irc VERSION 1.0.0 LANGUAGES C CXX)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+option(IRC_WERROR "Treat warnings as errors" OFF)
+set(IRC_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+# Assertions guard the compiler's invariants, so release builds keep them.
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+add_compile_definitions(_GNU_SOURCE IRC_VERSION="${PROJECT_VERSION}")
+# The interpreter is the reference, so the C compiler must not fuse its multiplies and adds.
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    -Wno-missing-field-initializers -ffp-contract=off)
+if(IRC_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(IRC_SANITIZE)
+  add_compile_options(-fsanitize=${IRC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${IRC_SANITIZE})
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(runtime)
+add_subdirectory(ir)
+add_subdirectory(passes)
+add_subdirectory(targets)
+add_subdirectory(tools)
+
+include(CTest)
+if(BUILD_TESTING)
+  add_subdirectory(test)
+endif()

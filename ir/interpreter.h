@@ -1,0 +1,27 @@
+// The interpreter: the plain reference for every op, at any stage of the passes.
+#ifndef IRC_IR_INTERPRETER_H
+#define IRC_IR_INTERPRETER_H
+
+#include "ir/module.h"
+
+// Told of each of main's values as it is computed. The tensor lasts only for the call.
+typedef struct {
+  void (*value)(void *context, irc_value value, const irc_tensor *tensor);
+  void *context;
+} irc_observer;
+
+// Runs main. The outputs' data goes in `store`. A failed `expect` is IRC_CHECK_FAILED.
+// `observer` may be NULL.
+bool irc_interpret(irc_module *module, const irc_tensor *inputs, irc_tensor *outputs,
+                   irc_store *store, const irc_observer *observer, irc_diag *diag);
+
+// Computes one instruction's results, into `store`, from its operands' values.
+bool irc_evaluate(irc_module *module, const irc_instruction *instruction,
+                  const irc_tensor *operands, irc_tensor *results, irc_store *store,
+                  irc_diag *diag);
+
+// One element of a pointwise op whose (last) operand has type `from` and whose result has type
+// `to`.
+irc_scalar irc_evaluate_scalar(irc_op op, irc_dtype from, irc_dtype to, const irc_scalar *operands);
+
+#endif

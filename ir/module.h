@@ -1,0 +1,132 @@
+// The graph: a module of functions, each a list of instructions in dependency order.
+#ifndef IRC_IR_MODULE_H
+#define IRC_IR_MODULE_H
+
+#include "ir/op.h"
+#include "runtime/executable.h"
+
+// A value is the position of its instruction in the function. An instruction with n results is
+// followed by n - 1 `result` instructions, whose one operand is that instruction.
+typedef int irc_value;
+enum { IRC_NO_VALUE = -1 };
+
+// A set of source instructions; see ir/origin.h. 0 is the empty set.
+typedef int irc_origin;
+
+typedef enum {
+  IRC_ATTR_INT,
+  IRC_ATTR_BOOL,
+  IRC_ATTR_FLOAT,
+  IRC_ATTR_INTS,
+  IRC_ATTR_STRING,
+  IRC_ATTR_DTYPE,
+  IRC_ATTR_FUNCTION,
+} irc_attr_kind;
+
+typedef struct {
+  const int64_t *items;
+  int count;
+} irc_ints;
+
+typedef struct {
+  const char *name;
+  irc_attr_kind kind;
+  union {
+    int64_t integer; // also a bool, a dtype, or a position in irc_module.functions
+    double number;
+    irc_ints list;
+    const char *string;
+  };
+} irc_attr;
+
+typedef struct {
+  irc_op op;
+  irc_type type;
+  const irc_value *operands;
+  int operand_count;
+  const irc_attr *attrs;
+  int attr_count;
+  int result_count;
+  const char
+      *name; // without the %. A hint: it may be NULL or repeated, except on main's parameters
+  irc_origin origin;
+  int line, column; // 0 unless it comes from IR text
+
+  // Constants: read through irc_constant_data. When `splat` is set, one element stands for all.
+  const void *data;
+  bool splat;
+
+  // Lowered programs only, printed as the attributes `layout` and `offset`.
+  bool has_layout;
+  int8_t layout[IRC_MAX_RANK]; // the axes in memory order, outermost first
+  int64_t offset;              // in the arena, or -1
+} irc_instruction;
+
+typedef struct {
+  irc_value value;
+  const char *name; // what main's caller knows it by, whatever the passes do to the value
+} irc_output;
+
+typedef struct {
+  const char *name;
+  IRC_VECTOR(irc_instruction *) instructions; // the parameters come first
+  int param_count;
+  IRC_VECTOR(irc_output) outputs;
+  irc_arena arena; // owns the instructions, their operands and their attributes
+} irc_function;
+
+typedef struct {
+  const char *name;
+  int64_t value;
+} irc_dim;
+
+typedef struct {
+  const char *path;   // for diagnostics, and what `load` is relative to
+  const char *source; // the IR text as UTF-8, or NULL for ONNX
+  bool lowered;
+  IRC_VECTOR(irc_function *) functions;
+  int main;                 // its position in `functions`
+  IRC_VECTOR(irc_dim) dims; // the named dimensions, as bound
+  IRC_VECTOR(struct irc_origin_node) origins;
+  irc_arena arena; // owns the names
+  irc_store store; // owns the constants' data
+} irc_module;
+
+irc_module *irc_module_new(const char *path);
+void irc_module_free(irc_module *module);
+
+// The function belongs to no module until it is pushed on `functions`. `name` is copied.
+irc_function *irc_function_new(const char *name);
+void irc_function_free(irc_function *function);
+
+static inline irc_function *irc_main(const irc_module *module) {
+  return module->functions.items[module->main];
+}
+
+// The pointer stays valid while the function grows.
+static inline irc_instruction *irc_at(const irc_function *function, irc_value value) {
+  return function->instructions.items[value];
+}
+
+static inline irc_instruction *irc_operand(const irc_function *function,
+                                           const irc_instruction *instruction, int position) {
+  return irc_at(function, instruction->operands[position]);
+}
+
+// The attribute must be one of the op's. irc_get_int also reads a bool, a dtype or a function.
+int64_t irc_get_int(const irc_instruction *instruction, const char *name);
+double irc_get_float(const irc_instruction *instruction, const char *name);
+irc_ints irc_get_ints(const irc_instruction *instruction, const char *name);
+const char *irc_get_string(const irc_instruction *instruction, const char *name);
+
+// All the elements of a constant, row-major and perhaps unaligned. `random` data and splats are
+// written out on first use, which fails if they do not fit in memory.
+const void *irc_constant_data(irc_module *module, irc_instruction *constant, irc_diag *diag);
+
+// Whether this is a constant whose elements are known to be all the same, and their value.
+bool irc_constant_uniform(const irc_instruction *instruction, irc_scalar *value);
+
+// Gives the recorded error this instruction's place: its line, or its ONNX node's name.
+void irc_diag_at(irc_diag *diag, const irc_module *module, const irc_instruction *instruction);
+
+#endif

@@ -1,0 +1,36 @@
+// Reading a model: IR text or ONNX.
+#ifndef IRC_IR_READ_H
+#define IRC_IR_READ_H
+
+#include "ir/module.h"
+#include "runtime/progress.h"
+
+// An input that the user supplied. Its shape binds named dimensions, and ONNX import freezes its
+// value if a shape depends on it.
+typedef struct {
+  const char *name; // NULL to go by position
+  int position;
+  irc_tensor tensor;
+} irc_given_input;
+
+typedef struct {
+  const irc_dim *dims; // naming a dimension that the model lacks is an error
+  int dim_count;
+  int64_t batch; // when not 0, binds `batch` or `batch_size`, if the model has one
+  const irc_given_input *inputs;
+  int input_count;
+  irc_progress progress;
+} irc_read_options;
+
+// `path` is for diagnostics and for finding weight files. The text is copied.
+irc_module *irc_parse(const char *path, const void *text, size_t size,
+                      const irc_read_options *options, irc_diag *diag);
+
+// Fills an empty module. The bytes must last as long as it does, as weights point into them.
+bool irc_onnx_import(irc_module *module, const void *bytes, size_t size,
+                     const irc_read_options *options, irc_diag *diag);
+
+// Reads a .ir or .onnx file, or IR text from standard input for "-".
+irc_module *irc_read_model(const char *path, const irc_read_options *options, irc_diag *diag);
+
+#endif

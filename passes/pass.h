@@ -1,0 +1,53 @@
+// The passes, and the manager that runs them by name.
+#ifndef IRC_PASSES_PASS_H
+#define IRC_PASSES_PASS_H
+
+#include "ir/builder.h"
+#include "runtime/progress.h"
+#include "runtime/text.h"
+
+// What the passes know of the target and of the user's wishes.
+typedef struct {
+  enum {
+    IRC_FUSE_ALL,
+    IRC_FUSE_WITHIN_SOURCE, // --no-fuse: one kernel for each source instruction that moves data
+    IRC_FUSE_NOTHING,       // the pass is disabled: one kernel for each primitive
+  } fusion;
+  bool half_precision;     // --precision f16
+  bool merge_contractions; // one wide matmul is worth more than several that share an operand
+  int widest_attention;    // the largest head size that the attention kernel takes
+} irc_pass_facts;
+
+// A pass replaces the module's main function with one that computes the same outputs.
+typedef bool irc_pass_function(irc_module *module, const irc_pass_facts *facts, irc_diag *diag);
+
+typedef struct {
+  const char *name;
+  const char *summary;
+  irc_pass_function *run;
+} irc_pass;
+
+irc_pass_function irc_pass_inline, irc_pass_expand, irc_pass_fold_constants, irc_pass_simplify,
+    irc_pass_cse, irc_pass_dce, irc_pass_fold_batch_norm, irc_pass_recognise_attention,
+    irc_pass_merge_contractions, irc_pass_lower_precision, irc_pass_layout, irc_pass_fuse,
+    irc_pass_plan_memory;
+
+// Lists of passes are names separated by commas, in which `default` is the whole pipeline.
+typedef struct {
+  const char *passes;      // NULL: default
+  const char *disabled;    // may be NULL
+  const char *print_after; // may be NULL, or `all`; the listings go to progress.note
+  irc_progress progress;
+} irc_pipeline;
+
+typedef IRC_VECTOR(irc_stage_time) irc_pass_times;
+
+// Runs the passes, and the verifier after each. `times` may be NULL.
+bool irc_run_passes(irc_module *module, const irc_pipeline *pipeline, const irc_pass_facts *facts,
+                    irc_pass_times *times, irc_diag *diag);
+
+// How to make up each of main's inputs, from what reads it. Run it after `inline` and `expand`, and
+// before `fuse`.
+void irc_infer_fills(const irc_module *module, irc_fill *fills);
+
+#endif

@@ -1,0 +1,88 @@
+// Growable text, and helpers for messages.
+#include "runtime/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static char *reserve(irc_text *text, size_t size) {
+  if (text->data == NULL || text->size + size >= text->capacity) {
+    text->capacity = (text->size + size) * 2 + 64;
+    char *data = realloc(text->data, text->capacity);
+    if (data == NULL) {
+      abort();
+    }
+    text->data = data;
+  }
+  return text->data + text->size;
+}
+
+void irc_text_append(irc_text *text, const void *data, size_t size) {
+  char *end = reserve(text, size);
+  if (size) {
+    memcpy(end, data, size);
+  }
+  end[size] = '\0';
+  text->size += size;
+}
+
+void irc_text_add(irc_text *text, const char *string) {
+  irc_text_append(text, string, strlen(string));
+}
+
+void irc_text_format(irc_text *text, const char *format, ...) {
+  for (size_t room = 128;;) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(reserve(text, room), room + 1, format, arguments);
+    va_end(arguments);
+    if (size <= room) {
+      text->size += size;
+      return;
+    }
+    room = size;
+  }
+}
+
+const char *irc_text_string(const irc_text *text) {
+  return text->data ? text->data : "";
+}
+
+void irc_text_free(irc_text *text) {
+  free(text->data);
+  *text = (irc_text){0};
+}
+
+enum { LONGEST_WORD = 63 };
+
+// Insertions, deletions, substitutions and swaps of neighbours each count one.
+static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
+  int cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
+  for (int i = 0; i <= a_length; i++) {
+    for (int j = 0; j <= b_length; j++) {
+      int64_t best = i + j;
+      if (i > 0 && j > 0) {
+        best = irc_min(cost[i - 1][j - 1] + (a[i - 1] != b[j - 1]),
+                       irc_min(cost[i - 1][j], cost[i][j - 1]) + 1);
+      }
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        best = irc_min(best, cost[i - 2][j - 2] + 1);
+      }
+      cost[i][j] = (int)best;
+    }
+  }
+  return cost[a_length][b_length];
+}
+
+void irc_suggest(irc_suggestion *suggestion, const char *candidate) {
+  size_t length = strlen(suggestion->word);
+  size_t other = strlen(candidate);
+  if (length > LONGEST_WORD || other > LONGEST_WORD) {
+    return;
+  }
+  int distance = edit_distance(suggestion->word, (int)length, candidate, (int)other);
+  if (distance <= (int)(length + 2) / 3 && (!suggestion->best || distance < suggestion->distance)) {
+    suggestion->best = candidate;
+    suggestion->distance = distance;
+  }
+}
