@@ -1,0 +1,82 @@
+# Registers the tests. Each has a label, for `ctest -L`: unit, programs, lit, and also vulkan when it
+# needs a Vulkan device. A folder here with its own CMakeLists.txt is added last.
+pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# Gives tests their labels, and a cache folder that is not the user's.
+function(irc_test_properties test)
+  set_tests_properties(${test} PROPERTIES
+    LABELS "${ARGN}" TIMEOUT 900 ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test/cache")
+  if("vulkan" IN_LIST ARGN)
+    set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT
+      VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+      VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
+    set_tests_properties(${test} PROPERTIES
+      FAIL_REGULAR_EXPRESSION "Validation (Error|Warning);VUID-;SYNC-HAZARD")
+  endif()
+endfunction()
+
+# Unit tests: one executable for each unit/NAME_test.c.
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source IN LISTS unit_tests)
+  get_filename_component(program ${source} NAME_WE)
+  string(REGEX REPLACE "_test$" "" name ${program})
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE irc_targets PkgConfig::CHECK)
+  target_compile_definitions(${program} PRIVATE IRC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME unit/${name} COMMAND ${program})
+  if(name MATCHES "^vulkan")
+    irc_test_properties(unit/${name} unit vulkan)
+  else()
+    irc_test_properties(unit/${name} unit)
+  endif()
+endforeach()
+
+# Self-checking programs, each run in every one of these ways. A program that a target refuses by
+# design says so in a line such as "# UNSUPPORTED: vulkan".
+set(way_ref --target ref)
+set(way_cpu --target cpu --threads 3)
+set(way_cpu-unfused --target cpu --threads 2 --no-fuse)
+set(way_cpu-one-thread --target cpu --threads 1)
+set(way_vulkan --target vulkan)
+file(GLOB programs CONFIGURE_DEPENDS programs/*.ir)
+foreach(program IN LISTS programs)
+  get_filename_component(name ${program} NAME_WE)
+  file(STRINGS ${program} unsupported REGEX "^# UNSUPPORTED:")
+  foreach(way ref cpu cpu-unfused cpu-one-thread vulkan)
+    list(GET way_${way} 1 target)
+    if(NOT unsupported MATCHES ${target})
+      add_test(NAME programs/${name}/${way}
+               COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/irc --poison ${way_${way}} ${program})
+      irc_test_properties(programs/${name}/${way} programs ${target})
+    endif()
+  endforeach()
+endforeach()
+
+# lit tests: every other .ir and .test file, as one ctest test for each folder.
+file(GLOB llvm_folders /usr/lib/llvm-*)
+list(SORT llvm_folders COMPARE NATURAL ORDER DESCENDING)
+find_program(IRC_FILECHECK FileCheck HINTS ${llvm_folders} PATH_SUFFIXES bin REQUIRED)
+find_program(IRC_LIT NAMES lit.py lit llvm-lit NAMES_PER_DIR HINTS ${llvm_folders}
+             PATH_SUFFIXES build/utils/lit REQUIRED)
+get_filename_component(llvm_tools ${IRC_FILECHECK} DIRECTORY)
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/lit
+     CONTENT "#!/bin/sh\nexec '@Python3_EXECUTABLE@' -B '@IRC_LIT@' -sv --no-progress-bar \"$@\"\n" @ONLY)
+file(CHMOD ${PROJECT_BINARY_DIR}/lit PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+
+file(GLOB_RECURSE lit_folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.ir *.test)
+list(FILTER lit_folders EXCLUDE REGEX "(^|/)(programs|Inputs|corpus)/")
+list(TRANSFORM lit_folders REPLACE "/.*" "")
+list(REMOVE_DUPLICATES lit_folders)
+foreach(folder IN LISTS lit_folders)
+  add_test(NAME lit/${folder} COMMAND ${PROJECT_BINARY_DIR}/lit ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  irc_test_properties(lit/${folder} lit)
+endforeach()
+
+file(GLOB own_lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list IN LISTS own_lists)
+  get_filename_component(folder ${list} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
