@@ -38,7 +38,17 @@ typedef struct {
   const char *disabled;    // may be NULL
   const char *print_after; // may be NULL, or `all`; the listings go to progress.note
   irc_progress progress;
+  const irc_pass *extra; // more passes that the lists may name
+  int extra_count;
 } irc_pipeline;
+
+typedef IRC_VECTOR(const irc_pass *) irc_pass_list;
+
+// The built-in pass at this position, or NULL past the last.
+const irc_pass *irc_pass_at(int position);
+
+// Appends what the pipeline runs, in order. A disabled `fuse` stays, as it still forms kernels.
+bool irc_pipeline_steps(const irc_pipeline *pipeline, irc_pass_list *steps, irc_diag *diag);
 
 typedef IRC_VECTOR(irc_stage_time) irc_pass_times;
 

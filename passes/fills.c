@@ -1,0 +1,104 @@
+// Deciding how to make up each input: indices stay in range, and masks let everything through.
+#include "passes/pass.h"
+
+#include <string.h>
+
+typedef struct {
+  bool is_score;     // comes from a contraction, element by element
+  bool is_maximised; // goes, element by element, to the maximum that starts a softmax
+  bool is_mask;
+  int64_t limit; // as irc_fill's
+} role;
+
+// Whether the operand's elements reach the result as they are, but for their type.
+static bool passes_through(const irc_instruction *instruction, int position) {
+  irc_op op = instruction->op;
+  if (op == IRC_OP_WHERE) {
+    return position > 0;
+  }
+  if (op == IRC_OP_GATHER || op == IRC_OP_GATHER_ELEMENTS) {
+    return position == 0;
+  }
+  return op == IRC_OP_CAST || op == IRC_OP_CONCAT ||
+         irc_op_is(op, IRC_TRAIT_VIEW | IRC_TRAIT_OPAQUE);
+}
+
+static bool is_elementwise(const irc_instruction *instruction, int position) {
+  return irc_op_is(instruction->op, IRC_TRAIT_POINTWISE) || passes_through(instruction, position);
+}
+
+// The limit on an operand that keeps `limit` on the sum or product of it and a constant.
+static int64_t limit_before_arithmetic(const irc_function *main, const irc_instruction *instruction,
+                                       int position, int64_t limit) {
+  const irc_instruction *other = irc_operand(main, instruction, 1 - position);
+  irc_scalar value;
+  if (limit == 0 || !irc_constant_uniform(other, &value)) {
+    return limit;
+  }
+  double amount = irc_scalar_to_double(other->type.dtype, value);
+  if (!(amount >= 1 && amount < (double)limit)) {
+    return limit;
+  }
+  return instruction->op == IRC_OP_ADD ? limit - (int64_t)amount
+                                       : irc_ceil_div(limit, (int64_t)amount);
+}
+
+static int64_t operand_limit(const irc_function *main, const irc_instruction *instruction,
+                             int position, int64_t limit) {
+  irc_op op = instruction->op;
+  if (position == 1 &&
+      (op == IRC_OP_GATHER || op == IRC_OP_GATHER_ELEMENTS || op == IRC_OP_SCATTER)) {
+    return irc_operand(main, instruction, 0)->type.dims[irc_get_int(instruction, "axis")];
+  }
+  if (op == IRC_OP_ADD || op == IRC_OP_MUL) {
+    return limit_before_arithmetic(main, instruction, position, limit);
+  }
+  return passes_through(instruction, position) ? limit : 0;
+}
+
+static void find_scores(const irc_function *main, role *roles) {
+  for (irc_value v = 0; v < main->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(main, v);
+    roles[v].is_score = instruction->op == IRC_OP_CONTRACT;
+    for (int i = 0; i < instruction->operand_count; i++) {
+      roles[v].is_score |=
+          is_elementwise(instruction, i) && roles[instruction->operands[i]].is_score;
+    }
+  }
+}
+
+static void pass_roles_back(const irc_function *main, irc_value v, role *roles) {
+  const irc_instruction *instruction = irc_at(main, v);
+  role user = roles[v];
+  for (int i = 0; i < instruction->operand_count; i++) {
+    role *operand = &roles[instruction->operands[i]];
+    int64_t limit = operand_limit(main, instruction, i, user.limit);
+    if (limit > 0 && (operand->limit == 0 || limit < operand->limit)) {
+      operand->limit = limit;
+    }
+    operand->is_maximised |= instruction->op == IRC_OP_REDUCE_MAX;
+    operand->is_mask |= instruction->op == IRC_OP_ATTENTION && i == 3;
+    if (is_elementwise(instruction, i)) {
+      operand->is_maximised |= user.is_maximised;
+      operand->is_mask |=
+          user.is_mask || (user.is_maximised && user.is_score && !operand->is_score);
+    }
+  }
+}
+
+void irc_infer_fills(const irc_module *module, irc_fill *fills) {
+  const irc_function *main = irc_main(module);
+  role *roles = IRC_NEW(role, main->instructions.count);
+  find_scores(main, roles);
+  for (irc_value v = main->instructions.count - 1; v >= main->param_count; v--) {
+    pass_roles_back(main, v, roles);
+  }
+  for (irc_value v = 0; v < main->param_count; v++) {
+    const irc_instruction *param = irc_at(main, v);
+    bool named_mask = param->name != NULL && strcasestr(param->name, "mask") != NULL;
+    bool used_as_mask = roles[v].is_mask && !irc_is_float(param->type.dtype) && roles[v].limit == 0;
+    fills[v] =
+        (irc_fill){named_mask || used_as_mask ? IRC_FILL_ONES : IRC_FILL_RANDOM, roles[v].limit};
+  }
+  free(roles);
+}
