@@ -19,7 +19,9 @@ typedef struct {
   const int *group_ends; // one past each group's last launch, rising
   int group_count;
   double *group_ns; // out: [group_count]
-  double *busy_ns;  // out, CPU only, may be NULL: [group_count][threads] time spent on tasks
+  // CPU only, may be NULL: [group_count][threads]. Each thread adds its time on the tasks of
+  // launches that several threads share.
+  double *busy_ns;
 } irc_probes;
 
 typedef struct {
@@ -42,6 +44,13 @@ typedef struct {
   // Pushes the program's data out of the device's caches.
   bool (*flush_caches)(irc_executor *executor, irc_diag *diag);
   void (*destroy)(irc_executor *executor);
+
+  // These may be NULL.
+  // Stops using the processor until the next run, so that something else can be timed.
+  void (*rest)(irc_executor *executor);
+  // Makes later runs use the caller's memory, aligned to IRC_ALIGNMENT, as an input or an output.
+  // NULL goes back to the executor's own.
+  void (*bind)(irc_executor *executor, irc_space space, int index, void *data);
 } irc_executor_methods;
 
 // The first member of each target's own executor.
@@ -50,8 +59,9 @@ struct irc_executor {
   const irc_executable *executable; // outlives the executor
   char device[256];                 // the CPU's or GPU's name
   int threads;
-  bool software; // a Vulkan device that is really the CPU
-  bool overlaps; // a plain run may overlap launches
+  bool software;            // a Vulkan device that is really the CPU
+  bool overlaps;            // a plain run may overlap launches
+  const void *code_address; // CPU only: where the executable's code is mapped
 };
 
 typedef struct {

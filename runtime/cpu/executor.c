@@ -1,0 +1,290 @@
+// Running an executable on the CPU: the calling thread walks the launches, whose pointers are
+// resolved in advance, and calls in the pool for those that have several tasks.
+#include "runtime/executor.h"
+
+#include "runtime/clock.h"
+#include "runtime/cpu/host.h"
+#include "runtime/cpu/loader.h"
+#include "runtime/cpu/pool.h"
+#include "runtime/cpu/processor.h"
+
+#include <string.h>
+
+typedef struct {
+  char *own, *current;
+  size_t size;
+} port_memory;
+
+typedef struct {
+  irc_executor base;
+  irc_loaded_code code;
+  irc_pool *pool;  // NULL when every launch runs on the calling thread
+  irc_job *jobs;   // one for each launch
+  void **pointers; // the jobs' buffers, end to end
+  bool resolved;   // the pointers are up to date
+  port_memory *inputs, *outputs;
+  char *arena, *scratch;
+  irc_store store;
+} cpu_executor;
+
+// Its third buffer is its launch.
+static void delay_kernel(void *const *buffers, int64_t task, void *scratch) {
+  (void)task;
+  (void)scratch;
+  int64_t start_ns = irc_now_ns();
+  const irc_launch *launch = buffers[2];
+  memmove(buffers[1], buffers[0], launch->bindings[1].size);
+  while ((double)(irc_now_ns() - start_ns) < launch->delay_us * 1e3) {
+  }
+}
+
+static char *address_of(const cpu_executor *cpu, const irc_binding *binding) {
+  switch (binding->space) {
+  case IRC_SPACE_INPUT:
+    return cpu->inputs[binding->index].current;
+  case IRC_SPACE_OUTPUT:
+    return cpu->outputs[binding->index].current;
+  case IRC_SPACE_CONSTANT:
+    return (char *)cpu->base.executable->constants.items[binding->index].data;
+  case IRC_SPACE_ARENA:
+    break;
+  }
+  return cpu->arena + binding->offset;
+}
+
+static void resolve(cpu_executor *cpu) {
+  const irc_executable *executable = cpu->base.executable;
+  void **next = cpu->pointers;
+  for (int i = 0; i < executable->launches.count; i++) {
+    irc_launch *launch = &executable->launches.items[i];
+    irc_job *job = &cpu->jobs[i];
+    *job = (irc_job){delay_kernel, next, 1};
+    for (int j = 0; j < launch->binding_count; j++) {
+      *next++ = address_of(cpu, &launch->bindings[j]);
+    }
+    if (launch->kernel == IRC_KERNEL_DELAY) {
+      *next++ = launch;
+    } else {
+      job->kernel = irc_code_entry(&cpu->code, &executable->kernels.items[launch->kernel]);
+      job->tasks = launch->grid[0];
+    }
+  }
+  cpu->resolved = true;
+}
+
+static void run_shared(cpu_executor *cpu, const irc_job *job, bool empty, double *busy_ns) {
+  if (cpu->pool == NULL || job->tasks == 0) {
+    irc_cpu_kernel *kernel = empty ? irc_empty_kernel : job->kernel;
+    for (int64_t task = 0; task < (empty ? 1 : job->tasks); task++) {
+      kernel(job->buffers, task, cpu->scratch);
+    }
+  } else if (empty) {
+    irc_pool_rehearse(cpu->pool, job, busy_ns);
+  } else {
+    irc_pool_run(cpu->pool, job, busy_ns);
+  }
+}
+
+// Every kind of run that launches anything goes through this one loop.
+__attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end, bool empty,
+                                           double *busy_ns) {
+  char *scratch = cpu->scratch;
+  for (const irc_job *job = cpu->jobs + first, *last = cpu->jobs + end; job < last; job++) {
+    if (__builtin_expect(job->tasks == 1, 1)) {
+      (empty ? irc_empty_kernel : job->kernel)(job->buffers, 0, scratch);
+    } else {
+      run_shared(cpu, job, empty, busy_ns);
+    }
+  }
+}
+
+static void walk_dry(const cpu_executor *cpu, int first, int end) {
+  for (const irc_job *job = cpu->jobs + first; job < cpu->jobs + end; job++) {
+    __asm__ volatile("" : : "r"(job->kernel), "r"(job->buffers), "r"(job->tasks));
+  }
+}
+
+static void walk_timed(cpu_executor *cpu, int first, bool empty, const irc_probes *probes) {
+  size_t threads = (size_t)cpu->base.threads;
+  int64_t before = irc_now_ns();
+  for (int i = 0; i < probes->group_count; i++) {
+    double *busy_ns = probes->busy_ns ? probes->busy_ns + ((size_t)i * threads) : NULL;
+    walk(cpu, first, probes->group_ends[i], empty, busy_ns);
+    int64_t after = irc_now_ns();
+    probes->group_ns[i] = (double)(after - before);
+    before = after;
+    first = probes->group_ends[i];
+  }
+}
+
+static bool run(irc_executor *executor, const irc_run *request, irc_diag *diag) {
+  (void)diag;
+  cpu_executor *cpu = (cpu_executor *)executor;
+  if (!cpu->resolved) {
+    resolve(cpu);
+  }
+  int end = request->end ? request->end : executor->executable->launches.count;
+  irc_float_mode callers_mode = irc_float_mode_get();
+  irc_float_mode_set(IRC_KERNEL_FLOAT_MODE);
+  if (cpu->pool != NULL) {
+    irc_pool_expect_work(cpu->pool, true);
+  }
+  switch (request->kind) {
+  case IRC_RUN_PLAIN:
+  case IRC_RUN_SERIAL:
+  case IRC_RUN_EMPTY:
+    walk(cpu, request->first, end, request->kind == IRC_RUN_EMPTY, NULL);
+    break;
+  case IRC_RUN_TIMED:
+  case IRC_RUN_EMPTY_TIMED:
+    walk_timed(cpu, request->first, request->kind == IRC_RUN_EMPTY_TIMED, request->probes);
+    break;
+  case IRC_RUN_DRY:
+    walk_dry(cpu, request->first, end);
+    break;
+  }
+  if (cpu->pool != NULL) {
+    irc_pool_expect_work(cpu->pool, false);
+  }
+  irc_float_mode_set(callers_mode);
+  return true;
+}
+
+static bool copy(void *to, const void *from, size_t size) {
+  if (size > 0) {
+    memmove(to, from, size);
+  }
+  return true;
+}
+
+static bool write_input(irc_executor *executor, int index, const void *data, irc_diag *diag) {
+  (void)diag;
+  const port_memory *input = &((cpu_executor *)executor)->inputs[index];
+  return copy(input->current, data, input->size);
+}
+
+static bool read_output(irc_executor *executor, int index, void *data, irc_diag *diag) {
+  (void)diag;
+  const port_memory *output = &((cpu_executor *)executor)->outputs[index];
+  return copy(data, output->current, output->size);
+}
+
+static bool read_binding(irc_executor *executor, const irc_binding *binding, void *data,
+                         irc_diag *diag) {
+  (void)diag;
+  return copy(data, address_of((cpu_executor *)executor, binding), binding->size);
+}
+
+static bool flush_caches(irc_executor *executor, irc_diag *diag) {
+  (void)diag;
+  const cpu_executor *cpu = (cpu_executor *)executor;
+  const irc_executable *executable = executor->executable;
+  for (int i = 0; i < executable->constants.count; i++) {
+    irc_cache_evict(executable->constants.items[i].data, executable->constants.items[i].size);
+  }
+  for (int i = 0; i < executable->inputs.count; i++) {
+    irc_cache_evict(cpu->inputs[i].current, cpu->inputs[i].size);
+  }
+  for (int i = 0; i < executable->outputs.count; i++) {
+    irc_cache_evict(cpu->outputs[i].current, cpu->outputs[i].size);
+  }
+  irc_cache_evict(cpu->arena, executable->arena_size);
+  irc_cache_evict(cpu->code.start, cpu->code.size);
+  return true;
+}
+
+static void rest(irc_executor *executor) {
+  cpu_executor *cpu = (cpu_executor *)executor;
+  if (cpu->pool != NULL) {
+    irc_pool_rest(cpu->pool);
+  }
+}
+
+static void bind(irc_executor *executor, irc_space space, int index, void *data) {
+  cpu_executor *cpu = (cpu_executor *)executor;
+  port_memory *port = space == IRC_SPACE_INPUT ? &cpu->inputs[index] : &cpu->outputs[index];
+  char *wanted = data ? data : port->own;
+  cpu->resolved = cpu->resolved && port->current == wanted;
+  port->current = wanted;
+}
+
+static void destroy(irc_executor *executor) {
+  cpu_executor *cpu = (cpu_executor *)executor;
+  irc_pool_free(cpu->pool);
+  irc_code_unload(&cpu->code);
+  irc_store_free(&cpu->store);
+  free(cpu->jobs);
+  free((void *)cpu->pointers);
+  free(cpu->inputs);
+  free(cpu->outputs);
+  free(cpu);
+}
+
+static char *allocate(cpu_executor *cpu, size_t size, bool poison, irc_diag *diag) {
+  char *memory = irc_failed(diag) ? NULL : irc_store_allocate(&cpu->store, size, diag);
+  // All ones is a NaN in every float type.
+  return memory != NULL && poison ? memset(memory, 0xff, size) : memory;
+}
+
+static port_memory *allocate_ports(cpu_executor *cpu, const irc_port *ports, int count, bool poison,
+                                   irc_diag *diag) {
+  port_memory *memory = IRC_NEW(port_memory, count);
+  for (int i = 0; i < count; i++) {
+    memory[i].size = irc_type_bytes(&ports[i].type);
+    memory[i].own = memory[i].current = allocate(cpu, memory[i].size, poison, diag);
+  }
+  return memory;
+}
+
+static bool prepare(cpu_executor *cpu, bool poison, irc_diag *diag) {
+  const irc_executable *executable = cpu->base.executable;
+  int64_t most_tasks = 1;
+  size_t pointer_count = 0;
+  for (int i = 0; i < executable->launches.count; i++) {
+    most_tasks = irc_max(most_tasks, executable->launches.items[i].grid[0]);
+    pointer_count += (size_t)executable->launches.items[i].binding_count + 1;
+  }
+  cpu->jobs = IRC_NEW(irc_job, executable->launches.count);
+  cpu->pointers = IRC_NEW(void *, pointer_count);
+
+  int threads = (int)irc_min(cpu->base.threads, most_tasks);
+  // Whole pages, so that one thread's hardware prefetcher does not pull in its neighbour's lines.
+  size_t stride = (size_t)irc_round_up((int64_t)executable->thread_scratch_size, 4096);
+  cpu->inputs =
+      allocate_ports(cpu, executable->inputs.items, executable->inputs.count, false, diag);
+  cpu->outputs =
+      allocate_ports(cpu, executable->outputs.items, executable->outputs.count, poison, diag);
+  cpu->arena = allocate(cpu, executable->arena_size, poison, diag);
+  cpu->scratch = allocate(cpu, stride * (size_t)threads, poison, diag);
+  if (irc_failed(diag) || !irc_code_load(executable->code, &cpu->code, diag)) {
+    return false;
+  }
+  cpu->base.code_address = cpu->code.start;
+  resolve(cpu);
+  cpu->pool = threads > 1 ? irc_pool_new(threads, cpu->scratch, stride, diag) : NULL;
+  return !irc_failed(diag);
+}
+
+irc_executor *irc_cpu_executor_new(const irc_executable *executable,
+                                   const irc_executor_options *options, irc_diag *diag) {
+  static const irc_executor_methods methods = {
+      .write_input = write_input,
+      .read_output = read_output,
+      .read_binding = read_binding,
+      .run = run,
+      .flush_caches = flush_caches,
+      .destroy = destroy,
+      .rest = rest,
+      .bind = bind,
+  };
+  cpu_executor *cpu = IRC_NEW(cpu_executor, 1);
+  cpu->base.methods = &methods;
+  cpu->base.executable = executable;
+  cpu->base.threads = options->threads ? options->threads : irc_default_threads();
+  irc_host_cpu_name(cpu->base.device, sizeof cpu->base.device);
+  if (!prepare(cpu, options->poison, diag)) {
+    destroy(&cpu->base);
+    return NULL;
+  }
+  return &cpu->base;
+}
