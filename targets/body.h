@@ -13,7 +13,7 @@ typedef struct {
   irc_reg at[IRC_MAX_AXES]; // scalars; needed for every axis that the expression depends on
   int vector_axis;          // the lanes are at[vector_axis] + 0, 1, 2...
   int lanes;                // 1 for scalar code
-  irc_reg mask;             // which lanes exist: a scalar or a vector, or IRC_NO_REG for all
+  irc_reg mask;             // which lanes exist, always the first so many; IRC_NO_REG for all
 } irc_point;
 
 // The value of a node that the scheduler already has, such as an accumulator.

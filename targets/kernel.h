@@ -4,7 +4,7 @@
 // Axes are already as simple as they can be made: split so that reshapes need no division, merged
 // where all accesses are contiguous across two, and without any of extent 1. Parallel axes come in
 // the result's memory order, outermost first, and reduced ones follow in their operand's order.
-// A parallel axis is never empty; a reduced one may be, in a row kernel only.
+// No axis is empty, and a row kernel or a contraction has a reduced one.
 #ifndef IRC_TARGETS_KERNEL_H
 #define IRC_TARGETS_KERNEL_H
 
@@ -116,8 +116,9 @@ typedef struct {
   irc_index store; // where
 
   IRC_VECTOR(irc_stage) stages;
-  // A contraction's factors. Each is made of views and casts alone, and most often is one load.
-  // Its sum is stage 0, whose input is their product, so it is also a valid row kernel.
+  // A contraction's factors, in the accumulator's type. Each is made of views and casts alone, and
+  // most often is one load. Its sum is stage 0, whose input is their product, so it is also a valid
+  // row kernel.
   int lhs, rhs;
   irc_convolution convolution;
   irc_attention attention;
@@ -147,6 +148,20 @@ int irc_node_position(irc_kernel *kernel, int operand, int64_t extent);
 // Adds a stage that reduces `input` to a value that depends on `axes`, and returns its accumulator.
 int irc_kernel_add_stage(irc_kernel *kernel, irc_op combiner, int input, irc_axes axes);
 
+// Adds a node as it stands, but for its set of axes.
+int irc_kernel_add_node(irc_kernel *kernel, irc_node node);
+
+// The last axis of a set, or -1.
+static inline int irc_last_axis(irc_axes axes) {
+  return axes ? 63 - __builtin_clzll(axes) : -1;
+}
+
+// The load that a node is a cast of, or is; otherwise IRC_NO_NODE.
+int irc_kernel_load_under(const irc_kernel *kernel, int node);
+
+// Of the loads that a node needs, the one that depends on most points; otherwise IRC_NO_NODE.
+int irc_kernel_largest_load(const irc_kernel *kernel, int node);
+
 // The row-major position among a set of axes.
 irc_index irc_kernel_flat_index(irc_kernel *kernel, irc_axes axes);
 
@@ -154,8 +169,14 @@ irc_index irc_kernel_flat_index(irc_kernel *kernel, irc_axes axes);
 // nodes that are already marked.
 void irc_kernel_mark(const irc_kernel *kernel, int node, bool *marks);
 
+// Marks for all the nodes that the kernel needs. The caller frees them.
+bool *irc_kernel_live_nodes(const irc_kernel *kernel);
+
 // Roughly the machine instructions that one evaluation of the node takes.
 int irc_kernel_cost(const irc_kernel *kernel, int node);
+
+// Replaces the kernel with an equal one whose axes are in the form described at the top.
+irc_kernel *irc_kernel_simplify(irc_kernel *kernel);
 
 // A new map kernel that stores `node` at `store` in `buffer`, over the axes that `store` has: the
 // way to put an operand in memory first, or to finish a result in a second launch. Where

@@ -127,12 +127,16 @@ irc_reg irc_loop_array(irc_loops *b, irc_loop_op space, irc_dtype dtype, int64_t
 irc_reg irc_loop_advance(irc_loops *b, irc_reg memory, irc_reg offset);
 irc_reg irc_loop_load(irc_loops *b, irc_reg memory, irc_reg offset, int lanes, irc_reg mask);
 void irc_loop_store(irc_loops *b, irc_reg memory, irc_reg offset, irc_reg value, irc_reg mask);
+void irc_loop_stream(irc_loops *b, irc_reg memory, irc_reg offset, irc_reg value);
+// For a store that is added as a bare statement.
+void irc_loop_mark_written(irc_loops *b, irc_reg memory);
 void irc_loop_prefetch(irc_loops *b, irc_reg memory, irc_reg offset, int cache_level);
 // The largest power of two, up to 1024, that a scalar integer is known to be a multiple of.
 int64_t irc_loop_known_multiple(const irc_loops *b, irc_reg x);
 
 // Control. Each `for` and `if` is closed by irc_loop_end. A loop returns its counter, which goes
-// from `begin` while below `end`. One that is known to run once adds no loop.
+// from `begin` while below `end`. One that is known to run once adds no loop, and may hold no
+// break.
 irc_reg irc_loop_for(irc_loops *b, irc_reg begin, irc_reg end, int64_t step);
 irc_reg irc_loop_count(irc_loops *b, int64_t count); // from 0 by 1
 void irc_loop_if(irc_loops *b, irc_reg condition);
