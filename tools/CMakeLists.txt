@@ -1,0 +1,10 @@
+# cli/ is what irc and irc-run share, and needs no compiler. cli/compiler/ is the rest of irc.
+file(GLOB shared_sources CONFIGURE_DEPENDS cli/*.c)
+add_library(irc_cli STATIC ${shared_sources})
+target_link_libraries(irc_cli PUBLIC irc_runtime)
+
+file(GLOB compiler_sources CONFIGURE_DEPENDS cli/compiler/*.c)
+add_executable(irc ${compiler_sources})
+target_link_libraries(irc PRIVATE irc_cli irc_targets)
+# Until every library is complete, a call to a missing function crashes instead of failing to link.
+target_link_options(irc PRIVATE -no-pie -Wl,--unresolved-symbols=ignore-all)

@@ -1,0 +1,20 @@
+// Showing users' text on a terminal, where it must not act as a control sequence.
+#ifndef IRC_RUNTIME_PRINTABLE_H
+#define IRC_RUNTIME_PRINTABLE_H
+
+#include "runtime/text.h"
+
+// Adds the string with \xNN for each byte of a control character, of a character that changes the
+// direction of text, or of malformed UTF-8.
+void irc_text_add_printable(irc_text *text, const char *string);
+// The same, but keeps line breaks.
+void irc_text_add_printable_lines(irc_text *text, const char *string);
+
+// The terminal columns that a printable string takes.
+int irc_printable_width(const char *string);
+
+// Adds "FILE:LINE:COLUMN: error: MESSAGE", the line and a caret. `program` stands in for the place
+// when the error has none.
+void irc_diag_render(const irc_diag *diag, const char *program, irc_text *text);
+
+#endif

@@ -1,0 +1,91 @@
+// Making a model ready to run.
+#include "tools/cli/session.h"
+
+#include "runtime/clock.h"
+#include "tools/cli/tool.h"
+
+bool irc_session_begin(irc_session *session, const char *path, const irc_options *options,
+                       irc_diag *diag) {
+  *session = (irc_session){
+      .options = *options, .path = path, .progress = irc_console_progress(options->console)};
+  for (int i = 0; i < options->inputs.count; i++) {
+    const irc_setting *input = &options->inputs.items[i];
+    if (!irc_inputs_add_file(&session->inputs, input->name, input->path, diag)) {
+      return false;
+    }
+  }
+  return options->data == NULL || irc_inputs_add_folder(&session->inputs, options->data, diag);
+}
+
+static irc_executor *new_executor(const irc_executable *executable, const irc_options *options,
+                                  irc_diag *diag) {
+  irc_executor_options settings = {
+      .threads = (int)options->threads,
+      .device = (int)options->device,
+      .sync_each = options->sync_each,
+      .poison = options->poison,
+  };
+  return executable->target == IRC_TARGET_VULKAN
+             ? irc_vulkan_executor_new(executable, &settings, diag)
+             : irc_cpu_executor_new(executable, &settings, diag);
+}
+
+// Input files that were overlooked would give plausible results for other data.
+static void note_made_up_inputs(irc_session *session) {
+  for (int i = 0; session->options.data != NULL && i < session->inputs.count; i++) {
+    const irc_input *input = &session->inputs.items[i];
+    if (!input->given) {
+      irc_progress_note(&session->progress,
+                        irc_arena_format(&session->inputs.arena,
+                                         "'%s' has no input_%d.npy or .pb, so '%s' is made up (%s)",
+                                         session->options.data, i, input->name, input->origin));
+    }
+  }
+}
+
+bool irc_session_open(irc_session *session, const char *path, const irc_options *options,
+                      irc_diag *diag) {
+  if (!irc_session_begin(session, path, options, diag) || !options->tool->load(session, diag)) {
+    return false;
+  }
+  if (options->batch != 0) {
+    session->executable->batch = options->batch;
+  }
+  if (session->executor == NULL) {
+    session->executor = new_executor(session->executable, options, diag);
+  }
+  session->ready_ns = irc_now_ns();
+  if (session->executor == NULL ||
+      !irc_inputs_bind(&session->inputs, session->executable, (uint64_t)options->seed,
+                       &session->progress, diag)) {
+    return false;
+  }
+  note_made_up_inputs(session);
+  return irc_inputs_write(&session->inputs, session->executor, diag);
+}
+
+bool irc_session_run(irc_session *session, irc_diag *diag) {
+  return session->executor->methods->run(session->executor, &(irc_run){.kind = IRC_RUN_PLAIN},
+                                         diag);
+}
+
+bool irc_session_collect(irc_session *session, irc_diag *diag) {
+  const char *folder = session->options.output_dir;
+  return irc_outputs_read(&session->outputs, session->executor, diag) &&
+         (folder == NULL ||
+          irc_outputs_save(&session->outputs, session->executable, folder, diag)) &&
+         irc_outputs_check(&session->outputs, session->executable, diag);
+}
+
+void irc_session_close(irc_session *session) {
+  if (session->executor != NULL) {
+    session->executor->methods->destroy(session->executor);
+  }
+  irc_executable_free(session->executable);
+  if (session->model != NULL) {
+    session->free_model(session->model);
+  }
+  irc_outputs_free(&session->outputs);
+  irc_inputs_free(&session->inputs);
+  *session = (irc_session){0};
+}

@@ -1,0 +1,48 @@
+// From the command line to the exit status.
+#include "tools/cli/tool.h"
+
+#include <assert.h>
+#include <signal.h>
+
+static bool print_version(const irc_options *options, irc_diag *diag) {
+  irc_text text = {0};
+  irc_text_format(&text, "%s %s\n", options->tool->name, IRC_VERSION);
+  return irc_console_print(options->console, &text, diag);
+}
+
+static bool print_help(const irc_options *options, irc_diag *diag) {
+  irc_text text = {0};
+  irc_options_help(options->tool, &text);
+  return irc_console_print(options->console, &text, diag);
+}
+
+static bool perform(const irc_options *options, irc_diag *diag) {
+  static irc_command_function *const shared[IRC_COMMAND_COUNT] = {
+      [IRC_COMMAND_RUN] = irc_command_run,
+      [IRC_COMMAND_REPORT] = irc_command_report,
+      [IRC_COMMAND_SWEEP] = irc_command_sweep,
+      [IRC_COMMAND_COMPARE] = irc_command_compare,
+      [IRC_COMMAND_DEVICES] = irc_command_devices,
+      [IRC_COMMAND_VERSION] = print_version,
+      [IRC_COMMAND_HELP] = print_help,
+  };
+  irc_command_function *own = options->tool->commands[options->command];
+  return (own != NULL ? own : shared[options->command])(options, diag);
+}
+
+int irc_tool_main(const irc_tool *tool, int argc, char **argv) {
+  // A file that passes the size limit should fail to be written, as on a full disk.
+  signal(SIGXFSZ, SIG_IGN);
+  irc_console console = irc_console_open(tool->name);
+  irc_arena arena = {0};
+  irc_diag diag = {0};
+  irc_options options = irc_options_default(tool, &console, &arena);
+  if (!irc_options_parse(&options, argc - 1, argv + 1, &diag) ||
+      !irc_options_finish(&options, &diag) || !perform(&options, &diag)) {
+    assert(irc_failed(&diag));
+    irc_console_error(&console, &diag);
+  }
+  irc_console_clear(&console);
+  irc_arena_free(&arena);
+  return (int)diag.status;
+}

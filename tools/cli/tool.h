@@ -1,0 +1,24 @@
+// What irc and irc-run have in common: from the command line to the exit status.
+#ifndef IRC_TOOLS_CLI_TOOL_H
+#define IRC_TOOLS_CLI_TOOL_H
+
+#include "tools/cli/session.h"
+
+typedef bool irc_command_function(const irc_options *options, irc_diag *diag);
+
+struct irc_tool {
+  const char *name;
+  const char *usage; // the top of the help
+  bool compiles;
+  // Sets session->executable from session->path. It may also set session->executor.
+  bool (*load)(irc_session *session, irc_diag *diag);
+  // The commands that need the compiler; the rest are the same for every tool.
+  irc_command_function *commands[IRC_COMMAND_COUNT];
+};
+
+int irc_tool_main(const irc_tool *tool, int argc, char **argv);
+
+irc_command_function irc_command_run, irc_command_report, irc_command_sweep, irc_command_compare,
+    irc_command_devices;
+
+#endif
