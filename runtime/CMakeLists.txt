@@ -1,5 +1,17 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+option(IRC_VULKAN "Build the Vulkan target, which needs the Vulkan headers" ON)
+if(IRC_VULKAN)
+  list(FILTER sources EXCLUDE REGEX "/vulkan/absent\\.c$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/runtime/vulkan/[^/]*$")
+  list(APPEND sources vulkan/gpu.c vulkan/absent.c)
+endif()
 add_library(irc_runtime STATIC ${sources})
 target_link_libraries(irc_runtime PUBLIC PkgConfig::JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
+if(IRC_VULKAN)
+  # Only the headers: the loader is opened at run time.
+  find_path(IRC_VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
+  target_include_directories(irc_runtime SYSTEM PRIVATE ${IRC_VULKAN_HEADERS})
+endif()

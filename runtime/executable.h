@@ -52,6 +52,7 @@ typedef struct {
   size_t offset, size; // in irc_executable.code: machine code's entry point, or a SPIR-V module
   int workgroup[3];    // Vulkan only
   int subgroup_size;   // Vulkan only: what the code assumes, or 0
+  int shared_memory;   // Vulkan only: bytes for a workgroup
 } irc_code;
 
 // A CPU kernel. A launch calls it once for each task, in any order and on any thread. `scratch` is

@@ -1,0 +1,57 @@
+// An open Vulkan device: its queue, its memory, and copies to and from the host.
+//
+// Every submission is waited for before the next. The fence makes its writes available and the
+// next submission makes them visible, so no barrier is needed from one to the next.
+#ifndef IRC_RUNTIME_VULKAN_DEVICE_H
+#define IRC_RUNTIME_VULKAN_DEVICE_H
+
+#include "runtime/vulkan/loader.h"
+
+// A range of device memory, which lasts as long as the device is open.
+typedef struct {
+  VkBuffer buffer;
+  VkDeviceSize offset, size;
+  VkDeviceAddress address;
+} irc_region;
+
+typedef struct {
+  VkBuffer buffer;
+  VkDeviceMemory memory;
+} irc_allocation;
+
+typedef struct {
+  irc_vulkan vk;
+  irc_physical_device physical;
+  VkDevice handle;
+  VkQueue queue;
+  VkCommandPool pool;
+  VkFence fence;
+  IRC_VECTOR(irc_allocation) allocations;
+  size_t allocated;   // bytes on the device
+  irc_region staging; // memory that the host can reach
+  char *mapped;       // the same, as the host sees it
+} irc_device;
+
+// Zero the device and open its `vk` and `physical` first. Close it whatever the outcome.
+bool irc_device_open(irc_device *device, unsigned features, irc_diag *diag);
+void irc_device_close(irc_device *device);
+
+// Starts recording a new command buffer.
+bool irc_device_begin(irc_device *device, VkCommandBuffer *commands, irc_diag *diag);
+bool irc_device_end(irc_device *device, VkCommandBuffer commands, irc_diag *diag);
+// Submits a recorded command buffer, and waits for it.
+bool irc_device_run(irc_device *device, VkCommandBuffer commands, irc_diag *diag);
+// Ends, runs and frees a command buffer.
+bool irc_device_run_once(irc_device *device, VkCommandBuffer commands, irc_diag *diag);
+
+// Finds memory for regions whose sizes are set, in as few allocations as the device allows.
+bool irc_device_allocate(irc_device *device, irc_region *regions, int count, irc_diag *diag);
+
+// Copies data[i] into the whole of regions[i].
+bool irc_device_write(irc_device *device, const irc_region *regions, const void *const *data,
+                      int count, irc_diag *diag);
+bool irc_device_read(irc_device *device, irc_region region, void *data, irc_diag *diag);
+// Sets every bit of regions that irc_device_allocate made, which makes NaN of every float type.
+bool irc_device_poison(irc_device *device, const irc_region *regions, int count, irc_diag *diag);
+
+#endif

@@ -1,0 +1,213 @@
+// The Vulkan executor. Each form of run is recorded once, as one command buffer.
+#include "runtime/clock.h"
+#include "runtime/table.h"
+#include "runtime/vulkan/hazards.h"
+#include "runtime/vulkan/program.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+  VkCommandBuffer commands;
+  VkQueryPool queries; // only for a timed run
+} recording;
+
+typedef struct {
+  irc_executor base;
+  irc_device_program program;
+  bool sync_each;
+  IRC_VECTOR(recording) recordings;
+  irc_table recording_ids; // by run_form
+  uint64_t *ticks;         // room for a timestamp at each launch
+  VkCommandBuffer flush;
+} vulkan_executor;
+
+typedef struct {
+  int64_t kind, first, end;
+  uint64_t groups; // a hash of where they end
+} run_form;
+
+static bool write_input(irc_executor *base, int index, const void *data, irc_diag *diag) {
+  irc_device_program *program = &((vulkan_executor *)base)->program;
+  return irc_device_write(&program->device, &program->regions[index], &data, 1, diag);
+}
+
+static bool read_output(irc_executor *base, int index, void *data, irc_diag *diag) {
+  irc_device_program *program = &((vulkan_executor *)base)->program;
+  irc_region region = program->regions[program->first_region[IRC_SPACE_OUTPUT] + index];
+  return irc_device_read(&program->device, region, data, diag);
+}
+
+static bool read_binding(irc_executor *base, const irc_binding *binding, void *data,
+                         irc_diag *diag) {
+  irc_device_program *program = &((vulkan_executor *)base)->program;
+  return irc_device_read(&program->device, irc_device_program_region(program, binding), data, diag);
+}
+
+static bool make_queries(irc_device *device, int count, VkQueryPool *queries, irc_diag *diag) {
+  if (device->physical.timestamp_bits == 0) {
+    return irc_fail(diag, IRC_UNAVAILABLE,
+                    "%s has no timestamps; --sync-each times each launch from the host",
+                    device->physical.gpu.name);
+  }
+  VkQueryPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                .queryCount = (uint32_t)count};
+  return irc_vulkan_check(device->vk.CreateQueryPool(device->handle, &info, NULL, queries),
+                          "make timestamp queries", diag);
+}
+
+// The run has probes if, and only if, it is to write timestamps.
+static const recording *find_recording(vulkan_executor *executor, const irc_run *run,
+                                       irc_diag *diag) {
+  const irc_probes *probes = run->probes;
+  run_form form = {run->kind, run->first, run->end,
+                   probes ? irc_hash(probes->group_ends, probes->group_count * sizeof(int)) : 0};
+  int id = irc_table_find(&executor->recording_ids, &form, sizeof form);
+  if (id >= 0) {
+    return &executor->recordings.items[id];
+  }
+  irc_device *device = &executor->program.device;
+  id = executor->recordings.count;
+  IRC_PUSH(executor->recordings, (recording){0});
+  recording *fresh = &executor->recordings.items[id];
+  if ((probes != NULL && !make_queries(device, probes->group_count + 1, &fresh->queries, diag)) ||
+      !irc_device_begin(device, &fresh->commands, diag)) {
+    return NULL;
+  }
+  irc_device_program_record(&executor->program, run, fresh->queries, fresh->commands);
+  if (!irc_device_end(device, fresh->commands, diag)) {
+    return NULL;
+  }
+  irc_table_put(&executor->recording_ids, &form, sizeof form, id);
+  return fresh;
+}
+
+static bool read_timestamps(vulkan_executor *executor, VkQueryPool queries, irc_probes *probes,
+                            irc_diag *diag) {
+  const irc_device *device = &executor->program.device;
+  uint64_t *ticks = executor->ticks;
+  uint32_t count = probes->group_count + 1, bits = device->physical.timestamp_bits;
+  VkResult result = device->vk.GetQueryPoolResults(
+      device->handle, queries, 0, count, count * sizeof *ticks, ticks, sizeof *ticks,
+      VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+  // The counter wraps at its valid bits.
+  uint64_t mask = bits < 64 ? ((uint64_t)1 << bits) - 1 : UINT64_MAX;
+  for (int i = 0; i < probes->group_count; i++) {
+    probes->group_ns[i] =
+        (double)((ticks[i + 1] - ticks[i]) & mask) * device->physical.timestamp_ns;
+  }
+  return irc_vulkan_check(result, "read the timestamps", diag);
+}
+
+static bool submit(vulkan_executor *executor, const irc_run *run, irc_diag *diag) {
+  const recording *found = find_recording(executor, run, diag);
+  return found != NULL && irc_device_run(&executor->program.device, found->commands, diag) &&
+         (run->probes == NULL || read_timestamps(executor, found->queries, run->probes, diag));
+}
+
+// Submits and waits for each launch alone, and times the groups with the host's clock.
+static bool submit_each(vulkan_executor *executor, const irc_run *run, irc_diag *diag) {
+  irc_run single = {.kind = run->kind == IRC_RUN_TIMED ? IRC_RUN_PLAIN : IRC_RUN_EMPTY,
+                    .first = run->first};
+  for (int group = 0; group < run->probes->group_count; group++) {
+    int64_t start = irc_now_ns();
+    for (; single.first < run->probes->group_ends[group]; single.first++) {
+      single.end = single.first + 1;
+      if (!submit(executor, &single, diag)) {
+        return false;
+      }
+    }
+    run->probes->group_ns[group] = (double)(irc_now_ns() - start);
+  }
+  return true;
+}
+
+static bool run_program(irc_executor *base, const irc_run *asked, irc_diag *diag) {
+  vulkan_executor *executor = (vulkan_executor *)base;
+  irc_run run = *asked;
+  if (run.first == 0 && run.end == 0) {
+    run.end = base->executable->launches.count;
+  }
+  if (run.kind == IRC_RUN_TIMED || run.kind == IRC_RUN_EMPTY_TIMED) {
+    assert(run.probes->group_count <= base->executable->launches.count);
+    return executor->sync_each ? submit_each(executor, &run, diag) : submit(executor, &run, diag);
+  }
+  run.probes = NULL;
+  if (run.kind == IRC_RUN_DRY) {
+    // All that the host does for a plain run, short of submitting it.
+    run.kind = IRC_RUN_PLAIN;
+    return find_recording(executor, &run, diag) != NULL;
+  }
+  return submit(executor, &run, diag);
+}
+
+// Copies between two regions that are together larger than any GPU's cache.
+static bool flush_caches(irc_executor *base, irc_diag *diag) {
+  vulkan_executor *executor = (vulkan_executor *)base;
+  irc_device *device = &executor->program.device;
+  if (executor->flush == VK_NULL_HANDLE) {
+    VkDeviceSize size = irc_min(128 << 20, device->physical.gpu.memory / 64);
+    irc_region halves[2] = {{.size = size}, {.size = size}};
+    VkCommandBuffer commands;
+    if (!irc_device_allocate(device, halves, 2, diag) ||
+        !irc_device_begin(device, &commands, diag)) {
+      return false;
+    }
+    VkBufferCopy copy = {halves[0].offset, halves[1].offset, size};
+    device->vk.CmdCopyBuffer(commands, halves[0].buffer, halves[1].buffer, 1, &copy);
+    if (!irc_device_end(device, commands, diag)) {
+      return false;
+    }
+    executor->flush = commands;
+  }
+  return irc_device_run(device, executor->flush, diag);
+}
+
+static void destroy(irc_executor *base) {
+  vulkan_executor *executor = (vulkan_executor *)base;
+  const irc_device *device = &executor->program.device;
+  for (int i = 0; i < executor->recordings.count; i++) {
+    device->vk.DestroyQueryPool(device->handle, executor->recordings.items[i].queries, NULL);
+  }
+  irc_device_program_free(&executor->program);
+  irc_table_free(&executor->recording_ids);
+  free(executor->recordings.items);
+  free(executor->ticks);
+  free(executor);
+}
+
+static bool any_launches_overlap(const irc_executable *executable) {
+  for (int i = 1; i < executable->launches.count; i++) {
+    if (!irc_needs_barrier(executable->launches.items, i - 1, i)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
+                                      const irc_executor_options *options, irc_diag *diag) {
+  static const irc_executor_methods methods = {.write_input = write_input,
+                                               .read_output = read_output,
+                                               .read_binding = read_binding,
+                                               .run = run_program,
+                                               .flush_caches = flush_caches,
+                                               .destroy = destroy};
+  vulkan_executor *executor = IRC_NEW(vulkan_executor, 1);
+  if (!irc_device_program_load(&executor->program, executable, options, diag)) {
+    destroy(&executor->base);
+    return NULL;
+  }
+  const irc_gpu *gpu = &executor->program.device.physical.gpu;
+  executor->base = (irc_executor){.methods = &methods,
+                                  .executable = executable,
+                                  .threads = 1,
+                                  .software = gpu->software,
+                                  .overlaps = any_launches_overlap(executable)};
+  snprintf(executor->base.device, sizeof executor->base.device, "%s", gpu->name);
+  executor->sync_each = options->sync_each;
+  executor->ticks = IRC_NEW(uint64_t, executable->launches.count + 1);
+  return &executor->base;
+}
