@@ -43,14 +43,16 @@ typedef struct {
   irc_dtype dtype, word; // `word` is the signed integer of the same size
   int fraction_bits, bias;
   double least_normal;
-  bool wide; // f64: an index into tables that have a row for each format
+  bool wide;     // f64: an index into tables that have a row for each format
   double ln2[2]; // a sum, whose first part is so short that its product with any exponent is exact
 } irc_maths;
 
 static inline irc_maths maths_for(irc_loops *b, irc_reg x) {
   return irc_loop_dtype(b, x) == IRC_F64
-             ? (irc_maths){b, IRC_F64, IRC_I64, 52, 1023, 0x1p-1022, true, {0x1.62e42fefa4p-1, -0x1.8432a1b0e2634p-43}}
-             : (irc_maths){b, IRC_F32, IRC_I32, 23, 127, 0x1p-126, false, {0x1.62e4p-1, 0x1.7f7d1cp-20}};
+             ? (irc_maths){b,    IRC_F64,   IRC_I64, 52,
+                           1023, 0x1p-1022, true,    {0x1.62e42fefa4p-1, -0x1.8432a1b0e2634p-43}}
+             : (irc_maths){b,   IRC_F32,  IRC_I32, 23,
+                           127, 0x1p-126, false,   {0x1.62e4p-1, 0x1.7f7d1cp-20}};
 }
 
 // A pointer that lasts until the end of the enclosing block.

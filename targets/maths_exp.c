@@ -5,16 +5,22 @@
 #include <math.h>
 
 // (exp(r) - 1 - r) / r^2 for |r| <= ln 2 / 2.
-static const irc_polynomial exp_tail[2] = {{6, {0.5, 0.166666657, 0.0416663624, 0.00833338965, 0.00139406545, 0.000198458991}}, {11, {0.5, 0.16666666666666677, 0.04166666666666651, 0.008333333333321669, 0.001388888888896248, 0.00019841269886032445, 2.4801587172377748e-05, 2.7557244299232563e-06, 2.755740272621955e-07, 2.5109007539661892e-08, 2.087532283996771e-09}}};
+static const irc_polynomial exp_tail[2] = {
+    {6, {0.5, 0.166666657, 0.0416663624, 0.00833338965, 0.00139406545, 0.000198458991}},
+    {11,
+     {0.5, 0.16666666666666677, 0.04166666666666651, 0.008333333333321669, 0.001388888888896248,
+      0.00019841269886032445, 2.4801587172377748e-05, 2.7557244299232563e-06, 2.755740272621955e-07,
+      2.5109007539661892e-08, 2.087532283996771e-09}}};
 
 // exp(r) on the same interval, to 1e-7: two terms shorter, for the hot path.
-static const irc_polynomial quick_exp = {6, {1, 0.999999702, 0.499991477, 0.166676372, 0.0418980978, 0.00829029549}};
+static const irc_polynomial quick_exp = {
+    6, {1, 0.999999702, 0.499991477, 0.166676372, 0.0418980978, 0.00829029549}};
 
 // x = n ln 2 + r, for a whole n.
 typedef struct {
   irc_reg r;
   irc_reg n, rough_r; // r before the second part of ln 2 is taken off, which is exact
-  irc_reg scale; // 2^(n - halvings), or 0 when that is just below the normal range
+  irc_reg scale;      // 2^(n - halvings), or 0 when that is just below the normal range
 } reduced;
 
 // Adding a number whose last place is 1 rounds to a whole number, and leaves it in the low bits.
@@ -95,7 +101,9 @@ static irc_reg saturating_ratio(const irc_maths *m, irc_reg x, const irc_polynom
 }
 
 irc_reg irc_maths_tanh(irc_loops *b, irc_reg x) {
-  static const irc_polynomial ratio[2] = {{5, {1, 0.133839816, 0.00349899475, 2.06612458e-05, 1.34197986e-08}}, {5, {1, 0.46717304, 0.0258902051, 0.000329103641, 7.80471851e-07}}};
+  static const irc_polynomial ratio[2] = {
+      {5, {1, 0.133839816, 0.00349899475, 2.06612458e-05, 1.34197986e-08}},
+      {5, {1, 0.46717304, 0.0258902051, 0.000329103641, 7.80471851e-07}}};
   const irc_maths *m = IRC_MATHS(b, x);
   if (!m->wide) {
     return saturating_ratio(m, x, ratio, 9);
@@ -106,13 +114,23 @@ irc_reg irc_maths_tanh(irc_loops *b, irc_reg x) {
 }
 
 static irc_reg wide_erf(const irc_maths *m, irc_reg x) {
-  // erf(x) / x - 1, of x^2, for x <= 1.
-  static const irc_polynomial near = {12, {0.12837916709551256, -0.3761263890318355, 0.11283791670945251, -0.026866170643276, 0.005223977607422121, -0.0008548325989646998, 0.00012055295319351913, -1.4924744646838985e-05, 1.6447517530877445e-06, -1.620917515547855e-07, 1.3722974371390673e-08, -7.801187568010668e-10}};
+  // erf(x) / x, of x^2, for x <= 1.
+  static const irc_polynomial near = {
+      12,
+      {1.12837916709551256, -0.3761263890318355, 0.11283791670945251, -0.026866170643276,
+       0.005223977607422121, -0.0008548325989646998, 0.00012055295319351913,
+       -1.4924744646838985e-05, 1.6447517530877445e-06, -1.620917515547855e-07,
+       1.3722974371390673e-08, -7.801187568010668e-10}};
   // erfc(x) exp(x^2), of (x - 2) / (x + 2), for 1 <= x <= 6.
-  static const irc_polynomial far = {14, {0.25539567631050575, -0.42718584741395826, 0.2416581942424582, -0.07897858101587538, 0.003732892405162479, 0.006997461763514134, -0.0008471431957497121, -0.0009819781246143263, 4.35493647341162e-05, 0.0001743693947704015, 2.7666183261231747e-05, -2.731273582684971e-05, -1.4599304998557253e-05, -1.621212094149648e-06}};
+  static const irc_polynomial far = {
+      14,
+      {0.25539567631050575, -0.42718584741395826, 0.2416581942424582, -0.07897858101587538,
+       0.003732892405162479, 0.006997461763514134, -0.0008471431957497121, -0.0009819781246143263,
+       4.35493647341162e-05, 0.0001743693947704015, 2.7666183261231747e-05, -2.731273582684971e-05,
+       -1.4599304998557253e-05, -1.621212094149648e-06}};
   irc_reg size = at_most(m, magnitude(m, x), 6);
   irc_reg square = times(m, size, size);
-  irc_reg small = times_plus(m, size, evaluate(m, &near, square), size);
+  irc_reg small = times(m, size, evaluate(m, &near, square));
   irc_reg two = number(m, 2);
   irc_reg top = minus(m, size, two);
   irc_reg factor = evaluate(m, &far, over(m, top, plus(m, size, two)));
@@ -122,7 +140,9 @@ static irc_reg wide_erf(const irc_maths *m, irc_reg x) {
 }
 
 irc_reg irc_maths_erf(irc_loops *b, irc_reg x) {
-  static const irc_polynomial ratio[2] = {{6, {1.12837923, 0.18987985, 0.0526793599, 0.00374285178, 0.000284339272, 2.05388119e-06}}, {6, {1, 0.501609743, 0.113891497, 0.0149240317, 0.00115693465, 3.81022473e-05}}};
+  static const irc_polynomial ratio[2] = {
+      {6, {1.12837923, 0.18987985, 0.0526793599, 0.00374285178, 0.000284339272, 2.05388119e-06}},
+      {6, {1, 0.501609743, 0.113891497, 0.0149240317, 0.00115693465, 3.81022473e-05}}};
   const irc_maths *m = IRC_MATHS(b, x);
   return m->wide ? wide_erf(m, x) : saturating_ratio(m, x, ratio, 3.92);
 }

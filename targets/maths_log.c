@@ -4,7 +4,11 @@
 #include <math.h>
 
 // With s = f / (2 + f), log(1 + f) = 2 s + s^3 (2/3 + s^2 P(s^2)). This is P.
-static const irc_polynomial log_tail[2] = {{3, {0.400001526, 0.28547129, 0.234186828}}, {7, {0.40000000000002256, 0.2857142857009924, 0.222222225199768, 0.1818178436282573, 0.15386757513107618, 0.13256813825785968, 0.13196362625916697}}};
+static const irc_polynomial log_tail[2] = {
+    {3, {0.400001526, 0.28547129, 0.234186828}},
+    {7,
+     {0.40000000000002256, 0.2857142857009924, 0.222222225199768, 0.1818178436282573,
+      0.15386757513107618, 0.13256813825785968, 0.13196362625916697}}};
 
 // x = 2^exponent (1 + f), with 1 + f between the square roots of 1/2 and 2.
 typedef struct {
@@ -17,7 +21,8 @@ static decomposed decompose(const irc_maths *m, irc_reg x) {
   irc_reg exponent = with_integer(m, IRC_LOOP_SHR, moved, m->fraction_bits);
   irc_reg rest = minus(m, bits, with_integer(m, IRC_LOOP_SHL, exponent, m->fraction_bits));
   irc_reg f = minus(m, from_bits(m, rest), number(m, 1));
-  return (decomposed){irc_loop_convert(m->b, irc_loop_convert(m->b, exponent, IRC_I32), m->dtype), f};
+  return (decomposed){irc_loop_convert(m->b, irc_loop_convert(m->b, exponent, IRC_I32), m->dtype),
+                      f};
 }
 
 // log(x) + nudge, where the nudge is tiny or IRC_NO_REG. Since 2 s = f - s f, the division's error

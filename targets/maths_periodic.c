@@ -12,12 +12,15 @@ typedef struct {
 
 // Below these, the number of quadrants times each of the first three parts of pi/2 is exact.
 static const double moderate_angle[2] = {0x1p12, 0x1p23};
-static const double half_pi_parts[2][4] = {{0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184698p-44}, {0x1.921fb548p+0, -0x1.de973dc8p-31, -0x1.9d9cceb8p-62, -0x1.1fc8f8cbb5bf7p-93}};
+static const double half_pi_parts[2][4] = {
+    {0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184698p-44},
+    {0x1.921fb548p+0, -0x1.de973dc8p-31, -0x1.9d9cceb8p-62, -0x1.1fc8f8cbb5bf7p-93}};
 
-static const char two_over_pi_hex[] = "a2f9836e4e441529fc2757d1f534ddc0db6295993c439041fe5163abdebbc561b7246e3a424dd2e006492eea09"
-"d1921cfe1deb1cb129a73ee88235f52ebb4484e99c7026b45f7e413991d639835339f49c845f8bbdf9283b1ff8"
-"97ffde05980fef2f118b5a0a6d1f6d367ecf27cb09b74f463f669e5fea2d7527bac7ebe5f17b3d0739f78a5292"
-"ea6bfb5fb11f8d5d0856033046fc7b";
+static const char two_over_pi_hex[] =
+    "a2f9836e4e441529fc2757d1f534ddc0db6295993c439041fe5163abdebbc561b7246e3a424dd2e006492eea09"
+    "d1921cfe1deb1cb129a73ee88235f52ebb4484e99c7026b45f7e413991d639835339f49c845f8bbdf9283b1ff8"
+    "97ffde05980fef2f118b5a0a6d1f6d367ecf27cb09b74f463f669e5fea2d7527bac7ebe5f17b3d0739f78a5292"
+    "ea6bfb5fb11f8d5d0856033046fc7b";
 
 irc_reg irc_maths_any(irc_loops *b, irc_reg condition) {
   int lanes = irc_loop_lanes(b, condition);
@@ -121,8 +124,16 @@ static irc_reg has_bit(const irc_maths *m, irc_reg x, int bit) {
 // sin(|x| + lead pi/2).
 static irc_reg shifted_sine(const irc_maths *m, irc_reg x, int lead) {
   // (sin(r) / r - 1) / r^2 and (cos(r) - 1) / r^2, of r^2.
-  static const irc_polynomial sine_tail[2] = {{3, {-0.166666552, 0.00833217427, -0.000195167013}}, {6, {-0.16666666666666632, 0.008333333333322323, -0.0001984126982973177, 2.7557313664417758e-06, -2.5050753646371154e-08, 1.5896527753106435e-10}}};
-  static const irc_polynomial cosine_tail[2] = {{4, {-0.5, 0.0416666232, -0.00138867565, 2.43896939e-05}}, {7, {-0.5, 0.041666666666666484, -0.001388888888886368, 2.4801587284887275e-05, -2.755731330662541e-07, 2.087560439130435e-09, -1.1354305496200356e-11}}};
+  static const irc_polynomial sine_tail[2] = {
+      {3, {-0.166666552, 0.00833217427, -0.000195167013}},
+      {6,
+       {-0.16666666666666632, 0.008333333333322323, -0.0001984126982973177, 2.7557313664417758e-06,
+        -2.5050753646371154e-08, 1.5896527753106435e-10}}};
+  static const irc_polynomial cosine_tail[2] = {
+      {4, {-0.5, 0.0416666232, -0.00138867565, 2.43896939e-05}},
+      {7,
+       {-0.5, 0.041666666666666484, -0.001388888888886368, 2.4801587284887275e-05,
+        -2.755731330662541e-07, 2.087560439130435e-09, -1.1354305496200356e-11}}};
   angle a = reduce_angle(m, magnitude(m, x));
   irc_reg square = times(m, a.r, a.r);
   irc_reg sine = times(m, square, evaluate(m, &sine_tail[m->wide], square));
@@ -146,7 +157,17 @@ irc_reg irc_maths_cos(irc_loops *b, irc_reg x) {
 
 irc_reg irc_maths_atan(irc_loops *b, irc_reg x) {
   // (atan(t) / t - 1) / t^2, of t^2, for t <= 1.
-  static const irc_polynomial tail[2] = {{8, {-0.333331674, 0.199941367, -0.142142072, 0.106789358, -0.0758057311, 0.0435535163, -0.0165811926, 0.00297459797}}, {20, {-0.33333333333333093, 0.1999999999995544, -0.1428571428280261, 0.11111111013663717, -0.09090907119492103, 0.07692281189495462, -0.06666415019243256, 0.05880592680356587, -0.05253806100236008, 0.04723295179454504, -0.04221722475022419, 0.03669361916927338, -0.02998571086949173, 0.0220853180192994, -0.013995142306562073, 0.00726346845748393, -0.002919400174926975, 0.0008435058075327031, -0.000154801805894863, 1.3489772772347722e-05}}};
+  static const irc_polynomial tail[2] = {
+      {8,
+       {-0.333331674, 0.199941367, -0.142142072, 0.106789358, -0.0758057311, 0.0435535163,
+        -0.0165811926, 0.00297459797}},
+      {20, {-0.33333333333333093,  0.1999999999995544,    -0.1428571428280261,
+            0.11111111013663717,   -0.09090907119492103,  0.07692281189495462,
+            -0.06666415019243256,  0.05880592680356587,   -0.05253806100236008,
+            0.04723295179454504,   -0.04221722475022419,  0.03669361916927338,
+            -0.02998571086949173,  0.0220853180192994,    -0.013995142306562073,
+            0.00726346845748393,   -0.002919400174926975, 0.0008435058075327031,
+            -0.000154801805894863, 1.3489772772347722e-05}}};
   const irc_maths *m = IRC_MATHS(b, x);
   irc_reg size = magnitude(m, x);
   irc_reg one = number(m, 1);
@@ -157,7 +178,7 @@ irc_reg irc_maths_atan(irc_loops *b, irc_reg x) {
   return times_sign(m, choose(m, steep, minus(m, number(m, M_PI_2), result), result), x);
 }
 
-static irc_reg significand(const irc_maths *m, irc_reg bits) {
+static irc_reg whole_significand(const irc_maths *m, irc_reg bits) {
   int64_t leading = INT64_C(1) << m->fraction_bits;
   return with_integer(m, IRC_LOOP_OR, with_integer(m, IRC_LOOP_AND, bits, leading - 1), leading);
 }
@@ -188,12 +209,13 @@ irc_reg irc_maths_rem(irc_loops *b, irc_reg x, irc_reg y) {
   irc_reg top_exponent = with_integer(m, IRC_LOOP_SHR, bits_of(m, top), m->fraction_bits);
   irc_reg exponent = with_integer(m, IRC_LOOP_SHR, bits_of(m, bottom), m->fraction_bits);
   irc_reg gap = with_integer(m, IRC_LOOP_MAX, minus(m, top_exponent, exponent), 0);
-  irc_reg dividend = significand(m, bits_of(m, top));
-  irc_reg remainder = shifted_remainder(m, dividend, gap, significand(m, bits_of(m, bottom)));
+  irc_reg dividend = whole_significand(m, bits_of(m, top));
+  irc_reg remainder = shifted_remainder(m, dividend, gap, whole_significand(m, bits_of(m, bottom)));
 
   irc_reg result = irc_loop_convert(b, remainder, m->dtype);
   result = times(m, result, number(m, ldexp(1, -m->fraction_bits)));
-  result = times(m, result, from_bits(m, with_integer(m, IRC_LOOP_SHL, exponent, m->fraction_bits)));
+  result =
+      times(m, result, from_bits(m, with_integer(m, IRC_LOOP_SHL, exponent, m->fraction_bits)));
   result = times_sign(m, result, x);
   result = choose(m, less(m, top, bottom), x, result);
   irc_reg defined = less(m, top, number(m, INFINITY));

@@ -48,11 +48,10 @@ static void register_targets(void) {
 
 static LLVMTargetMachineRef new_target_machine(const irc_cpu_machine *machine) {
   bool x86 = irc_cpu_machine_has(machine, "x86-64");
-  return LLVMCreateTargetMachine(
-      LLVMGetTargetFromName(x86 ? "x86-64" : "aarch64"),
-      x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu",
-      x86 ? machine->level : "generic", x86 ? "" : "+neon", LLVMCodeGenLevelDefault, LLVMRelocPIC,
-      LLVMCodeModelSmall);
+  return LLVMCreateTargetMachine(LLVMGetTargetFromName(x86 ? "x86-64" : "aarch64"),
+                                 x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu",
+                                 x86 ? machine->level : "generic", x86 ? "" : "+neon",
+                                 LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
 // Appends one of LLVM's messages, which may be NULL, and frees it.
@@ -221,9 +220,9 @@ bool irc_cpu_generate(const irc_cpu_machine *machine, const irc_compile_options 
   free(list.jobs);
   free((void *)list.queue);
   executable->features = machine->features;
-  executable->machine = strcmp(machine->tuning, "generic") == 0
-                            ? machine->level
-                            : irc_arena_format(&executable->arena, "%s %s", machine->level,
-                                               machine->tuning);
+  executable->machine =
+      strcmp(machine->tuning, "generic") == 0
+          ? machine->level
+          : irc_arena_format(&executable->arena, "%s %s", machine->level, machine->tuning);
   return linked;
 }
