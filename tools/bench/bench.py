@@ -1,0 +1,111 @@
+"""Measures irc's CPU code against its peers and the machine's ceilings; `tools/dev bench` runs it.
+
+Outputs are checked before anything is timed. A ratio above 1 means that irc is faster than the
+fastest peer. It is the median over the rounds, with the quartiles in brackets.
+"""
+
+import argparse
+import os
+import signal
+import statistics
+import sys
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+# NumPy's idle threads would spin beside the program being timed, and no peer should call home.
+os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+
+from contest import BenchError, Effort
+from peers import ROOT, Stage, processor_name
+from rows import MODELS, Result, Row, all_rows
+
+FULL = Effort(rounds=21, turn_s=0.1)
+QUICK = Effort(rounds=7, turn_s=0.04)
+MEAN_TARGET = 1.2
+WIDTHS = (30, 30, 42, 22, 8, 0)
+
+
+def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
+    parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
+    add = parser.add_argument
+    add("rows", nargs="*", help="groups, cases or patterns; default: all but the group `other`")
+    add("--list", action="store_true", help="name the rows, and measure nothing")
+    add("--quick", action="store_true", help=f"{QUICK.rounds} short rounds, not {FULL.rounds}")
+    add("--rounds", type=int, help="another number of rounds")
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every program")
+    add("--runtimes", default="onnxruntime,openvino", help="the peers for ONNX models")
+    add("--flags", default="", help="more options for irc, as in --flags=--no-winograd")
+    add("--baseline", type=Path, help="another build's irc-worker, to take the peers' place")
+    add("--baseline-flags", help="the baseline's options; it is this build unless one is named")
+    add("--build", type=Path, default=ROOT / "build", help="irc's build folder")
+    add("--models", type=Path, help="where models are kept; default: BUILD/bench/models")
+    add("--native", type=Path, help="conda prefix for ggml and ISPC; default: BUILD/bench/native")
+    options = parser.parse_intermixed_args()
+    options.models = options.models or options.build / "bench/models"
+    options.native = (options.native or options.build / "bench/native").resolve()
+    effort = QUICK if options.quick else FULL
+    options.effort = Effort(options.rounds or effort.rounds, effort.turn_s)
+    if options.effort.rounds < 2 or options.threads < 1:
+        parser.error("it takes at least two rounds and one thread")
+
+    known = list(all_rows())
+    chosen = [] if options.rows else [row for row in known if options.list or not row.optional]
+    for pattern in options.rows:
+        matches = [row for row in known if is_named(row, pattern)]
+        if not matches:
+            parser.error(f"no row matches '{pattern}'; see --list")
+        chosen += [row for row in matches if row not in chosen]
+    return options, chosen
+
+
+def is_named(row: Row, pattern: str) -> bool:
+    if pattern in MODELS:
+        return row.name == f"models/{pattern}"
+    return any(fnmatchcase(name, pattern) for name in (row.name, *row.name.split("/")))
+
+
+def print_cells(*cells: str) -> None:
+    padded = (cell.ljust(width) for cell, width in zip(cells, WIDTHS, strict=True))
+    print("|", " | ".join(padded), "|", flush=True)
+
+
+def print_result(name: str, result: Result) -> None:
+    verdict = "" if result.met is None else "met" if result.met else "missed"
+    print_cells(name, result.ours, result.theirs, str(result.ratio or ""), result.target, verdict)
+
+
+def print_model_mean(results: dict[str, Result]) -> None:
+    models = [result for name, result in results.items() if name.startswith("models/")]
+    if len(models) == len(MODELS) and all(result.target for result in models):
+        mean = statistics.geometric_mean(result.ratio.median for result in models if result.ratio)
+        verdict = "met" if mean >= MEAN_TARGET else "missed"
+        print_cells("models, geometric mean", "", "", f"{mean:.2f}", f">= {MEAN_TARGET}", verdict)
+
+
+def main() -> int:
+    options, rows = parse_arguments()
+    if options.list:
+        print(*(row.name for row in rows), sep="\n")
+        return 0
+    # Stopped workers would outlive a driver that ended without unwinding.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    print(f"{processor_name()}, {options.threads} threads, {options.effort.rounds} rounds\n")
+    print_cells("row", "irc", "fastest peers", "ratio", "target", "")
+    print_cells(*("-" * max(width, 3) for width in WIDTHS))
+    results = {}
+    for row in rows:
+        try:
+            with Stage(options) as stage:
+                results[row.name] = row.measure(stage)
+        except BenchError as error:
+            print(f"{row.name}: {error}", file=sys.stderr)
+            print_cells(row.name, "", "", "", "", "failed")
+        else:
+            print_result(row.name, results[row.name])
+    print_model_mean(results)
+    return 0 if len(results) == len(rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

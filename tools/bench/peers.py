@@ -1,0 +1,139 @@
+"""Starting irc and the programs that it is measured against."""
+
+import argparse
+import os
+import platform
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from contest import BenchError, Worker
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+WORKERS = HERE / "workers"
+
+# ISPC's targets that are worth trying, by the processor flag that they need.
+ISPC_TARGETS = {
+    "avx2": ["avx2-i32x8", "avx2-i32x16", "avx2-i8x32"],
+    "avx512bw": ["avx512skx-i32x8", "avx512skx-i32x16", "avx512skx-i16x32", "avx512skx-i8x64"],
+    "asimd": ["neon-i32x4", "neon-i32x8"],
+}
+
+
+def processor(field: str) -> str:
+    for line in Path("/proc/cpuinfo").read_text().splitlines():
+        name, _, value = line.partition(":")
+        if name.strip() == field:
+            return value.strip()
+    return ""
+
+
+def processor_name() -> str:
+    return processor("model name") or platform.machine()
+
+
+def call(*command: object) -> None:
+    words = [str(word) for word in command]
+    result = subprocess.run(words, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        raise BenchError(f"{shlex.join(words)} failed:\n{result.stderr}")
+
+
+class Stage:
+    """One row's scratch folder and workers, which all go when the row ends."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.threads: int = options.threads
+        self.scratch = tempfile.TemporaryDirectory(prefix="irc-bench-")
+        self.folder = Path(self.scratch.name)
+        self.workers: list[Worker] = []
+
+    def __enter__(self) -> "Stage":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self.workers:
+            worker.close()
+        self.scratch.cleanup()
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def start(
+        self, name: str, command: Sequence[object], results: Path | None, **environment: str
+    ) -> Worker:
+        worker = Worker(name, command, results, **environment)
+        self.workers.append(worker)
+        worker.wait_until_ready()
+        return worker
+
+    def irc(self, *arguments: object, baseline: bool = False, **environment: str) -> Worker:
+        """irc with an empty cache, unless `environment` names another."""
+        options = self.options
+        program = options.build / "bin/irc-worker"
+        flags = options.flags
+        if baseline:
+            program = options.baseline or program
+            flags = options.baseline_flags or ""
+        results = self.new_folder()
+        command = [program, "--threads", self.threads, "--output-dir", results, *arguments]
+        environment.setdefault("XDG_CACHE_HOME", str(self.new_folder()))
+        name = "baseline" if baseline else "irc"
+        return self.start(name, [*command, *shlex.split(flags)], results, **environment)
+
+    def onnx_runtimes(self, model_folder: Path) -> list[Worker]:
+        workers = []
+        for runtime in self.options.runtimes.split(","):
+            results = self.new_folder()
+            command = [sys.executable, WORKERS / "onnx_peer.py", runtime, self.threads]
+            workers.append(self.start(runtime, [*command, model_folder, results], results))
+        return workers
+
+    def ceilings(self, amount: int, *kinds: str) -> list[Worker]:
+        program = self.options.build / "bin/ceiling"
+        settings = {"OMP_NUM_THREADS": str(self.threads), "OMP_WAIT_POLICY": "active"}
+        return [self.start(kind, [program, kind, amount], None, **settings) for kind in kinds]
+
+    def conda(self, package: str, proof: str) -> Path:
+        """The environment for native peers, with the package installed if `proof` is missing."""
+        prefix: Path = self.options.native
+        if not (prefix / proof).exists():
+            print(f"Installing {package} from conda-forge in {prefix}", file=sys.stderr)
+            verb = "install" if (prefix / "conda-meta").exists() else "create"
+            try:
+                call("micromamba", verb, "-y", "-p", prefix, "-c", "conda-forge", package)
+            except FileNotFoundError:
+                raise BenchError(f"install micromamba, which fetches {package}") from None
+        return prefix
+
+    def compile(self, *arguments: object) -> Path:
+        program = self.new_folder() / "worker"
+        call(os.environ.get("CC", "cc"), "-O2", f"-I{ROOT}", "-o", program, *arguments)
+        return program
+
+    def ggml_adds(self, *arguments: object) -> Worker:
+        prefix = self.conda("llama.cpp=*=cpu*", "include/ggml-cpu.h")
+        libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lggml-cpu", "-lggml-base"]
+        program = self.compile(WORKERS / "ggml_adds.c", f"-I{prefix}/include", *libraries)
+        results = self.new_folder()
+        command = [program, self.threads, *arguments, results / "output_0.f32"]
+        return self.start("ggml", command, results)
+
+    def ispc_means(self, *arguments: object) -> list[Worker]:
+        ispc = self.conda("ispc", "bin/ispc") / "bin/ispc"
+        flags = (processor("flags") + processor("Features")).split()
+        workers = []
+        for target in (name for flag in flags for name in ISPC_TARGETS.get(flag, [])):
+            results = self.new_folder()
+            code = results / "mean.o"
+            call(ispc, "-O2", "--pic", f"--target={target}", WORKERS / "mean.ispc", "-o", code)
+            command = [self.compile(WORKERS / "ispc_mean.c", code), *arguments]
+            workers.append(self.start(target, [*command, results / "output_0.f32"], results))
+        if not workers:
+            raise BenchError("none of the listed ISPC targets runs on this processor")
+        return workers

@@ -1,0 +1,99 @@
+"""ONNX Runtime or OpenVINO as a worker, set for the lowest latency in strict f32.
+
+Usage: onnx_peer.py RUNTIME THREADS MODEL_FOLDER OUTPUT_FOLDER
+"""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# Something that runs the model with no copies, and something that then fetches its outputs.
+Runner = tuple[Callable[[], Any], Callable[[], list[Any]]]
+
+
+def load_onnxruntime(model: Path, inputs: list[Any], threads: int) -> Runner:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnx
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.execution_mode = onnxruntime.ExecutionMode.ORT_SEQUENTIAL
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "1")
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    options.log_severity_level = 3
+    # irc compiles for fixed shapes, so its peers get to know them too.
+    declared = onnx.load(model, load_external_data=False).graph.input
+    for entry, array in zip(declared, inputs, strict=False):
+        for dimension, extent in zip(entry.type.tensor_type.shape.dim, array.shape, strict=True):
+            if dimension.dim_param:
+                options.add_free_dimension_override_by_name(dimension.dim_param, extent)
+    session = onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
+    binding = session.io_binding()
+    for entry, array in zip(session.get_inputs(), inputs, strict=True):
+        binding.bind_cpu_input(entry.name, array)
+    for entry in session.get_outputs():
+        binding.bind_output(entry.name)
+    return lambda: session.run_with_iobinding(binding), binding.copy_outputs_to_cpu
+
+
+def load_openvino(model: Path, inputs: list[Any], threads: int) -> Runner:
+    # With this module missing, OpenVINO sends no usage statistics.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    graph = core.read_model(model)
+    graph.reshape({position: list(array.shape) for position, array in enumerate(inputs)})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "NUM_STREAMS": 1,
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,
+        # The default is bf16 on a processor that has it.
+        "INFERENCE_PRECISION_HINT": "f32",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+        "KV_CACHE_PRECISION": "f32",
+    }
+    compiled = core.compile_model(graph, "CPU", settings)
+    if compiled.get_property("INFERENCE_PRECISION_HINT") != openvino.Type.f32:
+        sys.exit("OpenVINO would not run in f32")
+    request = compiled.create_infer_request()
+    for position, array in enumerate(inputs):
+        request.set_input_tensor(position, openvino.Tensor(array))
+    return (
+        lambda: request.infer(share_outputs=True),
+        lambda: [tensor.data for tensor in request.output_tensors],
+    )
+
+
+def main() -> None:
+    runtime, threads, folder, results = sys.argv[1:]
+    count = len(list(Path(folder).glob("input_*.npy")))
+    inputs = [np.load(Path(folder, f"input_{position}.npy")) for position in range(count)]
+    load = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}[runtime]
+    run, fetch = load(Path(folder, "model.onnx"), inputs, int(threads))
+    run()
+    for position, array in enumerate(fetch()):
+        np.save(Path(results, f"output_{position}.npy"), array)
+    print("ready", flush=True)
+    for line in sys.stdin:
+        samples, runs = map(int, line.split())
+        times = []
+        for _ in range(samples):
+            start = time.perf_counter_ns()
+            for _ in range(runs):
+                run()
+            times.append(time.perf_counter_ns() - start)
+        print(*times, flush=True)
+
+
+if __name__ == "__main__":
+    main()
