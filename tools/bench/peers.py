@@ -72,8 +72,14 @@ class Stage:
         worker.wait_until_ready()
         return worker
 
-    def irc(self, *arguments: object, baseline: bool = False, **environment: str) -> Worker:
-        """irc with an empty cache, unless `environment` names another."""
+    def irc(
+        self,
+        *arguments: object,
+        baseline: bool = False,
+        empty: bool = False,
+        cache: Path | None = None,
+    ) -> Worker:
+        """Its cache is new unless one is given. With `empty`, it times kernels that do nothing."""
         options = self.options
         program = options.build / "bin/irc-worker"
         flags = options.flags
@@ -82,7 +88,9 @@ class Stage:
             flags = options.baseline_flags or ""
         results = self.new_folder()
         command = [program, "--threads", self.threads, "--output-dir", results, *arguments]
-        environment.setdefault("XDG_CACHE_HOME", str(self.new_folder()))
+        environment = {"XDG_CACHE_HOME": str(cache or self.new_folder())}
+        if empty:
+            environment["IRC_WORKER_EMPTY"] = "1"
         name = "baseline" if baseline else "irc"
         return self.start(name, [*command, *shlex.split(flags)], results, **environment)
 
@@ -116,13 +124,13 @@ class Stage:
         call(os.environ.get("CC", "cc"), "-O2", f"-I{ROOT}", "-o", program, *arguments)
         return program
 
-    def ggml_adds(self, *arguments: object) -> Worker:
+    def ggml_adds(self, *arguments: object) -> list[Worker]:
         prefix = self.conda("llama.cpp=*=cpu*", "include/ggml-cpu.h")
         libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lggml-cpu", "-lggml-base"]
         program = self.compile(WORKERS / "ggml_adds.c", f"-I{prefix}/include", *libraries)
         results = self.new_folder()
         command = [program, self.threads, *arguments, results / "output_0.f32"]
-        return self.start("ggml", command, results)
+        return [self.start("ggml", command, results)]
 
     def ispc_means(self, *arguments: object) -> list[Worker]:
         ispc = self.conda("ispc", "bin/ispc") / "bin/ispc"

@@ -71,9 +71,7 @@ def race(
     for peer in peers:
         if peer.results is not None:
             peer.check(expected, tolerance)
-    empty = (
-        [stage.irc(*arguments, IRC_WORKER_EMPTY="1")] if kernel_only and not has_baseline else []
-    )
+    empty = [stage.irc(*arguments, empty=True)] if kernel_only and not has_baseline else []
     alternate([irc, *peers, *empty], stage.options.effort)
 
     times = irc.times
@@ -189,10 +187,10 @@ def adds(count: int, side: int, width: int, flags: list[str], stage: Stage) -> R
 
 
 def compile_costs(
-    stage: Stage, arguments: Sequence[object], expected: Sequence[Any], **environment: str
+    stage: Stage, arguments: Sequence[object], expected: Sequence[Any], cache: Path | None = None
 ) -> tuple[float, float]:
     """Seconds from start-up to ready to run, and the peak resident bytes after one run."""
-    irc = stage.irc(*arguments, **environment)
+    irc = stage.irc(*arguments, cache=cache)
     irc.check(expected, 1e-4)
     costs = irc.facts["compile_ns"] * 1e-9, irc.peak_bytes()
     irc.process.kill()
@@ -201,11 +199,11 @@ def compile_costs(
 
 def compile_bert(cached: bool, stage: Stage) -> Result:
     folder = model_folder(stage, "bert")
-    cache = {"XDG_CACHE_HOME": str(stage.new_folder())} if cached else {}
+    cache = stage.new_folder() if cached else None
     arguments = [folder / "model.onnx", "--data", folder]
     expected = [np.load(folder / "output_0.npy")]
     # The first start reads the weights from the disk, and fills the cache if there is one.
-    costs = [compile_costs(stage, arguments, expected, **cache) for _ in range(4)][1:]
+    costs = [compile_costs(stage, arguments, expected, cache) for _ in range(4)][1:]
     seconds = sorted(cost[0] for cost in costs)
     peak = max(cost[1] for cost in costs) / 1e6
     weights = sum(path.stat().st_size for path in folder.glob("model.onnx*")) / 1e6

@@ -31,7 +31,10 @@ typedef vector chunk_function(const vector *from, vector *to);
 static vector multiply_add(const vector *from, vector *to) {
   (void)to;
   vector sums[CHAINS];
-  memcpy(sums, from, sizeof sums);
+#pragma GCC unroll 24
+  for (int chain = 0; chain < CHAINS; chain++) {
+    sums[chain] = from[chain];
+  }
   vector factor = from[CHAINS];
   vector term = from[CHAINS + 1];
   for (int step = 0; step < FMA_STEPS; step++) {
