@@ -18,6 +18,10 @@ typedef struct {
 irc_value irc_emit(irc_builder *b, irc_op op, const irc_value *operands, int operand_count,
                    const irc_attr *attrs, int attr_count);
 
+// The same for an op with no operands, whose type is stated.
+irc_value irc_emit_leaf(irc_builder *b, irc_op op, const irc_type *type, const irc_attr *attrs,
+                        int attr_count);
+
 // irc_emit(b, IRC_OP_SOFTMAX, IRC_OPERANDS(x), IRC_ATTRS(irc_int_attr("axis", -1)))
 #define IRC_LIST(type, ...) (const type[]){__VA_ARGS__}, IRC_COUNT(((const type[]){__VA_ARGS__}))
 #define IRC_OPERANDS(...) IRC_LIST(irc_value, __VA_ARGS__)
@@ -60,6 +64,9 @@ irc_value irc_const(irc_builder *b, const irc_tensor *tensor);
 irc_value irc_splat(irc_builder *b, const irc_type *type, irc_scalar value);
 irc_value irc_number(irc_builder *b, irc_dtype dtype, double value);
 irc_value irc_const_ints(irc_builder *b, const int64_t *items, int count);
+irc_value irc_random(irc_builder *b, const irc_type *type, int64_t seed, double scale);
+// A constant that remembers the file it came from. `key` is empty for a .npy file.
+irc_value irc_load(irc_builder *b, const irc_tensor *tensor, const char *file, const char *key);
 irc_value irc_iota(irc_builder *b, const irc_type *type, int axis);
 
 irc_value irc_unary(irc_builder *b, irc_op op, irc_value x);

@@ -47,14 +47,15 @@ typedef struct {
   const irc_attr *attrs;
   int attr_count;
   int result_count;
-  const char
-      *name; // without the %. A hint: it may be NULL or repeated, except on main's parameters
+  // Without the %. A hint: it may be NULL or repeated, except on main's parameters.
+  const char *name;
   irc_origin origin;
   int line, column; // 0 unless it comes from IR text
 
   // Constants: read through irc_constant_data. When `splat` is set, one element stands for all.
   const void *data;
   bool splat;
+  bool written_out; // `data` has every element, even if it is a splat
 
   // Lowered programs only, printed as the attributes `layout` and `offset`.
   bool has_layout;
@@ -113,6 +114,14 @@ static inline irc_instruction *irc_operand(const irc_function *function,
   return irc_at(function, instruction->operands[position]);
 }
 
+// The type of one of an instruction's results, counted from 0.
+irc_type irc_result_type(const irc_module *module, const irc_instruction *instruction, int result);
+
+// The function that a `call`, `repeat` or `kernel` runs; NULL for any other op.
+irc_function *irc_body(const irc_module *module, const irc_instruction *instruction);
+
+bool irc_same_attr(const irc_attr *a, const irc_attr *b);
+
 // The attribute must be one of the op's. irc_get_int also reads a bool, a dtype or a function.
 int64_t irc_get_int(const irc_instruction *instruction, const char *name);
 double irc_get_float(const irc_instruction *instruction, const char *name);
@@ -123,10 +132,16 @@ const char *irc_get_string(const irc_instruction *instruction, const char *name)
 // written out on first use, which fails if they do not fit in memory.
 const void *irc_constant_data(irc_module *module, irc_instruction *constant, irc_diag *diag);
 
+// Writes all the elements of a constant to `data`, and keeps nothing.
+void irc_constant_write(const irc_instruction *constant, void *data);
+
 // Whether this is a constant whose elements are known to be all the same, and their value.
 bool irc_constant_uniform(const irc_instruction *instruction, irc_scalar *value);
 
 // Gives the recorded error this instruction's place: its line, or its ONNX node's name.
 void irc_diag_at(irc_diag *diag, const irc_module *module, const irc_instruction *instruction);
+
+// Gives the recorded error a place in the module's text, with the line. Columns count characters.
+void irc_diag_at_text(irc_diag *diag, const irc_module *module, int line, int column);
 
 #endif

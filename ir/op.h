@@ -12,11 +12,10 @@
 //   pad        element i moves to before[d] + i * (interior[d] + 1); negative amounts crop. The
 //              second operand, 0 if absent, is the scalar that fills the rest
 //   window     slides over the last n axes: [..., x1..xn] gives [..., o1..on, k1..kn], whose
-//   element
-//              is at x = o * stride + k * dilation
+//              element is at x = o * stride + k * dilation
 //   contract   `lhs`, `rhs` and `result` label each tensor's axes with numbers from 0, no label
-//   twice
-//              in one tensor. Equal labels have equal extents; those not in `result` are summed
+//              twice in one tensor. Equal labels have equal extents; those not in `result` are
+//              summed
 //   conv       x[n, c, spatial...], w[m, c / groups, kernel...], bias[m]; `pads` is all the
 //              beginnings, then all the ends
 //   attention  softmax(scale * q k^T + mask) v over q[..., s, d], k[..., t, d], v[..., t, e], whose
@@ -68,6 +67,8 @@ typedef enum {
 } irc_trait;
 
 const char *irc_op_name(irc_op op);
+// Finds the op that IR text spells this way.
+bool irc_op_find(const char *name, irc_op *op);
 // Whether the op has any of these traits.
 bool irc_op_is(irc_op op, unsigned traits);
 

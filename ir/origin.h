@@ -26,7 +26,10 @@ typedef IRC_VECTOR(irc_origin_entry) irc_origin_list;
 // in proportion to the set, not to the module.
 void irc_origin_sources(irc_module *module, irc_origin origin, irc_origin_list *list);
 
-// The same for every source that the module has had.
+// The first of those, in constant time. The set must not be empty.
+irc_origin_entry irc_origin_first(const irc_module *module, irc_origin origin);
+
+// As irc_origin_sources, for every source that the module has had.
 void irc_origin_all_sources(irc_module *module, irc_origin_list *list);
 
 #endif

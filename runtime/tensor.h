@@ -16,6 +16,12 @@ typedef struct {
   irc_tensor tensor;
 } irc_named_tensor;
 
+// Fails unless the rank and the extents are within runtime/limits.h.
+bool irc_type_check(const irc_type *type, irc_diag *diag);
+
+// The index of an element, such as "[2, 0]".
+irc_type_text irc_index_name(const irc_type *type, int64_t element);
+
 // Elements match when |got - want| <= atol + rtol * |want|. NaN matches NaN, and an infinity
 // itself.
 typedef struct {

@@ -1,0 +1,16 @@
+// The composites' expansions, which irc_expand chooses among.
+#ifndef IRC_IR_EXPAND_EXPANSIONS_H
+#define IRC_IR_EXPAND_EXPANSIONS_H
+
+#include "ir/builder.h"
+
+// Builds the composite on `operands`. irc_expand casts the result to the composite's type.
+typedef irc_value irc_expansion(irc_builder *b, const irc_instruction *composite,
+                                const irc_value *operands);
+
+irc_expansion irc_expand_max_pool, irc_expand_avg_pool, irc_expand_conv_transpose;
+
+// A vector with one element for each channel, shaped to broadcast over [batch, channels, ...].
+irc_value irc_per_channel(irc_builder *b, irc_value vector, int rank);
+
+#endif

@@ -1,0 +1,172 @@
+// Composites as primitives: the pools and the transposed convolution.
+#include "ir/expand/expansions.h"
+
+// Amounts for each axis of a tensor.
+typedef struct {
+  int64_t before[IRC_MAX_RANK], after[IRC_MAX_RANK], interior[IRC_MAX_RANK];
+} padding;
+
+static irc_value pad(irc_builder *b, irc_value x, const padding *amounts, irc_scalar fill) {
+  const irc_type *type = irc_type_of(b, x);
+  bool needed = false;
+  for (int d = 0; d < type->rank; d++) {
+    needed = needed || amounts->before[d] || amounts->after[d] || amounts->interior[d];
+  }
+  if (!needed) {
+    return x;
+  }
+  bool zero = fill.u == 0;
+  irc_value operands[] = {x, zero ? IRC_NO_VALUE : irc_splat(b, &(irc_type){type->dtype}, fill)};
+  return irc_emit(b, IRC_OP_PAD, operands, zero ? 1 : 2,
+                  IRC_ATTRS(irc_ints_attr("before", amounts->before, type->rank),
+                            irc_ints_attr("after", amounts->after, type->rank),
+                            irc_ints_attr("interior", amounts->interior, type->rank)));
+}
+
+// Reduces the pool's windows over the last axes of x, which is first padded with the reduction's
+// identity: by `before` at each start, unless it is NULL, and as far as the last window reaches.
+static irc_value reduce_windows(irc_builder *b, const irc_instruction *pool, irc_op reduction,
+                                irc_value x, const int64_t *before) {
+  const irc_type *type = irc_type_of(b, x);
+  irc_ints kernel = irc_get_ints(pool, "kernel");
+  const int64_t *strides = irc_get_ints(pool, "strides").items;
+  const int64_t *dilations = irc_get_ints(pool, "dilations").items;
+  if (x == IRC_NO_VALUE) {
+    return x;
+  }
+  padding amounts = {0};
+  int64_t axes[IRC_MAX_RANK];
+  for (int i = 0; i < kernel.count; i++) {
+    int d = type->rank - kernel.count + i;
+    int64_t reach =
+        (pool->type.dims[2 + i] - 1) * strides[i] + (kernel.items[i] - 1) * dilations[i];
+    amounts.before[d] = before ? before[i] : 0;
+    int64_t missing = reach + 1 - amounts.before[d] - type->dims[d];
+    amounts.after[d] = missing > -strides[i] ? irc_max(missing, 0) : missing;
+    axes[i] = type->rank + i;
+  }
+  x = pad(b, x, &amounts, irc_op_identity(irc_op_combiner(reduction), type->dtype));
+  x = irc_emit(b, IRC_OP_WINDOW, &x, 1,
+               IRC_ATTRS(irc_ints_attr("sizes", kernel.items, kernel.count),
+                         irc_ints_attr("strides", strides, kernel.count),
+                         irc_ints_attr("dilations", dilations, kernel.count)));
+  return irc_reduce(b, reduction, x, axes, kernel.count, false);
+}
+
+irc_value irc_expand_max_pool(irc_builder *b, const irc_instruction *composite,
+                              const irc_value *operands) {
+  return reduce_windows(b, composite, IRC_OP_REDUCE_MAX, operands[0],
+                        irc_get_ints(composite, "pads").items);
+}
+
+irc_value irc_expand_avg_pool(irc_builder *b, const irc_instruction *composite,
+                              const irc_value *operands) {
+  const irc_type *type = irc_type_of(b, operands[0]);
+  irc_ints kernel = irc_get_ints(composite, "kernel");
+  const int64_t *pads = irc_get_ints(composite, "pads").items;
+  bool count_pads = irc_get_int(composite, "count_pads");
+  irc_value sum = reduce_windows(b, composite, IRC_OP_REDUCE_SUM, operands[0], pads);
+
+  irc_type counted = {type->dtype, kernel.count};
+  bool all_whole = !irc_get_int(composite, "ceil_mode");
+  double whole = 1;
+  for (int i = 0; i < kernel.count; i++) {
+    int64_t added = pads[i] + pads[kernel.count + i];
+    counted.dims[i] = type->dims[2 + i] + (count_pads ? added : 0);
+    all_whole = all_whole && (count_pads || added == 0);
+    whole *= (double)kernel.items[i];
+  }
+  if (all_whole) {
+    return irc_binary_number(b, IRC_OP_DIV, sum, whole);
+  }
+  // Pooling ones gives each window's count, and folds to a constant.
+  irc_value ones = irc_splat(b, &counted, (irc_scalar){.f = 1});
+  return irc_binary(
+      b, IRC_OP_DIV, sum,
+      reduce_windows(b, composite, IRC_OP_REDUCE_SUM, ones, count_pads ? NULL : pads));
+}
+
+// Turns w[c, m / groups, k...] into filters [m * strides..., c / groups, taps...], one for each
+// channel and phase. Phase r of an axis takes elements r, r + stride... of the kernel, backwards.
+static irc_value phase_filters(irc_builder *b, const irc_instruction *composite, irc_value w) {
+  irc_ints strides = irc_get_ints(composite, "strides");
+  const int64_t *dilations = irc_get_ints(composite, "dilations").items;
+  const int64_t *dims = irc_type_of(b, w)->dims;
+  int64_t groups = irc_get_int(composite, "groups");
+  int count = strides.count;
+  padding spread = {0};
+  int64_t split[IRC_MAX_RANK] = {groups, dims[0] / groups, dims[1]};
+  int64_t perm[IRC_MAX_RANK] = {0, 2};
+  int64_t merged[IRC_MAX_RANK] = {groups * dims[1], dims[0] / groups};
+  for (int i = 0; i < count; i++) {
+    int64_t stride = strides.items[i];
+    // With one phase, the convolution does the dilating.
+    spread.interior[2 + i] = stride == 1 ? 0 : dilations[i] - 1;
+    int64_t span = dims[2 + i] + (dims[2 + i] - 1) * spread.interior[2 + i];
+    spread.after[2 + i] = irc_round_up(span, stride) - span;
+    merged[2 + i] = split[3 + 2 * i] = irc_ceil_div(span, stride);
+    split[4 + 2 * i] = stride;
+    perm[2 + i] = 4 + 2 * i;
+    perm[3 + count + i] = 3 + 2 * i;
+  }
+  perm[2 + count] = 1;
+  w = irc_reshape(b, pad(b, w, &spread, (irc_scalar){0}), split, 3 + 2 * count);
+  for (int i = 0; i < count && w != IRC_NO_VALUE; i++) {
+    merged[0] *= strides.items[i];
+    w = merged[2 + i] > 1 ? irc_slice_axis(b, w, 3 + 2 * i, -1, INT64_MIN, -1) : w;
+  }
+  return irc_reshape(b, irc_transpose(b, w, perm, 3 + 2 * count), merged, 2 + count);
+}
+
+// Spreads the phases in the channels of y[n, m * strides..., q...] along the spatial axes.
+static irc_value interleave_phases(irc_builder *b, const irc_instruction *composite, irc_value y) {
+  irc_ints strides = irc_get_ints(composite, "strides");
+  const int64_t *dims = irc_type_of(b, y)->dims;
+  int count = strides.count;
+  int64_t split[IRC_MAX_RANK] = {dims[0], composite->type.dims[1]};
+  int64_t perm[IRC_MAX_RANK] = {0, 1};
+  int64_t merged[IRC_MAX_RANK] = {dims[0], composite->type.dims[1]};
+  bool strided = false;
+  for (int i = 0; i < count; i++) {
+    split[2 + i] = strides.items[i];
+    split[2 + count + i] = dims[2 + i];
+    perm[2 + 2 * i] = 2 + count + i;
+    perm[3 + 2 * i] = 2 + i;
+    merged[2 + i] = dims[2 + i] * strides.items[i];
+    strided = strided || strides.items[i] > 1;
+  }
+  if (!strided) {
+    return y;
+  }
+  y = irc_transpose(b, irc_reshape(b, y, split, 2 + 2 * count), perm, 2 + 2 * count);
+  return irc_reshape(b, y, merged, 2 + count);
+}
+
+// One plain convolution computes every phase of the output, so no zeros are put into the input.
+irc_value irc_expand_conv_transpose(irc_builder *b, const irc_instruction *composite,
+                                    const irc_value *operands) {
+  irc_ints strides = irc_get_ints(composite, "strides");
+  int count = strides.count;
+  irc_value filters = phase_filters(b, composite, operands[1]);
+  int64_t dilations[IRC_MAX_RANK];
+  int64_t pads[IRC_MAX_RANK];
+  for (int i = 0; i < count; i++) {
+    dilations[i] = strides.items[i] == 1 ? irc_get_ints(composite, "dilations").items[i] : 1;
+    pads[i] = pads[count + i] = (irc_type_of(b, filters)->dims[2 + i] - 1) * dilations[i];
+  }
+  irc_value y = irc_emit(b, IRC_OP_CONV, IRC_OPERANDS(operands[0], filters),
+                         IRC_ATTRS(irc_ints_attr("pads", pads, 2 * count),
+                                   irc_ints_attr("dilations", dilations, count),
+                                   irc_int_attr("groups", irc_get_int(composite, "groups"))));
+  y = interleave_phases(b, composite, y);
+  padding crop = {0};
+  for (int d = 2; d < 2 + count; d++) {
+    crop.before[d] = -irc_get_ints(composite, "pads").items[d - 2];
+    crop.after[d] = composite->type.dims[d] - crop.before[d] - irc_type_of(b, y)->dims[d];
+  }
+  y = pad(b, y, &crop, (irc_scalar){0});
+  if (composite->operand_count < 3) {
+    return y;
+  }
+  return irc_binary(b, IRC_OP_ADD, y, irc_per_channel(b, operands[2], 2 + count));
+}

@@ -1,0 +1,151 @@
+// Type rules for leaves, ops that keep or broadcast their operands' shape, and calls.
+#include "ir/typing/rules.h"
+
+#include <math.h>
+#include <string.h>
+
+static bool check_amount(irc_typing *t, const char *name) {
+  double amount = irc_get_float(t->instruction, name);
+  return (amount >= 0 && isfinite(amount)) ||
+         irc_rule_fail(t, "'%s' must be finite and not negative", name);
+}
+
+bool irc_rule_leaf(irc_typing *t) {
+  return t->instruction->op != IRC_OP_RANDOM || check_amount(t, "scale");
+}
+
+bool irc_rule_iota(irc_typing *t) {
+  return irc_rule_axis(t) >= 0;
+}
+
+static bool broadcast_operands(irc_typing *t) {
+  for (int i = 1; i < t->instruction->operand_count; i++) {
+    if (!irc_broadcast_shape(t->result, irc_rule_operand(t, i))) {
+      return irc_rule_fail(t, "the shapes of %s and %s do not broadcast",
+                           irc_type_name(t->result).text, IRC_OPERAND_TEXT(t, i));
+    }
+  }
+  return true;
+}
+
+bool irc_rule_pointwise(irc_typing *t) {
+  return irc_rule_same_dtype(t, 0, 2) && broadcast_operands(t);
+}
+
+bool irc_rule_predicate(irc_typing *t) {
+  bool ok = irc_rule_pointwise(t);
+  t->result->dtype = IRC_BOOL;
+  return ok;
+}
+
+bool irc_rule_cast(irc_typing *t) {
+  irc_dtype to = (irc_dtype)irc_get_int(t->instruction, "to");
+  if (t->instruction->op == IRC_OP_BITCAST &&
+      (to == IRC_BOOL || irc_dtype_size(to) != irc_dtype_size(t->result->dtype))) {
+    return irc_rule_fail(t, "%s is not a number type of the same size as %s", irc_dtype_name(to),
+                         irc_dtype_name(t->result->dtype));
+  }
+  t->result->dtype = to;
+  return true;
+}
+
+bool irc_rule_where(irc_typing *t) {
+  if (t->result->dtype != IRC_BOOL) {
+    return irc_rule_fail(t, "the condition must be bool, not %s", IRC_OPERAND_TEXT(t, 0));
+  }
+  bool ok = irc_rule_same_dtype(t, 1, 2) && broadcast_operands(t);
+  t->result->dtype = irc_rule_operand(t, 1)->dtype;
+  return ok;
+}
+
+bool irc_rule_same(irc_typing *t) {
+  if (t->instruction->op == IRC_OP_DELAY) {
+    return check_amount(t, "us") &&
+           (irc_get_float(t->instruction, "us") <= IRC_MAX_DELAY_US ||
+            irc_rule_fail(t, "'us' is past the limit of %d", IRC_MAX_DELAY_US));
+  }
+  if (t->instruction->op == IRC_OP_GELU) {
+    const char *form = irc_get_string(t->instruction, "approximate");
+    return strcmp(form, "none") == 0 || strcmp(form, "tanh") == 0 ||
+           irc_rule_fail(t, "'approximate' is none or tanh, not '%s'", form);
+  }
+  return true;
+}
+
+bool irc_rule_expect(irc_typing *t) {
+  if (!irc_same_shape(t->result, irc_rule_operand(t, 1))) {
+    return irc_rule_fail(t, "%s and %s have different shapes", IRC_OPERAND_TEXT(t, 0),
+                         IRC_OPERAND_TEXT(t, 1));
+  }
+  return check_amount(t, "atol") && check_amount(t, "rtol");
+}
+
+bool irc_rule_assume(irc_typing *t) {
+  if (irc_operand(t->function, t->instruction, 0)->op != IRC_OP_PARAM ||
+      !irc_op_is(irc_operand(t->function, t->instruction, 1)->op, IRC_TRAIT_CONSTANT)) {
+    return irc_rule_fail(t, "the operands must be an input and a constant");
+  }
+  return irc_same_type(t->result, irc_rule_operand(t, 1)) ||
+         irc_rule_fail(t, "%s and %s are different types", IRC_OPERAND_TEXT(t, 0),
+                       IRC_OPERAND_TEXT(t, 1));
+}
+
+bool irc_rule_norm(irc_typing *t) {
+  for (int i = 1; i < t->instruction->operand_count; i++) {
+    if (!irc_broadcasts_to(irc_rule_operand(t, i), t->result)) {
+      return irc_rule_fail(t, "the %s, %s, does not broadcast to %s", i == 1 ? "scale" : "bias",
+                           IRC_OPERAND_TEXT(t, i), IRC_OPERAND_TEXT(t, 0));
+    }
+  }
+  return irc_rule_same_dtype(t, 0, 2) && irc_rule_axis(t) >= 0 && check_amount(t, "epsilon");
+}
+
+bool irc_rule_batch_norm(irc_typing *t) {
+  static const char *const roles[] = {"input", "scale", "bias", "mean", "variance"};
+  if (t->result->rank < 2) {
+    return irc_rule_fail(t, "%s needs a batch axis and a channel axis", IRC_OPERAND_TEXT(t, 0));
+  }
+  irc_type channels = {t->result->dtype, 1, {t->result->dims[1]}};
+  for (int i = 1; i < IRC_COUNT(roles); i++) {
+    if (!irc_same_type(irc_rule_operand(t, i), &channels)) {
+      return irc_rule_fail(t, "the %s must be %s, not %s", roles[i], irc_type_name(&channels).text,
+                           IRC_OPERAND_TEXT(t, i));
+    }
+  }
+  return check_amount(t, "epsilon");
+}
+
+static bool check_repeat(irc_typing *t, const irc_function *body) {
+  if (irc_get_int(t->instruction, "times") < 0) {
+    return irc_rule_fail(t, "'times' must not be negative");
+  }
+  if (body->outputs.count > body->param_count) {
+    return irc_rule_fail(t, "'%s' has more results than arguments to pass them on as", body->name);
+  }
+  for (int i = 0; i < body->outputs.count; i++) {
+    const irc_type *type = &irc_at(body, body->outputs.items[i].value)->type;
+    if (!irc_same_type(type, irc_rule_operand(t, i))) {
+      return irc_rule_fail(t, "result %d of '%s' is %s, so it cannot be passed on as %s", i + 1,
+                           body->name, irc_type_name(type).text, IRC_OPERAND_TEXT(t, i));
+    }
+  }
+  return true;
+}
+
+bool irc_rule_call(irc_typing *t) {
+  const irc_function *body = irc_body(t->module, t->instruction);
+  if (t->instruction->operand_count != body->param_count) {
+    return irc_rule_fail(t, "'%s' takes %d argument%s, but has %d", body->name, body->param_count,
+                         body->param_count == 1 ? "" : "s", t->instruction->operand_count);
+  }
+  for (int i = 0; i < body->param_count; i++) {
+    if (!irc_same_type(&irc_at(body, i)->type, irc_rule_operand(t, i))) {
+      return irc_rule_fail(t, "argument %d of '%s' must be %s, not %s", i + 1, body->name,
+                           irc_type_name(&irc_at(body, i)->type).text, IRC_OPERAND_TEXT(t, i));
+    }
+  }
+  t->instruction->result_count = body->outputs.count;
+  *t->result =
+      body->outputs.count ? irc_at(body, body->outputs.items[0].value)->type : (irc_type){IRC_F32};
+  return t->instruction->op != IRC_OP_REPEAT || check_repeat(t, body);
+}
