@@ -15,6 +15,9 @@ bool irc_file_write(const char *path, const irc_bytes *parts, int count, irc_dia
 // Makes a folder and its parents.
 bool irc_folder_make(const char *path, irc_diag *diag);
 
+// Whether two files, which need not exist, are in one folder.
+bool irc_file_same_folder(const char *a, const char *b);
+
 // Maps the file that a model at `model_path` refers to. The reference may not leave the model's
 // folder, except through the kind of symbolic link that a model hub's cache makes.
 const void *irc_file_map_beside(irc_store *store, const char *model_path, const char *reference,

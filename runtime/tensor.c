@@ -1,4 +1,4 @@
-// Checking a tensor's type, and comparing two tensors.
+// Checking, converting and comparing tensors.
 #include "runtime/tensor.h"
 
 #include "runtime/limits.h"
@@ -38,6 +38,25 @@ irc_type_text irc_index_name(const irc_type *type, int64_t element) {
   const char *brackets = name.text + strlen(irc_dtype_name(type->dtype));
   memmove(name.text, brackets, strlen(brackets) + 1);
   return name;
+}
+
+bool irc_tensor_convert(irc_tensor *tensor, irc_dtype to, irc_store *store, irc_diag *diag) {
+  irc_dtype from = tensor->type.dtype;
+  if (from == to) {
+    return true;
+  }
+  int64_t count = irc_type_count(&tensor->type);
+  void *data = irc_store_allocate(store, (size_t)count * (size_t)irc_dtype_size(to), diag);
+  if (data == NULL) {
+    return false;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    irc_scalar_store(to, data, i,
+                     irc_scalar_cast(irc_scalar_load(from, tensor->data, i), from, to));
+  }
+  tensor->type.dtype = to;
+  tensor->data = data;
+  return true;
 }
 
 // Exact for integers of one type, which a double would round.

@@ -22,6 +22,9 @@ bool irc_type_check(const irc_type *type, irc_diag *diag);
 // The index of an element, such as "[2, 0]".
 irc_type_text irc_index_name(const irc_type *type, int64_t element);
 
+// Casts the elements into `store`, unless they already have this type.
+bool irc_tensor_convert(irc_tensor *tensor, irc_dtype to, irc_store *store, irc_diag *diag);
+
 // Elements match when |got - want| <= atol + rtol * |want|. NaN matches NaN, and an infinity
 // itself.
 typedef struct {

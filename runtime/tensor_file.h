@@ -7,6 +7,10 @@
 #include "runtime/tensor.h"
 #include "runtime/text.h"
 
+// Whether the bytes start as the format does.
+bool irc_npy_recognise(const void *bytes, size_t size);
+bool irc_safetensors_recognise(const void *bytes, size_t size);
+
 bool irc_npy_read(const void *bytes, size_t size, irc_store *store, irc_tensor *tensor,
                   irc_diag *diag);
 // Writes bf16 as f32, since NumPy has no such type.

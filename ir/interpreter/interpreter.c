@@ -1,0 +1,277 @@
+// Running a function: the order of work, the lifetime of values, calls and checks.
+#include "ir/interpreter.h"
+
+#include "ir/builder.h"
+#include "ir/interpreter/primitives.h"
+#include "runtime/clock.h"
+
+#include <string.h>
+
+// A value, with the memory that it owns if it does not point into an input or a constant.
+typedef struct {
+  irc_tensor tensor;
+  void *owned;
+} slot;
+
+static bool run_function(irc_module *module, const irc_function *function, const irc_tensor *inputs,
+                         slot *outputs, const irc_observer *observer, irc_diag *diag);
+
+static bool allocate(slot *value, const irc_type *type, irc_diag *diag) {
+  enum { WORTH_CHECKING = 16 << 20 };
+  size_t size = irc_type_bytes(type);
+  bool fits = size < WORTH_CHECKING || size <= irc_available_memory();
+  value->owned = fits ? calloc(size ? size : 1, 1) : NULL;
+  value->tensor = (irc_tensor){*type, value->owned};
+  return value->owned != NULL ||
+         irc_fail(diag, IRC_UNAVAILABLE, "not enough memory: %s needs %.1f MB",
+                  irc_type_name(type).text, (double)size / 1e6);
+}
+
+static bool duplicate(slot *value, const irc_tensor *tensor, irc_diag *diag) {
+  bool ok = allocate(value, &tensor->type, diag);
+  if (value->owned != NULL && irc_type_count(&tensor->type) > 0) {
+    memcpy(value->owned, tensor->data, irc_type_bytes(&tensor->type));
+  }
+  return ok;
+}
+
+static void release(slot *values, int count) {
+  for (int i = 0; i < count; i++) {
+    free(values[i].owned);
+    values[i].owned = NULL;
+  }
+}
+
+static irc_evaluator *evaluator_of(irc_op op) {
+  static irc_evaluator *const evaluators[IRC_OP_COUNT] = {
+      [IRC_OP_IOTA] = irc_evaluate_iota,
+      [IRC_OP_BITCAST] = irc_evaluate_copy,
+      [IRC_OP_RESHAPE] = irc_evaluate_copy,
+      [IRC_OP_TRANSPOSE] = irc_evaluate_transpose,
+      [IRC_OP_BROADCAST] = irc_evaluate_broadcast,
+      [IRC_OP_SLICE] = irc_evaluate_slice,
+      [IRC_OP_PAD] = irc_evaluate_pad,
+      [IRC_OP_WINDOW] = irc_evaluate_window,
+      [IRC_OP_CONTRACT] = irc_evaluate_contract,
+      [IRC_OP_CONV] = irc_evaluate_conv,
+      [IRC_OP_GATHER] = irc_evaluate_gather,
+      [IRC_OP_GATHER_ELEMENTS] = irc_evaluate_gather_elements,
+      [IRC_OP_CONCAT] = irc_evaluate_concat,
+      [IRC_OP_SCATTER] = irc_evaluate_scatter,
+      [IRC_OP_CUMSUM] = irc_evaluate_scan,
+      [IRC_OP_CUMPROD] = irc_evaluate_scan,
+      [IRC_OP_ARG_SORT] = irc_evaluate_arg_sort,
+      [IRC_OP_COPY] = irc_evaluate_copy,
+      [IRC_OP_DELAY] = irc_evaluate_copy,
+  };
+  if (evaluators[op] == NULL && irc_op_is(op, IRC_TRAIT_POINTWISE | IRC_TRAIT_REDUCTION)) {
+    return irc_op_is(op, IRC_TRAIT_POINTWISE) ? irc_evaluate_pointwise : irc_evaluate_reduce;
+  }
+  return evaluators[op];
+}
+
+static bool run_primitive(const irc_instruction *instruction, const irc_tensor *operands,
+                          void *result, irc_diag *diag) {
+  int64_t end_ns = 0;
+  if (instruction->op == IRC_OP_DELAY) {
+    end_ns = irc_now_ns() + (int64_t)(irc_get_float(instruction, "us") * 1e3);
+  }
+  irc_store scratch = {0};
+  if (irc_type_count(&instruction->type) > 0) {
+    irc_evaluation e = {instruction, &instruction->type, operands, result, &scratch, diag};
+    evaluator_of(instruction->op)(&e);
+  }
+  irc_store_free(&scratch);
+  while (end_ns != 0 && irc_now_ns() < end_ns) {
+  }
+  return !irc_failed(diag);
+}
+
+static bool run_constant(const irc_instruction *constant, slot *result, irc_diag *diag) {
+  if (constant->data != NULL && (!constant->splat || constant->written_out)) {
+    result->tensor = (irc_tensor){constant->type, constant->data};
+    return true;
+  }
+  if (!allocate(result, &constant->type, diag)) {
+    return false;
+  }
+  irc_constant_write(constant, result->owned);
+  return true;
+}
+
+static bool run_check(const irc_instruction *check, const irc_tensor *operands, irc_diag *diag) {
+  if (check->op == IRC_OP_EXPECT) {
+    irc_tolerance tolerance = {irc_get_float(check, "atol"), irc_get_float(check, "rtol")};
+    return irc_tensor_expect(&operands[0], &operands[1], tolerance, diag);
+  }
+  return irc_tensor_compare(&operands[0], &operands[1], (irc_tolerance){0}).mismatches == 0 ||
+         irc_fail(diag, IRC_BAD_INPUT, "an input differs from the value that the program assumes");
+}
+
+// The expansion is built in a module of its own, which leaves the user's as it was.
+static bool run_composite(const irc_instruction *composite, const irc_tensor *operands,
+                          slot *results, irc_diag *diag) {
+  irc_builder b = {irc_module_new(NULL), irc_function_new("expansion"), diag};
+  IRC_PUSH(b.module->functions, b.function);
+  b.module->path = NULL;
+  irc_value *values = IRC_NEW(irc_value, composite->operand_count + composite->result_count);
+  for (int i = 0; i < composite->operand_count; i++) {
+    values[i] = irc_param(&b, NULL, &operands[i].type);
+  }
+  irc_expand(&b, composite, values, values + composite->operand_count);
+  for (int i = 0; i < composite->result_count; i++) {
+    irc_return(&b, values[composite->operand_count + i], NULL);
+  }
+  bool ok = !irc_failed(diag) && run_function(b.module, b.function, operands, results, NULL, diag);
+  free(values);
+  irc_module_free(b.module);
+  return ok;
+}
+
+static bool run_repeat(irc_module *module, const irc_instruction *repeat,
+                       const irc_tensor *operands, slot *results, irc_diag *diag) {
+  int count = repeat->result_count;
+  irc_tensor *arguments = IRC_NEW(irc_tensor, repeat->operand_count);
+  slot *next = IRC_NEW(slot, count);
+  bool ok = true;
+  for (int i = 0; i < count && ok; i++) {
+    ok = duplicate(&results[i], &operands[i], diag);
+  }
+  for (int64_t left = irc_get_int(repeat, "times"); left > 0 && ok; left--) {
+    for (int i = 0; i < repeat->operand_count; i++) {
+      arguments[i] = i < count ? results[i].tensor : operands[i];
+    }
+    ok = run_function(module, irc_body(module, repeat), arguments, next, NULL, diag);
+    release(results, count);
+    memcpy(results, next, (size_t)count * sizeof *next);
+    memset(next, 0, (size_t)count * sizeof *next);
+  }
+  free(next);
+  free(arguments);
+  return ok;
+}
+
+// The caller releases the results, even after an error.
+static bool run_instruction(irc_module *module, const irc_instruction *instruction,
+                            const irc_tensor *operands, slot *results, irc_diag *diag) {
+  irc_op op = instruction->op;
+  if (evaluator_of(op) != NULL) {
+    return allocate(results, &instruction->type, diag) &&
+           run_primitive(instruction, operands, results->owned, diag);
+  }
+  if (irc_op_is(op, IRC_TRAIT_CONSTANT)) {
+    return run_constant(instruction, results, diag);
+  }
+  if (irc_op_is(op, IRC_TRAIT_NO_RESULT)) {
+    return run_check(instruction, operands, diag);
+  }
+  if (op == IRC_OP_REPEAT) {
+    return run_repeat(module, instruction, operands, results, diag);
+  }
+  const irc_function *body = irc_body(module, instruction);
+  return body ? run_function(module, body, operands, results, NULL, diag)
+              : run_composite(instruction, operands, results, diag);
+}
+
+// The last instruction that reads each value; past the end for an output.
+static irc_value *find_last_uses(const irc_function *function) {
+  irc_value *last = IRC_NEW(irc_value, function->instructions.count);
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    last[v] = v;
+    for (int i = 0; i < instruction->operand_count; i++) {
+      last[instruction->operands[i]] = v;
+    }
+  }
+  for (int i = 0; i < function->outputs.count; i++) {
+    last[function->outputs.items[i].value] = function->instructions.count;
+  }
+  return last;
+}
+
+static bool run_step(irc_module *module, const irc_function *function, irc_value value,
+                     slot *values, irc_diag *diag) {
+  const irc_instruction *instruction = irc_at(function, value);
+  irc_tensor *operands = IRC_NEW(irc_tensor, instruction->operand_count);
+  for (int i = 0; i < instruction->operand_count; i++) {
+    operands[i] = values[instruction->operands[i]].tensor;
+  }
+  bool ok = run_instruction(module, instruction, operands, &values[value], diag);
+  if (!ok) {
+    irc_diag_at(diag, module, instruction);
+  }
+  free(operands);
+  return ok;
+}
+
+// The outputs own their memory. The caller releases them, even after an error.
+static bool run_function(irc_module *module, const irc_function *function, const irc_tensor *inputs,
+                         slot *outputs, const irc_observer *observer, irc_diag *diag) {
+  slot *values = IRC_NEW(slot, function->instructions.count);
+  irc_value *last = find_last_uses(function);
+  bool ok = true;
+  for (irc_value v = 0; v < function->instructions.count && ok; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    if (v < function->param_count) {
+      values[v].tensor = inputs[v];
+    } else if (instruction->op != IRC_OP_RESULT) {
+      ok = run_step(module, function, v, values, diag);
+    }
+    if (ok && observer != NULL && instruction->result_count > 0) {
+      observer->value(observer->context, v, &values[v].tensor);
+    }
+    for (int i = 0; i < instruction->operand_count; i++) {
+      release(&values[instruction->operands[i]], last[instruction->operands[i]] == v);
+    }
+    release(&values[v], last[v] == v);
+  }
+  for (int i = 0; i < function->outputs.count && ok; i++) {
+    slot *value = &values[function->outputs.items[i].value];
+    outputs[i] = *value;
+    ok = value->owned != NULL || duplicate(&outputs[i], &value->tensor, diag);
+    value->owned = NULL;
+  }
+  release(values, function->instructions.count);
+  free(last);
+  free(values);
+  return ok;
+}
+
+// Copies the values to the store, unless there was an error, and frees them.
+static bool deliver(slot *values, int count, irc_tensor *tensors, irc_store *store,
+                    irc_diag *diag) {
+  for (int i = 0; i < count && !irc_failed(diag); i++) {
+    size_t size = irc_type_bytes(&values[i].tensor.type);
+    void *data = irc_store_allocate(store, size, diag);
+    tensors[i] = (irc_tensor){values[i].tensor.type, data};
+    if (data != NULL && values[i].tensor.data != NULL) {
+      memcpy(data, values[i].tensor.data, size);
+    }
+    release(&values[i], 1);
+  }
+  release(values, count);
+  free(values);
+  return !irc_failed(diag);
+}
+
+bool irc_interpret(irc_module *module, const irc_tensor *inputs, irc_tensor *outputs,
+                   irc_store *store, const irc_observer *observer, irc_diag *diag) {
+  const irc_function *entry = irc_main(module);
+  slot *values = IRC_NEW(slot, entry->outputs.count);
+  run_function(module, entry, inputs, values, observer, diag);
+  return deliver(values, entry->outputs.count, outputs, store, diag);
+}
+
+bool irc_evaluate(irc_module *module, const irc_instruction *instruction,
+                  const irc_tensor *operands, irc_tensor *results, irc_store *store,
+                  irc_diag *diag) {
+  if (evaluator_of(instruction->op) != NULL) {
+    void *data = irc_store_allocate(store, irc_type_bytes(&instruction->type), diag);
+    bool ok = data != NULL && run_primitive(instruction, operands, data, diag);
+    results[0] = (irc_tensor){instruction->type, data};
+    return ok;
+  }
+  slot *values = IRC_NEW(slot, instruction->result_count);
+  run_instruction(module, instruction, operands, values, diag);
+  return deliver(values, instruction->result_count, results, store, diag);
+}

@@ -1,0 +1,111 @@
+// Checking that a module keeps the IR's rules.
+#include "ir/verify.h"
+
+#include "ir/calls.h"
+#include "ir/typing/typing.h"
+
+static bool broken(irc_diag *diag, const irc_instruction *instruction, const char *what) {
+  return irc_fail(diag, IRC_BAD_INPUT, "%s %s", irc_op_name(instruction->op), what);
+}
+
+static bool check_operands(const irc_function *function, irc_value value, irc_diag *diag) {
+  const irc_instruction *instruction = irc_at(function, value);
+  for (int i = 0; i < instruction->operand_count; i++) {
+    irc_value operand = instruction->operands[i];
+    if (operand < 0 || operand >= value || irc_at(function, operand)->result_count == 0) {
+      return broken(diag, instruction, "has an operand that is not defined before it");
+    }
+  }
+  return (instruction->op == IRC_OP_PARAM) == (value < function->param_count) ||
+         broken(diag, instruction, "is out of place: the parameters come first");
+}
+
+static bool check_type(const irc_module *module, const irc_function *function,
+                       const irc_instruction *instruction, irc_arena *scratch, irc_diag *diag) {
+  irc_instruction inferred = *instruction;
+  if (!irc_infer(module, function, &inferred, scratch, diag)) {
+    return false;
+  }
+  if (!irc_same_type(&inferred.type, &instruction->type) ||
+      inferred.result_count != instruction->result_count) {
+    return irc_fail(diag, IRC_BAD_INPUT, "%s is marked %s, but gives %s",
+                    irc_op_name(instruction->op), irc_type_name(&instruction->type).text,
+                    irc_type_name(&inferred.type).text);
+  }
+  bool normal = inferred.attr_count == instruction->attr_count;
+  for (int i = 0; normal && i < inferred.attr_count; i++) {
+    normal = irc_same_attr(&inferred.attrs[i], &instruction->attrs[i]);
+  }
+  return normal || broken(diag, instruction, "has attributes that are not in normal form");
+}
+
+static bool check_results(const irc_module *module, const irc_function *function, irc_value value,
+                          irc_diag *diag) {
+  const irc_instruction *instruction = irc_at(function, value);
+  if (instruction->op == IRC_OP_RESULT) {
+    return value - instruction->operands[0] < irc_operand(function, instruction, 0)->result_count ||
+           broken(diag, instruction, "does not follow its instruction");
+  }
+  for (int i = 1; i < instruction->result_count; i++) {
+    irc_type type = irc_result_type(module, instruction, i);
+    const irc_instruction *result =
+        value + i < function->instructions.count ? irc_at(function, value + i) : instruction;
+    if (result->op != IRC_OP_RESULT || result->operands[0] != value ||
+        !irc_same_type(&result->type, &type)) {
+      return broken(diag, instruction, "is not followed by its results");
+    }
+  }
+  return true;
+}
+
+static bool check_lowering(const irc_module *module, const irc_instruction *instruction,
+                           irc_diag *diag) {
+  if (!module->lowered && (irc_op_is(instruction->op, IRC_TRAIT_LOWERED) ||
+                           instruction->has_layout || instruction->offset >= 0)) {
+    return broken(diag, instruction, "is lowered, but the program is not");
+  }
+  unsigned axes = 0;
+  for (int d = 0; d < instruction->type.rank; d++) {
+    int axis = instruction->has_layout ? (uint8_t)instruction->layout[d] : d;
+    axes |= axis < IRC_MAX_RANK ? 1U << axis : 0;
+  }
+  return axes + 1 == 1U << instruction->type.rank ||
+         broken(diag, instruction, "has a layout that does not name each axis once");
+}
+
+static bool check_function(const irc_module *module, const irc_function *function, irc_diag *diag) {
+  enum { INSTRUCTIONS_PER_ARENA = 256 };
+  irc_arena scratch = {0};
+  for (irc_value v = 0; v < function->instructions.count && !irc_failed(diag); v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    bool needs_data = instruction->op == IRC_OP_CONST || instruction->op == IRC_OP_LOAD;
+    if (!check_operands(function, v, diag) ||
+        !check_type(module, function, instruction, &scratch, diag) ||
+        !check_results(module, function, v, diag) || !check_lowering(module, instruction, diag) ||
+        (needs_data && instruction->data == NULL && !broken(diag, instruction, "has no data"))) {
+      irc_diag_at(diag, module, instruction);
+    }
+    if (v % INSTRUCTIONS_PER_ARENA == 0) {
+      irc_arena_free(&scratch);
+    }
+  }
+  irc_arena_free(&scratch);
+  for (int i = 0; i < function->outputs.count; i++) {
+    irc_value value = function->outputs.items[i].value;
+    if (value < 0 || value >= function->instructions.count ||
+        irc_at(function, value)->result_count == 0) {
+      return irc_fail(diag, IRC_BAD_INPUT, "'%s' returns a value that it lacks", function->name);
+    }
+  }
+  return !irc_failed(diag);
+}
+
+bool irc_verify(irc_module *module, irc_diag *diag) {
+  irc_function_order order = {0};
+  bool ok = irc_order_functions(module, false, &order, diag);
+  for (int i = 0; ok && i < order.count; i++) {
+    ok = check_function(module, module->functions.items[order.items[i]], diag);
+  }
+  free(order.items);
+  return ok;
+}
