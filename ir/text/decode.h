@@ -1,0 +1,15 @@
+// Turning a text file's bytes into UTF-8 with plain line ends.
+#ifndef IRC_IR_TEXT_DECODE_H
+#define IRC_IR_TEXT_DECODE_H
+
+#include "runtime/text.h"
+
+// Takes UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, and LF, CRLF or CR. A byte that
+// is not UTF-8 is read as Latin-1. Fails on what is not text.
+bool irc_decode_text(const void *bytes, size_t size, irc_text *text, irc_diag *diag);
+
+// Reads the UTF-8 character at the start of `size` bytes. Returns its length, or 0 if it is
+// malformed.
+int irc_utf8_read(const char *bytes, size_t size, uint32_t *code);
+
+#endif

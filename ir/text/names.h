@@ -1,0 +1,30 @@
+// Choosing the names that a module is printed with, and spelling them.
+#ifndef IRC_IR_TEXT_NAMES_H
+#define IRC_IR_TEXT_NAMES_H
+
+#include "ir/module.h"
+#include "runtime/table.h"
+#include "runtime/text.h"
+
+// A set of names in use. Zero it before use.
+typedef struct {
+  irc_table next_suffix; // of each name
+  irc_arena arena;
+} irc_names;
+
+// Takes the name if it is free.
+bool irc_names_claim(irc_names *names, const char *name);
+// Takes the hint, or else the hint with a number. With no hint, the name is a number.
+const char *irc_names_fresh(irc_names *names, const char *hint);
+void irc_names_free(irc_names *names);
+
+// A different name for each of the function's values. It is NULL for an instruction with no result,
+// and for a scalar constant that every use can write as a bare number. The caller frees the array.
+const char **irc_name_values(const irc_function *function, bool is_main, irc_names *names);
+
+void irc_text_add_quoted(irc_text *text, const char *string);
+// These add quotes where they are needed.
+void irc_text_add_word(irc_text *text, const char *word);
+void irc_text_add_value(irc_text *text, const char *name);
+
+#endif

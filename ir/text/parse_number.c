@@ -1,0 +1,224 @@
+// Parsing numbers, arithmetic on dimensions, and types.
+#include "ir/text/parser.h"
+
+#include "runtime/number.h"
+
+#include <errno.h>
+#include <math.h>
+
+static bool parse_signs(irc_lexer *lexer) {
+  bool negative = false;
+  while (irc_token_is(&lexer->token, "-") || irc_token_is(&lexer->token, "+")) {
+    negative ^= *irc_lexer_take(lexer).text == '-';
+  }
+  return negative;
+}
+
+bool irc_parse_literal(irc_parser *p, irc_literal *literal) {
+  literal->negative = parse_signs(&p->lexer);
+  literal->token = p->lexer.token;
+  if (literal->token.kind != IRC_TOKEN_NUMBER && literal->token.kind != IRC_TOKEN_WORD) {
+    return irc_lexer_unexpected(&p->lexer, "a number");
+  }
+  irc_lexer_take(&p->lexer);
+  return true;
+}
+
+static bool dim_value(irc_parser *p, const irc_token *token, int64_t *value) {
+  const char *name = irc_token_name(token, &p->arena);
+  int position = irc_find_name(&p->dim_positions, name);
+  if (position < 0) {
+    irc_suggestion suggestion = {name};
+    for (int i = 0; i < p->dims.count; i++) {
+      irc_suggest(&suggestion, p->dims.items[i].name);
+    }
+    return irc_lexer_unknown(&p->lexer, token, "dimension", &suggestion);
+  }
+  irc_declared_dim *dim = &p->dims.items[position];
+  dim->used = true;
+  *value = dim->value;
+  return dim->known || irc_lexer_fail(&p->lexer, token, "'%s' is used before its 'dim' line", name);
+}
+
+static bool is_float_word(const irc_token *token) {
+  return irc_token_is(token, "nan") || irc_token_is(token, "inf") || irc_token_is(token, "NaN");
+}
+
+static bool is_truth(const irc_token *token) {
+  return irc_token_is(token, "true") || irc_token_is(token, "false");
+}
+
+static bool float_value(irc_parser *p, const irc_token *token, irc_dtype dtype, double *value) {
+  if (token->kind == IRC_TOKEN_WORD && !is_float_word(token) && !is_truth(token)) {
+    int64_t extent = 0;
+    bool ok = dim_value(p, token, &extent);
+    *value = irc_scalar_cast((irc_scalar){.i = extent}, IRC_I64, dtype).f;
+    return ok;
+  }
+  char *end = NULL;
+  *value = irc_parse_float(dtype, token->text, &end);
+  return end == token->text + token->length ||
+         irc_lexer_fail(&p->lexer, token, "'%.*s' is not a number", token->length, token->text);
+}
+
+// Sets the magnitude, and flips `negative` for a dimension below zero.
+static bool whole_value(irc_parser *p, irc_literal *literal, uint64_t *magnitude, bool *fits) {
+  const irc_token *token = &literal->token;
+  if (token->kind == IRC_TOKEN_WORD && !is_float_word(token) && !is_truth(token)) {
+    int64_t extent = 0;
+    bool ok = dim_value(p, token, &extent);
+    literal->negative ^= extent < 0;
+    *magnitude = extent < 0 ? -(uint64_t)extent : (uint64_t)extent;
+    return ok;
+  }
+  char *end = NULL;
+  errno = 0;
+  *magnitude = strtoull(token->text, &end, 10);
+  *fits = errno == 0;
+  if (end == token->text + token->length) {
+    return true;
+  }
+  double number = 0;
+  if (!float_value(p, token, IRC_F64, &number)) {
+    return false;
+  }
+  *fits = number < 0x1p64;
+  *magnitude = *fits ? (uint64_t)number : 0;
+  return (isfinite(number) && number == floor(number)) ||
+         irc_lexer_fail(&p->lexer, token, "expected an integer, found '%.*s'", token->length,
+                        token->text);
+}
+
+bool irc_literal_value(irc_parser *p, const irc_literal *literal, irc_dtype dtype,
+                       irc_scalar *value) {
+  const irc_token *token = &literal->token;
+  if (irc_is_float(dtype)) {
+    bool ok = float_value(p, token, dtype, &value->f);
+    value->f = literal->negative ? -value->f : value->f;
+    return ok;
+  }
+  irc_literal whole = *literal;
+  uint64_t magnitude = irc_token_is(token, "true");
+  bool fits = true;
+  if (!(dtype == IRC_BOOL && is_truth(token)) && !whole_value(p, &whole, &magnitude, &fits)) {
+    return false;
+  }
+  value->u = whole.negative ? -magnitude : magnitude;
+  uint64_t most = whole.negative ? -irc_scalar_lowest(dtype).u : irc_scalar_highest(dtype).u;
+  return (fits && magnitude <= most) ||
+         irc_lexer_fail(&p->lexer, token, "%s%.*s does not fit in %s", literal->negative ? "-" : "",
+                        token->length, token->text, irc_dtype_name(dtype));
+}
+
+// Arithmetic is in i64 or in f64.
+static bool calculate(irc_parser *p, const irc_token *symbol, irc_dtype dtype, irc_scalar *x,
+                      irc_scalar y) {
+  bool real = dtype == IRC_F64;
+  bool overflow = false;
+  irc_scalar result = {0};
+  double exact = 0;
+  if (*symbol->text == '+') {
+    exact = x->f + y.f;
+    overflow = __builtin_add_overflow(x->i, y.i, &result.i);
+  } else if (*symbol->text == '-') {
+    exact = x->f - y.f;
+    overflow = __builtin_sub_overflow(x->i, y.i, &result.i);
+  } else if (*symbol->text == '*') {
+    exact = x->f * y.f;
+    overflow = __builtin_mul_overflow(x->i, y.i, &result.i);
+  } else if (real) {
+    exact = x->f / y.f;
+  } else if (y.i == 0) {
+    return irc_lexer_fail(&p->lexer, symbol, "division by zero");
+  } else {
+    overflow = x->i == INT64_MIN && y.i == -1;
+    result.i = overflow ? 0 : x->i / y.i;
+  }
+  *x = real ? (irc_scalar){.f = exact} : result;
+  return real || !overflow || irc_lexer_fail(&p->lexer, symbol, "this overflows 64 bits");
+}
+
+static bool parse_operations(irc_parser *p, irc_dtype dtype, bool sum, irc_scalar *value);
+
+static bool parse_factor(irc_parser *p, irc_dtype dtype, irc_scalar *value) {
+  irc_token minus = p->lexer.token;
+  bool negative = parse_signs(&p->lexer);
+  if (!irc_lexer_accept(&p->lexer, "(")) {
+    irc_literal literal;
+    bool ok = irc_parse_literal(p, &literal);
+    literal.negative = negative;
+    return ok && irc_literal_value(p, &literal, dtype, value);
+  }
+  irc_scalar inner = {0};
+  minus.text = negative ? "-" : "+";
+  *value = (irc_scalar){0};
+  return parse_operations(p, dtype, true, &inner) && irc_lexer_expect(&p->lexer, ")") &&
+         calculate(p, &minus, dtype, value, inner);
+}
+
+// A sum of products, or a product of factors.
+static bool parse_operations(irc_parser *p, irc_dtype dtype, bool sum, irc_scalar *value) {
+  irc_token symbol = {0};
+  for (bool first = true;; first = false) {
+    irc_scalar next = {0};
+    if (!(sum ? parse_operations(p, dtype, false, &next) : parse_factor(p, dtype, &next))) {
+      return false;
+    }
+    if (first) {
+      *value = next;
+    } else if (!calculate(p, &symbol, dtype, value, next)) {
+      return false;
+    }
+    symbol = p->lexer.token;
+    if (!irc_lexer_accept(&p->lexer, sum ? "+" : "*") &&
+        !irc_lexer_accept(&p->lexer, sum ? "-" : "/")) {
+      return true;
+    }
+  }
+}
+
+bool irc_parse_integer(irc_parser *p, int64_t *value) {
+  irc_scalar result = {0};
+  bool ok = parse_operations(p, IRC_I64, true, &result);
+  *value = result.i;
+  return ok;
+}
+
+bool irc_parse_real(irc_parser *p, double *value) {
+  irc_scalar result = {0};
+  bool ok = parse_operations(p, IRC_F64, true, &result);
+  *value = result.f;
+  return ok;
+}
+
+bool irc_parse_dtype(irc_parser *p, irc_dtype *dtype) {
+  if (p->lexer.token.kind != IRC_TOKEN_WORD) {
+    return irc_lexer_unexpected(&p->lexer, "a type");
+  }
+  irc_token token = irc_lexer_take(&p->lexer);
+  for (int i = 0; i < IRC_DTYPE_COUNT; i++) {
+    *dtype = (irc_dtype)i;
+    if (irc_token_is(&token, irc_dtype_name(*dtype))) {
+      return true;
+    }
+  }
+  return irc_lexer_fail(&p->lexer, &token,
+                        "unknown element type '%.*s'; the types are f32 f64 f16 bf16 i8 i16 i32 "
+                        "i64 u8 u16 u32 u64 bool",
+                        token.length, token.text);
+}
+
+bool irc_parse_type(irc_parser *p, irc_type *type) {
+  irc_token start = p->lexer.token;
+  *type = (irc_type){0};
+  if (!irc_parse_dtype(p, &type->dtype) || !irc_lexer_expect(&p->lexer, "[")) {
+    return false;
+  }
+  for (int64_t extent = 0; irc_lexer_more(&p->lexer, type->rank, "]"); type->rank++) {
+    if (irc_parse_integer(p, &extent) && type->rank < IRC_MAX_RANK) {
+      type->dims[type->rank] = extent;
+    }
+  }
+  return (!irc_failed(p->diag) && irc_type_check(type, p->diag)) ||
+         irc_lexer_locate(&p->lexer, &start);
+}
