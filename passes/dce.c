@@ -4,19 +4,12 @@
 #include "passes/pass.h"
 #include "passes/rewrite.h"
 
-#include <string.h>
-
-static bool has_body(const irc_instruction *instruction) {
-  return instruction->op == IRC_OP_CALL || instruction->op == IRC_OP_REPEAT ||
-         instruction->op == IRC_OP_KERNEL;
-}
-
 typedef enum { EFFECT_UNKNOWN, EFFECT_NONE, EFFECT_SOME } effect;
 
 // `known` has an entry for each function.
 static bool has_effect(const irc_module *module, const irc_instruction *instruction,
                        effect *known) {
-  if (!has_body(instruction)) {
+  if (irc_body(module, instruction) == NULL) {
     return irc_op_is(instruction->op, IRC_TRAIT_EFFECT);
   }
   int64_t index = irc_get_int(instruction, "body");
@@ -62,7 +55,7 @@ static void mark_function(const irc_module *module, int64_t index, bool *used) {
   used[index] = true;
   const irc_function *function = module->functions.items[index];
   for (irc_value v = 0; v < function->instructions.count; v++) {
-    if (has_body(irc_at(function, v))) {
+    if (irc_body(module, irc_at(function, v)) != NULL) {
       mark_function(module, irc_get_int(irc_at(function, v), "body"), used);
     }
   }
@@ -71,13 +64,10 @@ static void mark_function(const irc_module *module, int64_t index, bool *used) {
 static void renumber_bodies(irc_function *function, const int *position) {
   for (irc_value v = 0; v < function->instructions.count; v++) {
     irc_instruction *instruction = irc_at(function, v);
-    if (!has_body(instruction)) {
-      continue;
-    }
     irc_attr *attrs = irc_arena_copy(&function->arena, instruction->attrs,
                                      (size_t)instruction->attr_count * sizeof *attrs);
     for (int i = 0; i < instruction->attr_count; i++) {
-      if (strcmp(attrs[i].name, "body") == 0) {
+      if (attrs[i].kind == IRC_ATTR_FUNCTION) {
         attrs[i].integer = position[attrs[i].integer];
       }
     }

@@ -1,12 +1,11 @@
 // inline: replaces each `call` and `repeat` by copies of its body.
+#include "ir/calls.h"
 #include "ir/origin.h"
 #include "passes/dce.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
 
 #include <string.h>
-
-enum { MOST_INSTRUCTIONS = 2000000 };
 
 typedef struct {
   irc_builder *b;
@@ -19,41 +18,6 @@ static bool is_call(const irc_instruction *instruction) {
 
 static int64_t times_of(const irc_instruction *call) {
   return call->op == IRC_OP_REPEAT ? irc_get_int(call, "times") : 1;
-}
-
-// The instructions that this one becomes. `sizes` remembers each function's, and is 0 until known.
-// Even an empty body counts one, which bounds the time spent here too.
-static double inlined_size(const irc_module *module, const irc_instruction *instruction,
-                           double *sizes) {
-  if (!is_call(instruction)) {
-    return 1;
-  }
-  int64_t index = irc_get_int(instruction, "body");
-  const irc_function *body = module->functions.items[index];
-  if (sizes[index] == 0) {
-    double size = 0;
-    for (irc_value v = body->param_count; v < body->instructions.count; v++) {
-      size += size > MOST_INSTRUCTIONS ? 0 : inlined_size(module, irc_at(body, v), sizes);
-    }
-    sizes[index] = size < 1 ? 1 : size;
-  }
-  return sizes[index] * (double)irc_max(times_of(instruction), 0);
-}
-
-static bool check_size(const irc_module *module, irc_diag *diag) {
-  const irc_function *main = irc_main(module);
-  double *sizes = IRC_NEW(double, module->functions.count);
-  double total = 0;
-  for (irc_value v = main->param_count; v < main->instructions.count && !irc_failed(diag); v++) {
-    total += inlined_size(module, irc_at(main, v), sizes);
-    if (total > MOST_INSTRUCTIONS) {
-      irc_fail(diag, IRC_BAD_INPUT, "the program would have more than %d instructions once inlined",
-               MOST_INSTRUCTIONS);
-      irc_diag_at(diag, module, irc_at(main, v));
-    }
-  }
-  free(sizes);
-  return !irc_failed(diag);
 }
 
 static void inline_call(inliner *in, const irc_instruction *call, irc_value *arguments,
@@ -118,7 +82,10 @@ bool irc_pass_inline(irc_module *module, const irc_pass_facts *facts, irc_diag *
   if (module->functions.count == 1) {
     return true;
   }
-  if (!check_size(module, diag)) {
+  irc_function_order order = {0};
+  bool within_limits = irc_order_functions(module, false, &order, diag);
+  free(order.items);
+  if (!within_limits) {
     return false;
   }
   irc_rewrite r = irc_rewrite_begin(module, diag);

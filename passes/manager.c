@@ -10,13 +10,28 @@
 static const irc_pass passes[] = {
     {"inline", "replace calls and repeats by their bodies", irc_pass_inline},
     {"expand", "write composite ops as primitives", irc_pass_expand},
+    {"fold_constants", "compute what depends on no input", irc_pass_fold_constants},
+    {"simplify", "apply exact algebra, and merge views", irc_pass_simplify},
+    {"cse", "compute equal instructions once", irc_pass_cse},
     {"dce", "remove what no output needs", irc_pass_dce},
+    {"recognise_attention", "turn attention's primitives into one op",
+     irc_pass_recognise_attention},
+    {"fold_batch_norm", "move each channel's scale and shift into the weights",
+     irc_pass_fold_batch_norm},
+    {"merge_contractions", "join the projections of one input", irc_pass_merge_contractions},
+    {"lower_precision", "round the factors of products, for --precision f16",
+     irc_pass_lower_precision},
     {"layout", "choose the order of each tensor's axes in memory", irc_pass_layout},
     {"fuse", "group instructions into kernels", irc_pass_fuse},
     {"plan_memory", "place the kernels' results in the arena", irc_pass_plan_memory},
 };
 
-static const char default_pipeline[] = "inline,expand,dce,layout,fuse,plan_memory";
+// simplify runs before folding, so that masks are folded small, and after, on what folding found.
+// The passes that match patterns count uses, so they follow dce.
+static const char default_pipeline[] =
+    "inline,expand,simplify,cse,fold_constants,simplify,cse,dce,"
+    "recognise_attention,fold_batch_norm,simplify,dce,merge_contractions,fold_constants,"
+    "lower_precision,cse,dce,layout,fuse,plan_memory";
 
 const irc_pass *irc_pass_at(int position) {
   return position < IRC_COUNT(passes) ? &passes[position] : NULL;
