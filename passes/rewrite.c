@@ -67,7 +67,7 @@ bool irc_rewrite_end(irc_rewrite *r) {
   irc_module *module = r->b.module;
   bool ok = !irc_failed(r->b.diag);
   if (ok) {
-    for (int i = 0; i < r->old->outputs.count; i++) {
+    for (int i = r->b.function->outputs.count; i < r->old->outputs.count; i++) {
       irc_output output = r->old->outputs.items[i];
       irc_return(&r->b, r->mapped[output.value], output.name);
     }

@@ -36,7 +36,8 @@ irc_value irc_rewrite_keep(irc_rewrite *r);
 void irc_rewrite_replace(irc_rewrite *r, irc_value replacement);
 void irc_rewrite_drop(irc_rewrite *r);
 
-// Makes the new function main, or discards it after an error.
+// Returns the outputs that the pass has not. Makes the new function main, or discards it after an
+// error.
 bool irc_rewrite_end(irc_rewrite *r);
 
 // How many operands and outputs refer to each value. The caller frees the array.

@@ -72,15 +72,6 @@ typedef struct {
   int accumulator; // its node: f32 where the input is f16 or bf16
 } irc_stage;
 
-// The geometry of a two-dimensional convolution with one group and no dilation, whose operands are
-// plain buffers. It lets a scheduler choose an algorithm that no loop order gives.
-typedef struct {
-  bool present;
-  int64_t batch, channels, filters;
-  int64_t input[2], output[2], window[2], strides[2], pads[2]; // height, width; pads at the start
-  int64_t input_strides[4], weight_strides[4];                 // in elements, by logical axis
-} irc_convolution;
-
 // score = `score`, an expression of the accumulator of stage 0, the sum of query * key over
 // `depth_axis`. It holds the scale and the masks. The accumulator of stage 1 is the sum over
 // `key_axis` of softmax(score) * value; then store(result). The four axes are distinct, and exist
@@ -120,7 +111,6 @@ typedef struct {
   // most often is one load. Its sum is stage 0, whose input is their product, so it is also a valid
   // row kernel.
   int lhs, rhs;
-  irc_convolution convolution;
   irc_attention attention;
   irc_line line;
 } irc_kernel;

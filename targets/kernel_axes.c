@@ -107,7 +107,6 @@ static irc_kernel *with_axes(irc_kernel *from, const axis_source *sources, int c
   copy_stages(&s);
   to->output = from->output;
   to->store = copy_index(&s, from->store);
-  to->convolution = from->convolution;
   to->attention = from->attention;
   to->line = from->line;
   irc_attention *a = &to->attention;

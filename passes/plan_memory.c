@@ -1,0 +1,110 @@
+// plan_memory: gives each intermediate value an offset in one arena, reusing the space of values
+// that are no longer needed. A result never shares space with an operand of its own instruction.
+#include "passes/pass.h"
+
+#include <string.h>
+
+typedef struct {
+  int64_t offset, size;
+} hole;
+
+// The holes rise in offset, and no two touch.
+typedef struct {
+  IRC_VECTOR(hole) holes;
+  int64_t end;
+} free_space;
+
+static void remove_hole(free_space *space, int at) {
+  hole *holes = space->holes.items;
+  memmove(holes + at, holes + at + 1, (size_t)(--space->holes.count - at) * sizeof *holes);
+}
+
+// The lowest hole that fits keeps the working set small, and so in cache.
+static int64_t take(free_space *space, int64_t size) {
+  for (int i = 0; i < space->holes.count; i++) {
+    hole *h = &space->holes.items[i];
+    if (h->size >= size) {
+      int64_t offset = h->offset;
+      *h = (hole){offset + size, h->size - size};
+      if (h->size == 0) {
+        remove_hole(space, i);
+      }
+      return offset;
+    }
+  }
+  space->end += size;
+  return space->end - size;
+}
+
+static void release(free_space *space, hole freed) {
+  int at = space->holes.count;
+  while (at > 0 && space->holes.items[at - 1].offset > freed.offset) {
+    at--;
+  }
+  if (at < space->holes.count && space->holes.items[at].offset == freed.offset + freed.size) {
+    freed.size += space->holes.items[at].size;
+    remove_hole(space, at);
+  }
+  hole before = at > 0 ? space->holes.items[at - 1] : (hole){-1, 0};
+  if (before.offset + before.size == freed.offset) {
+    freed = (hole){before.offset, before.size + freed.size};
+    remove_hole(space, --at);
+  }
+  if (freed.offset + freed.size == space->end) {
+    space->end = freed.offset;
+    return;
+  }
+  IRC_PUSH(space->holes, freed);
+  hole *holes = space->holes.items;
+  memmove(holes + at + 1, holes + at, (size_t)(space->holes.count - 1 - at) * sizeof *holes);
+  holes[at] = freed;
+}
+
+static int64_t footprint(const irc_instruction *instruction) {
+  return irc_round_up((int64_t)irc_type_bytes(&instruction->type), IRC_ALIGNMENT);
+}
+
+enum { NOT_IN_ARENA = -1 };
+
+// The last instruction that needs each value. What the caller reads has a buffer of its own.
+static irc_value *find_last_uses(const irc_function *function) {
+  irc_value *last = IRC_NEW(irc_value, function->instructions.count);
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *user = irc_at(function, v);
+    bool computed = user->op == IRC_OP_KERNEL || user->op == IRC_OP_DELAY;
+    last[v] = computed && footprint(user) > 0 ? v : NOT_IN_ARENA;
+    for (int i = 0; i < user->operand_count; i++) {
+      irc_value *use = &last[user->operands[i]];
+      *use = *use == NOT_IN_ARENA || user->op == IRC_OP_EXPECT ? NOT_IN_ARENA : v;
+    }
+  }
+  for (int i = 0; i < function->outputs.count; i++) {
+    last[function->outputs.items[i].value] = NOT_IN_ARENA;
+  }
+  return last;
+}
+
+bool irc_pass_plan_memory(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+  (void)facts;
+  const irc_function *function = irc_main(module);
+  irc_value *last = find_last_uses(function);
+  free_space space = {0};
+  for (irc_value v = 0; v < function->instructions.count && !irc_failed(diag); v++) {
+    irc_instruction *instruction = irc_at(function, v);
+    instruction->offset = last[v] == NOT_IN_ARENA ? -1 : take(&space, footprint(instruction));
+    if (space.end > INT64_MAX / 4) {
+      irc_fail(diag, IRC_UNAVAILABLE, "the intermediate values need more memory than there is");
+      irc_diag_at(diag, module, instruction);
+    }
+    for (int i = 0; i <= instruction->operand_count; i++) {
+      irc_value used = i < instruction->operand_count ? instruction->operands[i] : v;
+      if (last[used] == v) {
+        release(&space, (hole){irc_at(function, used)->offset, footprint(irc_at(function, used))});
+        last[used] = NOT_IN_ARENA;
+      }
+    }
+  }
+  free(space.holes.items);
+  free(last);
+  return !irc_failed(diag);
+}
