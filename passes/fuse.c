@@ -129,7 +129,7 @@ static void fuse_instruction(outliner *o) {
     r->operands[1] = own_buffer(o, r->operands[1], false);
   } else if (op == IRC_OP_DELAY && irc_at(r->b.function, r->operands[0])->has_layout) {
     r->operands[0] = own_buffer(o, r->operands[0], false);
-  } else if (!irc_op_is(op, IRC_TRAIT_CONSTANT | IRC_TRAIT_EFFECT)) {
+  } else if (op != IRC_OP_KERNEL && !irc_op_is(op, IRC_TRAIT_CONSTANT | IRC_TRAIT_EFFECT)) {
     outline(o);
   }
 }
@@ -147,9 +147,6 @@ static void give_outputs_buffers(outliner *o) {
 
 bool irc_pass_fuse(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
   const irc_function *function = irc_main(module);
-  if (irc_is_fused(function)) {
-    return true;
-  }
   bool *stored = irc_choose_stored(function, facts);
   outliner o = {irc_rewrite_begin(module, diag), stored, IRC_NEW(int, function->instructions.count),
                 IRC_NEW(irc_value, function->instructions.count)};

@@ -308,7 +308,7 @@ static void survey(fuser *f) {
     for (int i = 0; i < instruction->operand_count; i++) {
       irc_value operand = instruction->operands[i];
       chain[v] += f->is_free[v] ? chain[operand] + 1 : 0;
-      f->stored[operand] |= irc_op_is(op, IRC_TRAIT_EFFECT);
+      f->stored[operand] |= op == IRC_OP_KERNEL || irc_op_is(op, IRC_TRAIT_EFFECT);
     }
     if (chain[v] > LONGEST_VIEW_CHAIN) {
       f->stored[v] = true;

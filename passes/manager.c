@@ -3,6 +3,7 @@
 
 #include "ir/print.h"
 #include "ir/verify.h"
+#include "passes/fuse.h"
 #include "runtime/clock.h"
 
 #include <string.h>
@@ -171,6 +172,9 @@ bool irc_run_passes(irc_module *module, const irc_pipeline *pipeline, const irc_
   for (int i = 0; ok && i < steps.count; i++) {
     const irc_pass *pass = steps.items[i];
     irc_progress_step(&pipeline->progress, pass->name, (double)i / steps.count);
+    if (pipeline->fills != NULL && pass->run == irc_pass_fuse && !irc_is_fused(irc_main(module))) {
+      irc_infer_fills(module, pipeline->fills);
+    }
     int64_t start = irc_now_ns();
     ok = run_pass(module, pass, &actual, diag);
     if (times != NULL) {

@@ -41,6 +41,7 @@ typedef struct {
   irc_progress progress;
   const irc_pass *extra; // more passes that the lists may name
   int extra_count;
+  irc_fill *fills; // may be NULL; receives irc_infer_fills of the program that `fuse` is given
 } irc_pipeline;
 
 typedef IRC_VECTOR(const irc_pass *) irc_pass_list;

@@ -186,10 +186,18 @@ irc_reg irc_body_index(const irc_point *point, irc_index index) {
 
 void irc_body_store(const irc_point *point, int buffer, irc_index index, irc_reg value) {
   body e = begin_body(point);
-  irc_reg offset = emit_index(&e, index, !is_contiguous(&e, index));
+  bool contiguous = is_contiguous(&e, index);
+  irc_reg offset = emit_index(&e, index, !contiguous);
   irc_reg memory = irc_body_buffer(point, buffer);
   value = irc_loop_convert(e.b, value, irc_loop_dtype(e.b, memory));
-  irc_loop_store(e.b, memory, offset, irc_loop_splat(e.b, value, point->lanes), point->mask);
+  value = irc_loop_splat(e.b, value, point->lanes);
+  int64_t line = IRC_ALIGNMENT / irc_dtype_size(irc_loop_dtype(e.b, memory));
+  if (point->stream && contiguous && !point->mask && point->lanes >= line &&
+      irc_loop_known_multiple(e.b, offset) >= line) {
+    irc_loop_stream(e.b, memory, offset, value);
+  } else {
+    irc_loop_store(e.b, memory, offset, value, point->mask);
+  }
   free(e.values);
 }
 

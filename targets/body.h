@@ -14,6 +14,7 @@ typedef struct {
   int vector_axis;          // the lanes are at[vector_axis] + 0, 1, 2...
   int lanes;                // 1 for scalar code
   irc_reg mask;             // which lanes exist, always the first so many; IRC_NO_REG for all
+  bool stream;              // CPU: whole aligned lines of the result may bypass the caches
 } irc_point;
 
 // The value of a node that the scheduler already has, such as an accumulator.

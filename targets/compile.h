@@ -41,8 +41,9 @@ typedef struct {
   irc_progress progress;
 } irc_compile_options;
 
-// Runs options->pipeline on the module, with the target's facts.
-bool irc_lower(irc_module *module, const irc_compile_options *options, irc_diag *diag);
+// Runs options->pipeline on the module, with the target's facts. `times` may be NULL.
+bool irc_lower(irc_module *module, const irc_compile_options *options, irc_pass_times *times,
+               irc_diag *diag);
 
 // Lowers the module in place and compiles it, for the CPU or Vulkan. The executable does not refer
 // to the module.

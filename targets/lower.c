@@ -40,7 +40,8 @@ static void end_kernel(splitter *s, const irc_place *result_place) {
   if (kernel->kind != IRC_KERNEL_LINE && kernel->stages.count == 0) {
     kernel->kind = IRC_KERNEL_MAP;
     for (int axis = 0; axis < kernel->axis_count; axis++) {
-      kernel->axes[axis].reduced = false;
+      bool stored = irc_index_sum(&kernel->indices, kernel->store).axes & irc_axis_bit(axis);
+      kernel->axes[axis] = (irc_axis){stored ? kernel->axes[axis].extent : 1, false};
     }
   }
   kernel = irc_kernel_simplify(kernel);

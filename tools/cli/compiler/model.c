@@ -84,7 +84,7 @@ bool irc_session_lower(irc_session *session, irc_module *module, irc_diag *diag)
     return true;
   }
   irc_pass_times times = {0};
-  bool ok = irc_lower(module, &options, diag);
+  bool ok = irc_lower(module, &options, NULL, diag);
   if (ok) {
     print_times(&session->options, times.items, times.count);
   }
@@ -133,7 +133,7 @@ static bool infer_fills(irc_session *session, irc_diag *diag) {
   }
   irc_compile_options options = {.target = IRC_TARGET_REF, .pipeline.passes = "inline,expand"};
   irc_module *copy = irc_session_read_model(session, diag);
-  bool ok = copy != NULL && (copy->lowered || irc_lower(copy, &options, diag));
+  bool ok = copy != NULL && (copy->lowered || irc_lower(copy, &options, NULL, diag));
   if (ok && !copy->lowered) {
     irc_fill *fills = IRC_ARENA_NEW(&executable->arena, irc_fill, executable->inputs.count);
     irc_infer_fills(copy, fills);
