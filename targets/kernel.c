@@ -225,6 +225,15 @@ int irc_kernel_load_under(const irc_kernel *kernel, int node) {
   return n->kind == IRC_NODE_LOAD ? node : IRC_NO_NODE;
 }
 
+int irc_kernel_repeat_casts(irc_kernel *kernel, int node, const irc_kernel *other, int model) {
+  irc_node cast = *irc_kernel_node(other, model);
+  if (cast.kind == IRC_NODE_LOAD) {
+    return node;
+  }
+  node = irc_kernel_repeat_casts(kernel, node, other, cast.operands[0]);
+  return irc_node_pointwise(kernel, IRC_OP_CAST, cast.dtype, node, IRC_NO_NODE, IRC_NO_NODE);
+}
+
 int irc_kernel_largest_load(const irc_kernel *kernel, int node) {
   bool *marks = needed_by(kernel, node);
   int largest = IRC_NO_NODE;

@@ -149,6 +149,9 @@ static inline int irc_last_axis(irc_axes axes) {
 // The load that a node is a cast of, or is; otherwise IRC_NO_NODE.
 int irc_kernel_load_under(const irc_kernel *kernel, int node);
 
+// Applies to `node` the casts that lie between `model`, of another kernel, and its load.
+int irc_kernel_repeat_casts(irc_kernel *kernel, int node, const irc_kernel *other, int model);
+
 // Of the loads that a node needs, the one that depends on most points; otherwise IRC_NO_NODE.
 int irc_kernel_largest_load(const irc_kernel *kernel, int node);
 

@@ -1,0 +1,327 @@
+// The code of a matrix product or a convolution: register tiles over packed panels.
+// A convolution's rows are its output pixels, across image rows too. Each tile finds a pointer for
+// each pixel and tap, and points it at zeros where the tap is padding.
+#include "targets/cpu/matmul.h"
+
+#include "targets/cpu/pack.h"
+
+typedef struct {
+  irc_matmul m;
+  const irc_kernel *kernel;
+  irc_loops *b;
+  int64_t width; // of a panel
+  irc_reg packed, zeros, waiting_sums, spill;
+
+  // Where the code being written stands.
+  irc_point point; // has the batch
+  irc_reg batch, panel, block;
+  irc_range tiles;
+  int vectors;
+  irc_reg start; // in `packed`, of the panel's depth 0
+} writer;
+
+static irc_reg first_row(const writer *w, irc_reg tile) {
+  irc_reg taller = w->m.tall_tiles == w->m.tiles
+                       ? tile
+                       : irc_loop_binary_int(w->b, IRC_LOOP_MIN, tile, w->m.tall_tiles);
+  return irc_loop_scaled(w->b, taller, tile, w->m.tile_rows - 1);
+}
+
+static irc_point at_row(const writer *w, irc_point point, irc_reg row) {
+  irc_point_unflatten(&point, w->m.row_axes, row);
+  return point;
+}
+
+static irc_point at_vector(const writer *w, irc_point point, int v) {
+  irc_reg column =
+      irc_loop_plus(w->b, irc_loop_times(w->b, w->panel, w->width), (int64_t)v * w->m.lanes);
+  point = irc_point_along(point, w->m.column_axis, column, w->m.lanes);
+  irc_scalar known;
+  // Only the last panel is written with its number known, when it is not full.
+  point.mask = irc_loop_is_constant(w->b, w->panel, &known) ? point.mask : IRC_NO_REG;
+  return point;
+}
+
+static irc_strip left_strip(const writer *w, const irc_point *point) {
+  irc_loops *b = w->b;
+  const irc_node *load = irc_kernel_node(w->kernel, w->m.left);
+  irc_strip strip = {irc_body_buffer(point, load->buffer), irc_body_index(point, load->index),
+                     irc_index_stride(&w->kernel->indices, load->index, w->m.blocks.inner)};
+  if (load->guard != IRC_NO_NODE) {
+    irc_reg inside = irc_body_value(point, load->guard, NULL, 0);
+    strip.memory =
+        irc_loop_select(b, inside, irc_loop_advance(b, strip.memory, strip.offset), w->zeros);
+    strip.offset = irc_loop_int(b, 0);
+  }
+  return strip;
+}
+
+static irc_reg block_start(const writer *w) {
+  const irc_partition *blocks = &w->m.blocks;
+  irc_reg column = irc_part_columns(w->b, blocks, w->block).begin;
+  return irc_loop_scaled(w->b, column, irc_part_rows(w->b, blocks, w->block).begin,
+                         blocks->columns);
+}
+
+static int64_t deepest_block(const irc_matmul *m) {
+  return irc_ceil_div(m->blocks.rows, m->blocks.row_parts) *
+         irc_min(m->blocks.part_columns, m->blocks.columns);
+}
+
+// The tiles of a chunk share out the fetching of the block of weights that comes next in memory.
+static irc_strip weights_ahead(const writer *w, irc_reg tile, irc_reg outer_depth) {
+  const irc_matmul *m = &w->m;
+  if (!m->constant_right || m->order == IRC_PANELS_WITHIN) {
+    return (irc_strip){0};
+  }
+  irc_loops *b = w->b;
+  int64_t depth = deepest_block(m);
+  int64_t stride = irc_ceil_div(w->width, m->tiles / m->chunks);
+  irc_reg start = block_start(w);
+  irc_reg next = irc_loop_scaled(b, w->start, irc_loop_plus(b, start, depth), w->width);
+  irc_reg done = irc_loop_scaled(b, irc_loop_scaled(b, outer_depth, start, -1),
+                                 irc_loop_scaled(b, tile, w->tiles.begin, -1), depth);
+  return (irc_strip){w->packed, irc_loop_scaled(b, next, done, stride), stride};
+}
+
+static void accumulate_block(const writer *w, const irc_tile *tile, irc_reg number, irc_reg row) {
+  irc_loops *b = w->b;
+  const irc_partition *blocks = &w->m.blocks;
+  irc_range outer = irc_part_rows(b, blocks, w->block);
+  irc_tile_operands operands = {.depth = irc_part_columns(b, blocks, w->block)};
+  operands.unroll = irc_tile_unroll(blocks->columns);
+  while (blocks->column_parts > 1 &&
+         (blocks->part_columns % operands.unroll || blocks->columns % operands.unroll)) {
+    operands.unroll--;
+  }
+  irc_point points[IRC_CPU_MOST_TILE_ROWS];
+  for (int r = 0; r < tile->rows; r++) {
+    points[r] = at_row(w, w->point, irc_loop_plus(b, row, r));
+    points[r].at[blocks->inner] = irc_loop_int(b, 0);
+  }
+  irc_reg tap = irc_loop_for(b, outer.begin, outer.end, 1);
+  for (int r = 0; r < tile->rows; r++) {
+    irc_point_unflatten(&points[r], blocks->outer, tap);
+    operands.left[r] = left_strip(w, &points[r]);
+  }
+  irc_reg depth = irc_loop_times(b, tap, blocks->columns);
+  operands.right = (irc_strip){w->packed, irc_loop_scaled(b, w->start, depth, w->width), w->width};
+  operands.ahead = weights_ahead(w, number, depth);
+  irc_tile_accumulate(tile, &operands);
+  irc_loop_end(b);
+}
+
+static void finish_vector(const writer *w, const irc_point *row, int v, irc_reg sum) {
+  irc_point point = at_vector(w, *row, v);
+  irc_body_finish(&point, &(irc_known){w->kernel->stages.items[0].accumulator, sum}, 1);
+}
+
+static void finish_tile(const writer *w, const irc_tile *tile, irc_reg row) {
+  irc_loops *b = w->b;
+  if (!w->spill) {
+    for (int r = 0; r < tile->rows; r++) {
+      irc_point point = at_row(w, w->point, irc_loop_plus(b, row, r));
+      for (int v = 0; v < tile->vectors; v++) {
+        finish_vector(w, &point, v, irc_loop_get(b, tile->sums[r][v]));
+      }
+    }
+    return;
+  }
+  irc_tile_store(tile, (irc_strip){w->spill, irc_loop_int(b, 0), w->width});
+  irc_reg r = irc_loop_count(b, tile->rows);
+  irc_point point = at_row(w, w->point, irc_loop_add(b, row, r));
+  for (int v = 0; v < tile->vectors; v++) {
+    irc_reg offset = irc_loop_plus(b, irc_loop_times(b, r, w->width), (int64_t)v * tile->lanes);
+    finish_vector(w, &point, v, irc_loop_load(b, w->spill, offset, tile->lanes, IRC_NO_REG));
+  }
+  irc_loop_end(b);
+}
+
+static void emit_tile(const writer *w, irc_reg number, int rows) {
+  irc_loops *b = w->b;
+  irc_reg row = first_row(w, number);
+  irc_tile tile = irc_tile_begin(b, w->m.dtype, rows, w->vectors, w->m.lanes);
+  accumulate_block(w, &tile, number, row);
+  int64_t blocks = irc_partition_count(&w->m.blocks);
+  if (blocks == 1) {
+    finish_tile(w, &tile, row);
+    return;
+  }
+  irc_reg place = irc_loop_scaled(b, number, w->tiles.begin, -1);
+  irc_strip waiting = {w->waiting_sums, irc_loop_times(b, place, w->m.tile_rows * w->width),
+                       w->width};
+  irc_loop_if(b, irc_loop_binary_int(b, IRC_LOOP_NE, w->block, 0));
+  irc_tile_add(&tile, waiting);
+  irc_loop_end(b);
+  irc_loop_if(b, irc_loop_below(b, w->block, blocks - 1));
+  irc_tile_store(&tile, waiting);
+  irc_loop_else(b);
+  finish_tile(w, &tile, row);
+  irc_loop_end(b);
+}
+
+// Calls `emit` in a loop over the task's tall tiles, and again in one over its short ones.
+static void each_tile(writer *w, void (*emit)(const writer *, irc_reg, int)) {
+  irc_loops *b = w->b;
+  const irc_matmul *m = &w->m;
+  irc_reg tall_end = irc_loop_binary_int(b, IRC_LOOP_MIN, w->tiles.end, m->tall_tiles);
+  emit(w, irc_loop_for(b, w->tiles.begin, tall_end, 1), m->tile_rows);
+  irc_loop_end(b);
+  if (m->tall_tiles < m->tiles) {
+    irc_reg begin = irc_loop_binary_int(b, IRC_LOOP_MAX, w->tiles.begin, m->tall_tiles);
+    emit(w, irc_loop_for(b, begin, w->tiles.end, 1), m->tile_rows - 1);
+    irc_loop_end(b);
+  }
+}
+
+// Packs the current block of a right operand that is not a constant.
+static void pack_block(const writer *w) {
+  irc_loops *b = w->b;
+  const irc_matmul *m = &w->m;
+  int inner = m->blocks.inner;
+  bool transposes = irc_read_stride(w->kernel, m->right, inner) == 1 &&
+                    irc_read_stride(w->kernel, m->right, m->column_axis) != 1 &&
+                    m->blocks.columns >= m->lanes / 2;
+  irc_range outer = irc_part_rows(b, &m->blocks, w->block);
+  irc_range depths = irc_part_columns(b, &m->blocks, w->block);
+  irc_point point = w->point;
+  irc_reg tap = irc_loop_for(b, outer.begin, outer.end, 1);
+  irc_point_unflatten(&point, m->blocks.outer, tap);
+  point.at[inner] = irc_loop_for(b, depths.begin, depths.end, transposes ? m->lanes : 1);
+  irc_reg depth = irc_loop_scaled(b, point.at[inner], tap, m->blocks.columns);
+  irc_reg offset = irc_loop_scaled(b, w->start, depth, w->width);
+  for (int v = 0; v < w->vectors; v++) {
+    irc_point source = at_vector(w, point, v);
+    irc_reg vectors[IRC_MOST_LANES];
+    if (transposes) {
+      irc_load_block(&source, m->right, inner, vectors);
+    } else {
+      vectors[0] = irc_body_value(&source, m->right, NULL, 0);
+    }
+    // Rows past the end of one tap's depth are overwritten by the next tap's.
+    for (int i = 0; i < (transposes ? m->lanes : 1); i++) {
+      irc_reg at = irc_loop_plus(b, offset, (i * w->width) + ((int64_t)v * m->lanes));
+      irc_loop_store(b, w->packed, at, vectors[i], IRC_NO_REG);
+    }
+  }
+  irc_loop_end(b);
+  irc_loop_end(b);
+}
+
+static void set_panel(writer *w, irc_reg panel) {
+  const irc_matmul *m = &w->m;
+  irc_scalar known;
+  bool last = irc_loop_is_constant(w->b, panel, &known) && known.i == m->panels - 1;
+  w->panel = panel;
+  w->vectors = last ? (int)irc_ceil_div(m->columns - (known.i * w->width), m->lanes) : m->vectors;
+  irc_reg number = irc_loop_scaled(w->b, panel, w->batch, m->panels);
+  w->start = irc_loop_times(w->b, number, m->depth * w->width);
+}
+
+static void emit_panel(writer *w, irc_reg panel) {
+  set_panel(w, panel);
+  w->block = irc_loop_count(w->b, irc_partition_count(&w->m.blocks));
+  if (!w->m.constant_right) {
+    w->start = irc_loop_times(w->b, block_start(w), -w->width);
+    pack_block(w);
+  }
+  each_tile(w, emit_tile);
+  irc_loop_end(w->b);
+}
+
+static void emit_all_panels(const writer *outer, irc_reg tile, int rows) {
+  writer w = *outer;
+  int64_t full = w.m.columns / w.width;
+  w.block = irc_loop_int(w.b, 0);
+  if (full > 0) {
+    set_panel(&w, irc_loop_count(w.b, full));
+    emit_tile(&w, tile, rows);
+    irc_loop_end(w.b);
+  }
+  if (full < w.m.panels) {
+    set_panel(&w, irc_loop_int(w.b, full));
+    emit_tile(&w, tile, rows);
+  }
+}
+
+static int64_t emit_task(writer *w) {
+  irc_loops *b = w->b;
+  const irc_matmul *m = &w->m;
+  int64_t panels = m->order == IRC_PANELS_WITHIN ? 1 : m->panels;
+  irc_reg task = irc_loop_id_of(b, IRC_ID_GROUP_X);
+  int64_t inner = m->order == IRC_PANELS_OUTSIDE ? m->chunks : panels;
+  irc_reg fast = irc_loop_remainder(b, task, inner);
+  irc_reg slow =
+      irc_loop_remainder(b, irc_loop_quotient(b, task, inner), panels * m->chunks / inner);
+  irc_reg panel = m->order == IRC_PANELS_OUTSIDE ? slow : fast;
+  w->tiles = irc_even_share(b, m->order == IRC_PANELS_OUTSIDE ? fast : slow, m->chunks, m->tiles);
+  w->batch = m->batches == 1 ? irc_loop_int(b, 0) : irc_loop_quotient(b, task, panels * m->chunks);
+  irc_point_unflatten(&w->point, m->batch_axes, w->batch);
+  int64_t full = m->columns / w->width;
+  if (m->order == IRC_PANELS_WITHIN) {
+    each_tile(w, emit_all_panels);
+  } else if (full == m->panels || full == 0) {
+    emit_panel(w, panel);
+  } else {
+    irc_loop_if(b, irc_loop_below(b, panel, full));
+    emit_panel(w, panel);
+    irc_loop_else(b);
+    emit_panel(w, irc_loop_int(b, full));
+    irc_loop_end(b);
+  }
+  return m->batches * panels * m->chunks;
+}
+
+static bool find_memory(const irc_cpu_context *c, irc_kernel *kernel, writer *w) {
+  irc_loops *b = w->b;
+  const irc_matmul *m = &w->m;
+  const irc_node *left = irc_kernel_node(kernel, m->left);
+  int packed = 0;
+  int zeros = 0;
+  if (m->constant_right) {
+    irc_packing packing = {m->batch_axes, m->blocks.outer, m->blocks.inner, m->column_axis,
+                           w->width};
+    packed = irc_pack(c, kernel, m->right, &packing);
+  }
+  if (left->guard != IRC_NO_NODE) {
+    void *unused = NULL;
+    int64_t reach =
+        m->blocks.columns * irc_index_stride(&kernel->indices, left->index, m->blocks.inner);
+    zeros = irc_plan_derived(c->plan, kernel, -1, (irc_bytes){0}, m->dtype, reach + 1, &unused);
+  }
+  if (packed < 0 || zeros < 0) {
+    return false;
+  }
+  w->packed = m->constant_right ? irc_body_buffer(&w->point, packed)
+                                : irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype,
+                                                 (deepest_block(m) + m->lanes) * w->width);
+  w->zeros = left->guard == IRC_NO_NODE ? IRC_NO_REG : irc_body_buffer(&w->point, zeros);
+  if (irc_partition_count(&m->blocks) > 1) {
+    int64_t rows = irc_ceil_div(m->tiles, m->chunks) * m->tile_rows;
+    w->waiting_sums = irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype, rows * w->width);
+  }
+  if (irc_kernel_cost(kernel, kernel->result) > IRC_CPU_INLINE_EPILOGUE) {
+    w->spill = irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype, m->tile_rows * w->width);
+  }
+  return true;
+}
+
+bool irc_cpu_matmul(const irc_cpu_context *c, irc_kernel *kernel) {
+  writer w = {.kernel = kernel};
+  if (!irc_plan_matmul(c, kernel, &w.m)) {
+    return false;
+  }
+  w.b = irc_loops_new(IRC_I64);
+  w.point = irc_point_new(w.b, kernel);
+  w.width = (int64_t)w.m.vectors * w.m.lanes;
+  if (!find_memory(c, kernel, &w)) {
+    irc_loops_free(w.b);
+    return true;
+  }
+  static const char *const orders[] = {"by panel", "by rows", "resident"};
+  int64_t tasks = emit_task(&w);
+  irc_cpu_launch(c, kernel, w.b, (irc_launch_shape){{tasks}}, "%dx%d tiles, depth %d, %s%s",
+                 w.m.tile_rows, (int)w.width, (int)deepest_block(&w.m), orders[w.m.order],
+                 w.m.constant_right ? "" : ", packed as it runs");
+  return true;
+}

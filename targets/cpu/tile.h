@@ -1,0 +1,51 @@
+// Register tiles: the sum of products at the heart of matmul, convolution and attention, and square
+// blocks that are transposed in registers.
+#ifndef IRC_TARGETS_CPU_TILE_H
+#define IRC_TARGETS_CPU_TILE_H
+
+#include "targets/cpu/schedule.h"
+#include "targets/cpu/walk.h"
+
+enum { IRC_MOST_LANES = 64 };
+
+typedef struct {
+  irc_loops *b;
+  int rows, vectors, lanes;
+  irc_reg sums[IRC_CPU_MOST_TILE_ROWS][IRC_CPU_MOST_TILE_VECTORS]; // variables
+} irc_tile;
+
+// Element k is at memory[offset + k * stride].
+typedef struct {
+  irc_reg memory, offset;
+  int64_t stride;
+} irc_strip;
+
+typedef struct {
+  irc_strip left[IRC_CPU_MOST_TILE_ROWS]; // a scalar for each row
+  irc_strip right;                        // the tile's vectors, side by side
+  irc_range depth;
+  int unroll; // divides the depth
+  // Memory to bring into L2 meanwhile, if any. Its stride is what one step of k moves it on by.
+  irc_strip ahead;
+} irc_tile_operands;
+
+// A tile of zeros.
+irc_tile irc_tile_begin(irc_loops *b, irc_dtype dtype, int rows, int vectors, int lanes);
+void irc_tile_accumulate(const irc_tile *tile, const irc_tile_operands *operands);
+// Row r goes to or comes from the strip's element r.
+void irc_tile_store(const irc_tile *tile, irc_strip rows);
+void irc_tile_add(const irc_tile *tile, irc_strip rows);
+
+// The most rows that a tile so wide can have without spilling, and its cycles for one step of k.
+int irc_tile_most_rows(const irc_cpu_machine *machine, int vectors);
+double irc_tile_cycles(int rows, int vectors);
+
+// The largest unrolling worth having that divides the count.
+int irc_tile_unroll(int64_t count);
+
+// Evaluates a node on a square block at the point: vector i has the point's lanes, at i further
+// along `row_axis`. If memory runs along that axis, it is read so and transposed. What lies past
+// the end of either axis holds anything. Both coordinates are multiples of the lanes.
+void irc_load_block(const irc_point *point, int node, int row_axis, irc_reg *vectors);
+
+#endif
