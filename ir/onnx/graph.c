@@ -1,0 +1,263 @@
+// Walking a graph: names and their scopes, nodes, subgraphs, and calls of the model's functions.
+#include "ir/onnx/node.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+  MOST_SCOPE_DEPTH = 64,
+  MOST_NODES = 1000000, // counting each call and each round of a loop
+};
+
+static const irc_text *binding_key(irc_onnx_importer *importer, const irc_onnx_scope *scope,
+                                   const char *name) {
+  importer->key.size = 0;
+  irc_text_append(&importer->key, &scope->id, sizeof scope->id);
+  irc_text_add(&importer->key, irc_onnx_text(name));
+  return &importer->key;
+}
+
+static void add_binding(irc_onnx_importer *importer, const irc_onnx_scope *scope, const char *name,
+                        irc_onnx_binding binding) {
+  const irc_text *key = binding_key(importer, scope, name);
+  irc_table_put(&importer->binding_numbers, key->data, key->size, importer->bindings.count);
+  IRC_PUSH(importer->bindings, binding);
+}
+
+static irc_onnx_binding *find_binding(irc_onnx_importer *importer, const irc_onnx_scope *scope,
+                                      const char *name) {
+  const irc_text *key = binding_key(importer, scope, name);
+  int number = irc_table_find(&importer->binding_numbers, key->data, key->size);
+  return number < 0 ? NULL : &importer->bindings.items[number];
+}
+
+void irc_onnx_bind(irc_onnx_importer *importer, const irc_onnx_scope *scope, const char *name,
+                   irc_onnx_value value) {
+  add_binding(importer, scope, name, (irc_onnx_binding){value});
+  if (value.kind == IRC_ONNX_TENSOR && irc_onnx_text(name)[0] != '\0' &&
+      irc_at(importer->draft.function, value.tensor)->name == NULL) {
+    irc_set_name(&importer->draft, value.tensor, name);
+  }
+}
+
+static irc_onnx_value look_up(irc_onnx_importer *importer, const irc_onnx_scope *scope,
+                              const char *name) {
+  if (irc_onnx_text(name)[0] == '\0') {
+    return (irc_onnx_value){IRC_ONNX_ABSENT};
+  }
+  for (; scope != NULL; scope = scope->outer) {
+    irc_onnx_binding *binding = find_binding(importer, scope, name);
+    if (binding != NULL && binding->unread != NULL) {
+      *binding = (irc_onnx_binding){irc_onnx_import_tensor(importer, binding->unread)};
+      irc_set_name(&importer->draft, binding->value.tensor, name);
+    }
+    if (binding != NULL) {
+      return binding->value;
+    }
+  }
+  irc_onnx_fail(importer, "'%s' is not an input, an initializer or an earlier node's output", name);
+}
+
+int irc_onnx_opset(irc_onnx_importer *importer, Onnx__OperatorSetIdProto *const *imports,
+                   size_t count, int inherited) {
+  for (size_t i = 0; i < count; i++) {
+    int64_t version = imports[i]->version;
+    if (!irc_onnx_is_standard(imports[i]->domain)) {
+      continue;
+    }
+    if (version < 1 || version > IRC_ONNX_NEWEST_OPSET) {
+      irc_onnx_fail(importer, "opset %" PRId64 " is not supported: export at opset %d or lower",
+                    version, IRC_ONNX_NEWEST_OPSET);
+    }
+    return (int)version;
+  }
+  return inherited;
+}
+
+void irc_onnx_record_sources(irc_onnx_importer *importer) {
+  irc_onnx_source *source = importer->node != NULL ? importer->node->source : NULL;
+  while (importer->facts.count < importer->draft.function->instructions.count) {
+    IRC_PUSH(importer->facts, (irc_onnx_fact){source});
+  }
+}
+
+static const char *snake_case(irc_arena *arena, const char *name) {
+  char *label = irc_arena_allocate(arena, 2 * strlen(name) + 1);
+  char *end = label;
+  for (const char *c = name; *c != '\0'; c++) {
+    bool upper = *c >= 'A' && *c <= 'Z';
+    if (upper && c > name && c[-1] >= 'a') {
+      *end++ = '_';
+    }
+    *end++ = (char)(upper ? *c - 'A' + 'a' : *c);
+  }
+  return label;
+}
+
+static void count_work(irc_onnx_importer *importer) {
+  if (++importer->nodes_imported > MOST_NODES) {
+    irc_onnx_fail(importer, "the model has more than %d nodes once it is unrolled", MOST_NODES);
+  }
+}
+
+static irc_onnx_scope inner_scope(irc_onnx_node *n) {
+  if (n->scope->depth == MOST_SCOPE_DEPTH) {
+    irc_onnx_fail(n->importer, "functions and subgraphs are nested more than %d deep",
+                  MOST_SCOPE_DEPTH);
+  }
+  count_work(n->importer);
+  irc_onnx_scope scope = *n->scope;
+  scope.id = n->importer->scope_count++;
+  scope.depth++;
+  scope.outer = n->scope;
+  return scope;
+}
+
+static void import_node(irc_onnx_importer *importer, const irc_onnx_scope *scope,
+                        const Onnx__NodeProto *proto);
+
+static void call_function(irc_onnx_node *n, const Onnx__FunctionProto *function) {
+  irc_onnx_importer *importer = n->importer;
+  if ((size_t)n->input_count > function->n_input || (size_t)n->output_count > function->n_output) {
+    irc_onnx_fail(importer, "it has %d inputs and %d outputs, but the function has %zu and %zu",
+                  n->input_count, n->output_count, function->n_input, function->n_output);
+  }
+  irc_onnx_scope scope = inner_scope(n);
+  scope.outer = NULL;
+  scope.call = n;
+  scope.function = function;
+  scope.opset =
+      irc_onnx_opset(importer, function->opset_import, function->n_opset_import, n->opset);
+  for (size_t i = 0; i < function->n_input; i++) {
+    add_binding(importer, &scope, function->input[i],
+                (irc_onnx_binding){irc_onnx_any_input(n, (int)i)});
+  }
+  for (size_t i = 0; i < function->n_node; i++) {
+    if (function->node[i]->op_type != NULL) {
+      import_node(importer, &scope, function->node[i]);
+    }
+  }
+  for (int i = 0; i < n->output_count; i++) {
+    n->outputs[i] = look_up(importer, &scope, function->output[i]);
+  }
+}
+
+// Returns the type that the outputs go back to.
+static irc_dtype widen_inputs(irc_onnx_node *n) {
+  irc_dtype narrow = IRC_F32;
+  for (int i = n->input_count - 1; i >= 0; i--) {
+    irc_onnx_value *value = &n->inputs[i];
+    if (value->kind == IRC_ONNX_TENSOR && irc_is_float(dtype_of(n, value->tensor))) {
+      narrow = dtype_of(n, value->tensor);
+      value->tensor = widened(n, value->tensor);
+    }
+  }
+  return irc_is_half(narrow) ? narrow : IRC_F32;
+}
+
+static void apply_operator(irc_onnx_node *n, const irc_onnx_operator *row) {
+  irc_arena *arena = &n->importer->arena;
+  n->source->op = row->label != NULL ? row->label : snake_case(arena, row->name);
+  n->variant = row->variant;
+  irc_dtype narrow = row->widen ? widen_inputs(n) : IRC_F32;
+  irc_value first = row->import(n);
+  irc_onnx_check(n->importer);
+  if (first != IRC_NO_VALUE) {
+    irc_onnx_set_output(n, 0, first);
+  }
+  for (int i = 0; i < n->output_count; i++) {
+    irc_onnx_value *value = &n->outputs[i];
+    REQUIRE(n,
+            first == IRC_NO_VALUE || value->kind != IRC_ONNX_ABSENT || !irc_onnx_wants_output(n, i),
+            "output %d is not supported", i);
+    if (value->kind == IRC_ONNX_TENSOR && dtype_of(n, value->tensor) == IRC_F32) {
+      value->tensor = cast(n, value->tensor, narrow);
+    }
+  }
+}
+
+static void import_node(irc_onnx_importer *importer, const irc_onnx_scope *scope,
+                        const Onnx__NodeProto *proto) {
+  irc_arena *arena = &importer->arena;
+  irc_onnx_node n = {importer, &importer->draft, scope, proto, .opset = scope->opset};
+  n.source = IRC_ARENA_NEW(arena, irc_onnx_source, 1);
+  n.source->name = irc_onnx_node_name(proto);
+  if (scope->call != NULL) {
+    n.source->name =
+        irc_arena_format(arena, "%.300s/%.100s", scope->call->source->name, n.source->name);
+  }
+  irc_onnx_record_sources(importer);
+  irc_onnx_node *outer = importer->node;
+  importer->node = &n;
+  count_work(importer);
+
+  n.input_count = (int)proto->n_input;
+  n.output_count = (int)proto->n_output;
+  n.inputs = irc_onnx_allocate(&n, n.input_count, sizeof *n.inputs);
+  n.outputs = irc_onnx_allocate(&n, n.output_count, sizeof *n.outputs);
+  for (int i = 0; i < n.input_count; i++) {
+    n.inputs[i] = look_up(importer, scope, proto->input[i]);
+  }
+  const irc_onnx_operator *row = irc_onnx_find_operator(importer, proto);
+  const Onnx__FunctionProto *function = irc_onnx_find_function(importer, proto);
+  if (row != NULL) {
+    apply_operator(&n, row);
+  } else if (function != NULL) {
+    call_function(&n, function);
+  } else {
+    irc_onnx_fail(importer, "it has no operator");
+  }
+  irc_onnx_check(importer);
+  for (int i = 0; i < n.output_count; i++) {
+    irc_onnx_bind(importer, scope, proto->output[i], n.outputs[i]);
+  }
+  irc_onnx_record_sources(importer);
+  importer->node = outer;
+}
+
+static void bind_initializers(irc_onnx_importer *importer, const irc_onnx_scope *scope,
+                              const Onnx__GraphProto *graph) {
+  for (size_t i = 0; i < graph->n_initializer; i++) {
+    const Onnx__TensorProto *tensor = graph->initializer[i];
+    count_work(importer);
+    if (find_binding(importer, scope, tensor->name) == NULL) {
+      add_binding(importer, scope, tensor->name, (irc_onnx_binding){.unread = tensor});
+    }
+  }
+  for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
+    const Onnx__SparseTensorProto *sparse = graph->sparse_initializer[i];
+    irc_value dense = irc_onnx_import_sparse(importer, sparse);
+    irc_onnx_bind(importer, scope, sparse->values->name, tensor_value(dense));
+  }
+}
+
+irc_onnx_value *irc_onnx_import_graph(irc_onnx_importer *importer, const irc_onnx_scope *scope,
+                                      const Onnx__GraphProto *graph) {
+  bind_initializers(importer, scope, graph);
+  for (size_t i = 0; i < graph->n_node; i++) {
+    if (scope->depth == 0) {
+      irc_progress_step(&importer->options->progress, "importing",
+                        (double)i / (double)graph->n_node);
+    }
+    import_node(importer, scope, graph->node[i]);
+  }
+  irc_onnx_value *outputs = IRC_ARENA_NEW(&importer->arena, irc_onnx_value, graph->n_output);
+  for (size_t i = 0; i < graph->n_output; i++) {
+    count_work(importer);
+    outputs[i] = look_up(importer, scope, graph->output[i]->name);
+  }
+  return outputs;
+}
+
+irc_onnx_value *irc_onnx_import_subgraph(irc_onnx_node *node, const Onnx__GraphProto *graph,
+                                         const irc_onnx_value *inputs, int input_count) {
+  if (graph->n_input != (size_t)input_count) {
+    irc_onnx_fail(node->importer, "its subgraph should take %d inputs, but takes %zu", input_count,
+                  graph->n_input);
+  }
+  irc_onnx_scope scope = inner_scope(node);
+  for (int i = 0; i < input_count; i++) {
+    add_binding(node->importer, &scope, graph->input[i]->name, (irc_onnx_binding){inputs[i]});
+  }
+  return irc_onnx_import_graph(node->importer, &scope, graph);
+}

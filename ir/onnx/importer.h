@@ -1,0 +1,142 @@
+// The state of one import, and its stages.
+//
+// Every node is first built into a draft function, shape arithmetic and all. An operator that needs
+// the value of an input, such as a shape, has that part of the draft evaluated. At the end, what
+// the outputs still need is copied into the module.
+//
+// An error unwinds to irc_onnx_import, so that an operator can be written as its formula. So any
+// memory that is held across a call must belong to the importer.
+#ifndef IRC_IR_ONNX_IMPORTER_H
+#define IRC_IR_ONNX_IMPORTER_H
+
+#include "ir/builder.h"
+#include "ir/onnx/message.h"
+#include "ir/onnx/operators.h"
+#include "ir/read.h"
+#include "runtime/table.h"
+#include "runtime/text.h"
+
+#include <setjmp.h>
+
+// What an ONNX name stands for. Sequences and optionals exist only during the import.
+typedef struct {
+  enum { IRC_ONNX_ABSENT, IRC_ONNX_TENSOR, IRC_ONNX_SEQUENCE } kind;
+  irc_value tensor;
+  bool packed;            // a constant of 4-bit or 2-bit integers, widened to bytes
+  const irc_value *items; // of a sequence
+  int count;
+} irc_onnx_value;
+
+// A graph, or one call of a function.
+typedef struct irc_onnx_scope {
+  int id;
+  int depth;
+  int opset;
+  const struct irc_onnx_scope *outer;  // whose names are visible here
+  const irc_onnx_node *call;           // of the enclosing function, if any
+  const Onnx__FunctionProto *function; // that function
+} irc_onnx_scope;
+
+// An initializer is read when it is first used.
+typedef struct {
+  irc_onnx_value value;
+  const Onnx__TensorProto *unread;
+} irc_onnx_binding;
+
+typedef struct {
+  const char *name, *op;
+  irc_origin origin; // made once one of its instructions is kept
+} irc_onnx_source;
+
+// What is known about one instruction of the draft.
+typedef struct {
+  irc_onnx_source *source;
+  const irc_tensor *value; // once it has been evaluated
+  const irc_tensor *given; // for a parameter: what the user supplied
+} irc_onnx_fact;
+
+typedef struct {
+  irc_module *module;
+  const irc_read_options *options;
+  irc_diag *diag;
+  jmp_buf on_error;
+  const Onnx__ModelProto *model;
+
+  irc_builder draft;
+  IRC_VECTOR(irc_onnx_fact) facts; // by value
+  irc_onnx_node *node;             // the one being imported, or NULL
+
+  irc_table operator_numbers, function_numbers, binding_numbers, file_numbers;
+  IRC_VECTOR(const irc_onnx_operator *) operators;
+  IRC_VECTOR(irc_onnx_binding) bindings;
+  IRC_VECTOR(irc_wire) files; // of external data
+  int scope_count;
+  int64_t nodes_imported, elements_evaluated;
+
+  irc_arena arena;
+  irc_store evaluated;
+  irc_text key, problems;
+  IRC_VECTOR(irc_value) pending; // evaluation's stack
+} irc_onnx_importer;
+
+struct irc_onnx_node {
+  irc_onnx_importer *importer;
+  irc_builder *b;
+  const irc_onnx_scope *scope;
+  const Onnx__NodeProto *proto;
+  irc_onnx_source *source;
+  int opset;
+  int variant; // from the operator's row
+  irc_onnx_value *inputs, *outputs;
+  int input_count, output_count;
+};
+
+// Ends the import with this error, unless one is recorded already. The node's name is added.
+_Noreturn IRC_PRINTF(2) void irc_onnx_fail(irc_onnx_importer *importer, const char *format, ...);
+// Ends the import if an error is recorded, or the draft has outgrown the limit.
+void irc_onnx_check(irc_onnx_importer *importer);
+
+// graph.c
+// Attributes the instructions that have no source yet to the current node.
+void irc_onnx_record_sources(irc_onnx_importer *importer);
+void irc_onnx_bind(irc_onnx_importer *importer, const irc_onnx_scope *scope, const char *name,
+                   irc_onnx_value value);
+// Imports the nodes, and returns the graph's outputs. Inputs that are bound already override
+// initializers.
+irc_onnx_value *irc_onnx_import_graph(irc_onnx_importer *importer, const irc_onnx_scope *scope,
+                                      const Onnx__GraphProto *graph);
+// The same for a node's subgraph, which must take this many inputs.
+irc_onnx_value *irc_onnx_import_subgraph(irc_onnx_node *node, const Onnx__GraphProto *graph,
+                                         const irc_onnx_value *inputs, int input_count);
+// The version of the standard operators that a model or function asks for, else `inherited`.
+int irc_onnx_opset(irc_onnx_importer *importer, Onnx__OperatorSetIdProto *const *imports,
+                   size_t count, int inherited);
+
+// lookup.c
+bool irc_onnx_is_standard(const char *domain);
+void irc_onnx_index_operators(irc_onnx_importer *importer);
+// Each is NULL if the node is not of its kind.
+const irc_onnx_operator *irc_onnx_find_operator(irc_onnx_importer *importer,
+                                                const Onnx__NodeProto *node);
+const Onnx__FunctionProto *irc_onnx_find_function(irc_onnx_importer *importer,
+                                                  const Onnx__NodeProto *node);
+// Adds to `problems` every operator of the model that cannot be imported.
+void irc_onnx_list_unsupported(irc_onnx_importer *importer);
+// Starts another part of `problems`.
+irc_text *irc_onnx_add_problem(irc_onnx_importer *importer);
+
+// inputs.c: binds the dimensions and makes main's parameters.
+void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *scope);
+
+// weights.c
+irc_onnx_value irc_onnx_import_tensor(irc_onnx_importer *importer, const Onnx__TensorProto *tensor);
+irc_value irc_onnx_import_sparse(irc_onnx_importer *importer,
+                                 const Onnx__SparseTensorProto *sparse);
+
+// evaluate.c: the value of part of the draft. Inputs that it depends on become frozen.
+const irc_tensor *irc_onnx_evaluate(irc_onnx_importer *importer, irc_value value);
+
+// finish.c: builds the module's main function from the draft.
+void irc_onnx_finish(irc_onnx_importer *importer);
+
+#endif

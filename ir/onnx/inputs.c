@@ -1,0 +1,300 @@
+// A model's inputs: binding their symbolic dimensions, and making main's parameters.
+#include "ir/onnx/importer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { UNBOUND = -1, MOST_DIMS = 4096 };
+
+typedef struct {
+  const char *name;
+  irc_type type;                       // a symbolic extent is UNBOUND
+  const char *dim_names[IRC_MAX_RANK]; // NULL for a fixed extent
+  bool rank_unknown;
+  const irc_tensor *given;
+} model_input;
+
+typedef struct {
+  irc_onnx_importer *importer;
+  model_input *inputs;
+  int count;
+} input_list;
+
+static irc_dim *find_dim(const irc_module *module, const char *name, size_t length) {
+  for (int i = 0; i < module->dims.count; i++) {
+    irc_dim *dim = &module->dims.items[i];
+    if (strncmp(dim->name, name, length) == 0 && dim->name[length] == '\0') {
+      return dim;
+    }
+  }
+  return NULL;
+}
+
+static irc_dim *dim_named(const irc_module *module, const char *name) {
+  return find_dim(module, name, strlen(name));
+}
+
+static const char *declare_dim(irc_onnx_importer *importer, const char *name) {
+  irc_module *module = importer->module;
+  if (dim_named(module, name) == NULL) {
+    if (module->dims.count == MOST_DIMS) {
+      irc_onnx_fail(importer, "the model has more than %d symbolic dimensions", MOST_DIMS);
+    }
+    IRC_PUSH(module->dims, (irc_dim){irc_arena_string(&module->arena, name), UNBOUND});
+  }
+  return name;
+}
+
+static void read_shape(irc_onnx_importer *importer, const Onnx__TensorShapeProto *shape,
+                       model_input *input) {
+  if (shape->n_dim > IRC_MAX_RANK) {
+    irc_onnx_fail(importer, "input '%s' has more than %d axes", input->name, IRC_MAX_RANK);
+  }
+  input->type.rank = (int)shape->n_dim;
+  for (int axis = 0; axis < input->type.rank; axis++) {
+    const Onnx__TensorShapeProto__Dimension *dim = shape->dim[axis];
+    if (dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
+        dim->dim_value >= 0) {
+      input->type.dims[axis] = dim->dim_value;
+      continue;
+    }
+    // Some exporters write "?" for every unknown extent, equal or not.
+    bool named = dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM &&
+                 dim->dim_param[0] != '\0' && strcmp(dim->dim_param, "?") != 0;
+    input->type.dims[axis] = UNBOUND;
+    input->dim_names[axis] = declare_dim(
+        importer,
+        named ? dim->dim_param : irc_arena_format(&importer->arena, "%s_%d", input->name, axis));
+  }
+}
+
+static void read_declaration(irc_onnx_importer *importer, const Onnx__TypeProto *type,
+                             model_input *input) {
+  if (type == NULL || type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE) {
+    const char *kind = type == NULL ? "untyped"
+                       : type->value_case == ONNX__TYPE_PROTO__VALUE_SEQUENCE_TYPE
+                           ? "a sequence"
+                           : "not a plain tensor";
+    irc_onnx_fail(importer, "input '%s' is %s, which is not supported", input->name, kind);
+  }
+  if (!irc_dtype_from_onnx(type->tensor_type->elem_type, &input->type.dtype, importer->diag)) {
+    irc_diag_prefix(importer->diag, "input '%.400s': ", input->name);
+    irc_onnx_check(importer);
+  }
+  if (type->tensor_type->shape != NULL) {
+    read_shape(importer, type->tensor_type->shape, input);
+  } else if (input->given != NULL) {
+    input->type.rank = input->given->type.rank;
+    memcpy(input->type.dims, input->given->type.dims, sizeof input->type.dims);
+  } else {
+    input->rank_unknown = true;
+  }
+}
+
+// A `position` of -1 matches by name only.
+static const irc_tensor *find_given(const irc_read_options *options, const char *name,
+                                    int position) {
+  const irc_tensor *found = NULL;
+  for (int i = 0; i < options->input_count; i++) {
+    const irc_given_input *given = &options->inputs[i];
+    if (given->name != NULL && strcmp(given->name, name) == 0) {
+      return &given->tensor;
+    }
+    if (given->name == NULL && position >= 0 && given->position == position) {
+      found = &given->tensor;
+    }
+  }
+  return found;
+}
+
+// An input that has an initializer is a constant, unless the user gives it by name. Then it comes
+// after the others, so that their positions hold.
+static input_list list_inputs(irc_onnx_importer *importer) {
+  const Onnx__GraphProto *graph = importer->model->graph;
+  input_list list = {importer, IRC_ARENA_NEW(&importer->arena, model_input, graph->n_input)};
+  bool *has_default = IRC_ARENA_NEW(&importer->arena, bool, graph->n_input);
+  irc_table initializers = {0};
+  for (size_t i = 0; i < graph->n_initializer; i++) {
+    const char *name = irc_onnx_text(graph->initializer[i]->name);
+    irc_table_put(&initializers, name, strlen(name), 0);
+  }
+  for (size_t i = 0; i < graph->n_input; i++) {
+    const char *name = irc_onnx_text(graph->input[i]->name);
+    has_default[i] = irc_table_find(&initializers, name, strlen(name)) >= 0;
+  }
+  irc_table_free(&initializers);
+  for (int defaults = 0; defaults < 2; defaults++) {
+    for (size_t i = 0; i < graph->n_input; i++) {
+      const char *name = irc_onnx_text(graph->input[i]->name);
+      const irc_tensor *given = find_given(importer->options, name, defaults ? -1 : list.count);
+      if (has_default[i] == defaults && (!defaults || given != NULL)) {
+        list.inputs[list.count] = (model_input){name, .given = given};
+        read_declaration(importer, graph->input[i]->type, &list.inputs[list.count++]);
+      }
+    }
+  }
+  return list;
+}
+
+_Noreturn static void fail_unknown_dim(irc_onnx_importer *importer, const char *name) {
+  const irc_module *module = importer->module;
+  irc_suggestion suggestion = {name};
+  irc_text *text = irc_onnx_add_problem(importer);
+  irc_text_format(text, "the model has no dimension '%s'", name);
+  for (int i = 0; i < module->dims.count; i++) {
+    irc_suggest(&suggestion, module->dims.items[i].name);
+  }
+  if (suggestion.best != NULL) {
+    irc_text_format(text, "; did you mean '%s'?", suggestion.best);
+  } else if (module->dims.count == 0) {
+    irc_text_add(text, ": its shapes are fixed");
+  }
+  for (int i = 0; suggestion.best == NULL && i < module->dims.count; i++) {
+    irc_text_format(text, "%s'%s'", i == 0 ? ": it has " : ", ", module->dims.items[i].name);
+  }
+  irc_onnx_fail(importer, "%s", text->data);
+}
+
+static void bind_options(irc_onnx_importer *importer) {
+  const irc_read_options *options = importer->options;
+  static const char *const batch_names[] = {"batch", "batch_size"};
+  for (int i = 0; options->batch != 0 && i < IRC_COUNT(batch_names); i++) {
+    irc_dim *dim = dim_named(importer->module, batch_names[i]);
+    if (dim != NULL) {
+      dim->value = options->batch;
+    }
+  }
+  for (int i = 0; i < options->dim_count; i++) {
+    irc_dim *dim = dim_named(importer->module, options->dims[i].name);
+    if (dim == NULL) {
+      fail_unknown_dim(importer, options->dims[i].name);
+    }
+    dim->value = options->dims[i].value;
+  }
+}
+
+_Noreturn static void fail_wrong_shape(irc_onnx_importer *importer, const model_input *input) {
+  irc_text *text = irc_onnx_add_problem(importer);
+  irc_text_format(text, "input '%s' is %s[", input->name, irc_dtype_name(input->type.dtype));
+  for (int axis = 0; axis < input->type.rank; axis++) {
+    const char *name = input->dim_names[axis];
+    int64_t extent = name ? dim_named(importer->module, name)->value : input->type.dims[axis];
+    irc_text_format(text, "%s%s", axis > 0 ? ", " : "", irc_onnx_text(name));
+    if (extent != UNBOUND) {
+      irc_text_format(text, "%s%" PRId64, name != NULL ? "=" : "", extent);
+    }
+  }
+  irc_onnx_fail(importer, "%s], but the one given is %s", text->data,
+                irc_type_name(&input->given->type).text);
+}
+
+static void bind_given(irc_onnx_importer *importer, const model_input *input) {
+  const irc_type *given = &input->given->type;
+  bool fits = given->rank == input->type.rank;
+  for (int axis = 0; fits && axis < given->rank; axis++) {
+    const char *name = input->dim_names[axis];
+    irc_dim *dim = name != NULL ? dim_named(importer->module, name) : NULL;
+    if (dim != NULL && dim->value == UNBOUND) {
+      dim->value = given->dims[axis];
+    }
+    fits = given->dims[axis] == (dim != NULL ? dim->value : input->type.dims[axis]);
+  }
+  if (!fits) {
+    fail_wrong_shape(importer, input);
+  }
+}
+
+// Reads a number, or a bound dimension, and the spaces round it.
+static bool read_factor(const irc_module *module, const char **text, int64_t *value) {
+  const char *start = *text + strspn(*text, " ");
+  size_t length = strcspn(start, " +-*");
+  *text = start + length + strspn(start + length, " ");
+  if (length > 0 && length < 10 && strspn(start, "0123456789") == length) {
+    *value = strtoll(start, NULL, 10);
+    return true;
+  }
+  const irc_dim *dim = find_dim(module, start, length);
+  *value = dim != NULL ? dim->value : UNBOUND;
+  return *value != UNBOUND;
+}
+
+// Exporters name some dimensions by a sum of products of others, such as "past + 2*steps".
+static int64_t derived_extent(const irc_module *module, const char *text) {
+  int64_t sum = 0;
+  int64_t product = 1;
+  for (;; text++) {
+    int64_t factor = 0;
+    if (!read_factor(module, &text, &factor) || __builtin_mul_overflow(product, factor, &product)) {
+      return UNBOUND;
+    }
+    if (*text == '*') {
+      continue;
+    }
+    if (__builtin_add_overflow(sum, product, &sum) || strchr("+-", *text) == NULL) {
+      return UNBOUND;
+    }
+    if (*text == '\0') {
+      return sum >= 0 ? sum : UNBOUND;
+    }
+    product = *text == '-' ? -1 : 1;
+  }
+}
+
+static void list_unbound(const input_list *list) {
+  irc_onnx_importer *importer = list->importer;
+  irc_module *module = importer->module;
+  irc_text flags = {0};
+  int count = 0;
+  for (int i = 0; i < module->dims.count; i++) {
+    irc_dim *dim = &module->dims.items[i];
+    dim->value = dim->value == UNBOUND ? derived_extent(module, dim->name) : dim->value;
+    if (dim->value == UNBOUND) {
+      const char *quote = strpbrk(dim->name, " *()[]$<>&;|") != NULL ? "'" : "";
+      irc_text_format(&flags, " --dim %s%s=N%s", quote, dim->name, quote);
+      count++;
+    }
+  }
+  if (count > 0) {
+    irc_text_format(irc_onnx_add_problem(importer), "%s no value: use%s, or give the inputs",
+                    count > 1 ? "dimensions have" : "a dimension has", flags.data);
+  }
+  irc_text_free(&flags);
+  for (int i = 0; i < list->count; i++) {
+    const char *name = list->inputs[i].name;
+    if (list->inputs[i].rank_unknown) {
+      irc_text_format(irc_onnx_add_problem(importer),
+                      "input '%s' has no declared shape: use --input %s=FILE", name, name);
+    }
+  }
+}
+
+void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *scope) {
+  input_list list = list_inputs(importer);
+  bind_options(importer);
+  for (int i = 0; i < list.count; i++) {
+    if (list.inputs[i].given != NULL) {
+      bind_given(importer, &list.inputs[i]);
+    }
+  }
+  irc_onnx_list_unsupported(importer);
+  list_unbound(&list);
+  if (importer->problems.size != 0) {
+    irc_onnx_fail(importer, "%s", importer->problems.data);
+  }
+  for (int i = 0; i < list.count; i++) {
+    model_input *input = &list.inputs[i];
+    for (int axis = 0; axis < input->type.rank; axis++) {
+      if (input->dim_names[axis] != NULL) {
+        input->type.dims[axis] = dim_named(importer->module, input->dim_names[axis])->value;
+      }
+    }
+    irc_value param = irc_param(&importer->draft, input->name, &input->type);
+    if (irc_failed(importer->diag)) {
+      irc_diag_prefix(importer->diag, "input '%.400s': ", input->name);
+    }
+    irc_onnx_check(importer);
+    irc_onnx_record_sources(importer);
+    importer->facts.items[param].given = input->given;
+    irc_onnx_bind(importer, scope, input->name, (irc_onnx_value){IRC_ONNX_TENSOR, param});
+  }
+}

@@ -1,0 +1,135 @@
+// Finding what a node's type stands for, and listing the types that stand for nothing.
+#include "ir/onnx/families.h"
+#include "ir/onnx/importer.h"
+
+#include <string.h>
+
+const irc_onnx_family *irc_onnx_family_at(int position) {
+  static const irc_onnx_family *const families[] = {
+      &irc_onnx_arithmetic, &irc_onnx_activations, &irc_onnx_constants, &irc_onnx_shapes,
+      &irc_onnx_indexing,   &irc_onnx_reductions,  &irc_onnx_products,  &irc_onnx_convolutions,
+      &irc_onnx_norms,      &irc_onnx_resizing,    &irc_onnx_sampling,  &irc_onnx_attention,
+      &irc_onnx_recurrent,  &irc_onnx_quantising,  &irc_onnx_losses,    &irc_onnx_signals,
+      &irc_onnx_control,    &irc_onnx_sequences,
+  };
+  return position < IRC_COUNT(families) ? families[position] : NULL;
+}
+
+bool irc_onnx_is_standard(const char *domain) {
+  return domain == NULL || domain[0] == '\0' || strcmp(domain, "ai.onnx") == 0;
+}
+
+// Such as "Conv", "com.example.Layer" or "com.example.Layer:overload".
+static const irc_text *full_name(irc_onnx_importer *importer, const char *domain, const char *name,
+                                 const char *overload) {
+  irc_text *key = &importer->key;
+  key->size = 0;
+  if (!irc_onnx_is_standard(domain)) {
+    irc_text_format(key, "%s.", domain);
+  }
+  irc_text_add(key, irc_onnx_text(name));
+  if (irc_onnx_text(overload)[0] != '\0') {
+    irc_text_format(key, ":%s", overload);
+  }
+  return key;
+}
+
+static const irc_text *type_name(irc_onnx_importer *importer, const Onnx__NodeProto *node) {
+  return full_name(importer, node->domain, node->op_type, node->doc_string);
+}
+
+void irc_onnx_index_operators(irc_onnx_importer *importer) {
+  const irc_onnx_family *family = NULL;
+  for (int position = 0; (family = irc_onnx_family_at(position)) != NULL; position++) {
+    for (int i = 0; i < family->count; i++) {
+      const irc_onnx_operator *row = &family->operators[i];
+      irc_table_put(&importer->operator_numbers, row->name, strlen(row->name),
+                    importer->operators.count);
+      IRC_PUSH(importer->operators, row);
+    }
+  }
+  for (size_t i = 0; i < importer->model->n_functions; i++) {
+    const Onnx__FunctionProto *function = importer->model->functions[i];
+    const irc_text *key =
+        full_name(importer, function->domain, function->name, function->doc_string);
+    irc_table_put(&importer->function_numbers, key->data, key->size, (int)i);
+  }
+}
+
+const irc_onnx_operator *irc_onnx_find_operator(irc_onnx_importer *importer,
+                                                const Onnx__NodeProto *node) {
+  const irc_text *key = type_name(importer, node);
+  int number = irc_table_find(&importer->operator_numbers, key->data, key->size);
+  return number < 0 ? NULL : importer->operators.items[number];
+}
+
+const Onnx__FunctionProto *irc_onnx_find_function(irc_onnx_importer *importer,
+                                                  const Onnx__NodeProto *node) {
+  const irc_text *key = type_name(importer, node);
+  int number = irc_table_find(&importer->function_numbers, key->data, key->size);
+  return number < 0 ? NULL : importer->model->functions[number];
+}
+
+irc_text *irc_onnx_add_problem(irc_onnx_importer *importer) {
+  if (importer->problems.size != 0) {
+    irc_text_add(&importer->problems, "; ");
+  }
+  return &importer->problems;
+}
+
+typedef struct {
+  const Onnx__NodeProto *first;
+  int count;
+} unsupported_type;
+
+typedef struct {
+  irc_table numbers;
+  IRC_VECTOR(unsupported_type) types;
+} unsupported_list;
+
+static void collect(irc_onnx_importer *importer, Onnx__NodeProto *const *nodes, size_t count,
+                    unsupported_list *list) {
+  for (size_t i = 0; i < count; i++) {
+    const Onnx__NodeProto *node = nodes[i];
+    if (node->op_type != NULL && irc_onnx_find_operator(importer, node) == NULL &&
+        irc_onnx_find_function(importer, node) == NULL) {
+      const irc_text *key = type_name(importer, node);
+      int number = irc_table_intern(&list->numbers, key->data, key->size, list->types.count);
+      if (number == list->types.count) {
+        IRC_PUSH(list->types, (unsupported_type){node});
+      }
+      list->types.items[number].count++;
+    }
+    for (size_t j = 0; j < node->n_attribute; j++) {
+      const Onnx__GraphProto *graph = node->attribute[j]->g;
+      if (graph != NULL) {
+        collect(importer, graph->node, graph->n_node, list);
+      }
+    }
+  }
+}
+
+void irc_onnx_list_unsupported(irc_onnx_importer *importer) {
+  const Onnx__ModelProto *model = importer->model;
+  unsupported_list list = {0};
+  collect(importer, model->graph->node, model->graph->n_node, &list);
+  for (size_t i = 0; i < model->n_functions; i++) {
+    collect(importer, model->functions[i]->node, model->functions[i]->n_node, &list);
+  }
+  irc_text *text = &importer->problems;
+  if (list.types.count != 0) {
+    irc_text_format(irc_onnx_add_problem(importer),
+                    "unsupported operator%s: ", list.types.count > 1 ? "s" : "");
+  }
+  for (int i = 0; i < list.types.count; i++) {
+    const unsupported_type *type = &list.types.items[i];
+    irc_text_format(text, "%s%s (node '%s'", i > 0 ? ", " : "",
+                    type_name(importer, type->first)->data, irc_onnx_node_name(type->first));
+    if (type->count > 1) {
+      irc_text_format(text, " and %d more", type->count - 1);
+    }
+    irc_text_add(text, ")");
+  }
+  irc_table_free(&list.numbers);
+  free(list.types.items);
+}

@@ -1,0 +1,145 @@
+// Operators that make a tensor from attributes, or from another tensor's shape.
+#include "ir/onnx/node.h"
+
+static irc_value constant_floats(irc_onnx_node *n, const float *items, size_t count) {
+  irc_value value = IRC_NO_VALUE;
+  float *data = irc_onnx_new_constant(n, &(irc_type){IRC_F32, 1, {(int64_t)count}}, &value);
+  for (size_t i = 0; i < count; i++) {
+    data[i] = items[i];
+  }
+  return value;
+}
+
+static irc_value import_constant(irc_onnx_node *n) {
+  const Onnx__AttributeProto *attribute = irc_onnx_attribute(n, "value");
+  if (attribute != NULL && attribute->t != NULL && n->output_count > 0) {
+    n->outputs[0] = irc_onnx_import_tensor(n->importer, attribute->t);
+    return IRC_NO_VALUE;
+  }
+  attribute = irc_onnx_attribute(n, "sparse_value");
+  if (attribute != NULL && attribute->sparse_tensor != NULL) {
+    return irc_onnx_import_sparse(n->importer, attribute->sparse_tensor);
+  }
+  attribute = irc_onnx_attribute(n, "value_floats");
+  if (attribute != NULL) {
+    return constant_floats(n, attribute->floats, attribute->n_floats);
+  }
+  if (irc_onnx_attribute(n, "value_float") != NULL) {
+    return irc_number(n->b, IRC_F32, irc_onnx_float(n, "value_float", 0));
+  }
+  if (irc_onnx_attribute(n, "value_ints") != NULL) {
+    irc_ints list = irc_onnx_ints(n, "value_ints");
+    return irc_const_ints(n->b, list.items, list.count);
+  }
+  REQUIRE(n, irc_onnx_attribute(n, "value_int") != NULL, "it has no numeric value");
+  return irc_splat(n->b, &(irc_type){IRC_I64}, (irc_scalar){.i = irc_onnx_int(n, "value_int", 0)});
+}
+
+static irc_value import_constant_of_shape(irc_onnx_node *n) {
+  irc_ints shape = irc_onnx_known_ints(n, 0);
+  const Onnx__AttributeProto *attribute = irc_onnx_attribute(n, "value");
+  irc_value fill = irc_number(n->b, IRC_F32, 0);
+  if (attribute != NULL) {
+    REQUIRE(n, attribute->t != NULL, "the attribute 'value' should be a tensor");
+    irc_onnx_value value = irc_onnx_import_tensor(n->importer, attribute->t);
+    REQUIRE(n, !value.packed, "packed integers are not supported here");
+    fill = irc_reshape(n->b, value.tensor, NULL, 0);
+  }
+  return irc_broadcast(n->b, fill, shape.items, shape.count);
+}
+
+static int64_t clamp_axis(int64_t axis, int rank) {
+  return irc_max(0, irc_min(axis < 0 ? axis + rank : axis, rank));
+}
+
+static irc_value import_shape(irc_onnx_node *n) {
+  const irc_type *type = type_of(n, irc_onnx_unpacked_input(n, 0));
+  int64_t start = clamp_axis(irc_onnx_int(n, "start", 0), type->rank);
+  int64_t end = clamp_axis(irc_onnx_int(n, "end", type->rank), type->rank);
+  return irc_const_ints(n->b, type->dims + start, (int)irc_max(end - start, 0));
+}
+
+static irc_value import_size(irc_onnx_node *n) {
+  int64_t count = irc_type_count(type_of(n, irc_onnx_unpacked_input(n, 0)));
+  return irc_splat(n->b, &(irc_type){IRC_I64}, (irc_scalar){.i = count});
+}
+
+static int64_t integer_steps(irc_onnx_node *n) {
+  int64_t start = irc_onnx_known_int(n, 0);
+  int64_t limit = irc_onnx_known_int(n, 1);
+  int64_t delta = irc_onnx_known_int(n, 2);
+  if (delta > 0 ? limit <= start : limit >= start) {
+    return 0;
+  }
+  uint64_t distance = (uint64_t)irc_max(start, limit) - (uint64_t)irc_min(start, limit);
+  uint64_t steps = (distance - 1) / (delta > 0 ? (uint64_t)delta : -(uint64_t)delta) + 1;
+  return steps > INT64_MAX ? INT64_MAX : (int64_t)steps;
+}
+
+static int64_t float_steps(irc_onnx_node *n, irc_dtype dtype) {
+  double distance = irc_onnx_known_number(n, 1) - irc_onnx_known_number(n, 0);
+  double delta = irc_onnx_known_number(n, 2);
+  double steps = ceil(dtype == IRC_F32 ? (float)distance / (float)delta : distance / delta);
+  REQUIRE(n, steps < 1e18, "the range has no end");
+  return steps > 0 ? (int64_t)steps : 0;
+}
+
+static irc_value import_range(irc_onnx_node *n) {
+  irc_dtype dtype = dtype_of(n, input(n, 0));
+  REQUIRE(n, irc_onnx_known_number(n, 2) != 0, "the step is 0");
+  int64_t count = irc_is_float(dtype) ? float_steps(n, dtype) : integer_steps(n);
+  irc_value result = irc_onnx_positions(n, dtype, count, 0, 1);
+  if (irc_onnx_known_number(n, 2) != 1) {
+    result = multiply(n, result, irc_reshape(n->b, input(n, 2), NULL, 0));
+  }
+  if (irc_onnx_known_number(n, 0) != 0) {
+    result = add(n, result, irc_reshape(n->b, input(n, 0), NULL, 0));
+  }
+  return result;
+}
+
+// Column minus row, over x's last two axes.
+static irc_value diagonal_numbers(irc_onnx_node *n, irc_value x) {
+  return subtract(n, irc_onnx_positions(n, IRC_I64, extent_of(n, x, -1), 1, 2),
+                  irc_onnx_positions(n, IRC_I64, extent_of(n, x, -2), 0, 2));
+}
+
+static irc_value import_eye_like(irc_onnx_node *n) {
+  irc_value x = irc_onnx_ranked_input(n, 0, 2, 2);
+  double diagonal = (double)irc_onnx_int(n, "k", 0);
+  return cast(n, with_number(n, IRC_OP_EQUAL, diagonal_numbers(n, x), diagonal),
+              irc_onnx_dtype(n, "dtype", dtype_of(n, x)));
+}
+
+static irc_value import_trilu(irc_onnx_node *n) {
+  irc_value x = irc_onnx_ranked_input(n, 0, 2, IRC_MAX_RANK);
+  irc_value diagonal =
+      has_input(n, 1) ? irc_reshape(n->b, input(n, 1), NULL, 0) : irc_number(n->b, IRC_I64, 0);
+  irc_op test = irc_onnx_int(n, "upper", 1) ? IRC_OP_GREATER_EQUAL : IRC_OP_LESS_EQUAL;
+  return masked(n, binary(n, test, diagonal_numbers(n, x), diagonal), x, 0);
+}
+
+static irc_value import_one_hot(irc_onnx_node *n) {
+  irc_value indices = cast(n, input(n, 0), IRC_I64);
+  int64_t depth = irc_onnx_known_int(n, 1);
+  irc_value values = irc_onnx_ranked_input(n, 2, 1, 1);
+  int rank = rank_of(n, indices) + 1;
+  int axis = irc_onnx_axis(n, irc_onnx_int(n, "axis", -1), rank);
+  irc_value classes = irc_onnx_positions(n, IRC_I64, depth, axis, rank);
+  indices = n->opset >= 11 ? irc_onnx_from_start(n, indices, depth) : indices;
+  irc_value hot = binary(n, IRC_OP_EQUAL, unsqueeze(n, indices, axis), classes);
+  return where(n, hot, pick(n, values, 0, 1), pick(n, values, 0, 0));
+}
+
+static const irc_onnx_operator operators[] = {
+    {"Constant", import_constant},
+    {"ConstantOfShape", import_constant_of_shape, .known = "input"},
+    {"EyeLike", import_eye_like},
+    {"OneHot", import_one_hot, .known = "depth"},
+    {"Range", import_range, .widen = true, .known = "start, limit, delta"},
+    {"Shape", import_shape},
+    {"Size", import_size},
+    {"Trilu", import_trilu},
+};
+
+IRC_ONNX_FAMILY(irc_onnx_constants, "Constants and patterns", operators);

@@ -1,0 +1,200 @@
+// RNN, GRU and LSTM, unrolled over their sequence.
+#include "ir/onnx/operators/activations.h"
+
+#include <string.h>
+
+typedef enum { RNN, GRU, LSTM } cell_kind;
+enum { X, WEIGHTS, RECURRENCE, BIAS, LENGTHS, INITIAL_HIDDEN, INITIAL_CELL, PEEPHOLES };
+enum { MOST_FUNCTIONS = 3 };
+
+static const struct {
+  int gate_count, function_count;
+  const char *functions[MOST_FUNCTIONS];
+} kinds[] = {
+    [RNN] = {1, 1, {"Tanh"}},
+    [GRU] = {3, 2, {"Sigmoid", "Tanh"}},
+    [LSTM] = {4, 3, {"Sigmoid", "Tanh", "Tanh"}},
+};
+
+// One direction's parameters. The gates lie side by side along the last axis of each.
+typedef struct {
+  irc_onnx_node *n;
+  int64_t size;
+  irc_onnx_activation functions[MOST_FUNCTIONS];
+  irc_value recurrence;                 // [size, gates * size]
+  irc_value recurrence_bias, peepholes; // vectors, or IRC_NO_VALUE
+} cell;
+
+typedef struct {
+  irc_value hidden, memory; // [batch, size]
+} state;
+
+static irc_value gates(const cell *c, irc_value x, int first, int count) {
+  return slice(c->n, x, rank_of(c->n, x) - 1, first * c->size, count * c->size);
+}
+
+static irc_value activate(const cell *c, int function, irc_value x) {
+  double limit = irc_onnx_float(c->n, "clip", INFINITY);
+  return irc_onnx_activate(c->n, c->functions[function],
+                           isinf(limit) ? x : clamp(c->n, x, -limit, limit));
+}
+
+static irc_value recur(const cell *c, irc_value hidden, int first, int count) {
+  irc_value y = binary(c->n, IRC_OP_MATMUL, hidden, gates(c, c->recurrence, first, count));
+  return c->recurrence_bias == IRC_NO_VALUE
+             ? y
+             : add(c->n, y, gates(c, c->recurrence_bias, first, count));
+}
+
+static irc_value gru_step(const cell *c, irc_value projected, irc_value hidden) {
+  irc_onnx_node *n = c->n;
+  bool reset_last = irc_onnx_int(n, "linear_before_reset", 0) != 0;
+  irc_value recurrent = recur(c, hidden, 0, reset_last ? 3 : 2);
+  irc_value opened = activate(c, 0, add(n, gates(c, projected, 0, 2), gates(c, recurrent, 0, 2)));
+  irc_value update = gates(c, opened, 0, 1);
+  irc_value reset = gates(c, opened, 1, 1);
+  irc_value carried = reset_last ? multiply(n, reset, gates(c, recurrent, 2, 1))
+                                 : recur(c, multiply(n, reset, hidden), 2, 1);
+  irc_value candidate = activate(c, 1, add(n, gates(c, projected, 2, 1), carried));
+  return add(n, multiply(n, subtract_from(n, 1, update), candidate), multiply(n, update, hidden));
+}
+
+static irc_value lstm_gate(const cell *c, irc_value sums, int gate, irc_value memory) {
+  irc_value sum = gates(c, sums, gate, 1);
+  if (c->peepholes != IRC_NO_VALUE) {
+    sum = add(c->n, sum, multiply(c->n, gates(c, c->peepholes, gate, 1), memory));
+  }
+  return activate(c, 0, sum);
+}
+
+static state lstm_step(const cell *c, irc_value projected, state before) {
+  enum { INPUT_GATE, OUTPUT_GATE, FORGET_GATE, CANDIDATE };
+  irc_onnx_node *n = c->n;
+  irc_value sums = add(n, projected, recur(c, before.hidden, 0, 4));
+  irc_value admit = lstm_gate(c, sums, INPUT_GATE, before.memory);
+  irc_value keep = irc_onnx_int(n, "input_forget", 0) != 0
+                       ? subtract_from(n, 1, admit)
+                       : lstm_gate(c, sums, FORGET_GATE, before.memory);
+  irc_value candidate = activate(c, 1, gates(c, sums, CANDIDATE, 1));
+  irc_value memory = add(n, multiply(n, keep, before.memory), multiply(n, admit, candidate));
+  irc_value shown = lstm_gate(c, sums, OUTPUT_GATE, memory);
+  return (state){multiply(n, shown, irc_onnx_activate(n, c->functions[2], memory)), memory};
+}
+
+static state step(const cell *c, irc_value projected, state before) {
+  if (c->n->variant == LSTM) {
+    return lstm_step(c, projected, before);
+  }
+  before.hidden = c->n->variant == GRU
+                      ? gru_step(c, projected, before.hidden)
+                      : activate(c, 0, add(c->n, projected, recur(c, before.hidden, 0, 1)));
+  return before;
+}
+
+static double take_parameter(const Onnx__AttributeProto *list, size_t *next, double fallback) {
+  return list != NULL && *next < list->n_floats ? list->floats[(*next)++] : fallback;
+}
+
+// The lists of parameters have entries only for the functions that take them.
+static void read_functions(irc_onnx_node *n, int direction, cell *c) {
+  const Onnx__AttributeProto *names = irc_onnx_attribute(n, "activations");
+  size_t count = (size_t)kinds[n->variant].function_count;
+  size_t next_alpha = 0;
+  size_t next_beta = 0;
+  for (size_t i = 0; i < count * (size_t)(direction + 1); i++) {
+    const char *usual = kinds[n->variant].functions[i % count];
+    irc_onnx_activation f =
+        names != NULL && i < names->n_strings
+            ? irc_onnx_find_activation(n, (char *)names->strings[i].data, names->strings[i].len)
+            : irc_onnx_find_activation(n, usual, strlen(usual));
+    if (f.parameter_count > 0) {
+      f.alpha = take_parameter(irc_onnx_attribute(n, "activation_alpha"), &next_alpha, f.alpha);
+    }
+    if (f.parameter_count > 1) {
+      f.beta = take_parameter(irc_onnx_attribute(n, "activation_beta"), &next_beta, f.beta);
+    }
+    c->functions[i % count] = f;
+  }
+}
+
+// Between the node's layout and one with the batch on axis 1, either way.
+static irc_value swap_if_batch_first(irc_onnx_node *n, irc_value x) {
+  return irc_onnx_int(n, "layout", 0) != 0 ? irc_onnx_move_axis(n, x, 0, 1) : x;
+}
+
+static irc_value initial_state(const cell *c, int position, int direction, irc_value x) {
+  irc_onnx_node *n = c->n;
+  irc_value start = has_input(n, position)
+                        ? pick(n, swap_if_batch_first(n, input(n, position)), 0, direction)
+                        : number_like(n, x, 0);
+  return irc_broadcast(n->b, start, IRC_INTS(extent_of(n, x, 1), c->size));
+}
+
+static irc_value transposed_weights(irc_onnx_node *n, int position, int direction) {
+  return irc_onnx_move_axis(n, pick(n, irc_onnx_ranked_input(n, position, 3, 3), 0, direction), 0,
+                            1);
+}
+
+// Returns the hidden state at every step, [step, batch, size].
+static irc_value run_direction(irc_onnx_node *n, int direction, bool backwards, state *last) {
+  irc_value x = swap_if_batch_first(n, irc_onnx_ranked_input(n, X, 3, 3));
+  irc_value recurrence = transposed_weights(n, RECURRENCE, direction);
+  cell c = {n, extent_of(n, recurrence, 0), .recurrence = recurrence, IRC_NO_VALUE, IRC_NO_VALUE};
+  read_functions(n, direction, &c);
+  int gate_count = kinds[n->variant].gate_count;
+  irc_value projected = binary(n, IRC_OP_MATMUL, x, transposed_weights(n, WEIGHTS, direction));
+  if (has_input(n, BIAS)) {
+    irc_value biases = pick(n, input(n, BIAS), 0, direction);
+    projected = add(n, projected, gates(&c, biases, 0, gate_count));
+    c.recurrence_bias = gates(&c, biases, gate_count, gate_count);
+  }
+  if (has_input(n, PEEPHOLES)) {
+    c.peepholes = pick(n, input(n, PEEPHOLES), 0, direction);
+  }
+  state now = {initial_state(&c, INITIAL_HIDDEN, direction, x),
+               initial_state(&c, INITIAL_CELL, direction, x)};
+  int64_t steps = extent_of(n, x, 0);
+  irc_value *outputs = irc_onnx_allocate(n, steps, sizeof *outputs);
+  for (int64_t i = 0; i < steps; i++) {
+    int64_t time = backwards ? steps - 1 - i : i;
+    state next = step(&c, pick(n, projected, 0, time), now);
+    outputs[time] = next.hidden;
+    if (has_input(n, LENGTHS)) {
+      irc_value lengths = irc_onnx_along(n, input(n, LENGTHS), 0, 2);
+      irc_value running = with_number(n, IRC_OP_GREATER, lengths, (double)time);
+      outputs[time] = masked(n, running, next.hidden, 0);
+      next = (state){where(n, running, next.hidden, now.hidden),
+                     where(n, running, next.memory, now.memory)};
+    }
+    now = next;
+  }
+  *last = now;
+  return irc_onnx_stack(n, outputs, (int)steps, 0);
+}
+
+static irc_value import_recurrent(irc_onnx_node *n) {
+  enum { FORWARD, REVERSE, BIDIRECTIONAL };
+  int direction = irc_onnx_choice(n, "direction", "forward reverse bidirectional");
+  int count = direction == BIDIRECTIONAL ? 2 : 1;
+  irc_value outputs[2];
+  irc_value hidden[2];
+  irc_value memory[2];
+  for (int i = 0; i < count; i++) {
+    state last;
+    outputs[i] = run_direction(n, i, direction == REVERSE || i == 1, &last);
+    hidden[i] = last.hidden;
+    memory[i] = last.memory;
+  }
+  irc_onnx_set_output(n, 1, swap_if_batch_first(n, irc_onnx_stack(n, hidden, count, 0)));
+  irc_onnx_set_output(n, 2, swap_if_batch_first(n, irc_onnx_stack(n, memory, count, 0)));
+  irc_value y = irc_onnx_stack(n, outputs, count, 1);
+  return irc_onnx_int(n, "layout", 0) != 0 ? irc_onnx_move_axis(n, y, 2, 0) : y;
+}
+
+static const irc_onnx_operator operators[] = {
+    {"GRU", import_recurrent, GRU, .widen = true, .note = "unrolled"},
+    {"LSTM", import_recurrent, LSTM, .widen = true, .note = "unrolled"},
+    {"RNN", import_recurrent, RNN, .widen = true, .note = "unrolled"},
+};
+
+IRC_ONNX_FAMILY(irc_onnx_recurrent, "Recurrent layers", operators);

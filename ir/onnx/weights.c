@@ -1,0 +1,94 @@
+// Constants from a model's tensors, which stay in the model's file or in the files beside it.
+#include "ir/onnx/importer.h"
+#include "runtime/file.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool map_file(irc_onnx_importer *importer, const char *name, irc_wire *file) {
+  int number = irc_table_find(&importer->file_numbers, name, strlen(name));
+  if (number >= 0) {
+    *file = importer->files.items[number];
+    return true;
+  }
+  irc_module *module = importer->module;
+  file->data = irc_file_map_beside(&module->store, module->path, name, &file->size, importer->diag);
+  if (file->data == NULL) {
+    return false;
+  }
+  irc_table_put(&importer->file_numbers, name, strlen(name), importer->files.count);
+  IRC_PUSH(importer->files, *file);
+  return true;
+}
+
+static bool find_external_data(irc_onnx_importer *importer, irc_tensor_proto *proto) {
+  char *name = irc_arena_allocate(&importer->arena, proto->location.size + 1);
+  memcpy(name, proto->location.data, proto->location.size);
+  irc_wire file = {0};
+  if (!map_file(importer, name, &file)) {
+    return false;
+  }
+  size_t size = irc_tensor_proto_raw_size(proto);
+  if (proto->offset > file.size || size > file.size - proto->offset) {
+    if (!irc_file_reject_lookalike(file.data, file.size, importer->diag)) {
+      irc_diag_prefix(importer->diag, "'%s': ", name);
+    }
+    return irc_fail(importer->diag, IRC_BAD_INPUT,
+                    "'%s' is cut short: it has %zu bytes, and this tensor ends at %" PRIu64, name,
+                    file.size, proto->offset + size);
+  }
+  proto->raw = (irc_wire){file.data + proto->offset, size};
+  return true;
+}
+
+// Returns whether the file holds it packed.
+static bool read_tensor(irc_onnx_importer *importer, const Onnx__TensorProto *message,
+                        irc_tensor *tensor) {
+  irc_wire bytes = irc_onnx_tensor_bytes(message);
+  irc_tensor_proto proto;
+  if (irc_tensor_proto_parse(bytes.data, bytes.size, &proto, importer->diag) &&
+      (proto.location.size == 0 || find_external_data(importer, &proto)) &&
+      irc_tensor_proto_decode(&proto, &importer->module->store, tensor, importer->diag)) {
+    return proto.packed_bits != 0;
+  }
+  if (irc_onnx_text(message->name)[0] != '\0') {
+    irc_diag_prefix(importer->diag, "tensor '%.400s': ", message->name);
+  }
+  irc_onnx_fail(importer, "a tensor cannot be read");
+}
+
+irc_onnx_value irc_onnx_import_tensor(irc_onnx_importer *importer,
+                                      const Onnx__TensorProto *tensor) {
+  irc_tensor contents;
+  bool packed = read_tensor(importer, tensor, &contents);
+  irc_value value = irc_const(&importer->draft, &contents);
+  irc_onnx_check(importer);
+  return (irc_onnx_value){IRC_ONNX_TENSOR, value, packed};
+}
+
+irc_value irc_onnx_import_sparse(irc_onnx_importer *importer,
+                                 const Onnx__SparseTensorProto *sparse) {
+  if (sparse->values == NULL || sparse->indices == NULL || sparse->n_dims > IRC_MAX_RANK) {
+    irc_onnx_fail(importer, "a sparse tensor lacks its values, its indices or a possible shape");
+  }
+  irc_builder *b = &importer->draft;
+  irc_value values = irc_onnx_import_tensor(importer, sparse->values).tensor;
+  irc_value indices = irc_onnx_import_tensor(importer, sparse->indices).tensor;
+  int rank = (int)sparse->n_dims;
+  irc_value zeros =
+      irc_broadcast(b, irc_number(b, irc_type_of(b, values)->dtype, 0), sparse->dims, rank);
+  irc_onnx_check(importer);
+  if (irc_type_of(b, indices)->rank == 2) {
+    int64_t strides[IRC_MAX_RANK];
+    for (int axis = rank - 1; axis >= 0; axis--) {
+      strides[axis] = axis == rank - 1 ? 1 : strides[axis + 1] * sparse->dims[axis + 1];
+    }
+    indices = irc_binary(b, IRC_OP_MUL, indices, irc_const_ints(b, strides, rank));
+    indices = irc_reduce(b, IRC_OP_REDUCE_SUM, indices, IRC_INTS(1), false);
+  }
+  irc_value flat = irc_reshape(b, zeros, IRC_INTS(irc_type_count(irc_type_of(b, zeros))));
+  flat = irc_emit(b, IRC_OP_SCATTER, IRC_OPERANDS(flat, indices, values), IRC_NO_ATTRS);
+  irc_value dense = irc_reshape(b, flat, sparse->dims, rank);
+  irc_onnx_check(importer);
+  return dense;
+}
