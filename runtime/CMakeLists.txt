@@ -9,6 +9,7 @@ else()
   list(APPEND sources vulkan/gpu.c vulkan/absent.c)
 endif()
 add_library(irc_runtime STATIC ${sources})
+target_include_directories(irc_runtime PUBLIC include)
 target_link_libraries(irc_runtime PUBLIC PkgConfig::JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
 if(IRC_VULKAN)
   # Only the headers: the loader is opened at run time.

@@ -14,4 +14,11 @@ bool irc_cache_path(const char *name, irc_text *path);
 irc_bytes irc_cache_load(const char *name, irc_store *store);
 void irc_cache_save(const char *name, irc_bytes contents);
 
+// The bytes that the folder may hold: IRC_CACHE_MB megabytes, or 4,096 if that is not set.
+size_t irc_cache_limit(void);
+
+// Removes the entries that have gone longest unused, until `room` more bytes fit. Tuning results,
+// which are small and slow to make again, stay.
+void irc_cache_trim(size_t room);
+
 #endif

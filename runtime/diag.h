@@ -15,7 +15,7 @@ typedef enum {
 } irc_status;
 
 // Zero it before use. It owns no memory.
-typedef struct {
+typedef struct irc_diag {
   irc_status status;
   char message[4096];
   char file[1024];    // empty when the error belongs to no file
@@ -35,6 +35,13 @@ void irc_diag_locate(irc_diag *diag, const char *file, int line, int column);
 
 static inline bool irc_failed(const irc_diag *diag) {
   return diag->status != IRC_OK;
+}
+
+// The public functions start with this, so that their callers may use a diag again.
+static inline void irc_diag_clear(irc_diag *diag) {
+  if (irc_failed(diag)) {
+    *diag = (irc_diag){IRC_OK};
+  }
 }
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef IRC_RUNTIME_EXECUTABLE_H
 #define IRC_RUNTIME_EXECUTABLE_H
 
+#include "irc/runtime.h"
 #include "runtime/file.h"
 #include "runtime/tensor.h"
 
@@ -19,7 +20,7 @@ typedef struct {
   int64_t limit; // random integers lie in [0, limit); 0 when nothing in the program limits them
 } irc_fill;
 
-typedef struct {
+typedef struct irc_port {
   const char *name;
   irc_type type;
   irc_fill fill;      // inputs only
@@ -95,7 +96,8 @@ typedef struct {
   double ms;
 } irc_stage_time;
 
-typedef struct {
+// ircx_description.c lists every field that is stored.
+typedef struct irc_executable {
   irc_target target;
   const char *model;    // the path that it was compiled from
   const char *source;   // the IR text, or NULL for ONNX
@@ -125,7 +127,6 @@ typedef struct {
 } irc_executable;
 
 irc_executable *irc_executable_new(irc_target target);
-void irc_executable_free(irc_executable *executable);
 const char *irc_target_name(irc_target target);
 
 #endif

@@ -64,6 +64,8 @@ struct irc_executor {
   const void *code_address; // CPU only: where the executable's code is mapped
 };
 
+enum { IRC_MOST_THREADS = 1024 };
+
 typedef struct {
   int threads;    // 0: irc_default_threads()
   int device;     // -1: the best one
@@ -71,6 +73,9 @@ typedef struct {
   bool poison;    // fill the arena and the outputs with NaN first, to expose reads of stale memory
 } irc_executor_options;
 
+// For the executable's own target.
+irc_executor *irc_executor_new(const irc_executable *executable,
+                               const irc_executor_options *options, irc_diag *diag);
 irc_executor *irc_cpu_executor_new(const irc_executable *executable,
                                    const irc_executor_options *options, irc_diag *diag);
 irc_executor *irc_vulkan_executor_new(const irc_executable *executable,

@@ -26,6 +26,7 @@ typedef struct {
   void *context;
 } irc_listing;
 
+// A field that decides the code must also be in the cache's key: see cache_key.c.
 typedef struct {
   irc_target target;
   int threads;     // 0: irc_default_threads()

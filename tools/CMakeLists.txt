@@ -3,6 +3,10 @@ file(GLOB shared_sources CONFIGURE_DEPENDS cli/*.c)
 add_library(irc_cli STATIC ${shared_sources})
 target_link_libraries(irc_cli PUBLIC irc_runtime)
 
+add_executable(irc-run cli/runner/main.c)
+target_link_libraries(irc-run PRIVATE irc_cli)
+target_link_options(irc-run PRIVATE -no-pie -Wl,--unresolved-symbols=ignore-all)
+
 file(GLOB compiler_sources CONFIGURE_DEPENDS cli/compiler/*.c)
 list(FILTER compiler_sources EXCLUDE REGEX "/main\\.c$")
 add_library(irc_cli_compiler STATIC ${compiler_sources})

@@ -3,6 +3,7 @@
 #include "runtime/executor.h"
 
 #include "runtime/clock.h"
+#include "runtime/cpu/features.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/loader.h"
 #include "runtime/cpu/pool.h"
@@ -277,6 +278,9 @@ irc_executor *irc_cpu_executor_new(const irc_executable *executable,
       .rest = rest,
       .bind = bind,
   };
+  if (executable->features[0] != '\0' && !irc_cpu_check_features(executable->features, diag)) {
+    return NULL;
+  }
   cpu_executor *cpu = IRC_NEW(cpu_executor, 1);
   cpu->base.methods = &methods;
   cpu->base.executable = executable;

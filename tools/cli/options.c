@@ -208,7 +208,8 @@ bool irc_options_finish(irc_options *options, irc_diag *diag) {
 const char *irc_options_compiler_flag(const irc_options *options) {
   const irc_option *option = NULL;
   for (int row = 0; (option = irc_option_at(row)) != NULL; row++) {
-    if (is_given(options, row) && option->needs_compiler) {
+    if (is_given(options, row) && option->needs_compiler &&
+        option->commands != 1U << IRC_COMMAND_VERIFY && strcmp(option->flag, "--target") != 0) {
       return option->flag;
     }
   }

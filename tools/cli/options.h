@@ -2,7 +2,7 @@
 #ifndef IRC_TOOLS_CLI_OPTIONS_H
 #define IRC_TOOLS_CLI_OPTIONS_H
 
-#include "runtime/executable.h"
+#include "runtime/executor.h"
 #include "tools/cli/console.h"
 
 typedef enum {
@@ -75,7 +75,7 @@ typedef struct {
   const char *cpu;
   int precision; // 0: f32, 1: f16
   int schedule;  // an irc_schedule_style
-  bool no_fuse, no_winograd, tune, time_passes;
+  bool no_fuse, no_winograd, no_cache, tune, time_passes;
   const char *passes, *disabled_passes, *print_after;
   int form; // an irc_form
   const char *output;

@@ -25,9 +25,7 @@ static irc_executor *new_executor(const irc_executable *executable, const irc_op
       .sync_each = options->sync_each,
       .poison = options->poison,
   };
-  return executable->target == IRC_TARGET_VULKAN
-             ? irc_vulkan_executor_new(executable, &settings, diag)
-             : irc_cpu_executor_new(executable, &settings, diag);
+  return irc_executor_new(executable, &settings, diag);
 }
 
 // Input files that were overlooked would give plausible results for other data.
@@ -41,6 +39,26 @@ static void note_made_up_inputs(irc_session *session) {
                                          session->options.data, i, input->name, input->origin));
     }
   }
+}
+
+bool irc_session_load_compiled(irc_session *session, irc_diag *diag) {
+  const irc_options *options = &session->options;
+  const char *flag = irc_options_compiler_flag(options);
+  if (flag != NULL) {
+    return irc_fail(diag, IRC_BAD_INPUT, "%s cannot apply to '%s', which is already compiled", flag,
+                    session->path);
+  }
+  session->executable = irc_executable_load(session->path, diag);
+  if (session->executable == NULL) {
+    return false;
+  }
+  irc_target target = session->executable->target;
+  if (options->target_count > 0 && options->target != target) {
+    return irc_fail(diag, IRC_BAD_INPUT, "'%s' was compiled for the %s target, not for %s",
+                    session->path, irc_target_name(target), irc_target_name(options->target));
+  }
+  session->options.target = target;
+  return true;
 }
 
 bool irc_session_open(irc_session *session, const char *path, const irc_options *options,

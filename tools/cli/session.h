@@ -32,6 +32,9 @@ bool irc_session_open(irc_session *session, const char *path, const irc_options 
 bool irc_session_begin(irc_session *session, const char *path, const irc_options *options,
                        irc_diag *diag);
 
+// The `load` of a tool, for a .ircx file.
+bool irc_session_load_compiled(irc_session *session, irc_diag *diag);
+
 // One plain run.
 bool irc_session_run(irc_session *session, irc_diag *diag);
 

@@ -6,7 +6,7 @@
 
 static bool print_version(const irc_options *options, irc_diag *diag) {
   irc_text text = {0};
-  irc_text_format(&text, "%s %s\n", options->tool->name, IRC_VERSION);
+  irc_text_format(&text, "%s %s\n", options->tool->name, irc_version());
   return irc_console_print(options->console, &text, diag);
 }
 
@@ -26,6 +26,9 @@ static bool perform(const irc_options *options, irc_diag *diag) {
       [IRC_COMMAND_VERSION] = print_version,
       [IRC_COMMAND_HELP] = print_help,
   };
+  if (options->no_cache) {
+    setenv("IRC_NO_CACHE", "1", true);
+  }
   irc_command_function *own = options->tool->commands[options->command];
   return (own != NULL ? own : shared[options->command])(options, diag);
 }

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct {
   const char *name;
@@ -75,11 +76,19 @@ static bool emit_stage(irc_session *session, irc_diag *diag) {
   if (form->stage == IRC_EMIT_SPIRV && is_standard_output(path)) {
     return irc_fail(diag, IRC_BAD_INPUT, "--emit spirv needs -o DIR, for a file for each kernel");
   }
+  if (form->stage == IRC_EMIT_NOTHING && is_standard_output(path) && isatty(STDOUT_FILENO)) {
+    return irc_fail(diag, IRC_BAD_INPUT, "--emit ircx needs -o FILE, since the result is not text");
+  }
   kernel_listings listings = {0};
   bool ok = choose_target(&session->options, form, diag) &&
             irc_session_compile(session, (irc_listing){form->stage, keep_listing, &listings}, diag);
   irc_console_clear(session->options.console);
-  if (ok && form->extension != NULL && !is_standard_output(path)) {
+  if (ok && form->stage == IRC_EMIT_NOTHING) {
+    if (session->options.batch != 0) {
+      session->executable->batch = session->options.batch;
+    }
+    ok = irc_executable_save(session->executable, path != NULL ? path : "-", diag);
+  } else if (ok && form->extension != NULL && !is_standard_output(path)) {
     ok = write_each(&listings, path, form->extension, diag);
   } else if (ok) {
     ok = irc_file_write(path != NULL ? path : "-", listings.code.items, listings.code.count, diag);

@@ -3,11 +3,18 @@
 #include "tools/cli/compiler/compiler.h"
 
 #include "ir/read.h"
+#include "runtime/ircx.h"
+#include "targets/cache.h"
 
 #include <string.h>
 
 irc_module *irc_session_read_model(irc_session *session, irc_diag *diag) {
   const irc_options *options = &session->options;
+  if (irc_is_ircx(session->path)) {
+    irc_fail(diag, IRC_BAD_INPUT, "'%s' is already compiled; this needs the .ir or .onnx file",
+             session->path);
+    return NULL;
+  }
   irc_arena *arena = &session->inputs.arena;
   irc_dim *dims = IRC_ARENA_NEW(arena, irc_dim, options->dims.count);
   for (int i = 0; i < options->dims.count; i++) {
@@ -114,7 +121,10 @@ bool irc_session_compile(irc_session *session, irc_listing listing, irc_diag *di
     return false;
   }
   irc_module *module = irc_session_read_model(session, diag);
-  session->executable = module != NULL ? irc_compile(module, &options, diag) : NULL;
+  if (module != NULL) {
+    session->executable = session->options.time_passes ? irc_compile(module, &options, diag)
+                                                       : irc_compile_cached(module, &options, diag);
+  }
   irc_module_free(module);
   if (session->executable == NULL) {
     return false;
@@ -168,6 +178,9 @@ static bool load_for_interpreter(irc_session *session, irc_diag *diag) {
 }
 
 bool irc_session_load(irc_session *session, irc_diag *diag) {
+  if (irc_is_ircx(session->path)) {
+    return irc_session_load_compiled(session, diag);
+  }
   return session->options.target == IRC_TARGET_REF
              ? load_for_interpreter(session, diag)
              : irc_session_compile(session, (irc_listing){0}, diag);
