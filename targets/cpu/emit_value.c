@@ -167,10 +167,17 @@ static LLVMTypeRef half_type(const irc_emitter *e, LLVMValueRef like) {
   return lanes > 1 ? LLVMVectorType(half, (unsigned)lanes) : half;
 }
 
+// Keeps LLVM from narrowing the arithmetic beside a conversion to f16, some of which it would then
+// have to call a library for.
+static LLVMValueRef fenced(const irc_emitter *e, LLVMValueRef x) {
+  return call(e, "llvm.arithmetic.fence", x, NULL, NULL);
+}
+
 // No step makes an f32 denormal, which a run would flush to zero.
 static LLVMValueRef widen_f16(const irc_emitter *e, LLVMValueRef x) {
   if (has_extension(e, "f16c")) {
-    return cast(e, LLVMFPExt, LLVMBuildBitCast(e->builder, x, half_type(e, x), ""), IRC_F32);
+    LLVMValueRef half = LLVMBuildBitCast(e->builder, x, half_type(e, x), "");
+    return fenced(e, cast(e, LLVMFPExt, half, IRC_F32));
   }
   LLVMValueRef bits = cast(e, LLVMZExt, x, IRC_I32);
   LLVMValueRef size = with_integer(e, LLVMAnd, bits, 0x7fff);
@@ -193,7 +200,8 @@ static LLVMValueRef drop_bits(const irc_emitter *e, LLVMValueRef bits, int count
 
 static LLVMValueRef narrow_to_f16(const irc_emitter *e, LLVMValueRef x) {
   if (has_extension(e, "f16c")) {
-    return cast(e, LLVMBitCast, LLVMBuildFPTrunc(e->builder, x, half_type(e, x), ""), IRC_F16);
+    LLVMValueRef half = LLVMBuildFPTrunc(e->builder, fenced(e, x), half_type(e, x), "");
+    return cast(e, LLVMBitCast, half, IRC_F16);
   }
   LLVMValueRef bits = cast(e, LLVMBitCast, x, IRC_I32);
   LLVMTypeRef type = LLVMTypeOf(bits);

@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
   irc_dtype from;
+  int lanes;
   test_case cases[MOST_CASES];
   int count;
   void *buffers[2 + MOST_CASES]; // two operands, then the results
@@ -72,7 +73,8 @@ static void fill(irc_dtype dtype, void *data, int period, uint64_t state) {
   }
 }
 
-static irc_loops *build(const test_plan *plan, int lanes) {
+static irc_loops *build(const test_plan *plan) {
+  int lanes = plan->lanes;
   irc_loops *b = irc_loops_new(IRC_I64);
   irc_reg at = irc_loop_times(b, irc_loop_id_of(b, IRC_ID_GROUP_X), lanes);
   irc_reg operands[2];
@@ -93,7 +95,7 @@ static void check_case(const test_plan *plan, int which, const char *cpu) {
   irc_op op = plan->cases[which].op;
   irc_dtype from = plan->from;
   irc_dtype to = plan->cases[which].to;
-  for (int i = 0; i < COUNT; i++) {
+  for (int i = 0; i < COUNT / plan->lanes * plan->lanes; i++) {
     irc_scalar operands[] = {irc_scalar_load(from, plan->buffers[0], i),
                              irc_scalar_load(from, plan->buffers[1], i)};
     irc_scalar want = irc_evaluate_scalar(op, from, to, operands);
@@ -112,7 +114,7 @@ static void check_case(const test_plan *plan, int which, const char *cpu) {
 
 static void check_every_type(int lanes) {
   for (int from = 0; from < IRC_DTYPE_COUNT; from++) {
-    test_plan plan = {(irc_dtype)from};
+    test_plan plan = {(irc_dtype)from, lanes};
     choose_cases(&plan);
     for (int i = 0; i < 2 + plan.count; i++) {
       plan.buffers[i] = IRC_NEW(uint64_t, COUNT);
@@ -120,7 +122,7 @@ static void check_every_type(int lanes) {
     fill(plan.from, plan.buffers[0], 1, 0);
     fill(plan.from, plan.buffers[1], EDGE_COUNT, COUNT);
     for (int c = 0; c < IRC_COUNT(harness_cpus); c++) {
-      bool ran = harness_run(harness_cpus[c], build(&plan, lanes), plan.buffers, COUNT / lanes);
+      bool ran = harness_run(harness_cpus[c], build(&plan), plan.buffers, COUNT / lanes);
       for (int i = 0; ran && i < plan.count; i++) {
         check_case(&plan, i, harness_cpus[c]);
       }
