@@ -17,7 +17,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DI
 
 from contest import BenchError, Effort
 from peers import ROOT, Stage, processor_name
-from rows import MODELS, Result, Row, all_rows
+from rows import MODELS, Result, Row, all_rows, own_model
 
 FULL = Effort(rounds=21, turn_s=0.1)
 QUICK = Effort(rounds=7, turn_s=0.04)
@@ -28,7 +28,7 @@ WIDTHS = (30, 30, 42, 22, 8, 0)
 def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
     add = parser.add_argument
-    add("rows", nargs="*", help="groups, cases or patterns; default: all but the group `other`")
+    add("rows", nargs="*", help="groups, cases, patterns or model folders; default: not `other`")
     add("--list", action="store_true", help="name the rows, and measure nothing")
     add("--quick", action="store_true", help=f"{QUICK.rounds} short rounds, not {FULL.rounds}")
     add("--rounds", type=int, help="another number of rounds")
@@ -52,8 +52,10 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     chosen = [] if options.rows else [row for row in known if options.list or not row.optional]
     for pattern in options.rows:
         matches = [row for row in known if is_named(row, pattern)]
+        if not matches and Path(pattern, "model.onnx").exists():
+            matches = [own_model(Path(pattern))]
         if not matches:
-            parser.error(f"no row matches '{pattern}'; see --list")
+            parser.error(f"'{pattern}' is not a row (see --list), nor a folder with a model.onnx")
         chosen += [row for row in matches if row not in chosen]
     return options, chosen
 

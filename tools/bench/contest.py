@@ -28,6 +28,13 @@ class Effort:
     turn_s: float
 
 
+def relative_error(got: Any, want: Any) -> float:
+    if np.array_equal(got, want):
+        return 0.0
+    wide = np.asarray(want, np.float64)
+    return float(np.linalg.norm(got - wide) / np.linalg.norm(wide))
+
+
 class Worker:
     """A running program, which has written its outputs in `results` by the time it is ready."""
 
@@ -94,7 +101,7 @@ class Worker:
                 got = np.fromfile(path.with_suffix(".f32"), np.float32).reshape(want.shape)
             if got.shape != want.shape:
                 raise BenchError(f"{self.name} gave the shape {got.shape}, not {want.shape}")
-            error = float(np.linalg.norm(got - want) / np.linalg.norm(want))
+            error = relative_error(got, want)
             if not error <= tolerance:
                 raise BenchError(f"{self.name}'s output {position} is wrong by {error:.2g}")
             worst = max(worst, error)

@@ -94,13 +94,13 @@ class Stage:
         name = "baseline" if baseline else "irc"
         return self.start(name, [*command, *shlex.split(flags)], results, **environment)
 
+    def onnx_runtime(self, runtime: str, model_folder: Path) -> Worker:
+        results = self.new_folder()
+        command = [sys.executable, WORKERS / "onnx_peer.py", runtime, self.threads]
+        return self.start(runtime, [*command, model_folder, results], results)
+
     def onnx_runtimes(self, model_folder: Path) -> list[Worker]:
-        workers = []
-        for runtime in self.options.runtimes.split(","):
-            results = self.new_folder()
-            command = [sys.executable, WORKERS / "onnx_peer.py", runtime, self.threads]
-            workers.append(self.start(runtime, [*command, model_folder, results], results))
-        return workers
+        return [self.onnx_runtime(name, model_folder) for name in self.options.runtimes.split(",")]
 
     def ceilings(self, amount: int, *kinds: str) -> list[Worker]:
         program = self.options.build / "bin/ceiling"

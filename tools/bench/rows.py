@@ -115,19 +115,29 @@ def model_folder(stage: Stage, name: str) -> Path:
     return folder
 
 
-def onnx_race(stage: Stage, folder: Path) -> Result:
+def saved_outputs(folder: Path) -> list[Any]:
+    count = len(list(folder.glob("output_*.npy")))
+    return [np.load(folder / f"output_{position}.npy") for position in range(count)]
+
+
+def onnx_race(folder: Path, stage: Stage) -> Result:
+    """The outputs must match those in the folder, or ONNX Runtime's if it has none."""
+    expected = saved_outputs(folder)
+    if not expected:
+        reference = stage.onnx_runtime("onnxruntime", folder)
+        assert reference.results is not None
+        expected = saved_outputs(reference.results)
     arguments = [folder / "model.onnx", "--data", folder]
-    peers = partial(stage.onnx_runtimes, folder)
-    return race(stage, arguments, peers, [np.load(folder / "output_0.npy")], 1.0)
+    return race(stage, arguments, partial(stage.onnx_runtimes, folder), expected, 1.0)
 
 
 def model(name: str, stage: Stage) -> Result:
-    return onnx_race(stage, model_folder(stage, name))
+    return onnx_race(model_folder(stage, name), stage)
 
 
 def architecture(name: str, stage: Stage) -> Result:
     architectures.write(name, stage.folder)
-    return onnx_race(stage, stage.folder)
+    return onnx_race(stage.folder, stage)
 
 
 def write_matmul(stage: Stage, shape: Sequence[int], constant: bool) -> tuple[list[object], Any]:
@@ -201,7 +211,7 @@ def compile_bert(cached: bool, stage: Stage) -> Result:
     folder = model_folder(stage, "bert")
     cache = stage.new_folder() if cached else None
     arguments = [folder / "model.onnx", "--data", folder]
-    expected = [np.load(folder / "output_0.npy")]
+    expected = saved_outputs(folder)
     # The first start reads the weights from the disk, and fills the cache if there is one.
     costs = [compile_costs(stage, arguments, expected, cache) for _ in range(4)][1:]
     seconds = sorted(cost[0] for cost in costs)
@@ -249,6 +259,10 @@ def compile_scaling(stage: Stage) -> Result:
         "<= 12",
         bool(growth.median <= 12 and large[1] <= 12 * small[1]),
     )
+
+
+def own_model(folder: Path) -> Row:
+    return Row(f"own/{folder.resolve().name}", partial(onnx_race, folder))
 
 
 def all_rows() -> Iterator[Row]:
