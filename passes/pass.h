@@ -22,7 +22,7 @@ typedef struct {
 // A pass replaces the module's main function with one that computes the same outputs.
 typedef bool irc_pass_function(irc_module *module, const irc_pass_facts *facts, irc_diag *diag);
 
-typedef struct {
+typedef struct irc_pass {
   const char *name;
   const char *summary;
   irc_pass_function *run;

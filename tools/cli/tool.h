@@ -14,6 +14,8 @@ struct irc_tool {
   bool (*load)(irc_session *session, irc_diag *diag);
   // The commands that need the compiler; the rest are the same for every tool.
   irc_command_function *commands[IRC_COMMAND_COUNT];
+  const struct irc_pass *extra_passes; // more passes that --passes may name
+  int extra_pass_count;
 };
 
 int irc_tool_main(const irc_tool *tool, int argc, char **argv);

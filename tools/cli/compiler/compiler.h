@@ -12,6 +12,9 @@ irc_module *irc_session_read_model(irc_session *session, irc_diag *diag);
 // What the options ask of the compiler. The pipeline is --passes as it was given.
 irc_compile_options irc_session_compile_options(const irc_session *session);
 
+// Makes a list of passes that stops short of kernels go on with the default ones.
+bool irc_complete_pipeline(irc_pipeline *pipeline, irc_arena *arena, irc_diag *diag);
+
 // Reads the model, and sets session->executable to its compiled form.
 bool irc_session_compile(irc_session *session, irc_listing listing, irc_diag *diag);
 

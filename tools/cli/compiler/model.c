@@ -65,7 +65,9 @@ irc_compile_options irc_session_compile_options(const irc_session *session) {
       .pipeline = {.passes = options->passes,
                    .disabled = options->disabled_passes,
                    .print_after = options->print_after,
-                   .progress = {session->progress.step, print_listing, options->console}},
+                   .progress = {session->progress.step, print_listing, options->console},
+                   .extra = options->tool->extra_passes,
+                   .extra_count = options->tool->extra_pass_count},
       .progress = session->progress,
   };
 }
@@ -91,7 +93,7 @@ bool irc_session_lower(irc_session *session, irc_module *module, irc_diag *diag)
     return true;
   }
   irc_pass_times times = {0};
-  bool ok = irc_lower(module, &options, NULL, diag);
+  bool ok = irc_lower(module, &options, &times, diag);
   if (ok) {
     print_times(&session->options, times.items, times.count);
   }
@@ -100,9 +102,11 @@ bool irc_session_lower(irc_session *session, irc_module *module, irc_diag *diag)
 }
 
 // Code needs the whole pipeline, so it follows a list that stops short of planning memory.
-static bool complete_pipeline(irc_pipeline *pipeline, irc_arena *arena, irc_diag *diag) {
+bool irc_complete_pipeline(irc_pipeline *pipeline, irc_arena *arena, irc_diag *diag) {
   irc_pass_list steps = {0};
-  bool ok = irc_pipeline_steps(&(irc_pipeline){.passes = pipeline->passes}, &steps, diag);
+  irc_pipeline listed = *pipeline;
+  listed.disabled = NULL;
+  bool ok = irc_pipeline_steps(&listed, &steps, diag);
   bool complete = false;
   for (int i = 0; i < steps.count; i++) {
     complete |= steps.items[i]->run == irc_pass_plan_memory;
@@ -117,7 +121,7 @@ static bool complete_pipeline(irc_pipeline *pipeline, irc_arena *arena, irc_diag
 bool irc_session_compile(irc_session *session, irc_listing listing, irc_diag *diag) {
   irc_compile_options options = irc_session_compile_options(session);
   options.listing = listing;
-  if (!complete_pipeline(&options.pipeline, session->options.arena, diag)) {
+  if (!irc_complete_pipeline(&options.pipeline, session->options.arena, diag)) {
     return false;
   }
   irc_module *module = irc_session_read_model(session, diag);

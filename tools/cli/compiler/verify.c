@@ -1,36 +1,32 @@
 // --verify: comparing the target's outputs with the expected ones, or with the interpreter's.
-#include "tools/cli/compiler/compiler.h"
+#include "tools/cli/compiler/verify.h"
 
 #include "ir/interpreter.h"
 #include "runtime/printable.h"
 
-static const irc_tolerance default_tolerance = {.atol = 1e-4, .rtol = 1e-4};
+#include <inttypes.h>
+#include <string.h>
 
-static bool interpret(irc_session *session, irc_tensor *wanted, irc_diag *diag) {
-  irc_tensor *inputs = IRC_ARENA_NEW(&session->inputs.arena, irc_tensor, session->inputs.count);
-  for (int i = 0; i < session->inputs.count; i++) {
-    inputs[i] = session->inputs.items[i].tensor;
+// The module, which an output may point into, lasts as long as the verifier.
+static bool interpret(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
+  if (v->module == NULL) {
+    return irc_fail(
+        diag, IRC_BAD_INPUT,
+        "a compiled model cannot be interpreted; give its expected outputs with --data");
   }
-  irc_module *module = irc_session_read_model(session, diag);
-  bool ok =
-      module != NULL && irc_interpret(module, inputs, wanted, &session->outputs.store, NULL, diag);
-  // An output may be one of the module's constants.
-  for (int i = 0; ok && i < session->executable->visible_output_count; i++) {
-    wanted[i].data =
-        irc_arena_copy(&session->inputs.arena, wanted[i].data, irc_type_bytes(&wanted[i].type));
-  }
-  irc_module_free(module);
-  return ok;
+  irc_progress_step(&v->session.progress, "interpreting", 0);
+  return irc_interpret(v->module, v->inputs, wanted, &v->session.outputs.store, NULL, diag);
 }
 
-static bool find_wanted(irc_session *session, irc_tensor *wanted, irc_diag *diag) {
+static bool find_wanted(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
+  irc_session *session = &v->session;
   int count = session->executable->visible_output_count;
   irc_tensor_files files = {0};
   bool ok = session->options.data == NULL ||
             irc_tensor_files_read(session->options.data, "output", &session->inputs.arena,
                                   &session->inputs.store, &files, diag);
   if (ok && files.count == 0) {
-    ok = interpret(session, wanted, diag);
+    ok = interpret(v, wanted, diag);
   } else if (ok && (files.count != count || files.items[count - 1].position != count - 1)) {
     ok = irc_fail(diag, IRC_BAD_INPUT, "'%s' should hold output_0 to output_%d, and no others",
                   session->options.data, count - 1);
@@ -38,46 +34,118 @@ static bool find_wanted(irc_session *session, irc_tensor *wanted, irc_diag *diag
   for (int i = 0; ok && i < files.count; i++) {
     wanted[i] = files.items[i].tensor;
   }
+  v->has_expected_files = files.count > 0;
   free(files.items);
   return ok;
 }
 
-static bool verify(irc_session *session, irc_diag *diag) {
+static void add_element(irc_text *text, const irc_tensor *tensor, int64_t element) {
+  irc_dtype dtype = tensor->type.dtype;
+  irc_scalar value = irc_scalar_load(dtype, tensor->data, element);
+  if (irc_is_float(dtype)) {
+    irc_text_format(text, "%.*g", dtype == IRC_F64 ? 17 : 9, value.f);
+  } else if (irc_is_signed(dtype)) {
+    irc_text_format(text, "%" PRId64, value.i);
+  } else {
+    irc_text_format(text, "%" PRIu64, value.u);
+  }
+}
+
+static void add_worst(irc_text *text, const irc_tensor *got, const irc_tensor *want,
+                      const irc_difference *difference) {
+  irc_text_add(text, "  worst element [");
+  int64_t stride = irc_type_count(&got->type);
+  for (int d = 0; d < got->type.rank; d++) {
+    stride /= got->type.dims[d];
+    irc_text_format(text, "%s%" PRId64, d > 0 ? ", " : "",
+                    difference->worst / stride % got->type.dims[d]);
+  }
+  irc_text_add(text, "]: got ");
+  add_element(text, got, difference->worst);
+  irc_text_add(text, ", want ");
+  add_element(text, want, difference->worst);
+  irc_text_format(text, ", error %.3g\n", difference->worst_error);
+}
+
+// Describes one output, and records in `verdict` if it is wrong.
+static void compare(const irc_verifier *v, int index, const irc_tensor *want, irc_text *text,
+                    irc_diag *verdict) {
+  const char *name = v->session.executable->outputs.items[index].name;
+  const irc_tensor *got = &v->session.outputs.items[index];
+  if (!irc_same_shape(&got->type, &want->type)) {
+    irc_fail(verdict, IRC_CHECK_FAILED, "output '%s' is %s, but %s was expected", name,
+             irc_type_name(&got->type).text, irc_type_name(&want->type).text);
+    return;
+  }
+  irc_tolerance tolerance = irc_tolerance_for(v->accuracy, want);
+  irc_difference difference = irc_tensor_compare(got, want, tolerance);
+  irc_text_add_printable(text, name);
+  if (difference.mismatches == 0) {
+    irc_text_add(text, ": matches within");
+  } else {
+    irc_text_format(text, ": %" PRId64 " of %" PRId64 " elements are outside",
+                    difference.mismatches, irc_type_count(&got->type));
+    irc_fail(verdict, IRC_CHECK_FAILED, "output '%s' differs from %s", name,
+             v->has_expected_files ? "the expected one" : "the interpreter's");
+  }
+  irc_text_format(text, " atol %g, rtol %g; relative error %.3g\n", tolerance.atol, tolerance.rtol,
+                  difference.relative_error);
+  if (difference.mismatches > 0 || difference.worst_error > 0) {
+    add_worst(text, got, want, &difference);
+  }
+}
+
+static bool prepare(irc_verifier *v, irc_diag *diag) {
+  irc_session *session = &v->session;
   const irc_options *options = &session->options;
+  v->inputs = IRC_ARENA_NEW(&session->inputs.arena, irc_tensor, session->inputs.count);
+  for (int i = 0; i < session->inputs.count; i++) {
+    v->inputs[i] = session->inputs.items[i].tensor;
+  }
+  bool half = session->executable->half_precision || options->precision == 1;
+  v->accuracy = (irc_accuracy){{options->atol, options->rtol}, half ? IRC_F16 : IRC_F32};
+  const char *suffix = strrchr(session->path, '.');
+  if (suffix != NULL && strcmp(suffix, ".ircx") == 0) {
+    return true;
+  }
+  v->module = irc_session_read_model(session, diag);
+  if (v->module != NULL) {
+    v->accuracy.precision = irc_least_precision(v->module, half);
+  }
+  return v->module != NULL;
+}
+
+// Returns false on an error, and puts a wrong result in `verdict`.
+static bool verify(irc_verifier *v, irc_diag *verdict, irc_diag *diag) {
+  irc_session *session = &v->session;
   int count = session->executable->visible_output_count;
   irc_tensor *wanted = IRC_ARENA_NEW(&session->inputs.arena, irc_tensor, count);
-  if (!irc_session_run(session, diag) || !irc_session_collect(session, diag) ||
-      !find_wanted(session, wanted, diag)) {
+  if (!prepare(v, diag) || !irc_session_run(session, diag)) {
     return false;
   }
-  irc_tolerance tolerance = {options->atol < 0 ? default_tolerance.atol : options->atol,
-                             options->rtol < 0 ? default_tolerance.rtol : options->rtol};
-  for (int i = 0; i < count; i++) {
-    const char *name = session->executable->outputs.items[i].name;
-    const irc_tensor *got = &session->outputs.items[i];
-    if (!irc_same_shape(&got->type, &wanted[i].type)) {
-      return irc_fail(diag, IRC_CHECK_FAILED, "output '%s' is %s, but %s was expected", name,
-                      irc_type_name(&got->type).text, irc_type_name(&wanted[i].type).text);
-    }
-    if (!irc_tensor_expect(got, &wanted[i], tolerance, diag)) {
-      irc_diag_prefix(diag, "output '%s': ", name);
-      return false;
-    }
-    irc_text text = {0};
-    irc_text_add_printable(&text, name);
-    irc_text_format(&text, ": matches within atol %g, rtol %g; relative error %.3g\n",
-                    tolerance.atol, tolerance.rtol,
-                    irc_tensor_compare(got, &wanted[i], tolerance).relative_error);
-    if (!irc_console_print(options->console, &text, diag)) {
-      return false;
-    }
+  if (!irc_session_collect(session, verdict) && verdict->status != IRC_CHECK_FAILED) {
+    *diag = *verdict;
+    return false;
   }
-  return true;
+  if (!find_wanted(v, wanted, diag)) {
+    return false;
+  }
+  irc_text text = {0};
+  for (int i = 0; i < count; i++) {
+    compare(v, i, &wanted[i], &text, verdict);
+  }
+  return irc_console_print(session->options.console, &text, diag);
 }
 
 bool irc_command_verify(const irc_options *options, irc_diag *diag) {
-  irc_session session;
-  bool ok = irc_session_open(&session, options->models[0], options, diag) && verify(&session, diag);
-  irc_session_close(&session);
-  return ok;
+  irc_verifier v = {0};
+  irc_diag verdict = {0};
+  if (irc_session_open(&v.session, options->models[0], options, diag) &&
+      verify(&v, &verdict, diag) && irc_failed(&verdict)) {
+    *diag = verdict;
+    irc_explain_mismatch(&v);
+  }
+  irc_module_free(v.module);
+  irc_session_close(&v.session);
+  return !irc_failed(diag);
 }

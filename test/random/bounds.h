@@ -1,0 +1,20 @@
+// How far a correct target may be from the interpreter, element by element.
+#ifndef IRC_TEST_RANDOM_BOUNDS_H
+#define IRC_TEST_RANDOM_BOUNDS_H
+
+#include "ir/module.h"
+
+// A value, and for each element a bound on its error. An infinite bound says that rounding may
+// change the element altogether, as it may the result of comparing two close numbers.
+typedef struct {
+  irc_tensor value;
+  double *errors;
+} bounded;
+
+// Interprets a program of primitives, carrying the bounds along. With `half_precision`, the factors
+// of products may be rounded to f16. `all_finite` tells whether the convolutions had only finite
+// factors.
+bool interpret_with_bounds(irc_module *module, const irc_tensor *inputs, bool half_precision,
+                           bounded *outputs, bool *all_finite, irc_store *store, irc_diag *diag);
+
+#endif

@@ -1,0 +1,157 @@
+// random_programs passes|cpu|vulkan FIRST_SEED COUNT
+//
+// Checks a program for each seed, each with its own choice of options. A program that fails is cut
+// down to its fewest steps and written to the current folder.
+#include "ir/print.h"
+#include "test/random/check.h"
+#include "test/random/generator.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { SECONDS_EACH = 300 };
+
+// Each program runs in a process of its own, so that a crash is one more finding.
+typedef struct {
+  tally counts;
+  irc_diag diag;
+} shared_results;
+
+static const char *pick_name(generator *g, int percent, const char *const *names, int count) {
+  return chance(g, percent) ? names[between(g, 0, count - 1)] : NULL;
+}
+
+static irc_trial_options pick_way(irc_target target, uint64_t seed) {
+  static const char *const cpus[] = {"native:sse2", "native:avx2", "native:avx512", "native:neon"};
+  static const char *const optional_passes[] = {"fuse",
+                                                "fuse",
+                                                "simplify",
+                                                "fold_constants",
+                                                "cse",
+                                                "dce",
+                                                "layout",
+                                                "simplify,fold_constants",
+                                                "recognise_attention",
+                                                "fold_batch_norm",
+                                                "merge_contractions"};
+  generator g = {.state = irc_hash(&seed, sizeof seed) + 1};
+  irc_trial_options way = {{target, .device = -1}, {.device = -1, .poison = true}};
+  way.compile.no_fuse = chance(&g, 20);
+  way.compile.half_precision = chance(&g, 6);
+  way.compile.pipeline.disabled = pick_name(&g, 20, optional_passes, IRC_COUNT(optional_passes));
+  way.compile.schedule = chance(&g, 5) ? IRC_SCHEDULE_PLAIN : IRC_SCHEDULE_TUNED;
+  if (target == IRC_TARGET_CPU) {
+    way.compile.threads = way.executor.threads = (int)PICK(&g, 1, 1, 2, 3, 5);
+    way.compile.cpu = pick_name(&g, 70, cpus, IRC_COUNT(cpus));
+  }
+  return way;
+}
+
+static bool write_program(uint64_t seed, int steps, irc_text *source, irc_diag *diag) {
+  irc_module *module = generate_program(seed, steps);
+  bool ok = irc_print(module, source, diag);
+  irc_module_free(module);
+  return ok;
+}
+
+static bool passes(uint64_t seed, int steps, const irc_trial_options *way, shared_results *shared) {
+  shared->diag = (irc_diag){0};
+  fflush(stdout);
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(SECONDS_EACH);
+    irc_text source = {0};
+    bool ok = write_program(seed, steps, &source, &shared->diag) &&
+              check_program(&source, way, &shared->counts, &shared->diag);
+    irc_text_free(&source);
+    exit(ok ? 0 : 1);
+  }
+  int status = 0;
+  if (child < 0 || waitpid(child, &status, 0) < 0) {
+    return irc_fail(&shared->diag, IRC_UNAVAILABLE, "cannot start a process");
+  }
+  return status == 0 ||
+         irc_fail(&shared->diag, IRC_CHECK_FAILED, "%s",
+                  WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "a bad exit status");
+}
+
+static void print_command(const irc_compile_options *way, const char *path) {
+  printf("  irc --verify --poison --target %s", irc_target_name(way->target));
+  printf("%s%s%s%s", way->target == IRC_TARGET_REF ? " --passes default" : "",
+         way->no_fuse ? " --no-fuse" : "", way->half_precision ? " --precision f16" : "",
+         way->schedule == IRC_SCHEDULE_PLAIN ? " --schedule plain" : "");
+  if (way->threads > 0) {
+    printf(" --threads %d", way->threads);
+  }
+  if (way->cpu != NULL) {
+    printf(" --cpu %s", way->cpu);
+  }
+  if (way->pipeline.disabled != NULL) {
+    printf(" --disable-pass %s", way->pipeline.disabled);
+  }
+  printf(" %s\n", path);
+}
+
+static void report_failure(uint64_t seed, const irc_trial_options *way, shared_results *shared) {
+  shared_results whole = *shared;
+  int steps = 1;
+  while (steps < MOST_STEPS && passes(seed, steps, way, shared)) {
+    steps++;
+  }
+  printf("seed %" PRIu64 ": %s\n", seed, (steps < MOST_STEPS ? shared : &whole)->diag.message);
+  shared->counts = whole.counts;
+  char path[64];
+  snprintf(path, sizeof path, "random-%" PRIu64 ".ir", seed);
+  irc_text source = {0};
+  irc_diag diag = {0};
+  if (write_program(seed, steps, &source, &diag) &&
+      irc_file_write(path, &(irc_bytes){source.data, source.size}, 1, &diag)) {
+    print_command(&way->compile, path);
+  }
+  irc_text_free(&source);
+}
+
+static bool read_number(const char *text, uint64_t *number) {
+  char *end = NULL;
+  *number = strtoull(text, &end, 10);
+  return end != text && *end == '\0';
+}
+
+int main(int count, char **arguments) {
+  static const char *const kinds[] = {
+      [IRC_TARGET_CPU] = "cpu", [IRC_TARGET_VULKAN] = "vulkan", [IRC_TARGET_REF] = "passes"};
+  int target = 0;
+  while (count == 4 && target < IRC_COUNT(kinds) && strcmp(arguments[1], kinds[target]) != 0) {
+    target++;
+  }
+  uint64_t first = 0;
+  uint64_t programs = 0;
+  if (count != 4 || target == IRC_COUNT(kinds) || !read_number(arguments[2], &first) ||
+      !read_number(arguments[3], &programs)) {
+    fputs("usage: random_programs passes|cpu|vulkan FIRST_SEED COUNT\n", stderr);
+    return IRC_BAD_INPUT;
+  }
+  shared_results *shared =
+      mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) {
+    perror("random_programs");
+    return IRC_UNAVAILABLE;
+  }
+  int failures = 0;
+  for (uint64_t seed = first; seed < first + programs; seed++) {
+    irc_trial_options way = pick_way((irc_target)target, seed);
+    if (!passes(seed, MOST_STEPS, &way, shared)) {
+      report_failure(seed, &way, shared);
+      failures++;
+    }
+  }
+  printf("%s: %" PRIu64 " programs, %d failed; elements: %" PRId64 " exact, %" PRId64
+         " within a bound, %" PRId64 " without one\n",
+         kinds[target], programs, failures, shared->counts.exact, shared->counts.bounded,
+         shared->counts.unbounded);
+  return failures > 0 ? IRC_CHECK_FAILED : IRC_OK;
+}

@@ -1,0 +1,141 @@
+// What --verify does about a wrong result: hunts down its cause, and writes a reproducer.
+#include "tools/cli/compiler/verify.h"
+
+#include "ir/print.h"
+#include "passes/match.h"
+#include "runtime/printable.h"
+#include "runtime/tensor_file.h"
+
+#include <unistd.h>
+
+// -o, or else a name that overwrites nothing.
+static const char *reproducer_path(const irc_options *options) {
+  const char *stem = "reproducer";
+  for (int i = 2; options->output == NULL; i++) {
+    const char *path = irc_arena_format(options->arena, "%s.ir", stem);
+    if (access(path, F_OK) != 0 &&
+        access(irc_arena_format(options->arena, "%s.safetensors", stem), F_OK) != 0) {
+      return path;
+    }
+    stem = irc_arena_format(options->arena, "reproducer-%d", i);
+  }
+  return options->output;
+}
+
+static void add_flag(irc_text *text, const char *flag, const char *value) {
+  if (value != NULL) {
+    irc_text_format(text, " %s ", flag);
+    irc_text_add_printable(text, value);
+  }
+}
+
+// The flags that decide what code is made and how it runs.
+static void add_command(irc_text *text, const irc_verifier *v) {
+  const irc_options *options = &v->session.options;
+  irc_text_format(text, "irc --target %s", irc_target_name(options->target));
+  if (options->target == IRC_TARGET_CPU) {
+    irc_text_format(text, " --threads %d", v->session.executor->threads);
+  }
+  if (options->device >= 0) {
+    irc_text_format(text, " --device %d", (int)options->device);
+  }
+  add_flag(text, "--cpu", options->cpu);
+  add_flag(text, "--precision", options->precision == 1 ? "f16" : NULL);
+  add_flag(text, "--schedule", options->schedule == IRC_SCHEDULE_PLAIN ? "plain" : NULL);
+  add_flag(text, "--passes", options->passes);
+  add_flag(text, "--disable-pass", options->disabled_passes);
+  irc_text_format(text, "%s%s%s", options->no_fuse ? " --no-fuse" : "",
+                  options->no_winograd ? " --no-winograd" : "", options->poison ? " --poison" : "");
+}
+
+static bool write_inputs(const irc_finding *finding, const char *folder, irc_arena *arena,
+                         irc_diag *diag) {
+  bool ok = irc_folder_make(folder, diag);
+  for (int i = 0; ok && i < finding->inputs.count; i++) {
+    ok = irc_npy_write(irc_arena_format(arena, "%s/input_%d.npy", folder, i),
+                       &finding->inputs.items[i], diag);
+  }
+  return ok;
+}
+
+static void write_reproducer(const irc_verifier *v, const irc_finding *finding, irc_text *text,
+                             irc_diag *diag) {
+  const irc_options *options = &v->session.options;
+  const char *path = reproducer_path(options);
+  bool checks_itself = irc_main(finding->reproducer)->outputs.count == 0;
+  const char *folder =
+      finding->inputs.count > 0 ? irc_arena_format(options->arena, "%s.data", path) : NULL;
+  if (!irc_print_to_file(finding->reproducer, path, diag) ||
+      (folder != NULL && !write_inputs(finding, folder, options->arena, diag))) {
+    return;
+  }
+  irc_text_format(text, "Reproducer, of %d instruction%s: ", finding->instructions,
+                  finding->instructions == 1 ? "" : "s");
+  add_command(text, v);
+  if (!checks_itself) {
+    irc_text_add(text, " --verify");
+    add_flag(text, "--data", folder);
+    add_flag(text, "--atol",
+             options->atol < 0 ? NULL : irc_arena_format(options->arena, "%g", options->atol));
+    add_flag(text, "--rtol",
+             options->rtol < 0 ? NULL : irc_arena_format(options->arena, "%g", options->rtol));
+  }
+  irc_text_add(text, " ");
+  irc_text_add_printable(text, path);
+  irc_text_add(text, "\n");
+}
+
+static void add_finding(const irc_verifier *v, const irc_finding *finding, irc_text *text) {
+  irc_text_add(text, "First wrong instruction: ");
+  irc_text_add_printable(text, finding->source.name);
+  irc_text_add(text, " (");
+  irc_text_add_printable(text, finding->op);
+  irc_text_add(text, ")");
+  if (finding->source.line > 0) {
+    irc_text_format(text, ", line %d", finding->source.line);
+  }
+  if (finding->pass != NULL) {
+    irc_text_format(text, "\nBroken by: the pass '%s'\n", finding->pass);
+  } else {
+    irc_text_format(text, "\nBroken by: the %s back end; the program is right after every pass\n",
+                    irc_target_name(v->session.options.target));
+  }
+}
+
+static bool hunt(irc_verifier *v, irc_finding *finding, irc_diag *diag) {
+  const irc_options *options = &v->session.options;
+  irc_trial_options trial = {irc_session_compile_options(&v->session),
+                             {.threads = (int)options->threads,
+                              .device = (int)options->device,
+                              .poison = options->poison}};
+  trial.compile.tune = false;
+  return (options->target == IRC_TARGET_REF ||
+          irc_complete_pipeline(&trial.compile.pipeline, options->arena, diag)) &&
+         irc_hunt(v->module, v->inputs, &trial, v->accuracy, finding, diag);
+}
+
+void irc_explain_mismatch(irc_verifier *verifier) {
+  const irc_options *options = &verifier->session.options;
+  if (verifier->module == NULL || irc_is_scheduled(verifier->module) ||
+      (options->target == IRC_TARGET_REF && options->passes == NULL)) {
+    return;
+  }
+  irc_finding finding = {0};
+  irc_text text = {0};
+  irc_diag diag = {0};
+  if (hunt(verifier, &finding, &diag) && finding.found) {
+    add_finding(verifier, &finding, &text);
+    write_reproducer(verifier, &finding, &text, &diag);
+  } else if (!irc_failed(&diag)) {
+    irc_text_add(&text, verifier->has_expected_files
+                            ? "The interpreter agrees with the target: look at the expected "
+                              "outputs, or at how the model was imported.\n"
+                            : "The mismatch did not recur in a second compilation and run.\n");
+  }
+  irc_console_print(options->console, &text, &diag);
+  if (irc_failed(&diag)) {
+    irc_diag_prefix(&diag, "the search for the cause stopped: ");
+    irc_console_note(options->console, diag.message);
+  }
+  irc_finding_free(&finding);
+}
