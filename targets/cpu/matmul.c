@@ -4,6 +4,7 @@
 #include "targets/cpu/matmul.h"
 
 #include "targets/cpu/pack.h"
+#include "targets/cpu/winograd.h"
 
 typedef struct {
   irc_matmul m;
@@ -20,13 +21,6 @@ typedef struct {
   irc_reg start; // in `packed`, of the panel's depth 0
 } writer;
 
-static irc_reg first_row(const writer *w, irc_reg tile) {
-  irc_reg taller = w->m.tall_tiles == w->m.tiles
-                       ? tile
-                       : irc_loop_binary_int(w->b, IRC_LOOP_MIN, tile, w->m.tall_tiles);
-  return irc_loop_scaled(w->b, taller, tile, w->m.tile_rows - 1);
-}
-
 static irc_point at_row(const writer *w, irc_point point, irc_reg row) {
   irc_point_unflatten(&point, w->m.row_axes, row);
   return point;
@@ -40,20 +34,6 @@ static irc_point at_vector(const writer *w, irc_point point, int v) {
   // Only the last panel is written with its number known, when it is not full.
   point.mask = irc_loop_is_constant(w->b, w->panel, &known) ? point.mask : IRC_NO_REG;
   return point;
-}
-
-static irc_strip left_strip(const writer *w, const irc_point *point) {
-  irc_loops *b = w->b;
-  const irc_node *load = irc_kernel_node(w->kernel, w->m.left);
-  irc_strip strip = {irc_body_buffer(point, load->buffer), irc_body_index(point, load->index),
-                     irc_index_stride(&w->kernel->indices, load->index, w->m.blocks.inner)};
-  if (load->guard != IRC_NO_NODE) {
-    irc_reg inside = irc_body_value(point, load->guard, NULL, 0);
-    strip.memory =
-        irc_loop_select(b, inside, irc_loop_advance(b, strip.memory, strip.offset), w->zeros);
-    strip.offset = irc_loop_int(b, 0);
-  }
-  return strip;
 }
 
 static irc_reg block_start(const writer *w) {
@@ -76,7 +56,7 @@ static irc_strip weights_ahead(const writer *w, irc_reg tile, irc_reg outer_dept
   }
   irc_loops *b = w->b;
   int64_t depth = deepest_block(m);
-  int64_t stride = irc_ceil_div(w->width, m->tiles / m->chunks);
+  int64_t stride = irc_ceil_div(w->width, m->tiling.count / m->chunks);
   irc_reg start = block_start(w);
   irc_reg next = irc_loop_scaled(b, w->start, irc_loop_plus(b, start, depth), w->width);
   irc_reg done = irc_loop_scaled(b, irc_loop_scaled(b, outer_depth, start, -1),
@@ -102,7 +82,7 @@ static void accumulate_block(const writer *w, const irc_tile *tile, irc_reg numb
   irc_reg tap = irc_loop_for(b, outer.begin, outer.end, 1);
   for (int r = 0; r < tile->rows; r++) {
     irc_point_unflatten(&points[r], blocks->outer, tap);
-    operands.left[r] = left_strip(w, &points[r]);
+    operands.left[r] = irc_load_strip(&points[r], w->m.left, blocks->inner, w->zeros);
   }
   irc_reg depth = irc_loop_times(b, tap, blocks->columns);
   operands.right = (irc_strip){w->packed, irc_loop_scaled(b, w->start, depth, w->width), w->width};
@@ -137,9 +117,10 @@ static void finish_tile(const writer *w, const irc_tile *tile, irc_reg row) {
   irc_loop_end(b);
 }
 
-static void emit_tile(const writer *w, irc_reg number, int rows) {
+static void emit_tile(const void *context, irc_reg number, int rows) {
+  const writer *w = context;
   irc_loops *b = w->b;
-  irc_reg row = first_row(w, number);
+  irc_reg row = irc_first_row(b, &w->m.tiling, number);
   irc_tile tile = irc_tile_begin(b, w->m.dtype, rows, w->vectors, w->m.lanes);
   accumulate_block(w, &tile, number, row);
   int64_t blocks = irc_partition_count(&w->m.blocks);
@@ -148,7 +129,7 @@ static void emit_tile(const writer *w, irc_reg number, int rows) {
     return;
   }
   irc_reg place = irc_loop_scaled(b, number, w->tiles.begin, -1);
-  irc_strip waiting = {w->waiting_sums, irc_loop_times(b, place, w->m.tile_rows * w->width),
+  irc_strip waiting = {w->waiting_sums, irc_loop_times(b, place, w->m.tiling.rows * w->width),
                        w->width};
   irc_loop_if(b, irc_loop_binary_int(b, IRC_LOOP_NE, w->block, 0));
   irc_tile_add(&tile, waiting);
@@ -158,20 +139,6 @@ static void emit_tile(const writer *w, irc_reg number, int rows) {
   irc_loop_else(b);
   finish_tile(w, &tile, row);
   irc_loop_end(b);
-}
-
-// Calls `emit` in a loop over the task's tall tiles, and again in one over its short ones.
-static void each_tile(writer *w, void (*emit)(const writer *, irc_reg, int)) {
-  irc_loops *b = w->b;
-  const irc_matmul *m = &w->m;
-  irc_reg tall_end = irc_loop_binary_int(b, IRC_LOOP_MIN, w->tiles.end, m->tall_tiles);
-  emit(w, irc_loop_for(b, w->tiles.begin, tall_end, 1), m->tile_rows);
-  irc_loop_end(b);
-  if (m->tall_tiles < m->tiles) {
-    irc_reg begin = irc_loop_binary_int(b, IRC_LOOP_MAX, w->tiles.begin, m->tall_tiles);
-    emit(w, irc_loop_for(b, begin, w->tiles.end, 1), m->tile_rows - 1);
-    irc_loop_end(b);
-  }
 }
 
 // Packs the current block of a right operand that is not a constant.
@@ -225,12 +192,12 @@ static void emit_panel(writer *w, irc_reg panel) {
     w->start = irc_loop_times(w->b, block_start(w), -w->width);
     pack_block(w);
   }
-  each_tile(w, emit_tile);
+  irc_each_tile(w->b, &w->m.tiling, w->tiles, emit_tile, w);
   irc_loop_end(w->b);
 }
 
-static void emit_all_panels(const writer *outer, irc_reg tile, int rows) {
-  writer w = *outer;
+static void emit_all_panels(const void *context, irc_reg tile, int rows) {
+  writer w = *(const writer *)context;
   int64_t full = w.m.columns / w.width;
   w.block = irc_loop_int(w.b, 0);
   if (full > 0) {
@@ -254,12 +221,13 @@ static int64_t emit_task(writer *w) {
   irc_reg slow =
       irc_loop_remainder(b, irc_loop_quotient(b, task, inner), panels * m->chunks / inner);
   irc_reg panel = m->order == IRC_PANELS_OUTSIDE ? slow : fast;
-  w->tiles = irc_even_share(b, m->order == IRC_PANELS_OUTSIDE ? fast : slow, m->chunks, m->tiles);
+  w->tiles =
+      irc_even_share(b, m->order == IRC_PANELS_OUTSIDE ? fast : slow, m->chunks, m->tiling.count);
   w->batch = m->batches == 1 ? irc_loop_int(b, 0) : irc_loop_quotient(b, task, panels * m->chunks);
   irc_point_unflatten(&w->point, m->batch_axes, w->batch);
   int64_t full = m->columns / w->width;
   if (m->order == IRC_PANELS_WITHIN) {
-    each_tile(w, emit_all_panels);
+    irc_each_tile(b, &m->tiling, w->tiles, emit_all_panels, w);
   } else if (full == m->panels || full == 0) {
     emit_panel(w, panel);
   } else {
@@ -275,33 +243,25 @@ static int64_t emit_task(writer *w) {
 static bool find_memory(const irc_cpu_context *c, irc_kernel *kernel, writer *w) {
   irc_loops *b = w->b;
   const irc_matmul *m = &w->m;
-  const irc_node *left = irc_kernel_node(kernel, m->left);
   int packed = 0;
-  int zeros = 0;
   if (m->constant_right) {
     irc_packing packing = {m->batch_axes, m->blocks.outer, m->blocks.inner, m->column_axis,
                            w->width};
     packed = irc_pack(c, kernel, m->right, &packing);
   }
-  if (left->guard != IRC_NO_NODE) {
-    void *unused = NULL;
-    int64_t reach =
-        m->blocks.columns * irc_index_stride(&kernel->indices, left->index, m->blocks.inner);
-    zeros = irc_plan_derived(c->plan, kernel, -1, (irc_bytes){0}, m->dtype, reach + 1, &unused);
-  }
-  if (packed < 0 || zeros < 0) {
+  w->zeros = irc_padding_zeros(c, kernel, b, m->left, m->blocks.inner);
+  if (irc_failed(irc_plan_diag(c->plan))) {
     return false;
   }
   w->packed = m->constant_right ? irc_body_buffer(&w->point, packed)
                                 : irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype,
                                                  (deepest_block(m) + m->lanes) * w->width);
-  w->zeros = left->guard == IRC_NO_NODE ? IRC_NO_REG : irc_body_buffer(&w->point, zeros);
   if (irc_partition_count(&m->blocks) > 1) {
-    int64_t rows = irc_ceil_div(m->tiles, m->chunks) * m->tile_rows;
+    int64_t rows = irc_ceil_div(m->tiling.count, m->chunks) * m->tiling.rows;
     w->waiting_sums = irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype, rows * w->width);
   }
   if (irc_kernel_cost(kernel, kernel->result) > IRC_CPU_INLINE_EPILOGUE) {
-    w->spill = irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype, m->tile_rows * w->width);
+    w->spill = irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype, m->tiling.rows * w->width);
   }
   return true;
 }
@@ -310,6 +270,9 @@ bool irc_cpu_matmul(const irc_cpu_context *c, irc_kernel *kernel) {
   writer w = {.kernel = kernel};
   if (!irc_plan_matmul(c, kernel, &w.m)) {
     return false;
+  }
+  if (irc_cpu_winograd(c, kernel, &w.m)) {
+    return true;
   }
   w.b = irc_loops_new(IRC_I64);
   w.point = irc_point_new(w.b, kernel);
@@ -321,7 +284,7 @@ bool irc_cpu_matmul(const irc_cpu_context *c, irc_kernel *kernel) {
   static const char *const orders[] = {"by panel", "by rows", "resident"};
   int64_t tasks = emit_task(&w);
   irc_cpu_launch(c, kernel, w.b, (irc_launch_shape){{tasks}}, "%dx%d tiles, depth %d, %s%s",
-                 w.m.tile_rows, (int)w.width, (int)deepest_block(&w.m), orders[w.m.order],
+                 w.m.tiling.rows, (int)w.width, (int)deepest_block(&w.m), orders[w.m.order],
                  w.m.constant_right ? "" : ", packed as it runs");
   return true;
 }

@@ -16,8 +16,9 @@ typedef struct {
   int64_t batches, rows, columns, depth;
   bool constant_right;
 
-  int lanes, vectors, tile_rows;
-  int64_t tiles, tall_tiles; // the first so many have tile_rows, and the rest one fewer
+  int lanes, vectors;
+  irc_tiling tiling;
+  double cycles; // estimated
   int64_t panels;
   irc_partition blocks; // of the depth. Its inner axis is regular in `left`, and never padding
 

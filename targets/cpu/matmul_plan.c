@@ -97,21 +97,15 @@ static int prepare_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul
   return inner;
 }
 
-static double panel_cycles(const irc_matmul *m, int vectors) {
-  return ((double)m->tall_tiles * irc_tile_cycles(m->tile_rows, vectors)) +
-         ((double)(m->tiles - m->tall_tiles) * irc_tile_cycles(m->tile_rows - 1, vectors));
-}
-
 // Cycles for one step of k over the whole result.
 static double set_tile(const irc_cpu_context *c, irc_matmul *m, int vectors, int most_rows) {
   int64_t all_vectors = irc_ceil_div(m->columns, m->lanes);
   m->vectors = vectors;
   m->panels = irc_ceil_div(all_vectors, vectors);
-  m->tiles = irc_ceil_div(m->rows, irc_min(most_rows, irc_tile_most_rows(c->machine, vectors)));
-  m->tile_rows = (int)irc_ceil_div(m->rows, m->tiles);
-  m->tall_tiles = m->rows - (m->tiles * (m->tile_rows - 1));
+  m->tiling = irc_tile_rows(m->rows, irc_min(most_rows, irc_tile_most_rows(c->machine, vectors)));
   int last = (int)(all_vectors - ((m->panels - 1) * vectors));
-  return ((double)(m->panels - 1) * panel_cycles(m, vectors)) + panel_cycles(m, last);
+  return ((double)(m->panels - 1) * irc_tiling_cycles(&m->tiling, vectors)) +
+         irc_tiling_cycles(&m->tiling, last);
 }
 
 static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, irc_matmul *m) {
@@ -139,12 +133,12 @@ static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, ir
   return set_tile(c, m, best, most_rows);
 }
 
-static void choose_tasks(const irc_cpu_context *c, irc_matmul *m, double cycles) {
+static void choose_tasks(const irc_cpu_context *c, irc_matmul *m) {
   int64_t size = irc_dtype_size(m->dtype);
   int64_t l2 = c->machine->l2_bytes;
-  int64_t tasks = irc_ceil_div(irc_cpu_tasks(c, cycles), m->batches);
+  int64_t tasks = irc_ceil_div(irc_cpu_tasks(c, m->cycles), m->batches);
   int64_t right_bytes = m->depth * m->panels * m->vectors * m->lanes * size;
-  if (m->constant_right && right_bytes <= l2 / IRC_CPU_L2_PER_BLOCK && m->tiles >= tasks &&
+  if (m->constant_right && right_bytes <= l2 / IRC_CPU_L2_PER_BLOCK && m->tiling.count >= tasks &&
       irc_partition_count(&m->blocks) == 1) {
     m->order = IRC_PANELS_WITHIN;
     m->chunks = tasks;
@@ -157,13 +151,13 @@ static void choose_tasks(const irc_cpu_context *c, irc_matmul *m, double cycles)
   m->chunks = irc_ceil_div(m->rows, irc_max(l2 / IRC_CPU_L2_PER_BLOCK / row_bytes, 96));
   int64_t threads = tasks * m->batches > 1 ? c->options->threads : 1;
   int64_t fewest = irc_min(tasks * m->batches, threads * 4);
-  for (; m->chunks < m->tiles; m->chunks++) {
+  for (; m->chunks < m->tiling.count; m->chunks++) {
     int64_t count = m->batches * m->panels * m->chunks;
     if (count >= fewest && irc_round_up(count, threads) * 32 <= count * 33) {
       break;
     }
   }
-  m->chunks = irc_min(m->chunks, m->tiles);
+  m->chunks = irc_min(m->chunks, m->tiling.count);
 }
 
 bool irc_plan_matmul(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
@@ -171,12 +165,12 @@ bool irc_plan_matmul(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m
     return false;
   }
   int inner = prepare_left(c, kernel, m);
-  double cycles = choose_tile(c, kernel, m) * (double)m->batches * (double)(m->depth + 8);
+  m->cycles = choose_tile(c, kernel, m) * (double)m->batches * (double)(m->depth + 8);
   int64_t step_bytes = (int64_t)m->vectors * m->lanes * irc_dtype_size(m->dtype);
   int64_t deepest =
       irc_min(c->machine->l2_bytes / IRC_CPU_L2_PER_BLOCK / step_bytes, IRC_CPU_SUM_BLOCK);
   m->blocks = irc_partition_axes(kernel, irc_kernel_axes(kernel, true), inner,
                                  irc_ceil_div(m->depth, deepest), 16);
-  choose_tasks(c, m, cycles);
+  choose_tasks(c, m);
   return true;
 }

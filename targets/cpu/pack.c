@@ -97,6 +97,12 @@ static void fill(packer *p, char *data) {
   free(p->depth_offsets);
 }
 
+void irc_describe_casts(const irc_kernel *kernel, int node, irc_text *recipe) {
+  for (int id = node; id != IRC_NO_NODE; id = irc_kernel_node(kernel, id)->operands[0]) {
+    irc_text_add(recipe, irc_dtype_name(irc_kernel_node(kernel, id)->dtype));
+  }
+}
+
 static void describe(const packer *p, irc_text *recipe) {
   const irc_kernel *kernel = p->kernel;
   irc_text_append(recipe, p->packing, sizeof *p->packing);
@@ -107,9 +113,7 @@ static void describe(const packer *p, irc_text *recipe) {
     int64_t entry[] = {stride, stride ? kernel->axes[axis].extent : 0};
     irc_text_append(recipe, entry, sizeof entry);
   }
-  for (int id = p->node; id != IRC_NO_NODE; id = irc_kernel_node(kernel, id)->operands[0]) {
-    irc_text_add(recipe, irc_dtype_name(irc_kernel_node(kernel, id)->dtype));
-  }
+  irc_describe_casts(kernel, p->node, recipe);
 }
 
 int irc_pack(const irc_cpu_context *c, irc_kernel *kernel, int node, const irc_packing *packing) {

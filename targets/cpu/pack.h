@@ -20,6 +20,9 @@ bool irc_is_packable(const irc_kernel *kernel, int node);
 // The node's value at an offset into the constant that it reads.
 irc_scalar irc_packable_value(const irc_kernel *kernel, int node, int64_t offset);
 
+// Adds to a derived constant's recipe the types that the node's elements pass through.
+void irc_describe_casts(const irc_kernel *kernel, int node, irc_text *recipe);
+
 // Returns a buffer of the node's type, or -1 on failure.
 int irc_pack(const irc_cpu_context *c, irc_kernel *kernel, int node, const irc_packing *packing);
 

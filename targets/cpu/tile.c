@@ -84,6 +84,63 @@ double irc_tile_cycles(int rows, int vectors) {
   return issue + (0.1 * (rows + vectors));
 }
 
+irc_tiling irc_tile_rows(int64_t rows, int64_t most_rows) {
+  int64_t count = irc_ceil_div(rows, most_rows);
+  int64_t each = irc_ceil_div(rows, count);
+  return (irc_tiling){(int)each, count, rows - (count * (each - 1))};
+}
+
+double irc_tiling_cycles(const irc_tiling *tiling, int vectors) {
+  return ((double)tiling->tall * irc_tile_cycles(tiling->rows, vectors)) +
+         ((double)(tiling->count - tiling->tall) * irc_tile_cycles(tiling->rows - 1, vectors));
+}
+
+irc_reg irc_first_row(irc_loops *b, const irc_tiling *tiling, irc_reg tile) {
+  irc_reg taller = tiling->tall == tiling->count
+                       ? tile
+                       : irc_loop_binary_int(b, IRC_LOOP_MIN, tile, tiling->tall);
+  return irc_loop_scaled(b, taller, tile, tiling->rows - 1);
+}
+
+void irc_each_tile(irc_loops *b, const irc_tiling *tiling, irc_range tiles,
+                   void (*emit)(const void *context, irc_reg tile, int rows), const void *context) {
+  irc_reg tall_end = irc_loop_binary_int(b, IRC_LOOP_MIN, tiles.end, tiling->tall);
+  emit(context, irc_loop_for(b, tiles.begin, tall_end, 1), tiling->rows);
+  irc_loop_end(b);
+  if (tiling->tall < tiling->count) {
+    irc_reg begin = irc_loop_binary_int(b, IRC_LOOP_MAX, tiles.begin, tiling->tall);
+    emit(context, irc_loop_for(b, begin, tiles.end, 1), tiling->rows - 1);
+    irc_loop_end(b);
+  }
+}
+
+irc_strip irc_load_strip(const irc_point *point, int load, int axis, irc_reg zeros) {
+  irc_loops *b = point->b;
+  const irc_node *node = irc_kernel_node(point->kernel, load);
+  irc_strip strip = {irc_body_buffer(point, node->buffer), irc_body_index(point, node->index),
+                     irc_index_stride(&point->kernel->indices, node->index, axis)};
+  if (zeros) {
+    irc_reg inside = irc_body_value(point, node->guard, NULL, 0);
+    strip.memory =
+        irc_loop_select(b, inside, irc_loop_advance(b, strip.memory, strip.offset), zeros);
+    strip.offset = irc_loop_int(b, 0);
+  }
+  return strip;
+}
+
+irc_reg irc_padding_zeros(const irc_cpu_context *c, irc_kernel *kernel, irc_loops *b, int load,
+                          int axis) {
+  const irc_node *node = irc_kernel_node(kernel, load);
+  if (node->guard == IRC_NO_NODE) {
+    return IRC_NO_REG;
+  }
+  void *unused = NULL;
+  int64_t reach = kernel->axes[axis].extent * irc_index_stride(&kernel->indices, node->index, axis);
+  int zeros =
+      irc_plan_derived(c->plan, kernel, -1, (irc_bytes){0}, node->dtype, reach + 1, &unused);
+  return zeros < 0 ? IRC_NO_REG : irc_loop_buffer(b, zeros, node->dtype);
+}
+
 int irc_tile_unroll(int64_t count) {
   if (count <= 7) {
     return (int)count;

@@ -40,6 +40,27 @@ void irc_tile_add(const irc_tile *tile, irc_strip rows);
 int irc_tile_most_rows(const irc_cpu_machine *machine, int vectors);
 double irc_tile_cycles(int rows, int vectors);
 
+// Rows shared evenly among tiles: the first `tall` have `rows`, and the rest one fewer.
+typedef struct {
+  int rows;
+  int64_t count, tall;
+} irc_tiling;
+
+irc_tiling irc_tile_rows(int64_t rows, int64_t most_rows);
+double irc_tiling_cycles(const irc_tiling *tiling, int vectors);
+irc_reg irc_first_row(irc_loops *b, const irc_tiling *tiling, irc_reg tile);
+
+// Calls `emit` in a loop over the range's tall tiles, and again in one over its short ones.
+void irc_each_tile(irc_loops *b, const irc_tiling *tiling, irc_range tiles,
+                   void (*emit)(const void *context, irc_reg tile, int rows), const void *context);
+
+// Makes the left operand's strip for a load that may be padding, which then reads `zeros`.
+irc_strip irc_load_strip(const irc_point *point, int load, int axis, irc_reg zeros);
+
+// The zeros for that, or IRC_NO_REG if the load has no guard or there is no memory for them.
+irc_reg irc_padding_zeros(const irc_cpu_context *c, irc_kernel *kernel, irc_loops *b, int load,
+                          int axis);
+
 // The largest unrolling worth having that divides the count.
 int irc_tile_unroll(int64_t count);
 

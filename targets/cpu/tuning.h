@@ -30,6 +30,17 @@ enum {
   // code that falls out of the instruction cache. Lower: tiles take a trip through the stack.
   IRC_CPU_INLINE_EPILOGUE = 10,
 
+  // What one thread reads from memory, and how many threads it takes to use up the bandwidth. They
+  // weigh Winograd's larger weights. Higher: it is chosen for layers that then wait for memory.
+  // Lower: it is passed over where it would gain.
+  IRC_CPU_MEMORY_BYTES_PER_CYCLE = 4,
+  IRC_CPU_THREADS_THAT_FILL_MEMORY = 8,
+  // Patches that share one pass over Winograd's weights. Lower: the weights cannot be read fast
+  // enough. Higher: the transformed patches fall out of L2.
+  IRC_CPU_WINOGRAD_PATCHES = 24,
+  // The fewest channels for Winograd. Lower: the transforms cost more than the products save.
+  IRC_CPU_WINOGRAD_CHANNELS = 16,
+
   // Keys and queries that attention holds at once. Higher: they fall out of cache. Lower: keys are
   // packed more often, and the running sums rescaled more often.
   IRC_CPU_ATTENTION_KEYS = 256,
