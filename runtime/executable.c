@@ -12,6 +12,7 @@ void irc_executable_free(irc_executable *executable) {
   if (executable == NULL) {
     return;
   }
+  irc_executable_free(executable->ceiling_kernels);
   free(executable->inputs.items);
   free(executable->outputs.items);
   free(executable->checks.items);

@@ -45,6 +45,8 @@ typedef struct {
   size_t offset; // in the arena
   size_t size;
   bool written;
+  irc_dtype dtype;
+  bool temporary; // a step's working memory, which it need not fill
 } irc_binding;
 
 // One kernel's code, which any number of launches may share.
@@ -121,6 +123,8 @@ typedef struct irc_executable {
 
   IRC_VECTOR(irc_elided) elided;
   IRC_VECTOR(irc_stage_time) stages; // of compiling
+  // The kernels of runtime/measure/ceilings.h, in an executable that this one owns; or NULL.
+  struct irc_executable *ceiling_kernels;
 
   irc_arena arena; // owns the strings and small arrays
   irc_store store; // owns the code and the constants

@@ -70,6 +70,40 @@ int irc_printable_width(const char *string) {
   return width;
 }
 
+void irc_text_add_column(irc_text *text, const char *string, int width) {
+  irc_text printable = {0};
+  irc_text_add_printable(&printable, string);
+  const char *next = irc_text_string(&printable);
+  int whole = irc_printable_width(next);
+  // Names in a model differ at their ends more than at their starts.
+  int head = whole <= width ? whole : (width - 2) / 3;
+  int tail = whole <= width ? 0 : width - 2 - head;
+  int written = 0;
+  for (int position = 0; *next != '\0';) {
+    uint32_t character = 0;
+    int length = decode(next, &character);
+    int columns = character_width(character);
+    if (position + columns <= head || position >= whole - tail) {
+      irc_text_append(text, next, (size_t)length);
+      written += columns;
+    } else if (position <= head) {
+      irc_text_add(text, "..");
+      written += 2;
+    }
+    position += columns;
+    next += length;
+  }
+  irc_text_format(text, "%*s", width - written, "");
+  irc_text_free(&printable);
+}
+
+uint32_t irc_utf8_next(const char **string) {
+  uint32_t character = 0;
+  int length = decode(*string, &character);
+  *string += irc_max(length, 1);
+  return length ? character : 0xfffd;
+}
+
 static void add_excerpt(const irc_diag *diag, irc_text *text) {
   char line[sizeof diag->excerpt];
   memcpy(line, diag->excerpt, sizeof line);

@@ -13,6 +13,12 @@ void irc_text_add_printable_lines(irc_text *text, const char *string);
 // The terminal columns that a printable string takes.
 int irc_printable_width(const char *string);
 
+// Adds the string printably in exactly `width` columns: padded, or with its middle left out.
+void irc_text_add_column(irc_text *text, const char *string, int width);
+
+// Steps over one character and returns it. A byte of malformed UTF-8 gives U+FFFD.
+uint32_t irc_utf8_next(const char **string);
+
 // Adds "FILE:LINE:COLUMN: error: MESSAGE", the line and a caret. `program` stands in for the place
 // when the error has none.
 void irc_diag_render(const irc_diag *diag, const char *program, irc_text *text);

@@ -2,6 +2,7 @@
 #ifndef IRC_TARGETS_BACKEND_H
 #define IRC_TARGETS_BACKEND_H
 
+#include "targets/ceilings.h"
 #include "targets/compile.h"
 #include "targets/plan.h"
 
@@ -17,9 +18,16 @@ struct irc_backend {
   bool (*generate)(irc_backend *backend, irc_loops *const *code, irc_executable *executable,
                    irc_diag *diag);
   void (*destroy)(irc_backend *backend);
+  // One of the kernels that measure the machine, or NULL for an optional one that it lacks.
+  irc_loops *(*ceiling)(irc_backend *backend, irc_ceiling_kernel kernel);
 };
 
 irc_backend *irc_cpu_backend_new(const irc_compile_options *options, irc_diag *diag);
 irc_backend *irc_vulkan_backend_new(const irc_compile_options *options, irc_diag *diag);
+
+static inline irc_backend *irc_backend_new(const irc_compile_options *options, irc_diag *diag) {
+  return options->target == IRC_TARGET_VULKAN ? irc_vulkan_backend_new(options, diag)
+                                              : irc_cpu_backend_new(options, diag);
+}
 
 #endif

@@ -155,9 +155,7 @@ irc_executable *irc_compile(irc_module *module, const irc_compile_options *optio
                             irc_diag *diag) {
   irc_compile_options settled = *options;
   settled.threads = options->threads > 0 ? options->threads : irc_default_threads();
-  irc_backend *backend = options->target == IRC_TARGET_VULKAN
-                             ? irc_vulkan_backend_new(&settled, diag)
-                             : irc_cpu_backend_new(&settled, diag);
+  irc_backend *backend = irc_backend_new(&settled, diag);
   if (backend == NULL) {
     return NULL;
   }

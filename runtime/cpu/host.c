@@ -28,32 +28,71 @@ void irc_host_cpu_name(char *name, size_t size) {
   fclose(file);
 }
 
-// Reads the numbers that a small file starts with. Those that it lacks are left as they are.
-static void read_numbers(const char *folder, const char *name, int64_t *numbers, int count) {
+typedef struct {
+  char text[512];
+} first_line;
+
+// It is empty when the file cannot be read.
+static first_line read_line(const char *folder, const char *name) {
   char path[PATH_MAX + 32];
   snprintf(path, sizeof path, "%s/%s", folder, name);
+  first_line line = {""};
   FILE *file = fopen(path, "re");
-  if (file == NULL) {
-    return;
+  if (file != NULL) {
+    if (fgets(line.text, sizeof line.text, file) == NULL) {
+      line.text[0] = '\0';
+    }
+    fclose(file);
   }
-  char line[64];
-  char *next = fgets(line, sizeof line, file);
-  for (int i = 0; i < count && next != NULL; i++) {
-    numbers[i] = strtoll(next, &next, 10);
+  return line;
+}
+
+static int64_t read_number(const char *folder, const char *name) {
+  return strtoll(read_line(folder, name).text, NULL, 10);
+}
+
+// The bits set in a mask such as "00ff,0000000f".
+static int count_bits(const char *mask) {
+  int count = 0;
+  for (; *mask != '\0'; mask++) {
+    count += __builtin_popcountl(strtoul((const char[]){*mask, '\0'}, NULL, 16));
   }
-  fclose(file);
+  return count;
+}
+
+irc_host_caches irc_host_caches_read(void) {
+  irc_host_caches caches = {0};
+  int cpu = (int)irc_max(sched_getcpu(), 0);
+  for (int index = 0; index < 8; index++) {
+    char folder[96];
+    snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d/cache/index%d", cpu, index);
+    int64_t level = read_number(folder, "level");
+    if (level >= 1 && level <= 3 && read_line(folder, "type").text[0] != 'I') {
+      caches.level[level - 1].bytes = read_number(folder, "size") * 1024;
+      caches.level[level - 1].sharers =
+          (int)irc_max(count_bits(read_line(folder, "shared_cpu_map").text), 1);
+    }
+  }
+  if (caches.level[0].bytes == 0) {
+    return (irc_host_caches){{{32 << 10, 1}, {512 << 10, 1}, {8 << 20, INT_MAX}}};
+  }
+  return caches;
 }
 
 static int64_t quota_of_group(const char *folder) {
-  int64_t quota_and_period[2] = {0};
-  read_numbers(folder, "cpu.max", quota_and_period, 2);
-  read_numbers(folder, "cpu.cfs_quota_us", &quota_and_period[0], 1);
-  read_numbers(folder, "cpu.cfs_period_us", &quota_and_period[1], 1);
-  if (quota_and_period[0] <= 0 || quota_and_period[1] <= 0) {
+  first_line both = read_line(folder, "cpu.max");
+  char *rest = NULL;
+  int64_t quota = strtoll(both.text, &rest, 10);
+  int64_t period = strtoll(rest, NULL, 10);
+  if (both.text[0] == '\0') {
+    quota = read_number(folder, "cpu.cfs_quota_us");
+    period = read_number(folder, "cpu.cfs_period_us");
+  }
+  if (quota <= 0 || period <= 0) {
     return INT_MAX;
   }
   // Rounding up would have the kernel throttle every thread at once, in the middle of a run.
-  return irc_max(quota_and_period[0] / quota_and_period[1], 1);
+  return irc_max(quota / period, 1);
 }
 
 static int64_t quota_of_ancestry(const char *root, const char *controller, const char *group) {

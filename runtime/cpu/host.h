@@ -3,11 +3,23 @@
 #define IRC_RUNTIME_CPU_HOST_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 void irc_host_cpu_name(char *name, size_t size);
 
 // The whole CPUs, at least one, that a process's control groups and their ancestors allow it; or
 // INT_MAX. `membership` is a file like /proc/self/cgroup, and `root` a folder like /sys/fs/cgroup.
 int irc_host_cpu_quota(const char *membership, const char *root);
+
+// The data caches of the CPU that the caller is on: level[0] is L1. A level that is
+// absent has no bytes. Where the system does not say, they are those of a common processor.
+typedef struct {
+  struct {
+    int64_t bytes;
+    int sharers; // the CPUs that have this cache in common
+  } level[3];
+} irc_host_caches;
+
+irc_host_caches irc_host_caches_read(void);
 
 #endif

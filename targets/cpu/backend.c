@@ -102,13 +102,27 @@ static bool generate(irc_backend *backend, irc_loops *const *code, irc_executabl
                           diag);
 }
 
+static irc_loops *ceiling(irc_backend *backend, irc_ceiling_kernel kernel) {
+  const irc_cpu_machine *machine = &((cpu_backend *)backend)->machine;
+  if (kernel == IRC_CEILING_MATRIX) {
+    return NULL;
+  }
+  irc_loops *b = irc_loops_new(IRC_I64);
+  irc_emit_ceiling(b, kernel,
+                   (irc_ceiling_shape){.lanes = machine->vector_bytes / (int)sizeof(float),
+                                       .threads = 1,
+                                       .accumulators = machine->vector_registers * 3 / 4,
+                                       .streams = true});
+  return b;
+}
+
 static void destroy(irc_backend *backend) {
   free(backend);
 }
 
 irc_backend *irc_cpu_backend_new(const irc_compile_options *options, irc_diag *diag) {
   cpu_backend *backend = IRC_NEW(cpu_backend, 1);
-  backend->base = (irc_backend){options, schedule, generate, destroy};
+  backend->base = (irc_backend){options, schedule, generate, destroy, ceiling};
   if (!irc_cpu_machine_describe(options->cpu, &backend->machine, diag)) {
     free(backend);
     return NULL;

@@ -20,6 +20,7 @@ irc_options irc_options_default(const irc_tool *tool, irc_console *console, irc_
       .rtol = -1,
       .iterations = -1,
       .warmup = -1,
+      .budget_s = -1,
       .pause_ms = -1,
       .fail_above = -1,
   };
@@ -81,7 +82,8 @@ static int parse_flag(irc_options *options, const char *argument, const char *ne
   }
   const char *value = joined != NULL ? joined : next;
   // A flag where a value belongs is a slip. Such a value can still be given after "=".
-  if (value == NULL || value[0] == '\0' || (joined == NULL && strncmp(value, "--", 2) == 0)) {
+  bool may_be_flag = joined != NULL || strcmp(option->value_name, "FLAGS") == 0;
+  if (value == NULL || value[0] == '\0' || (!may_be_flag && strncmp(value, "--", 2) == 0)) {
     return irc_fail(diag, IRC_BAD_INPUT, "%s needs a value: %s", option->flag, option->value_name);
   }
   return !option->parse(options, option, value, diag) ? 0 : joined != NULL ? 1 : 2;
@@ -144,8 +146,11 @@ static bool settle_command(irc_options *options, irc_diag *diag) {
 
 static bool check_models(const irc_options *options, irc_diag *diag) {
   if (options->command == IRC_COMMAND_COMPARE) {
-    return options->model_count == 2 ||
-           irc_fail(diag, IRC_BAD_INPUT, "--compare takes two reports or two models: OLD NEW");
+    bool has_sides = options->side_options[0] != NULL || options->side_options[1] != NULL;
+    return options->model_count == 2 || (options->model_count == 1 && has_sides) ||
+           irc_fail(diag, IRC_BAD_INPUT,
+                    "--compare takes two reports or two models, OLD NEW; or one model with "
+                    "--old-options or --new-options");
   }
   if (options->model_count == 0) {
     return irc_fail(diag, IRC_BAD_INPUT, "no model given; see '%s --help'", options->tool->name);

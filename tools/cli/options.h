@@ -30,6 +30,8 @@ typedef enum {
   IRC_FORM_IRCX,
 } irc_form;
 
+typedef enum { IRC_CEILINGS_CACHED, IRC_CEILINGS_FRESH, IRC_CEILINGS_OFF } irc_ceiling_choice;
+
 // NAME=VALUE. The lists never change: setting a name makes a new one, so copies of the options are
 // independent.
 typedef struct {
@@ -85,7 +87,9 @@ typedef struct {
 
   // Measuring. A number that was not given is negative.
   int64_t iterations, warmup;
-  double pause_ms, fail_above;
+  double budget_s, pause_ms, fail_above;
+  int ceilings; // an irc_ceiling_choice
+  const char *side_options[2];
   bool detailed, isolate, cold, sync_each, perf_map;
   const char *json, *csv, *trace, *html;
   struct {

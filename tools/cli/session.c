@@ -2,6 +2,7 @@
 #include "tools/cli/session.h"
 
 #include "runtime/clock.h"
+#include "runtime/cpu/perf_map.h"
 #include "tools/cli/tool.h"
 
 bool irc_session_begin(irc_session *session, const char *path, const irc_options *options,
@@ -76,6 +77,9 @@ bool irc_session_open(irc_session *session, const char *path, const irc_options 
   if (session->executor == NULL ||
       !irc_inputs_bind(&session->inputs, session->executable, (uint64_t)options->seed,
                        &session->progress, diag)) {
+    return false;
+  }
+  if (options->perf_map && !irc_perf_map_add(session->executor, diag)) {
     return false;
   }
   note_made_up_inputs(session);

@@ -12,6 +12,8 @@ struct irc_tool {
   bool compiles;
   // Sets session->executable from session->path. It may also set session->executor.
   bool (*load)(irc_session *session, irc_diag *diag);
+  // Sets session->executable->ceiling_kernels. NULL in a tool that cannot compile.
+  bool (*compile_ceilings)(irc_session *session, irc_diag *diag);
   // The commands that need the compiler; the rest are the same for every tool.
   irc_command_function *commands[IRC_COMMAND_COUNT];
   const struct irc_pass *extra_passes; // more passes that --passes may name

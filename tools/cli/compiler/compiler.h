@@ -18,6 +18,9 @@ bool irc_complete_pipeline(irc_pipeline *pipeline, irc_arena *arena, irc_diag *d
 // Reads the model, and sets session->executable to its compiled form.
 bool irc_session_compile(irc_session *session, irc_listing listing, irc_diag *diag);
 
+// Gives session->executable the kernels that measure the machine's ceilings.
+bool irc_session_compile_ceilings(irc_session *session, irc_diag *diag);
+
 // Runs the passes that --passes names on the module.
 bool irc_session_lower(irc_session *session, irc_module *module, irc_diag *diag);
 

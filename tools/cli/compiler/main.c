@@ -27,6 +27,7 @@ int main(int argc, char **argv) {
                "or - for IR text\non standard input.\n",
       .compiles = true,
       .load = irc_session_load,
+      .compile_ceilings = irc_session_compile_ceilings,
       .commands = {[IRC_COMMAND_VERIFY] = irc_command_verify,
                    [IRC_COMMAND_EMIT] = irc_command_emit,
                    [IRC_COMMAND_LIST_PASSES] = list_passes},

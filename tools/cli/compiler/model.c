@@ -1,4 +1,5 @@
 // Reading a session's model, and compiling it for its target.
+#include "targets/ceilings.h"
 #include "targets/ref.h"
 #include "tools/cli/compiler/compiler.h"
 
@@ -136,6 +137,13 @@ bool irc_session_compile(irc_session *session, irc_listing listing, irc_diag *di
   print_times(&session->options, session->executable->stages.items,
               session->executable->stages.count);
   return true;
+}
+
+bool irc_session_compile_ceilings(irc_session *session, irc_diag *diag) {
+  irc_compile_options options = irc_session_compile_options(session);
+  options.target = session->executable->target;
+  session->executable->ceiling_kernels = irc_compile_ceilings(&options, diag);
+  return session->executable->ceiling_kernels != NULL;
 }
 
 // The interpreter runs the program as it was written, but has to be given the inputs that the other

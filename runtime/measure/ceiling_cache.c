@@ -1,0 +1,85 @@
+// Remembering the machine's ceilings between reports.
+#include "runtime/cache_folder.h"
+#include "runtime/measure/ceilings.h"
+#include "runtime/table.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+// Change it with the kernels, the trials or irc_ceilings.
+enum { CEILINGS_VERSION = 1 };
+// A row may beat its ceiling by this much through noise alone.
+#define TOLERANCE 1.03
+
+typedef struct {
+  char text[40];
+} entry_name;
+
+// The host's name is in it because machines can share a home folder, and a processor's name.
+static entry_name name_for(const irc_report *report) {
+  struct utsname host = {0};
+  uname(&host);
+  irc_text key = {0};
+  irc_text_format(&key, "%s %d %s\n%s\n%s\n%d %d %d", IRC_VERSION, CEILINGS_VERSION, host.nodename,
+                  report->device, report->machine, report->target, report->threads,
+                  report->target == IRC_TARGET_CPU ? irc_default_threads() : 0);
+  entry_name name;
+  snprintf(name.text, sizeof name.text, "%016" PRIx64 ".ceilings", irc_hash(key.data, key.size));
+  irc_text_free(&key);
+  return name;
+}
+
+static bool load(const char *name, irc_ceilings *ceilings) {
+  irc_store store = {0};
+  irc_bytes saved = irc_cache_load(name, &store);
+  bool found = saved.data != NULL && saved.size == sizeof *ceilings;
+  if (found) {
+    memcpy(ceilings, saved.data, sizeof *ceilings);
+  }
+  irc_store_free(&store);
+  return found;
+}
+
+static bool any_row_beats_compute(const irc_report *report) {
+  for (int i = 0; i < report->rows.count; i++) {
+    const irc_row *row = &report->rows.items[i];
+    if (row->bound == IRC_BOUND_COMPUTE && !row->estimated && row->time.value > 0 &&
+        row->ceiling_ms > TOLERANCE * (row->time.value + row->time.margin + row->dispatch_ms)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void keep_higher(irc_limits *limits, const irc_limits *earlier) {
+  limits->flops_per_s = fmax(limits->flops_per_s, earlier->flops_per_s);
+  limits->matrix_flops_per_s = fmax(limits->matrix_flops_per_s, earlier->matrix_flops_per_s);
+  for (int i = 0; i < limits->level_count && limits->level_count == earlier->level_count; i++) {
+    limits->levels[i].bytes_per_s =
+        fmax(limits->levels[i].bytes_per_s, earlier->levels[i].bytes_per_s);
+  }
+}
+
+bool irc_report_add_ceilings(irc_report *report, const irc_ceiling_source *source, irc_diag *diag) {
+  entry_name name = name_for(report);
+  irc_ceilings cached = {0};
+  if (!source->fresh && load(name.text, &cached)) {
+    irc_report_apply_ceilings(report, &cached);
+  }
+  if (!report->has_ceilings || any_row_beats_compute(report)) {
+    irc_ceilings ceilings;
+    const irc_executable *kernels = source->kernels(source->context, diag);
+    if (kernels == NULL || !irc_ceilings_measure(kernels, report, source, &ceilings, diag)) {
+      return false;
+    }
+    keep_higher(&ceilings.machine, &cached.machine);
+    keep_higher(&ceilings.one_thread, &cached.one_thread);
+    irc_cache_save(name.text, (irc_bytes){&ceilings, sizeof ceilings});
+    irc_report_apply_ceilings(report, &ceilings);
+  }
+  irc_report_find(report);
+  return true;
+}

@@ -1,0 +1,238 @@
+// Measuring the machine's limits. Each is the best of many short runs: noise only slows a run.
+#include "runtime/measure/ceilings.h"
+
+#include "runtime/cpu/host.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum {
+  MOST_TRIALS = 64,
+  ROUNDS = 5,
+  // Work for one task, which takes a fraction of a millisecond on a fast core.
+  CPU_FMA_PASSES = 500,
+  CPU_TASK_BYTES = 16 << 20,
+  SMALLEST_MEMORY = 64 << 20,
+  LARGEST_MEMORY = 1 << 30,
+  // A GPU's launch needs this many workgroups and passes to outlast its start and end.
+  GPU_FMA_GROUPS = 16384,
+  GPU_FMA_PASSES = 32,
+  GPU_GROUP_ELEMENTS = 4096,
+  GPU_MEMORY = 512 << 20,
+};
+// A footprint fits in a GPU's cache if it is this much faster than memory.
+#define CACHE_GAIN 1.2
+
+// One launch of a ceiling kernel.
+typedef struct {
+  irc_ceiling_kernel kernel;
+  int64_t tasks, count, passes;
+  double footprint; // bytes
+  double *best;     // the highest rate of the trials that share it
+} trial;
+
+typedef struct {
+  trial trials[MOST_TRIALS];
+  int count;
+} trial_list;
+
+static double work_of(const trial *t) {
+  static const double per_element[] = {
+      [IRC_CEILING_READ] = 4, [IRC_CEILING_UPDATE] = 12, [IRC_CEILING_COPY] = 8};
+  double per_pass = t->kernel == IRC_CEILING_FMA      ? 2.0 * IRC_CEILING_FMAS
+                    : t->kernel == IRC_CEILING_MATRIX ? 2.0 * IRC_CEILING_MATRIX_FMAS
+                                                      : per_element[t->kernel] * (double)t->count;
+  return per_pass * (double)t->passes * (double)t->tasks;
+}
+
+static void add_compute_trial(trial_list *list, irc_ceiling_kernel kernel, int64_t tasks,
+                              int64_t passes, double *best) {
+  trial *t = &list->trials[list->count++];
+  *t = (trial){kernel, tasks, IRC_CEILING_BLOCK, passes};
+  t->best = best;
+}
+
+// One trial for each way of moving data. A task makes passes until it has moved `task_bytes`.
+static void add_memory_trials(trial_list *list, int64_t footprint, int64_t tasks,
+                              int64_t task_bytes, double *best) {
+  for (int kernel = IRC_CEILING_READ; kernel <= IRC_CEILING_COPY; kernel++) {
+    int64_t arrays = kernel == IRC_CEILING_READ ? 1 : 2;
+    int64_t elements = footprint / arrays / (int64_t)sizeof(float);
+    int64_t shares = tasks ? tasks : elements / GPU_GROUP_ELEMENTS;
+    int64_t count = irc_max(elements / shares / IRC_CEILING_BLOCK, 1) * IRC_CEILING_BLOCK;
+    // The CPU's copy always goes to memory, and would take long to say so about a cache.
+    int64_t passes = kernel == IRC_CEILING_COPY ? 1 : task_bytes / (count * 4 * arrays);
+    trial *t = &list->trials[list->count++];
+    *t = (trial){kernel, shares, count, irc_max(passes, 1), (double)footprint};
+    t->best = best;
+  }
+}
+
+static irc_level *add_level(irc_limits *limits, const char *name, double capacity) {
+  irc_level *level = &limits->levels[limits->level_count++];
+  snprintf(level->name, sizeof level->name, "%s", name);
+  level->capacity = capacity;
+  return level;
+}
+
+static void plan_cpu(trial_list *list, int threads, irc_limits *limits) {
+  add_compute_trial(list, IRC_CEILING_FMA, threads, CPU_FMA_PASSES, &limits->flops_per_s);
+  irc_host_caches caches = irc_host_caches_read();
+  int64_t nearer = 0;
+  for (int i = 0; i < IRC_COUNT(caches.level) && caches.level[i].bytes > 0; i++) {
+    int64_t capacity = caches.level[i].bytes * irc_ceil_div(threads, caches.level[i].sharers);
+    irc_level *level = add_level(limits, (const char[]){'L', (char)('1' + i), 0}, (double)capacity);
+    // Well inside this level, and several times the last, which then holds little of it.
+    int64_t footprint = nearer ? irc_min(capacity / 2, 4 * nearer) : capacity / 2;
+    add_memory_trials(list, footprint, threads, CPU_TASK_BYTES, &level->bytes_per_s);
+    nearer = capacity;
+  }
+  int64_t footprint = irc_min(irc_max(4 * nearer, SMALLEST_MEMORY), LARGEST_MEMORY);
+  add_memory_trials(list, irc_min(footprint, (int64_t)irc_available_memory() / 4), threads, 0,
+                    &add_level(limits, "memory", 0)->bytes_per_s);
+}
+
+static size_t array_bytes(const trial *t) {
+  return (size_t)(t->tasks * t->count) * sizeof(float);
+}
+
+// The launches, with the kernels' code. It borrows from `kernels` and `arena`.
+static irc_executable link_trials(const irc_executable *kernels, const trial_list *list,
+                                  irc_arena *arena) {
+  irc_executable program = *kernels;
+  program.constants.items = IRC_ARENA_NEW(arena, irc_bytes, list->count);
+  program.launches.items = IRC_ARENA_NEW(arena, irc_launch, list->count);
+  program.constants.count = program.launches.count = list->count;
+  for (int i = 0; i < list->count; i++) {
+    const trial *t = &list->trials[i];
+    int32_t sizes[] = {(int32_t)t->count, (int32_t)t->passes};
+    program.constants.items[i] =
+        (irc_bytes){irc_arena_copy(arena, sizes, sizeof sizes), sizeof sizes};
+    // Summing never really writes y. Half a page between the arrays
+    // keeps loads from being mistaken for recent stores.
+    size_t size = array_bytes(t);
+    size_t y_offset = t->kernel == IRC_CEILING_READ ? 0 : size + 2048;
+    irc_binding bindings[] = {{IRC_SPACE_CONSTANT, i, 0, sizeof sizes, false, IRC_I32},
+                              {IRC_SPACE_ARENA, 0, 0, size},
+                              {IRC_SPACE_ARENA, 0, y_offset, size, true}};
+    program.arena_size = (size_t)irc_max((int64_t)program.arena_size, (int64_t)(y_offset + size));
+    program.launches.items[i] = (irc_launch){
+        .kernel = (int)t->kernel,
+        .grid = {t->tasks, 1, 1},
+        .bindings = irc_arena_copy(arena, bindings, sizeof bindings),
+        .binding_count = IRC_COUNT(bindings),
+        .name = kernels->kernels.items[t->kernel].name,
+    };
+  }
+  return program;
+}
+
+static bool time_launch(irc_executor *executor, irc_run_kind kind, int launch, int runs,
+                        double *shortest_ns, irc_diag *diag) {
+  int end = launch + 1;
+  double ns = 0;
+  irc_probes probes = {&end, 1, &ns};
+  for (int i = 0; i < runs; i++) {
+    if (!executor->methods->run(executor, &(irc_run){kind, &probes, launch, end}, diag)) {
+      return false;
+    }
+    *shortest_ns = fmin(*shortest_ns, ns);
+  }
+  return true;
+}
+
+// The trials take turns, so that each gets several chances of a quiet moment.
+static bool time_trials(irc_executor *executor, const trial_list *list,
+                        const irc_progress *progress, irc_diag *diag) {
+  double shortest[MOST_TRIALS][2];
+  for (int i = 0; i < list->count; i++) {
+    shortest[i][0] = shortest[i][1] = INFINITY;
+  }
+  for (int turn = 0; turn < ROUNDS * list->count; turn++) {
+    irc_progress_step(progress, "measuring the machine", (double)turn / ROUNDS / list->count);
+    int i = turn % list->count;
+    // The first run of a turn fills the cache.
+    int runs = shortest[i][0] > 2e6 && list->trials[i].footprint >= SMALLEST_MEMORY ? 1 : 4;
+    if (!time_launch(executor, IRC_RUN_TIMED, i, runs, &shortest[i][0], diag) ||
+        !time_launch(executor, IRC_RUN_EMPTY_TIMED, i, 2, &shortest[i][1], diag)) {
+      return false;
+    }
+  }
+  for (int i = 0; i < list->count; i++) {
+    const trial *t = &list->trials[i];
+    double ns = fmax(shortest[i][0] - shortest[i][1], shortest[i][0] / 2);
+    *t->best = fmax(*t->best, 1e9 * work_of(t) / fmax(ns, 1));
+  }
+  return true;
+}
+
+static bool run_trials(const irc_executable *kernels, const trial_list *list, int threads,
+                       const irc_ceiling_source *source, irc_diag *diag) {
+  irc_arena arena = {0};
+  irc_executable program = link_trials(kernels, list, &arena);
+  // Memory that was never written is one shared page of zeros, which would stay in the cache.
+  irc_executor_options options = {.threads = threads, .device = source->device, .poison = true};
+  irc_executor *executor = irc_executor_new(&program, &options, diag);
+  bool fine = executor != NULL && time_trials(executor, list, &source->progress, diag);
+  if (executor != NULL) {
+    executor->methods->destroy(executor);
+  }
+  irc_arena_free(&arena);
+  return fine;
+}
+
+// Vulkan does not tell the size of a cache, so it is found from where the bandwidth falls.
+static bool measure_gpu(const irc_executable *kernels, bool software,
+                        const irc_ceiling_source *source, irc_limits *limits, irc_diag *diag) {
+  enum { SIZES = 6, SMALLEST = 2 << 20 };
+  int slower = software ? 64 : 1;
+  trial_list list = {0};
+  add_compute_trial(&list, IRC_CEILING_FMA, GPU_FMA_GROUPS / slower, software ? 1 : GPU_FMA_PASSES,
+                    &limits->flops_per_s);
+  if (kernels->kernels.count > IRC_CEILING_MATRIX && !software) {
+    add_compute_trial(&list, IRC_CEILING_MATRIX, GPU_FMA_GROUPS / 2, GPU_FMA_PASSES,
+                      &limits->matrix_flops_per_s);
+  }
+  double memory = 0;
+  double rates[SIZES] = {0};
+  add_memory_trials(&list, GPU_MEMORY / slower, 0, 0, &memory);
+  for (int i = 0; i < SIZES && !software; i++) {
+    add_memory_trials(&list, (int64_t)SMALLEST << i, 0, 0, &rates[i]);
+  }
+  if (!run_trials(kernels, &list, 0, source, diag)) {
+    return false;
+  }
+  for (int i = 0; i < SIZES; i++) {
+    if (rates[i] > CACHE_GAIN * memory) {
+      irc_level *cache = limits->level_count ? limits->levels : add_level(limits, "cache", 0);
+      cache->capacity = (double)((int64_t)SMALLEST << (i + 1));
+      cache->bytes_per_s = fmax(cache->bytes_per_s, rates[i]);
+    }
+  }
+  add_level(limits, "memory", 0)->bytes_per_s = memory;
+  return true;
+}
+
+bool irc_ceilings_measure(const irc_executable *kernels, const irc_report *report,
+                          const irc_ceiling_source *source, irc_ceilings *ceilings,
+                          irc_diag *diag) {
+  *ceilings = (irc_ceilings){0};
+  if (kernels->target != report->target || kernels->kernels.count <= IRC_CEILING_COPY) {
+    return irc_fail(diag, IRC_BAD_INPUT, "the model lacks the kernels that measure the machine");
+  }
+  if (report->target == IRC_TARGET_VULKAN) {
+    return measure_gpu(kernels, report->software, source, &ceilings->machine, diag);
+  }
+  // Threads beyond the CPUs add nothing to what the machine can do.
+  int threads = (int)irc_min(report->threads, irc_default_threads());
+  trial_list list = {0};
+  plan_cpu(&list, 1, &ceilings->one_thread);
+  if (threads > 1) {
+    plan_cpu(&list, threads, &ceilings->machine);
+  }
+  bool fine = run_trials(kernels, &list, threads, source, diag);
+  if (threads == 1) {
+    ceilings->machine = ceilings->one_thread;
+  }
+  return fine;
+}

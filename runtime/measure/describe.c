@@ -1,0 +1,119 @@
+// Starting a report from what an executable says about itself.
+#include "runtime/measure/sampler.h"
+
+#include <math.h>
+
+static irc_source copy_source(irc_report *report, irc_source source) {
+  return (irc_source){irc_report_string(report, source.name), source.line};
+}
+
+// A launch may bind a constant and read little of it, as a lookup in an embedding table does.
+static double weight_bytes_of(const irc_launch *launch, double *read_of_constant) {
+  double others = 0;
+  for (int i = 0; i < launch->binding_count; i++) {
+    others += launch->bindings[i].written ? (double)launch->bindings[i].size : 0;
+  }
+  double left = fmax(launch->bytes - others, 0);
+  double bytes = 0;
+  for (int i = 0; i < launch->binding_count; i++) {
+    const irc_binding *binding = &launch->bindings[i];
+    if (binding->space == IRC_SPACE_CONSTANT) {
+      double read = fmin((double)binding->size, left - bytes);
+      read_of_constant[binding->index] = fmax(read_of_constant[binding->index], read);
+      bytes += read;
+    }
+  }
+  return bytes;
+}
+
+static irc_row describe_launch(irc_report *report, const irc_executable *executable,
+                               const irc_launch *launch) {
+  bool has_code = launch->kernel >= 0 && launch->kernel < executable->kernels.count;
+  irc_row row = {
+      .name = irc_report_string(report, launch->name),
+      .op = irc_report_string(report, launch->op),
+      .shapes = irc_report_string(report, launch->shapes),
+      .schedule = irc_report_string(report, launch->schedule),
+      .kernel =
+          irc_report_string(report, has_code ? executable->kernels.items[launch->kernel].name : ""),
+      .sources = IRC_ARENA_NEW(&report->arena, irc_source, launch->source_count),
+      .source_count = launch->source_count,
+      .dtype = launch->dtype,
+      .flops = launch->flops,
+      .issued_flops = launch->issued_flops > 0 ? launch->issued_flops : launch->flops,
+      .bytes = launch->bytes,
+      .is_delay = launch->kernel == IRC_KERNEL_DELAY,
+  };
+  for (int i = 0; i < launch->source_count; i++) {
+    row.sources[i] = copy_source(report, launch->sources[i]);
+  }
+  return row;
+}
+
+static void describe_rows(irc_report *report, const irc_executor *executor) {
+  const irc_executable *executable = executor->executable;
+  double *read_of_constant = IRC_NEW(double, executable->constants.count);
+  for (int i = 0; i < executable->launches.count; i++) {
+    irc_row row = describe_launch(report, executable, &executable->launches.items[i]);
+    row.weight_bytes = weight_bytes_of(&executable->launches.items[i], read_of_constant);
+    row.shared = irc_launch_is_shared(executor, i);
+    IRC_PUSH(report->rows, row);
+  }
+  for (int i = 0; i < executable->constants.count; i++) {
+    report->weight_bytes += (double)executable->constants.items[i].size;
+    report->read_weight_bytes += read_of_constant[i];
+  }
+  free(read_of_constant);
+  for (int i = 0; i < executable->elided.count; i++) {
+    irc_elided elided = executable->elided.items[i];
+    elided.source = copy_source(report, elided.source);
+    IRC_PUSH(report->elided, elided);
+  }
+}
+
+static void describe_ports(irc_report *report, const irc_subject *subject) {
+  const irc_executable *executable = subject->executor->executable;
+  for (int i = 0; i < executable->inputs.count; i++) {
+    const irc_port *port = &executable->inputs.items[i];
+    irc_report_input input = {
+        irc_report_string(report, port->name),
+        irc_report_string(report, irc_type_name(&port->type).text),
+        irc_report_string(report, subject->inputs ? subject->inputs->items[i].origin : "given"),
+    };
+    IRC_PUSH(report->inputs, input);
+    report->port_bytes += (double)irc_type_bytes(&port->type);
+  }
+  for (int i = 0; i < executable->outputs.count; i++) {
+    report->port_bytes += (double)irc_type_bytes(&executable->outputs.items[i].type);
+  }
+}
+
+irc_report *irc_report_describe(const irc_subject *subject) {
+  const irc_executor *executor = subject->executor;
+  const irc_executable *executable = executor->executable;
+  irc_report *report = irc_report_new();
+  report->model = irc_report_string(report, executable->model);
+  report->source = executable->source ? irc_report_string(report, executable->source) : NULL;
+  report->target = executable->target;
+  report->device = irc_report_string(report, executor->device);
+  report->machine = irc_report_string(report, executable->machine);
+  report->threads = executor->threads;
+  report->batch = executable->batch;
+  report->software = executor->software;
+  report->half_precision = executable->half_precision;
+  report->overlaps = executor->overlaps;
+  report->cold = subject->options.cold;
+  report->isolate = subject->options.isolate;
+  report->sync_each = subject->options.sync_each;
+  report->pause_ms = subject->options.pause_ms;
+  report->compile_ms = subject->compile_ms;
+  report->arena_bytes = (double)executable->arena_size;
+  for (int i = 0; i < executable->stages.count; i++) {
+    irc_stage_time stage = executable->stages.items[i];
+    stage.name = irc_report_string(report, stage.name);
+    IRC_PUSH(report->stages, stage);
+  }
+  describe_ports(report, subject);
+  describe_rows(report, executor);
+  return report;
+}

@@ -1,0 +1,171 @@
+// What is measured after the rounds: launches alone, transfers, and whether the outputs are finite.
+#include "runtime/measure/sampler.h"
+#include "runtime/outputs.h"
+
+#include <math.h>
+
+enum { MOST_SAMPLES = 9, FEWEST_SAMPLES = 3, PATIENCE_NS = 20000000 };
+
+static bool wants_another(int taken, double spent_ns) {
+  return taken < FEWEST_SAMPLES || (taken < MOST_SAMPLES && spent_ns < PATIENCE_NS);
+}
+
+static bool time_alone(const irc_sampler *sampler, irc_run run, double *ms, irc_diag *diag) {
+  double samples[MOST_SAMPLES];
+  double spent = 0;
+  // The first run sets up, and the second tells how many make a sample.
+  if (!irc_sampler_time(sampler, &run, 1, &spent, diag) ||
+      !irc_sampler_time(sampler, &run, 1, &spent, diag)) {
+    return false;
+  }
+  int repeats = irc_sampler_repeats_for(sampler, spent);
+  int taken = 0;
+  for (; wants_another(taken, spent); spent += samples[taken++] * repeats) {
+    if (!irc_sampler_time(sampler, &run, repeats, &samples[taken], diag)) {
+      return false;
+    }
+  }
+  *ms = irc_trimmed_mean(samples, taken).value / 1e6;
+  return true;
+}
+
+// In program order, so that each launch finds the operands that it would in a whole run.
+static bool isolate(const irc_sampler *sampler, irc_report *report, irc_diag *diag) {
+  for (int i = 0; i < report->rows.count; i++) {
+    irc_progress_step(&sampler->subject->options.progress, "timing instructions alone",
+                      (double)i / report->rows.count);
+    double plain_ms = 0;
+    double empty_ms = 0;
+    if (!time_alone(sampler, (irc_run){IRC_RUN_PLAIN, NULL, i, i + 1}, &plain_ms, diag) ||
+        !time_alone(sampler, (irc_run){IRC_RUN_EMPTY, NULL, i, i + 1}, &empty_ms, diag)) {
+      return false;
+    }
+    report->rows.items[i].isolated_ms = plain_ms - empty_ms;
+    report->isolated_ms += plain_ms;
+    report->isolated_kernel_ms += plain_ms - empty_ms;
+  }
+  return true;
+}
+
+static bool upload(const irc_sampler *sampler, const irc_outputs *outputs, irc_diag *diag) {
+  (void)outputs;
+  const irc_inputs *inputs = sampler->subject->inputs;
+  return inputs == NULL || irc_inputs_write(inputs, sampler->executor, diag);
+}
+
+static bool download(const irc_sampler *sampler, const irc_outputs *outputs, irc_diag *diag) {
+  irc_executor *executor = sampler->executor;
+  bool fine = true;
+  for (int i = 0; i < executor->executable->visible_output_count && fine; i++) {
+    fine = executor->methods->read_output(executor, i, (void *)outputs->items[i].data, diag);
+  }
+  return fine;
+}
+
+static bool time_transfer(const irc_sampler *sampler, const irc_outputs *outputs,
+                          bool (*transfer)(const irc_sampler *, const irc_outputs *, irc_diag *),
+                          double *ms, irc_diag *diag) {
+  double samples[MOST_SAMPLES];
+  int taken = 0;
+  for (double spent = 0; wants_another(taken, spent); spent += samples[taken++]) {
+    int64_t start = irc_sampler_now(sampler);
+    if (!transfer(sampler, outputs, diag)) {
+      return false;
+    }
+    samples[taken] = fmax((double)(irc_sampler_now(sampler) - start) - sampler->clock_ns, 0);
+  }
+  *ms = irc_distribution_of(samples, taken).median / 1e6;
+  return true;
+}
+
+static irc_non_finite count_non_finite(irc_dtype dtype, const void *data, size_t size) {
+  irc_non_finite found = {.elements = (int64_t)size / irc_dtype_size(dtype), .row = -1};
+  for (int64_t i = 0; i < found.elements && irc_is_float(dtype); i++) {
+    double value = irc_scalar_load(dtype, data, i).f;
+    found.nans += isnan(value) != 0;
+    found.infinities += isinf(value) != 0;
+  }
+  return found;
+}
+
+// Masks hold infinities on purpose, so an output with NaN sends the hunt after NaN alone.
+static bool holds_the_same(const irc_non_finite *output, irc_dtype dtype, const void *data,
+                           size_t size) {
+  irc_non_finite found = count_non_finite(dtype, data, size);
+  return output->nans ? found.nans > 0 : found.infinities > 0;
+}
+
+static bool check_result(irc_executor *executor, const irc_launch *launch,
+                         const irc_non_finite *output, bool *found, irc_diag *diag) {
+  for (int i = 0; i < launch->binding_count && !*found && !irc_failed(diag); i++) {
+    const irc_binding *binding = &launch->bindings[i];
+    if (binding->written && !binding->temporary && irc_is_float(binding->dtype)) {
+      irc_store store = {0};
+      void *data = irc_store_allocate(&store, binding->size, diag);
+      *found = data != NULL && executor->methods->read_binding(executor, binding, data, diag) &&
+               holds_the_same(output, binding->dtype, data, binding->size);
+      irc_store_free(&store);
+    }
+  }
+  return !irc_failed(diag);
+}
+
+// Runs the program a launch at a time, to its end, and looks at each result once it is whole.
+static bool find_first_maker(irc_executor *executor, irc_non_finite *output, irc_diag *diag) {
+  const irc_launch *launches = executor->executable->launches.items;
+  int count = executor->executable->launches.count;
+  for (int i = 0, first_part = 0; i < count; i++) {
+    bool found = false;
+    first_part = launches[i].joins_previous ? first_part : i;
+    bool is_whole = i + 1 == count || !launches[i + 1].joins_previous;
+    if (!executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN, NULL, i, i + 1}, diag) ||
+        (is_whole && output->row < 0 &&
+         !check_result(executor, &launches[i], output, &found, diag))) {
+      return false;
+    }
+    output->row = found ? first_part : output->row;
+  }
+  return true;
+}
+
+static bool examine_outputs(const irc_sampler *sampler, const irc_outputs *outputs,
+                            irc_report *report, irc_diag *diag) {
+  const irc_executable *executable = sampler->executor->executable;
+  irc_non_finite *worst = &report->non_finite;
+  for (int i = 0; i < executable->visible_output_count && worst->nans == 0; i++) {
+    const irc_tensor *output = &outputs->items[i];
+    irc_non_finite found =
+        count_non_finite(output->type.dtype, output->data, irc_type_bytes(&output->type));
+    if (found.nans > 0 || (found.infinities > 0 && worst->output == NULL)) {
+      *worst = found;
+      worst->output = irc_report_string(report, executable->outputs.items[i].name);
+    }
+  }
+  if (worst->output == NULL) {
+    return true;
+  }
+  const irc_inputs *inputs = sampler->subject->inputs;
+  for (int i = 0; inputs != NULL && i < inputs->count; i++) {
+    const irc_tensor *input = &inputs->items[i].tensor;
+    if (holds_the_same(worst, input->type.dtype, input->data, irc_type_bytes(&input->type))) {
+      worst->input = report->inputs.items[i].name;
+      return true;
+    }
+  }
+  return executable->target == IRC_TARGET_REF || find_first_maker(sampler->executor, worst, diag);
+}
+
+bool irc_sampler_inspect(const irc_sampler *sampler, irc_report *report, irc_diag *diag) {
+  irc_executor *executor = sampler->executor;
+  if (report->isolate && !(isolate(sampler, report, diag) &&
+                           executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN}, diag))) {
+    return false;
+  }
+  irc_outputs outputs = {0};
+  bool fine = irc_outputs_read(&outputs, executor, diag) &&
+              time_transfer(sampler, &outputs, upload, &report->upload_ms, diag) &&
+              time_transfer(sampler, &outputs, download, &report->download_ms, diag) &&
+              examine_outputs(sampler, &outputs, report, diag);
+  irc_outputs_free(&outputs);
+  return fine;
+}

@@ -1,0 +1,123 @@
+// Measuring one program or two: how many rounds to take, and what becomes of them.
+#include "runtime/measure/sampler.h"
+#include "runtime/report/compare.h"
+
+#include <math.h>
+#include <sys/resource.h>
+
+enum {
+  FEWEST_ROUNDS = 4,     // even past the budget: the least that sets an outlier aside
+  ROUNDS_FOR_TAIL = 100, // before the total may be called stable
+};
+#define SHORTEST_S 0.1
+// The total is stable when its 95% margins are within this fraction of it.
+#define STABLE_MARGIN 0.005
+
+static bool is_stable(const irc_sampler *samplers, int count) {
+  const double *plain_ns = samplers[0].total_ns[IRC_RUN_PLAIN];
+  int rounds = samplers[0].rounds;
+  if (count == 2) {
+    irc_change change = irc_paired_change(plain_ns, samplers[1].total_ns[IRC_RUN_PLAIN], rounds);
+    return (100 + change.high) / (100 + change.percent) - 1 <= STABLE_MARGIN;
+  }
+  irc_estimate total = irc_trimmed_mean(plain_ns, rounds);
+  irc_estimate probe = irc_paired_difference(samplers->total_ns[IRC_RUN_TIMED], plain_ns, rounds);
+  return fmax(total.margin, probe.margin) <= STABLE_MARGIN * total.value;
+}
+
+// The program that goes first changes each round. Each starts with a run that is not timed, which
+// wakes its threads and takes the caches back.
+static bool take_round(irc_sampler *samplers, int count, irc_diag *diag) {
+  if (count == 1) {
+    return irc_sampler_round(samplers, diag);
+  }
+  int first = samplers[0].rounds % 2;
+  for (int i = 0; i < 2; i++) {
+    irc_sampler *sampler = &samplers[first ^ i];
+    irc_executor_rest(samplers[first ^ i ^ 1].executor);
+    irc_executor_rest(sampler->executor);
+    double ns = 0;
+    if (!irc_sampler_time(sampler, &(irc_run){IRC_RUN_PLAIN}, sampler->repeats, &ns, diag) ||
+        !irc_sampler_round(sampler, diag)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool take_rounds(irc_sampler *samplers, int count, irc_diag *diag) {
+  const irc_measure_options *options = &samplers[0].subject->options;
+  double budget_s = count * (options->budget_s > 0 ? options->budget_s : IRC_DEFAULT_BUDGET_S);
+  int most = (int)irc_min(samplers[0].capacity, samplers[count - 1].capacity);
+  int next_check = ROUNDS_FOR_TAIL;
+  int64_t start = irc_sampler_now(samplers);
+  while (samplers[0].rounds < most) {
+    if (!take_round(samplers, count, diag)) {
+      return false;
+    }
+    int rounds = samplers[0].rounds;
+    double spent_s = (double)(irc_sampler_now(samplers) - start) / 1e9;
+    double done = fmax((double)rounds / most, options->iterations ? 0 : spent_s / budget_s);
+    irc_progress_step(&options->progress, "measuring", fmin(done, 1));
+    if (options->iterations != 0) {
+      continue;
+    }
+    if (spent_s >= budget_s && rounds >= FEWEST_ROUNDS) {
+      break;
+    }
+    if (rounds >= next_check && spent_s >= SHORTEST_S) {
+      if (is_stable(samplers, count)) {
+        break;
+      }
+      next_check = rounds + rounds / 4;
+    }
+  }
+  return true;
+}
+
+static double peak_bytes(void) {
+  struct rusage usage = {0};
+  getrusage(RUSAGE_SELF, &usage);
+  return 1024.0 * (double)usage.ru_maxrss;
+}
+
+static bool measure(const irc_subject *subjects, int count, irc_report **reports, irc_diag *diag) {
+  irc_sampler samplers[2] = {0};
+  bool fine = true;
+  for (int i = 0; i < count; i++) {
+    irc_executor_rest(subjects[i].executor);
+  }
+  for (int i = 0; i < count; i++) {
+    reports[i] = irc_report_describe(&subjects[i]);
+    fine = fine && irc_sampler_start(&samplers[i], &subjects[i], diag);
+    reports[i]->peak_bytes = peak_bytes();
+    if (i + 1 < count) {
+      irc_executor_rest(subjects[i].executor);
+    }
+  }
+  fine = fine && take_rounds(samplers, count, diag);
+  for (int i = 0; i < count && fine; i++) {
+    irc_sampler_account(&samplers[i], reports[i]);
+    fine = irc_sampler_inspect(&samplers[i], reports[i], diag);
+    irc_executor_rest(subjects[i].executor);
+    irc_report_find(reports[i]);
+  }
+  for (int i = 0; i < count; i++) {
+    irc_sampler_free(&samplers[i]);
+    if (!fine) {
+      irc_report_free(reports[i]);
+      reports[i] = NULL;
+    }
+  }
+  return fine;
+}
+
+irc_report *irc_measure(const irc_subject *subject, irc_diag *diag) {
+  irc_report *report = NULL;
+  measure(subject, 1, &report, diag);
+  return report;
+}
+
+bool irc_measure_pair(const irc_subject subjects[2], irc_report *reports[2], irc_diag *diag) {
+  return measure(subjects, 2, reports, diag);
+}

@@ -1,0 +1,71 @@
+// Taking samples: rounds of every kind of run, kept in memory in the order run.
+#ifndef IRC_RUNTIME_MEASURE_SAMPLER_H
+#define IRC_RUNTIME_MEASURE_SAMPLER_H
+
+#include "runtime/measure/measure.h"
+
+// After the executor's own kinds: a submit and wait with nothing in it, on Vulkan.
+enum { IRC_RUN_BARE = IRC_RUN_SERIAL + 1, IRC_SAMPLED_KINDS };
+
+// What the timestamps of one timed kind of run read.
+typedef struct {
+  double *group_ns; // [round][group]
+  double *busy_ns;  // [round][group][thread]; NULL unless threads share launches
+} irc_readings;
+
+// Times are nanoseconds for one run.
+typedef struct {
+  const irc_subject *subject;
+  irc_executor *executor;
+  irc_clock clock;
+  double clock_ns; // what reading the clock costs
+  double first_run_ns;
+  int repeats; // runs in a sample
+
+  int kinds[IRC_SAMPLED_KINDS], kind_count;
+  irc_probes probes;
+  int *group_ends;
+  double *group_shares; // for each launch, its part of its group's time
+  bool *estimated;      // for each launch
+  bool probes_outside;  // the one group is timed round a whole batch of runs
+
+  int rounds, capacity;
+  double *total_ns[IRC_SAMPLED_KINDS]; // [round]
+  irc_readings timed, empty;
+  irc_store store;
+} irc_sampler;
+
+// Makes the first run, warms up, and settles batches and groups. Free it whether or not it fails.
+bool irc_sampler_start(irc_sampler *sampler, const irc_subject *subject, irc_diag *diag);
+bool irc_sampler_round(irc_sampler *sampler, irc_diag *diag);
+void irc_sampler_free(irc_sampler *sampler);
+
+static inline int64_t irc_sampler_now(const irc_sampler *sampler) {
+  return sampler->clock.now_ns(sampler->clock.context);
+}
+
+// The time of one of `repeats` runs in a row.
+bool irc_sampler_time(const irc_sampler *sampler, const irc_run *run, int repeats, double *ns,
+                      irc_diag *diag);
+
+// How many runs of this length make a sample that the clock resolves well.
+int irc_sampler_repeats_for(const irc_sampler *sampler, double run_ns);
+
+static inline bool irc_launch_is_shared(const irc_executor *executor, int launch) {
+  return executor->executable->target == IRC_TARGET_CPU && executor->threads > 1 &&
+         executor->executable->launches.items[launch].grid[0] > 1;
+}
+
+// groups.c: times each launch a few times, and gives those that are too short common timestamps.
+bool irc_sampler_choose_groups(irc_sampler *sampler, irc_diag *diag);
+
+// describe.c: a report with all that is known of the subject before it runs.
+irc_report *irc_report_describe(const irc_subject *subject);
+
+// account.c: fills in where the time went.
+void irc_sampler_account(const irc_sampler *sampler, irc_report *report);
+
+// inspect.c: times transfers and launches alone, and looks at the outputs.
+bool irc_sampler_inspect(const irc_sampler *sampler, irc_report *report, irc_diag *diag);
+
+#endif

@@ -1,0 +1,189 @@
+// What changed between two reports.
+#include "runtime/report/compare.h"
+
+#include "runtime/table.h"
+
+#include <math.h>
+#include <string.h>
+
+// A floor for times that are divided by: one picosecond.
+#define SHORTEST_MS 1e-9
+
+static irc_change change_from_logarithm(irc_estimate ratio) {
+  return (irc_change){100 * expm1(ratio.value), 100 * expm1(ratio.value - ratio.margin),
+                      100 * expm1(ratio.value + ratio.margin)};
+}
+
+irc_change irc_paired_change(const double *before, const double *after, int count) {
+  double *ratios = IRC_NEW(double, count);
+  for (int i = 0; i < count; i++) {
+    ratios[i] = log(fmax(after[i], SHORTEST_MS) / fmax(before[i], SHORTEST_MS));
+  }
+  irc_estimate ratio = irc_trimmed_mean(ratios, count);
+  free(ratios);
+  return change_from_logarithm(ratio);
+}
+
+static irc_change unpaired_change(irc_estimate before, irc_estimate after) {
+  double from = fmax(before.value, SHORTEST_MS);
+  double to = fmax(after.value, SHORTEST_MS);
+  return change_from_logarithm(
+      (irc_estimate){log(to / from), hypot(before.margin / from, after.margin / to)});
+}
+
+// The rows of both reports are numbered end to end, and joined into sets.
+typedef struct {
+  const irc_comparison *comparison;
+  int count;
+  int *parents;
+} row_sets;
+
+static int side_of(const row_sets *sets, int number) {
+  return number >= sets->comparison->reports[IRC_BEFORE]->rows.count;
+}
+
+static int index_of(const row_sets *sets, int number) {
+  return number - (side_of(sets, number) ? sets->comparison->reports[IRC_BEFORE]->rows.count : 0);
+}
+
+static const irc_row *row_of(const row_sets *sets, int number) {
+  return &sets->comparison->reports[side_of(sets, number)]->rows.items[index_of(sets, number)];
+}
+
+// A row with no sources goes by its own name.
+static int name_count(const irc_row *row) {
+  return row->source_count ? row->source_count : 1;
+}
+
+static const char *name_at(const irc_row *row, int index) {
+  return row->source_count ? row->sources[index].name : row->name;
+}
+
+static int root_of(row_sets *sets, int number) {
+  while (sets->parents[number] != number) {
+    number = sets->parents[number] = sets->parents[sets->parents[number]];
+  }
+  return number;
+}
+
+static void join_by_source(row_sets *sets) {
+  irc_table first_row = {0};
+  for (int number = 0; number < sets->count; number++) {
+    const irc_row *row = row_of(sets, number);
+    sets->parents[number] = number;
+    for (int i = 0; i < name_count(row); i++) {
+      const char *name = name_at(row, i);
+      int other = root_of(sets, irc_table_intern(&first_row, name, strlen(name), number));
+      int own = root_of(sets, number);
+      sets->parents[irc_max(own, other)] = (int)irc_min(own, other);
+    }
+  }
+  irc_table_free(&first_row);
+}
+
+static void collect_matches(irc_comparison *comparison) {
+  int count =
+      comparison->reports[IRC_BEFORE]->rows.count + comparison->reports[IRC_AFTER]->rows.count;
+  row_sets sets = {comparison, count, IRC_NEW(int, count)};
+  join_by_source(&sets);
+  int *match_of = IRC_NEW(int, count);
+  irc_table listed = {0};
+  for (int number = 0; number < count; number++) {
+    if (root_of(&sets, number) == number) {
+      match_of[number] = comparison->matches.count;
+      IRC_PUSH(comparison->matches, (irc_match){0});
+    }
+    irc_match *match = &comparison->matches.items[match_of[root_of(&sets, number)]];
+    const irc_row *row = row_of(&sets, number);
+    int side = side_of(&sets, number);
+    IRC_PUSH(match->rows[side], index_of(&sets, number));
+    match->ms[side] += row->time.value;
+    for (int i = 0; i < name_count(row); i++) {
+      const char *name = name_at(row, i);
+      if (irc_table_find(&listed, name, strlen(name)) < 0) {
+        irc_table_put(&listed, name, strlen(name), 0);
+        IRC_PUSH(match->sources, name);
+      }
+    }
+  }
+  irc_table_free(&listed);
+  free(match_of);
+  free(sets.parents);
+}
+
+static double paired_margin(const irc_comparison *comparison, const irc_match *match) {
+  int rounds = comparison->reports[IRC_BEFORE]->rounds;
+  double *changes = IRC_NEW(double, rounds);
+  for (int side = 0; side < 2; side++) {
+    const irc_report *report = comparison->reports[side];
+    for (int i = 0; i < match->rows[side].count; i++) {
+      const irc_row *row = &report->rows.items[match->rows[side].items[i]];
+      for (int round = 0; round < rounds; round++) {
+        double ms = report->group_samples_ms[(size_t)round * report->group_count + row->group];
+        changes[round] += (side == IRC_AFTER ? ms : -ms) * row->group_share;
+      }
+    }
+  }
+  double margin = irc_trimmed_mean(changes, rounds).margin;
+  free(changes);
+  return margin;
+}
+
+// Rows of one report drift together, so their margins add.
+static double unpaired_margin(const irc_comparison *comparison, const irc_match *match) {
+  double margins[2] = {0};
+  for (int side = 0; side < 2; side++) {
+    for (int i = 0; i < match->rows[side].count; i++) {
+      margins[side] +=
+          comparison->reports[side]->rows.items[match->rows[side].items[i]].time.margin;
+    }
+  }
+  return hypot(margins[IRC_BEFORE], margins[IRC_AFTER]);
+}
+
+static int compare_matches(const void *a, const void *b) {
+  const irc_match *x = a;
+  const irc_match *y = b;
+  double gap = fabs(y->change_ms.value) - fabs(x->change_ms.value);
+  return gap != 0 ? (gap > 0) - (gap < 0) : strcmp(x->sources.items[0], y->sources.items[0]);
+}
+
+irc_comparison irc_compare(const irc_report *before, const irc_report *after, bool paired) {
+  irc_comparison comparison = {{before, after}, paired};
+  comparison.total = paired
+                         ? irc_paired_change(before->samples_ms, after->samples_ms, before->rounds)
+                         : unpaired_change(before->total.trimmed_mean, after->total.trimmed_mean);
+  collect_matches(&comparison);
+  for (int i = 0; i < comparison.matches.count; i++) {
+    irc_match *match = &comparison.matches.items[i];
+    match->change_ms.value = match->ms[IRC_AFTER] - match->ms[IRC_BEFORE];
+    match->change_ms.margin =
+        paired ? paired_margin(&comparison, match) : unpaired_margin(&comparison, match);
+  }
+  if (comparison.matches.count > 0) {
+    qsort(comparison.matches.items, (size_t)comparison.matches.count, sizeof(irc_match),
+          compare_matches);
+  }
+  return comparison;
+}
+
+void irc_comparison_free(irc_comparison *comparison) {
+  for (int i = 0; i < comparison->matches.count; i++) {
+    irc_match *match = &comparison->matches.items[i];
+    free(match->rows[IRC_BEFORE].items);
+    free(match->rows[IRC_AFTER].items);
+    free((void *)match->sources.items);
+  }
+  free(comparison->matches.items);
+  *comparison = (irc_comparison){0};
+}
+
+const char *irc_change_verdict(double low, double high) {
+  return low > 0 ? "slower" : high < 0 ? "faster" : "unchanged";
+}
+
+bool irc_comparison_exceeds(const irc_comparison *comparison, double percent) {
+  // With a single sample there is no interval, and the gate must not pass for lack of one.
+  bool has_interval = isfinite(comparison->total.high);
+  return comparison->total.percent > percent && (comparison->total.low > 0 || !has_interval);
+}

@@ -1,0 +1,42 @@
+// What changed between two reports, and whether it is more than noise.
+#ifndef IRC_RUNTIME_REPORT_COMPARE_H
+#define IRC_RUNTIME_REPORT_COMPARE_H
+
+#include "runtime/report/report.h"
+
+enum { IRC_BEFORE, IRC_AFTER };
+
+// The rows of both reports that share source nodes, directly or through one another. However the
+// two were fused, these rows do the same work.
+typedef struct {
+  IRC_VECTOR(int) rows[2];
+  IRC_VECTOR(const char *) sources;
+  double ms[2];
+  irc_estimate change_ms;
+} irc_match;
+
+// The new time over the old, less one, with the ends of its 95% interval.
+typedef struct {
+  double percent, low, high;
+} irc_change;
+
+typedef struct {
+  const irc_report *reports[2]; // outlive the comparison
+  bool paired;                  // measured in alternation, round by round
+  irc_change total;
+  IRC_VECTOR(irc_match) matches; // largest change first
+} irc_comparison;
+
+irc_comparison irc_compare(const irc_report *before, const irc_report *after, bool paired);
+void irc_comparison_free(irc_comparison *comparison);
+
+// From the ratio within each pair of samples.
+irc_change irc_paired_change(const double *before, const double *after, int count);
+
+// "slower", "faster" or "unchanged", as the interval lies above, below or across zero.
+const char *irc_change_verdict(double low, double high);
+
+// The gate: the total rose by more than `percent`, and the interval rules out no change.
+bool irc_comparison_exceeds(const irc_comparison *comparison, double percent);
+
+#endif

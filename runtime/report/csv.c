@@ -1,0 +1,122 @@
+// Reports, comparisons and sweeps as CSV (RFC 4180). New columns go at the end.
+#include "runtime/printable.h"
+#include "runtime/report/writers.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+// Quoted, and with an apostrophe in front of what a spreadsheet would take for a formula.
+static void add_field(irc_text *text, const char *string) {
+  irc_text printable = {0};
+  irc_text_add_printable(&printable, string);
+  char first = string[strspn(string, " ")];
+  irc_text_add(text, first != '\0' && strchr("=+-@", first) ? "\"'" : "\"");
+  for (size_t i = 0; i < printable.size; i++) {
+    irc_text_add(text, printable.data[i] == '"' ? "\"" : "");
+    irc_text_append(text, &printable.data[i], 1);
+  }
+  irc_text_add(text, "\"");
+  irc_text_free(&printable);
+}
+
+static void add_string(irc_text *text, const char *string) {
+  irc_text_add(text, ",");
+  add_field(text, string ? string : "");
+}
+
+// A figure that is not known is an empty field.
+static void add_numbers(irc_text *text, const double *values, int count) {
+  for (int i = 0; i < count; i++) {
+    irc_text_add(text, ",");
+    if (isfinite(values[i])) {
+      irc_text_format(text, "%.15g", values[i]);
+    }
+  }
+}
+
+#define ADD_NUMBERS(text, ...)                                                                     \
+  add_numbers(text, (const double[]){__VA_ARGS__}, IRC_COUNT(((const double[]){__VA_ARGS__})))
+
+static void add_sources(irc_text *text, const irc_row *row) {
+  irc_text names = {0};
+  irc_text lines = {0};
+  for (int i = 0; i < row->source_count; i++) {
+    irc_text_format(&names, "%s%s", i ? "; " : "", row->sources[i].name);
+    if (row->sources[i].line > 0) {
+      irc_text_format(&lines, "%s%d", lines.size ? "; " : "", row->sources[i].line);
+    }
+  }
+  add_string(text, irc_text_string(&names));
+  add_string(text, irc_text_string(&lines));
+  irc_text_free(&names);
+  irc_text_free(&lines);
+}
+
+static void write_report(const irc_report *report, irc_text *text) {
+  irc_text_add(text, "row,name,op,time_ms,margin_ms,estimated,flops,bytes,gflops,gb_per_s,"
+                     "ceiling_percent,raw_ms,dispatch_ms,wait_ms,isolated_ms,bound,level,shapes,"
+                     "schedule,sources,lines\r\n");
+  for (int i = 0; i < report->rows.count; i++) {
+    const irc_row *row = &report->rows.items[i];
+    double ms = row->time.value;
+    irc_text_format(text, "%d", i);
+    add_string(text, row->name);
+    add_string(text, row->op);
+    ADD_NUMBERS(text, ms, row->time.margin, row->estimated, row->flops, row->bytes,
+                irc_giga_rate(row->flops, ms), irc_giga_rate(row->bytes, ms),
+                irc_percent_of_ceiling(row->ceiling_ms, ms), row->raw_ms, row->dispatch_ms,
+                row->wait_ms, report->isolate ? row->isolated_ms : NAN);
+    add_string(text, irc_bound_name(row->bound));
+    add_string(text, row->level);
+    add_string(text, row->shapes);
+    add_string(text, row->schedule);
+    add_sources(text, row);
+    irc_text_add(text, "\r\n");
+  }
+}
+
+static void write_comparison(const irc_comparison *comparison, irc_text *text) {
+  irc_text_add(text, "sources,old_launches,new_launches,old_ms,new_ms,change_ms,margin_ms\r\n");
+  for (int i = 0; i < comparison->matches.count; i++) {
+    const irc_match *match = &comparison->matches.items[i];
+    irc_text names = {0};
+    for (int j = 0; j < match->sources.count; j++) {
+      irc_text_format(&names, "%s%s", j ? "; " : "", match->sources.items[j]);
+    }
+    add_field(text, irc_text_string(&names));
+    irc_text_free(&names);
+    ADD_NUMBERS(text, match->rows[IRC_BEFORE].count, match->rows[IRC_AFTER].count,
+                match->ms[IRC_BEFORE], match->ms[IRC_AFTER], match->change_ms.value,
+                match->change_ms.margin);
+    irc_text_add(text, "\r\n");
+  }
+}
+
+static void write_sweep(const irc_sweep *sweep, irc_text *text) {
+  irc_text_add(text, "value,dimension,target,launches,total_ms,margin_ms,kernel_ms,dispatch_ms,"
+                     "dry_run_ms,unattributed_ms,step_ms\r\n");
+  for (int target = 0; target < sweep->target_count; target++) {
+    for (int value = 0; value < sweep->value_count; value++) {
+      const irc_report *report = irc_sweep_at(sweep, target, value);
+      irc_text_format(text, "%" PRId64, sweep->values[value]);
+      add_string(text, sweep->dimension);
+      add_string(text, irc_target_name(report->target));
+      ADD_NUMBERS(text, report->rows.count, report->total.trimmed_mean.value,
+                  report->total.trimmed_mean.margin, report->kernel.value, report->dispatch.value,
+                  report->dry_run.value, report->unattributed.value,
+                  irc_sweep_step_ms(sweep, target, value));
+      irc_text_add(text, "\r\n");
+    }
+  }
+}
+
+void irc_document_csv(const irc_document *document, irc_text *text) {
+  if (document->comparison != NULL) {
+    write_comparison(document->comparison, text);
+  } else if (document->sweep != NULL) {
+    write_sweep(document->sweep, text);
+  } else {
+    write_report(document->report, text);
+  }
+}

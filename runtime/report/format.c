@@ -1,0 +1,125 @@
+// Numbers and lists as the text forms print them.
+#include "runtime/report/format.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+irc_time_unit irc_time_unit_for(double ms) {
+  double size = fabs(ms);
+  irc_time_unit unit = size >= 1 || size == 0 ? (irc_time_unit){"ms", 1}
+                       : size >= 1e-3         ? (irc_time_unit){"us", 1e3}
+                                              : (irc_time_unit){"ns", 1e6};
+  size *= unit.per_ms;
+  unit.decimals = size >= 1000 ? 0 : size >= 100 || unit.per_ms == 1e6 ? 1 : size >= 10 ? 2 : 3;
+  return unit;
+}
+
+irc_figure irc_duration_in(double ms, irc_time_unit unit) {
+  irc_figure figure;
+  snprintf(figure.text, sizeof figure.text, "%.*f %s", unit.decimals, ms * unit.per_ms, unit.name);
+  return figure;
+}
+
+irc_figure irc_duration(double ms) {
+  return irc_duration_in(ms, irc_time_unit_for(ms));
+}
+
+irc_figure irc_duration_interval(irc_estimate estimate, bool signed_value) {
+  bool has_margin = isfinite(estimate.margin);
+  irc_time_unit unit =
+      irc_time_unit_for(fmax(fabs(estimate.value), has_margin ? estimate.margin : 0));
+  irc_figure figure;
+  snprintf(figure.text, sizeof figure.text, "%s%.30s%s%.20s",
+           signed_value && estimate.value >= 0 ? "+" : "",
+           irc_duration_in(estimate.value, unit).text, has_margin ? " ± " : "",
+           has_margin ? irc_number_or_dash(estimate.margin * unit.per_ms, unit.decimals, "").text
+                      : "");
+  return figure;
+}
+
+irc_figure irc_byte_size(double bytes) {
+  return bytes >= 1e9   ? irc_number_or_dash(bytes / 1e9, 2, " GB")
+         : bytes >= 1e6 ? irc_number_or_dash(bytes / 1e6, 1, " MB")
+         : bytes >= 1e3 ? irc_number_or_dash(bytes / 1e3, 1, " kB")
+                        : irc_number_or_dash(bytes, 0, " B");
+}
+
+irc_figure irc_number_or_dash(double value, int decimals, const char *suffix) {
+  irc_figure figure = {"-"};
+  if (isfinite(value)) {
+    snprintf(figure.text, sizeof figure.text, "%.*f%s", decimals, value, suffix);
+  }
+  return figure;
+}
+
+int *irc_shares_in_tenths(const double *values, int count) {
+  int *shares = IRC_NEW(int, count);
+  double sum = 0;
+  for (int i = 0; i < count; i++) {
+    sum += fmax(values[i], 0);
+  }
+  double *remainders = IRC_NEW(double, count);
+  int missing = 1000;
+  for (int i = 0; i < count; i++) {
+    double exact = sum > 0 ? 1000 * (fmax(values[i], 0) / sum) : 1000.0 / count;
+    shares[i] = (int)exact;
+    remainders[i] = exact - shares[i];
+    missing -= shares[i];
+  }
+  int *order = irc_order_by_size(remainders, count);
+  for (int i = 0; i < missing && i < count; i++) {
+    shares[order[i]]++;
+  }
+  free(order);
+  free(remainders);
+  return shares;
+}
+
+void irc_flow_add(irc_flow *flow, const char *separator, const char *item) {
+  irc_text printable = {0};
+  irc_text_add_printable(&printable, item);
+  // One column is kept for the next item's separator.
+  int width = (int)irc_min(irc_printable_width(irc_text_string(&printable)),
+                           IRC_PAGE_WIDTH - 1 - flow->indent);
+  irc_text_free(&printable);
+  if (flow->started) {
+    irc_text_add(flow->text, separator);
+    flow->column += (int)strlen(separator);
+  }
+  if (flow->column + flow->started + width >= IRC_PAGE_WIDTH) {
+    irc_text_format(flow->text, "\n%*s", flow->indent, "");
+    flow->column = flow->indent;
+    flow->lines++;
+  } else if (flow->started) {
+    irc_text_add(flow->text, " ");
+    flow->column++;
+  }
+  irc_text_add_column(flow->text, item, width);
+  flow->column += width;
+  flow->started = true;
+}
+
+void irc_flow_add_words(irc_flow *flow, const char *sentence) {
+  irc_text word = {0};
+  while (*sentence != '\0') {
+    size_t size = strcspn(sentence, " ");
+    word.size = 0;
+    irc_text_append(&word, sentence, size);
+    irc_flow_add(flow, "", irc_text_string(&word));
+    sentence += size + (sentence[size] == ' ');
+  }
+  irc_text_free(&word);
+}
+
+void irc_text_add_subject(irc_text *text, const irc_report *report) {
+  irc_text_add_printable(text, report->model);
+  irc_text_add(text, report->options[0] ? " " : "");
+  irc_text_add_printable(text, report->options);
+  irc_text_format(text, " on %s (", irc_target_name(report->target));
+  irc_text_add_printable(text, report->device);
+  if (report->target == IRC_TARGET_CPU) {
+    irc_text_format(text, ", %d thread%s", report->threads, report->threads == 1 ? "" : "s");
+  }
+  irc_text_add(text, report->half_precision ? ", f16)" : ")");
+}

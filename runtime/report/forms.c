@@ -1,0 +1,38 @@
+// Choosing the writer for a form.
+#include "runtime/report/writers.h"
+
+#include <locale.h>
+
+static void write_text(const irc_document *document, irc_text *text) {
+  if (document->comparison != NULL) {
+    irc_comparison_text(document->comparison, document->detailed, text);
+  } else if (document->sweep != NULL) {
+    irc_sweep_text(document->sweep, text);
+  } else {
+    irc_report_text(document->report, document->detailed, text);
+  }
+}
+
+void irc_document_write(const irc_document *document, irc_report_form form, irc_text *text) {
+  locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+  locale_t callers = uselocale(plain);
+  switch (form) {
+  case IRC_AS_TEXT:
+    write_text(document, text);
+    break;
+  case IRC_AS_JSON:
+    irc_document_json(document, &(irc_json){text, .line_depth = 2}, NULL);
+    break;
+  case IRC_AS_CSV:
+    irc_document_csv(document, text);
+    break;
+  case IRC_AS_TRACE:
+    irc_document_trace(document, &(irc_json){text, .line_depth = 2});
+    break;
+  case IRC_AS_HTML:
+    irc_document_html(document, text);
+    break;
+  }
+  uselocale(callers);
+  freelocale(plain);
+}

@@ -1,0 +1,155 @@
+// A finished measurement, which every form is written from. It refers to no executable.
+// Times are milliseconds for one run. Strings are as the user wrote them: each form escapes them.
+#ifndef IRC_RUNTIME_REPORT_REPORT_H
+#define IRC_RUNTIME_REPORT_REPORT_H
+
+#include "runtime/executable.h"
+#include "runtime/report/statistics.h"
+
+enum { IRC_MOST_LEVELS = 4 };
+
+typedef struct {
+  char name[8];       // "L1", "L2", "L3", "cache" or "memory"
+  double capacity;    // bytes; 0 for main memory
+  double bytes_per_s; // read plus written
+} irc_level;
+
+typedef struct {
+  double flops_per_s;                // f32
+  double matrix_flops_per_s;         // f16 on a GPU's matrix units, or 0
+  irc_level levels[IRC_MOST_LEVELS]; // nearest first
+  int level_count;
+} irc_limits;
+
+typedef struct {
+  irc_limits machine;
+  irc_limits one_thread; // CPU only
+} irc_ceilings;
+
+typedef enum { IRC_BOUND_UNKNOWN, IRC_BOUND_COMPUTE, IRC_BOUND_MEMORY, IRC_BOUND_LAUNCH } irc_bound;
+
+// One launch.
+typedef struct {
+  const char *name, *op, *shapes, *schedule;
+  const char *kernel; // its name in listings and perf maps; empty for a delay
+  irc_source *sources;
+  int source_count;
+  irc_dtype dtype;
+  double flops, issued_flops, bytes;
+  double weight_bytes; // the part of `bytes` that is constant
+  bool is_delay;
+  bool shared; // CPU: several threads run it
+
+  irc_estimate time; // in the kernel
+  double raw_ms;     // between its timestamps
+  double dispatch_ms;
+  double wait_ms;
+  double *busy_ms;    // for each thread, when it is shared
+  double isolated_ms; // in the kernel, when run alone
+  bool estimated;     // too short for timestamps of its own
+  int group;          // which pair of timestamps it lies between
+  double group_share; // of the time between them
+
+  irc_bound bound;
+  double ceiling_ms; // the least time that the ceilings allow, or 0 when they do not say
+  const char *level; // where a memory-bound row's data has to come from
+} irc_row;
+
+typedef struct {
+  const char *name, *type;
+  const char *origin; // a file's path, or how it was made up
+} irc_report_input;
+
+typedef struct {
+  double busy_ms, wait_ms;
+} irc_thread_time;
+
+typedef struct {
+  const char *kind; // a stable word for scripts
+  const char *message;
+  double stake_ms;
+} irc_finding;
+
+// The first output that holds NaN or an infinity.
+typedef struct {
+  const char *output; // NULL when all are finite
+  int64_t nans, infinities, elements;
+  const char *input; // an input that already held such a value, or NULL
+  int row;           // else the first launch that wrote one, or -1
+} irc_non_finite;
+
+struct irc_report {
+  // What ran.
+  const char *model, *source; // the source is NULL unless the model is IR text
+  const char *options;        // what sets it apart in a comparison; often empty
+  irc_target target;
+  const char *device, *machine;
+  int threads;
+  int64_t batch;
+  bool software, half_precision, overlaps;
+  IRC_VECTOR(irc_report_input) inputs;
+  IRC_VECTOR(irc_row) rows;
+  IRC_VECTOR(irc_elided) elided;
+
+  // How it was sampled.
+  int rounds;
+  int repeats; // runs in each sample
+  bool cold, isolate, sync_each;
+  double pause_ms;
+  double *samples_ms; // [rounds] plain runs, in the order run
+  int group_count;
+  double *group_samples_ms; // [rounds][group_count] kernel times; NULL in a report read from JSON
+
+  // Where the time went.
+  irc_distribution total;
+  irc_estimate kernel, dispatch, dry_run, overlap, unattributed, profiler_overhead;
+  double submit_ms; // Vulkan: the part of dispatch that is paid once a run
+  double wait_ms, raw_ms;
+  double upload_ms, download_ms;
+  double isolated_ms, isolated_kernel_ms; // the sums over the launches run alone
+  irc_thread_time *thread_times;          // [threads], on the CPU
+
+  double compile_ms, first_run_ms;
+  IRC_VECTOR(irc_stage_time) stages;
+  double weight_bytes, arena_bytes, port_bytes, peak_bytes;
+  double read_weight_bytes; // the part of the weights that a run reads
+
+  bool has_ceilings;
+  irc_ceilings ceilings;
+  irc_non_finite non_finite;
+  IRC_VECTOR(irc_finding) findings; // largest stake first
+
+  irc_arena arena;
+};
+
+irc_report *irc_report_new(void);
+void irc_report_free(irc_report *report);
+
+// A copy that the report owns. NULL becomes "".
+const char *irc_report_string(irc_report *report, const char *string);
+
+// Rows that have the same op, and with `detailed` the same types and shapes.
+typedef struct {
+  const char *op, *shapes;
+  int count;
+  int slowest_row;
+  double ms, flops, bytes, ceiling_ms;
+} irc_summary_group;
+
+// Largest first. Release it with free.
+irc_summary_group *irc_report_summarise(const irc_report *report, bool detailed, int *count);
+
+// Sets the report's ceilings, and what bounds each row.
+void irc_report_apply_ceilings(irc_report *report, const irc_ceilings *ceilings);
+const char *irc_bound_name(irc_bound bound);
+const char *irc_fate_name(const irc_elided *elided);
+
+// Draws the findings from everything else.
+void irc_report_find(irc_report *report);
+
+// An amount per second, in billions; NaN when the time is too short to say.
+double irc_giga_rate(double amount, double ms);
+// The row's speed as a percentage of its ceiling; NaN when either is unknown.
+double irc_percent_of_ceiling(double ceiling_ms, double ms);
+
+#endif

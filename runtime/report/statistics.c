@@ -1,0 +1,135 @@
+// Summaries of samples.
+#include "runtime/report/statistics.h"
+
+#include "runtime/memory.h"
+
+#include <math.h>
+#include <string.h>
+
+static int compare_values(const void *a, const void *b) {
+  double x = *(const double *)a;
+  double y = *(const double *)b;
+  return (x > y) - (x < y);
+}
+
+static double *sorted_copy(const double *samples, int count) {
+  double *sorted = memcpy(IRC_NEW(double, count), samples, (size_t)count * sizeof *samples);
+  qsort(sorted, (size_t)count, sizeof *sorted, compare_values);
+  return sorted;
+}
+
+// The 97.5th percentile of Student's t: exact for few degrees of freedom, then within 0.5%.
+static double student_t(int degrees) {
+  static const double exact[] = {12.706, 4.303, 3.182, 2.776};
+  if (degrees <= IRC_COUNT(exact)) {
+    return exact[degrees - 1];
+  }
+  return 1.96 + 2.372 / degrees + 3.3 / ((double)degrees * degrees);
+}
+
+// The interval is Yuen's: from the spread of the samples once both ends are pulled in.
+static irc_estimate trimmed_mean_of_sorted(const double *sorted, int count) {
+  int cut = count / 4;
+  int kept = count - 2 * cut;
+  double sum = 0;
+  for (int i = cut; i < count - cut; i++) {
+    sum += sorted[i];
+  }
+  if (kept < 2) {
+    return (irc_estimate){sum, INFINITY};
+  }
+  double low = sorted[cut];
+  double high = sorted[count - cut - 1];
+  double centre = (sum + cut * (low + high)) / count;
+  double squares = 0;
+  for (int i = 0; i < count; i++) {
+    double distance = fmin(fmax(sorted[i], low), high) - centre;
+    squares += distance * distance;
+  }
+  return (irc_estimate){sum / kept, student_t(kept - 1) * sqrt(squares / kept / (kept - 1))};
+}
+
+irc_estimate irc_trimmed_mean(const double *samples, int count) {
+  double *sorted = sorted_copy(samples, count);
+  irc_estimate estimate = trimmed_mean_of_sorted(sorted, count);
+  free(sorted);
+  return estimate;
+}
+
+irc_estimate irc_paired_difference(const double *a, const double *b, int count) {
+  double *differences = IRC_NEW(double, count);
+  for (int i = 0; i < count; i++) {
+    differences[i] = a[i] - b[i];
+  }
+  irc_estimate estimate = irc_trimmed_mean(differences, count);
+  free(differences);
+  return estimate;
+}
+
+static double percentile(const double *sorted, int count, double percent) {
+  double position = (count - 1) * percent / 100;
+  int below = (int)position;
+  int above = (int)irc_min(below + 1, count - 1);
+  return sorted[below] + (position - below) * (sorted[above] - sorted[below]);
+}
+
+irc_distribution irc_distribution_of(const double *samples, int count) {
+  double *sorted = sorted_copy(samples, count);
+  double sum = 0;
+  for (int i = 0; i < count; i++) {
+    sum += sorted[i];
+  }
+  irc_distribution distribution = {
+      .trimmed_mean = trimmed_mean_of_sorted(sorted, count),
+      .min = sorted[0],
+      .max = sorted[count - 1],
+      .mean = sum / count,
+      .median = percentile(sorted, count, 50),
+      .p25 = percentile(sorted, count, 25),
+      .p75 = percentile(sorted, count, 75),
+      .p90 = percentile(sorted, count, 90),
+      .p95 = percentile(sorted, count, 95),
+      .p99 = percentile(sorted, count, 99),
+  };
+  free(sorted);
+  return distribution;
+}
+
+static int compare_positions(const void *a, const void *b, void *values) {
+  int i = *(const int *)a;
+  int j = *(const int *)b;
+  int order = compare_values((const double *)values + j, (const double *)values + i);
+  return order ? order : i - j;
+}
+
+int *irc_order_by_size(const double *values, int count) {
+  int *order = IRC_NEW(int, count);
+  for (int i = 0; i < count; i++) {
+    order[i] = i;
+  }
+  qsort_r(order, (size_t)count, sizeof *order, compare_positions, (void *)values);
+  return order;
+}
+
+irc_line_fit irc_fit_line(const double *x, const double *y, const double *scale, int count) {
+  double weights = 0;
+  double mean_x = 0;
+  double mean_y = 0;
+  for (int i = 0; i < count; i++) {
+    double weight = 1 / (scale[i] * scale[i]);
+    weights += weight;
+    mean_x += weight * x[i];
+    mean_y += weight * y[i];
+  }
+  mean_x /= weights;
+  mean_y /= weights;
+  double covariance = 0;
+  double variance = 0;
+  for (int i = 0; i < count; i++) {
+    double weight = 1 / (scale[i] * scale[i]);
+    covariance += weight * (x[i] - mean_x) * (y[i] - mean_y);
+    variance += weight * (x[i] - mean_x) * (x[i] - mean_x);
+  }
+  double slope = variance > 0 ? covariance / variance : 0;
+  return (irc_line_fit){mean_y - slope * mean_x, slope};
+}
