@@ -19,6 +19,7 @@ static const irc_pass passes[] = {
      irc_pass_recognise_attention},
     {"fold_batch_norm", "move each channel's scale and shift into the weights",
      irc_pass_fold_batch_norm},
+    {"narrow", "compute only the part of a value that is used", irc_pass_narrow},
     {"merge_contractions", "join the projections of one input", irc_pass_merge_contractions},
     {"lower_precision", "round the factors of products, for --precision f16",
      irc_pass_lower_precision},
@@ -29,10 +30,10 @@ static const irc_pass passes[] = {
 
 // simplify runs before folding, so that masks are folded small, and after, on what folding found.
 // The passes that match patterns count uses, so they follow dce.
-static const char default_pipeline[] =
-    "inline,expand,simplify,cse,fold_constants,simplify,cse,dce,"
-    "recognise_attention,fold_batch_norm,simplify,dce,merge_contractions,fold_constants,"
-    "lower_precision,cse,dce,layout,fuse,plan_memory";
+static const char default_pipeline[] = "inline,expand,simplify,cse,fold_constants,simplify,cse,dce,"
+                                       "recognise_attention,fold_batch_norm,simplify,dce,narrow,"
+                                       "simplify,dce,merge_contractions,fold_constants,"
+                                       "lower_precision,cse,dce,layout,fuse,plan_memory";
 
 const irc_pass *irc_pass_at(int position) {
   return position < IRC_COUNT(passes) ? &passes[position] : NULL;

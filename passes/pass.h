@@ -30,8 +30,8 @@ typedef struct irc_pass {
 
 irc_pass_function irc_pass_inline, irc_pass_expand, irc_pass_fold_constants, irc_pass_simplify,
     irc_pass_cse, irc_pass_dce, irc_pass_fold_batch_norm, irc_pass_recognise_attention,
-    irc_pass_merge_contractions, irc_pass_lower_precision, irc_pass_layout, irc_pass_fuse,
-    irc_pass_plan_memory;
+    irc_pass_narrow, irc_pass_merge_contractions, irc_pass_lower_precision, irc_pass_layout,
+    irc_pass_fuse, irc_pass_plan_memory;
 
 // Lists of passes are names separated by commas, in which `default` is the whole pipeline.
 typedef struct {
