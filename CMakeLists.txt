@@ -26,6 +26,16 @@ if(IRC_SANITIZE)
   add_compile_options(-fsanitize=${IRC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${IRC_SANITIZE})
 endif()
+
+# GNU ld takes over four times as long as lld to link LLVM's static libraries.
+file(GLOB llvm_folders /usr/lib/llvm-*)
+list(SORT llvm_folders COMPARE NATURAL ORDER DESCENDING)
+find_program(IRC_LLD ld.lld HINTS ${llvm_folders} PATH_SUFFIXES bin)
+if(IRC_LLD AND NOT CMAKE_CROSSCOMPILING)
+  get_filename_component(lld_folder ${IRC_LLD} DIRECTORY)
+  add_link_options(-B${lld_folder} -fuse-ld=lld)
+endif()
+
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(PkgConfig REQUIRED)

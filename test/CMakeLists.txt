@@ -55,8 +55,6 @@ foreach(program IN LISTS programs)
 endforeach()
 
 # lit tests: every other .ir and .test file, as one ctest test for each folder.
-file(GLOB llvm_folders /usr/lib/llvm-*)
-list(SORT llvm_folders COMPARE NATURAL ORDER DESCENDING)
 find_program(IRC_FILECHECK FileCheck HINTS ${llvm_folders} PATH_SUFFIXES bin REQUIRED)
 find_program(IRC_LIT NAMES lit.py lit llvm-lit NAMES_PER_DIR HINTS ${llvm_folders}
              PATH_SUFFIXES build/utils/lit REQUIRED)

@@ -5,14 +5,14 @@ target_link_libraries(irc_cli PUBLIC irc_runtime)
 
 add_executable(irc-run cli/runner/main.c)
 target_link_libraries(irc-run PRIVATE irc_cli)
-target_link_options(irc-run PRIVATE -no-pie -Wl,--unresolved-symbols=ignore-all)
+target_link_options(irc-run PRIVATE -fuse-ld=gold -no-pie -Wl,--unresolved-symbols=ignore-all)
 
 file(GLOB compiler_sources CONFIGURE_DEPENDS cli/compiler/*.c)
 list(FILTER compiler_sources EXCLUDE REGEX "/main\\.c$")
 add_library(irc_cli_compiler STATIC ${compiler_sources})
 target_link_libraries(irc_cli_compiler PUBLIC irc_cli irc_targets)
 # Until every library is complete, a call to a missing function crashes instead of failing to link.
-target_link_options(irc_cli_compiler INTERFACE -no-pie -Wl,--unresolved-symbols=ignore-all)
+target_link_options(irc_cli_compiler INTERFACE -fuse-ld=gold -no-pie -Wl,--unresolved-symbols=ignore-all)
 
 add_executable(irc cli/compiler/main.c)
 target_link_libraries(irc PRIVATE irc_cli_compiler)
