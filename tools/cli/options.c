@@ -110,10 +110,14 @@ bool irc_options_parse(irc_options *options, int count, char *const *arguments, 
   return true;
 }
 
-static const char *command_flag(unsigned commands) {
+// The flags that choose any of a set of commands.
+static const char *command_flags(const irc_options *options, unsigned commands) {
   static const char *const flags[] = {"",          "--perf-report", "--sweep",
                                       "--compare", "--verify",      "--emit"};
-  return flags[__builtin_ctz(commands)];
+  const char *first = flags[__builtin_ctz(commands)];
+  unsigned rest = commands & (commands - 1);
+  return rest ? irc_arena_format(options->arena, "%s or %s", first, command_flags(options, rest))
+              : first;
 }
 
 // The first flag given that does not suit the command, or NULL.
@@ -134,14 +138,15 @@ static bool settle_command(irc_options *options, irc_diag *diag) {
   }
   if (options->command != IRC_COMMAND_RUN) {
     return irc_fail(diag, IRC_BAD_INPUT, "%s does not go with %s", misfit->flag,
-                    command_flag(1U << options->command));
+                    command_flags(options, 1U << options->command));
   }
   // Asking for a form of the report, or for a way to measure, asks for the report.
   if (find_misfit(options, IRC_COMMAND_REPORT) == NULL) {
     options->command = IRC_COMMAND_REPORT;
     return true;
   }
-  return irc_fail(diag, IRC_BAD_INPUT, "%s needs %s", misfit->flag, command_flag(misfit->commands));
+  return irc_fail(diag, IRC_BAD_INPUT, "%s needs %s", misfit->flag,
+                  command_flags(options, misfit->commands));
 }
 
 static bool check_models(const irc_options *options, irc_diag *diag) {

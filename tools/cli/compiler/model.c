@@ -155,8 +155,9 @@ static bool infer_fills(irc_session *session, irc_diag *diag) {
   }
   irc_compile_options options = {.target = IRC_TARGET_REF, .pipeline.passes = "inline,expand"};
   irc_module *copy = irc_session_read_model(session, diag);
-  bool ok = copy != NULL && (copy->lowered || irc_lower(copy, &options, NULL, diag));
-  if (ok && !copy->lowered) {
+  bool is_source = copy != NULL && !copy->lowered;
+  bool ok = copy != NULL && (!is_source || irc_lower(copy, &options, NULL, diag));
+  if (ok && is_source) {
     irc_fill *fills = IRC_ARENA_NEW(&executable->arena, irc_fill, executable->inputs.count);
     irc_infer_fills(copy, fills);
     for (int i = 0; i < executable->inputs.count; i++) {
