@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { AVX_BYTES = 32 };
+
 typedef struct {
   LLVMValueRef address; // a vector of them when `scattered`
   LLVMValueRef mask;    // or NULL
@@ -99,8 +101,61 @@ static LLVMValueRef zeros(const irc_emitter *e, int bytes) {
   return global;
 }
 
+// `count` neighbouring lanes of x and y, end to end.
+static LLVMValueRef lanes_of(const irc_emitter *e, LLVMValueRef x, LLVMValueRef y, int first,
+                             int count) {
+  int *picks = IRC_NEW(int, count);
+  for (int i = 0; i < count; i++) {
+    picks[i] = first + i;
+  }
+  LLVMValueRef result = irc_emit_shuffle(e, x, y, picks, count);
+  free(picks);
+  return result;
+}
+
+static LLVMValueRef masked(const irc_emitter *e, const memory_access *a, LLVMValueRef value);
+
+// The same mask, of one AVX register's lanes, behind an empty instruction that LLVM cannot see
+// into.
+static LLVMValueRef opaque_mask(const irc_emitter *e, const memory_access *a) {
+  static const char constraints[] = "=x,0";
+  LLVMTypeRef type = irc_emit_type(e, irc_dtype_size(a->dtype) == 4 ? IRC_I32 : IRC_I64, a->lanes);
+  LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, false);
+  LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, constraints, sizeof constraints - 1,
+                                          false, false, LLVMInlineAsmDialectATT, false);
+  LLVMValueRef wide = LLVMBuildSExt(e->builder, a->mask, type, "");
+  wide = LLVMBuildCall2(e->builder, signature, nothing, &wide, 1, "");
+  return LLVMBuildICmp(e->builder, LLVMIntSLT, wide, LLVMConstNull(type), "");
+}
+
+// If LLVM 19 finds late that one register's share of a wider mask is all false, it takes that share
+// for all true. So it is given one register at a time, with a mask that is constant or opaque.
+static LLVMValueRef masked_in_halves(const irc_emitter *e, const memory_access *a,
+                                     LLVMValueRef value) {
+  LLVMValueRef results[2];
+  memory_access half = *a;
+  half.lanes /= 2;
+  for (int i = 0; i < 2; i++) {
+    int first = i * half.lanes;
+    LLVMValueRef offset = irc_emit_integer(irc_emit_type(e, IRC_I64, 1), first);
+    half.address =
+        LLVMBuildGEP2(e->builder, irc_emit_type(e, a->dtype, 1), a->address, &offset, 1, "");
+    half.mask = lanes_of(e, a->mask, a->mask, first, half.lanes);
+    if (half.lanes * irc_dtype_size(a->dtype) == AVX_BYTES && !LLVMIsConstant(half.mask)) {
+      half.mask = opaque_mask(e, &half);
+    }
+    results[i] = masked(e, &half, value ? lanes_of(e, value, value, first, half.lanes) : NULL);
+  }
+  return value ? NULL : lanes_of(e, results[0], results[1], 0, a->lanes);
+}
+
 // A masked load or gather when `value` is NULL, else a masked store or scatter.
 static LLVMValueRef masked(const irc_emitter *e, const memory_access *a, LLVMValueRef value) {
+  int size = irc_dtype_size(a->dtype);
+  if (!a->scattered && size >= 4 && a->lanes % 2 == 0 && a->lanes * size > AVX_BYTES &&
+      irc_cpu_machine_has(e->machine, "avx2") && !irc_cpu_machine_has(e->machine, "avx512bw")) {
+    return masked_in_halves(e, a, value);
+  }
   LLVMTypeRef overloads[] = {irc_emit_type(e, a->dtype, a->lanes), LLVMTypeOf(a->address)};
   LLVMValueRef arguments[4];
   int count = 0;

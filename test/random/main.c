@@ -26,7 +26,12 @@ static const char *pick_name(generator *g, int percent, const char *const *names
 }
 
 static irc_trial_options pick_way(irc_target target, uint64_t seed) {
-  static const char *const cpus[] = {"native:sse2", "native:avx2", "native:avx512", "native:neon"};
+  static const char *const cpus[] = {
+      "native:sse2", "native:avx2", "native:avx512", "native:avx512", "native:neon",
+#ifdef __x86_64__
+      "x86-64",      "x86-64-v2",
+#endif
+  };
   static const char *const optional_passes[] = {"fuse",
                                                 "fuse",
                                                 "simplify",
