@@ -1,11 +1,18 @@
 cmake_minimum_required(VERSION 3.22)
-project(irc VERSION 1.0.0 LANGUAGES C CXX)
+project(irc VERSION 1.0.0 LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 option(IRC_WERROR "Treat warnings as errors" OFF)
 set(IRC_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
+option(IRC_STATIC "Link irc-run statically" OFF)
+include(CMakeDependentOption)
+cmake_dependent_option(IRC_COMPILER "Build the compiler, and not only the runtime" ON
+                       "NOT IRC_STATIC" OFF)
+# A static program cannot load a driver.
+cmake_dependent_option(IRC_VULKAN "Build the Vulkan target, which needs the Vulkan headers" ON
+                       "NOT IRC_STATIC" OFF)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -42,12 +49,15 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(runtime)
-add_subdirectory(ir)
-add_subdirectory(passes)
-add_subdirectory(targets)
+if(IRC_COMPILER)
+  enable_language(CXX) # LLVM and shaderc need its library
+  add_subdirectory(ir)
+  add_subdirectory(passes)
+  add_subdirectory(targets)
+endif()
 add_subdirectory(tools)
 
 include(CTest)
-if(BUILD_TESTING)
+if(BUILD_TESTING AND IRC_COMPILER)
   add_subdirectory(test)
 endif()

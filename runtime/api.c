@@ -2,6 +2,10 @@
 #include "irc/runtime.h"
 
 #include "runtime/executable.h"
+#include "runtime/float_environment.h"
+#include "runtime/report/forms.h"
+
+#include <string.h>
 
 const char *irc_version(void) {
   return IRC_VERSION;
@@ -70,4 +74,30 @@ const int64_t *irc_port_shape(const irc_port *port) {
 
 size_t irc_port_size(const irc_port *port) {
   return irc_type_bytes(&port->type);
+}
+
+double irc_report_total_ms(const irc_report *report) {
+  return report->total.trimmed_mean.value;
+}
+
+const char *irc_report_as(irc_report *report, const char *form, irc_diag *diag) {
+  static const char *const names[IRC_REPORT_FORM_COUNT] = {
+      [IRC_AS_TEXT] = "text",   [IRC_AS_JSON] = "json", [IRC_AS_CSV] = "csv",
+      [IRC_AS_TRACE] = "trace", [IRC_AS_HTML] = "html",
+  };
+  irc_diag_clear(diag);
+  for (int i = 0; i < IRC_REPORT_FORM_COUNT; i++) {
+    if (strcmp(form, names[i]) == 0) {
+      irc_text text = {0};
+      fenv_t callers = irc_float_environment_enter();
+      irc_document_write(&(irc_document){.report = report}, (irc_report_form)i, &text);
+      fesetenv(&callers);
+      const char *kept = irc_report_string(report, text.data);
+      irc_text_free(&text);
+      return kept;
+    }
+  }
+  irc_fail(diag, IRC_BAD_INPUT, "expected the form text, json, csv, trace or html, found '%s'",
+           form);
+  return NULL;
 }

@@ -81,10 +81,6 @@ irc_executor *irc_cpu_executor_new(const irc_executable *executable,
 irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
                                       const irc_executor_options *options, irc_diag *diag);
 
-// Whichever of the two the executable's target calls for.
-irc_executor *irc_executor_new(const irc_executable *executable,
-                               const irc_executor_options *options, irc_diag *diag);
-
 static inline void irc_executor_rest(irc_executor *executor) {
   if (executor->methods->rest != NULL) {
     executor->methods->rest(executor);

@@ -1,8 +1,10 @@
 // Running an executable on a caller's buffers: the public face of an executor.
 #include "irc/runtime.h"
 
+#include "runtime/clock.h"
 #include "runtime/float_environment.h"
-#include "runtime/inputs.h"
+#include "runtime/measure/ceilings.h"
+#include "runtime/measure/measure.h"
 #include "runtime/outputs.h"
 
 typedef struct {
@@ -17,14 +19,9 @@ struct irc_instance {
   buffer *buffers; // the inputs, then the visible outputs
   int count;
   bool settled; // the executor knows of the present bindings
+  int device;
+  double ready_ms; // spent compiling or loading the executable, and making the executor
 };
-
-irc_executor *irc_executor_new(const irc_executable *executable,
-                               const irc_executor_options *options, irc_diag *diag) {
-  return executable->target == IRC_TARGET_VULKAN
-             ? irc_vulkan_executor_new(executable, options, diag)
-             : irc_cpu_executor_new(executable, options, diag);
-}
 
 irc_instance *irc_instance_new(const irc_executable *executable, int threads, int device,
                                irc_diag *diag) {
@@ -35,15 +32,21 @@ irc_instance *irc_instance_new(const irc_executable *executable, int threads, in
     return NULL;
   }
   fenv_t callers = irc_float_environment_enter();
+  int64_t start_ns = irc_now_ns();
   irc_executor *executor =
       irc_executor_new(executable, &(irc_executor_options){threads, device}, diag);
-  fesetenv(&callers);
-  if (executor == NULL) {
-    return NULL;
+  irc_instance *instance = NULL;
+  if (executor != NULL) {
+    int count = executable->inputs.count + executable->visible_output_count;
+    instance = IRC_NEW(irc_instance, 1);
+    *instance = (irc_instance){
+        executable, executor,         IRC_NEW(buffer, count),
+        count,      .device = device, .ready_ms = (double)(irc_now_ns() - start_ns) / 1e6};
+    for (int i = 0; i < executable->stages.count; i++) {
+      instance->ready_ms += executable->stages.items[i].ms;
+    }
   }
-  irc_instance *instance = IRC_NEW(irc_instance, 1);
-  int count = executable->inputs.count + executable->visible_output_count;
-  *instance = (irc_instance){executable, executor, IRC_NEW(buffer, count), count};
+  fesetenv(&callers);
   return instance;
 }
 
@@ -98,24 +101,21 @@ static bool overlaps_another(const irc_instance *instance, const buffer *one) {
 }
 
 // Kernels assume that buffers are aligned, and that one which they write overlaps no other.
-static void settle(irc_instance *instance) {
+static void settle(irc_instance *instance, bool copy_all) {
   irc_executor *executor = instance->executor;
   int inputs = instance->executable->inputs.count;
   for (int i = 0; executor->methods->bind != NULL && i < instance->count; i++) {
     buffer *b = &instance->buffers[i];
-    b->in_place = b->data != NULL && (uintptr_t)b->data % IRC_ALIGNMENT == 0 &&
+    b->in_place = !copy_all && b->data != NULL && (uintptr_t)b->data % IRC_ALIGNMENT == 0 &&
                   (i < inputs || !overlaps_another(instance, b));
     executor->methods->bind(executor, i < inputs ? IRC_SPACE_INPUT : IRC_SPACE_OUTPUT,
                             i < inputs ? i : i - inputs, b->in_place ? b->data : NULL);
   }
-  instance->settled = true;
+  instance->settled = !copy_all;
 }
 
-static bool write_inputs(irc_instance *instance, irc_diag *diag) {
+static bool write_inputs(const irc_instance *instance, irc_diag *diag) {
   irc_executor *executor = instance->executor;
-  if (!instance->settled) {
-    settle(instance);
-  }
   for (int i = 0; i < instance->executable->inputs.count; i++) {
     const irc_port *port = &instance->executable->inputs.items[i];
     const buffer *input = &instance->buffers[i];
@@ -156,8 +156,56 @@ static bool perform_checks(const irc_instance *instance, irc_diag *diag) {
 bool irc_instance_run(irc_instance *instance, irc_diag *diag) {
   irc_diag_clear(diag);
   irc_executor *executor = instance->executor;
+  if (!instance->settled) {
+    settle(instance, false);
+  }
   return write_inputs(instance, diag) &&
          executor->methods->run(executor, &(irc_run){.kind = IRC_RUN_PLAIN}, diag) &&
          read_outputs(instance, diag) &&
          (instance->executable->checks.count == 0 || perform_checks(instance, diag));
+}
+
+static const irc_executable *ceiling_kernels_of(void *instance, irc_diag *diag) {
+  const irc_executable *kernels = ((irc_instance *)instance)->executable->ceiling_kernels;
+  if (kernels == NULL) {
+    irc_fail(diag, IRC_BAD_INPUT, "the model lacks the kernels that measure the machine");
+  }
+  return kernels;
+}
+
+static irc_report *measure(irc_instance *instance, int iterations, irc_diag *diag) {
+  const irc_executable *executable = instance->executable;
+  irc_inputs inputs = {.count = executable->inputs.count};
+  inputs.items = IRC_NEW(irc_input, inputs.count);
+  for (int i = 0; i < inputs.count; i++) {
+    const irc_port *port = &executable->inputs.items[i];
+    const char *data = instance->buffers[i].data;
+    inputs.items[i] =
+        (irc_input){port->name, {port->type, data != NULL ? data : ""}, "given", true};
+  }
+  irc_subject subject = {instance->executor, &inputs, instance->ready_ms, {iterations}};
+  irc_report *report = irc_measure(&subject, diag);
+  free(inputs.items);
+  if (report == NULL || !read_outputs(instance, diag) || !perform_checks(instance, diag)) {
+    irc_report_free(report);
+    return NULL;
+  }
+  irc_diag ignored = {0}; // a report is still of use without its roofline
+  irc_report_add_ceilings(
+      report, &(irc_ceiling_source){ceiling_kernels_of, instance, instance->device}, &ignored);
+  return report;
+}
+
+irc_report *irc_instance_measure(irc_instance *instance, int iterations, irc_diag *diag) {
+  irc_diag_clear(diag);
+  if (iterations < 0 || iterations > IRC_MOST_ITERATIONS) {
+    irc_fail(diag, IRC_BAD_INPUT, "expected 0 to %d iterations, found %d", IRC_MOST_ITERATIONS,
+             iterations);
+    return NULL;
+  }
+  settle(instance, true); // the report times the transfers
+  fenv_t callers = irc_float_environment_enter();
+  irc_report *report = write_inputs(instance, diag) ? measure(instance, iterations, diag) : NULL;
+  fesetenv(&callers);
+  return report;
 }

@@ -9,6 +9,10 @@
 // No size or count comes near this, and a sum or a product with a thread count cannot overflow.
 #define LARGEST (INT64_C(1) << 48)
 
+_Static_assert(sizeof(irc_port) == 32 + sizeof(irc_type) && sizeof(irc_binding) == 40 &&
+                   sizeof(irc_code) == 48 && sizeof(irc_launch) == 136,
+               "a record has changed: store its new fields below, then correct these sizes");
+
 typedef struct {
   irc_text *output; // NULL when reading
   const char *next, *end;
@@ -183,6 +187,8 @@ static void transfer_binding(stream *s, irc_binding *binding, const irc_executab
   INTEGER(s, binding->size, 0, room_for(binding, executable));
   INTEGER(s, binding->written, 0,
           binding->space == IRC_SPACE_OUTPUT || binding->space == IRC_SPACE_ARENA);
+  INTEGER(s, binding->dtype, 0, IRC_DTYPE_COUNT - 1);
+  INTEGER(s, binding->temporary, 0, 1);
 }
 
 static void transfer_source(stream *s, irc_source *source) {
@@ -225,8 +231,6 @@ static void transfer_interface(stream *s, irc_executable *executable) {
   INTEGER(s, executable->target, 0, IRC_TARGET_VULKAN);
   STRING(s, executable->model);
   OPTIONAL_STRING(s, executable->source);
-  STRING(s, executable->machine);
-  STRING(s, executable->features);
   INTEGER(s, executable->threads, 0, INT_MAX);
   INTEGER(s, executable->batch, 0, INT64_MAX);
   INTEGER(s, executable->half_precision, 0, 1);
@@ -236,14 +240,30 @@ static void transfer_interface(stream *s, irc_executable *executable) {
   VECTOR(s, executable->checks, transfer_check, executable)
 }
 
+static void transfer_code(stream *s, irc_executable *executable) {
+  STRING(s, executable->machine);
+  STRING(s, executable->features);
+  INTEGER(s, executable->code.size, 0, LARGEST);
+  VECTOR(s, executable->kernels, transfer_kernel, executable)
+  INTEGER(s, executable->thread_scratch_size, 0, LARGEST);
+}
+
+static void transfer_ceiling_kernels(stream *s, irc_executable *executable) {
+  if (integer(s, executable->ceiling_kernels != NULL, 0, 1, "executable->ceiling_kernels")) {
+    if (s->output == NULL) {
+      executable->ceiling_kernels = irc_executable_new(executable->target);
+    }
+    transfer_code(s, executable->ceiling_kernels);
+  }
+}
+
 // Each part comes after all that it refers to.
 static void transfer_executable(stream *s, irc_executable *executable) {
   transfer_interface(s, executable);
-  INTEGER(s, executable->code.size, 0, LARGEST);
-  VECTOR(s, executable->kernels, transfer_kernel, executable)
+  transfer_code(s, executable);
+  transfer_ceiling_kernels(s, executable);
   VECTOR(s, executable->constants, transfer_constant)
   INTEGER(s, executable->arena_size, 0, LARGEST);
-  INTEGER(s, executable->thread_scratch_size, 0, LARGEST);
   VECTOR(s, executable->launches, transfer_launch, executable)
   VECTOR(s, executable->elided, transfer_elided)
 }
@@ -264,6 +284,10 @@ bool irc_ircx_read_description(irc_bytes description, irc_executable *executable
 irc_ircx_blocks irc_ircx_list_blocks(irc_executable *executable) {
   irc_ircx_blocks blocks = {0};
   IRC_PUSH(blocks, (irc_ircx_block){&executable->code.data, executable->code.size});
+  if (executable->ceiling_kernels != NULL) {
+    irc_bytes *code = &executable->ceiling_kernels->code;
+    IRC_PUSH(blocks, (irc_ircx_block){&code->data, code->size});
+  }
   for (int i = 0; i < executable->constants.count; i++) {
     irc_bytes *constant = &executable->constants.items[i];
     IRC_PUSH(blocks, (irc_ircx_block){&constant->data, constant->size});

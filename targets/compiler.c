@@ -4,6 +4,7 @@
 #include "ir/read.h"
 #include "runtime/float_environment.h"
 #include "targets/cache.h"
+#include "targets/ceilings.h"
 #include "targets/cpu/machine.h"
 
 #include <inttypes.h>
@@ -157,10 +158,15 @@ static irc_executable *compile(const irc_compiler *compiler, model_form form, co
   if (module != NULL) {
     executable = (values[CACHE] ? irc_compile_cached : irc_compile)(module, &options, diag);
   }
-  if (executable != NULL && values[BATCH] != 0) {
-    executable->batch = values[BATCH];
-  }
   irc_module_free(module);
+  if (executable != NULL) {
+    executable->batch = values[BATCH] != 0 ? values[BATCH] : executable->batch;
+    executable->ceiling_kernels = irc_compile_ceilings(&options, diag);
+    if (executable->ceiling_kernels == NULL) {
+      irc_executable_free(executable);
+      executable = NULL;
+    }
+  }
   fesetenv(&callers);
   return executable;
 }

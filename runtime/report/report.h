@@ -123,7 +123,6 @@ struct irc_report {
 };
 
 irc_report *irc_report_new(void);
-void irc_report_free(irc_report *report);
 
 // A copy that the report owns. NULL becomes "".
 const char *irc_report_string(irc_report *report, const char *string);

@@ -71,6 +71,17 @@ bool irc_instance_bind_output(irc_instance *instance, int index, void *data, siz
 // Runs the model once, and returns when the bound outputs are written. Every input must be bound.
 bool irc_instance_run(irc_instance *instance, irc_diag *diag);
 
+// Measures the model on the bound inputs, as `irc --perf-report` does, and writes the bound
+// outputs. 0 iterations means until the total is stable, for a few seconds at most. The machine's
+// ceilings are kept in the user's cache folder. A report refers to neither the instance nor the
+// executable.
+irc_report *irc_instance_measure(irc_instance *instance, int iterations, irc_diag *diag);
+void irc_report_free(irc_report *report);
+// The mean of the middle half of the runs.
+double irc_report_total_ms(const irc_report *report);
+// `form` is "text", "json", "csv", "trace" or "html". The result lasts as long as the report.
+const char *irc_report_as(irc_report *report, const char *form, irc_diag *diag);
+
 #ifdef __cplusplus
 }
 #endif

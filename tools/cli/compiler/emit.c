@@ -87,7 +87,8 @@ static bool emit_stage(irc_session *session, irc_diag *diag) {
     if (session->options.batch != 0) {
       session->executable->batch = session->options.batch;
     }
-    ok = irc_executable_save(session->executable, path != NULL ? path : "-", diag);
+    ok = irc_session_compile_ceilings(session, diag) &&
+         irc_executable_save(session->executable, path != NULL ? path : "-", diag);
   } else if (ok && form->extension != NULL && !is_standard_output(path)) {
     ok = write_each(&listings, path, form->extension, diag);
   } else if (ok) {

@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.22)
+project(embedding LANGUAGES C)
+
+if(NOT TARGET irc::irc)
+  find_package(irc 1 REQUIRED)
+endif()
+
+add_executable(compile-model compile.c)
+target_link_libraries(compile-model PRIVATE irc::irc)
+
+add_executable(run-model run.c)
+target_link_libraries(run-model PRIVATE irc::runtime)

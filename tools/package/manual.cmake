@@ -1,0 +1,33 @@
+# The manual pages, whose options come from the table that --help is printed from.
+set(option_table ${PROJECT_SOURCE_DIR}/tools/cli/options.def)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${option_table})
+
+# Sets `options` to roff for the flags that the program takes.
+function(irc_list_options program)
+  file(STRINGS ${option_table} rows REGEX "^(HEADING|OPTION)\\(")
+  set(options "")
+  foreach(row IN LISTS rows)
+    string(REPLACE "-" "\\-" row "${row}")
+    if(row MATCHES "^HEADING\\(\"(.*)\"\\)$")
+      set(heading ".SS ${CMAKE_MATCH_1}\n")
+    elseif(NOT row MATCHES "^OPTION\\(\"([^\"]*)\", *\"([^\"]*)\", *([A-Z]+),[^\"]*\"(.*)\"\\)$")
+      message(FATAL_ERROR "The manual cannot be made from this row of options.def: ${row}")
+    elseif(program STREQUAL "irc" OR CMAKE_MATCH_3 STREQUAL "BOTH")
+      string(APPEND options "${heading}.TP\n"
+             "\\fB${CMAKE_MATCH_1}\\fR \\fI${CMAKE_MATCH_2}\\fR\n\\&${CMAKE_MATCH_4}\n")
+      set(heading "")
+    endif()
+  endforeach()
+  set(options "${options}" PARENT_SCOPE)
+endfunction()
+
+function(irc_install_manual_page program)
+  irc_list_options(${program})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS common.roff)
+  file(READ common.roff common)
+  string(STRIP "${options}${common}" options_and_more)
+  set(page ${CMAKE_CURRENT_BINARY_DIR}/${program}.1)
+  configure_file(${program}.1.in ${page} @ONLY)
+  file(ARCHIVE_CREATE OUTPUT ${page}.gz PATHS ${page} FORMAT raw COMPRESSION GZip)
+  install(FILES ${page}.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endfunction()
