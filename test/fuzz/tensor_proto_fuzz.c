@@ -1,0 +1,7 @@
+// Fuzzes the reader of ONNX tensors.
+#include "runtime/tensor_file.h"
+#include "test/fuzz/fuzz.h"
+
+bool irc_fuzz_read(const void *bytes, size_t size, irc_diag *diag) {
+  return irc_fuzz_read_tensor(irc_tensor_proto_read, bytes, size, diag);
+}
