@@ -4,6 +4,7 @@ add_library(irc_cli STATIC ${shared_sources})
 target_link_libraries(irc_cli PUBLIC irc_runtime)
 
 add_executable(irc-run cli/runner/main.c)
+target_link_options(irc-run PRIVATE -fuse-ld=gold -no-pie -Wl,--unresolved-symbols=ignore-all)
 if(IRC_STATIC)
   target_link_libraries(irc-run PRIVATE irc_cli -static)
 else()
