@@ -127,7 +127,10 @@ static void read_float_controls(irc_gpu *gpu, const VkPhysicalDeviceVulkan12Prop
   set_feature(gpu, IRC_GPU_PRESERVE16, v12->shaderSignedZeroInfNanPreserveFloat16);
   set_feature(gpu, IRC_GPU_PRESERVE32, v12->shaderSignedZeroInfNanPreserveFloat32);
   set_feature(gpu, IRC_GPU_PRESERVE64, v12->shaderSignedZeroInfNanPreserveFloat64);
-  set_feature(gpu, IRC_GPU_ROUND16, v12->shaderRoundingModeRTEFloat16);
+  gpu->rounds_together = v12->roundingModeIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
+  bool wider = v12->shaderRoundingModeRTEFloat32 && v12->shaderRoundingModeRTEFloat64;
+  set_feature(gpu, IRC_GPU_ROUND16,
+              v12->shaderRoundingModeRTEFloat16 && (wider || !gpu->rounds_together));
 }
 
 static void read_properties(const irc_vulkan *vk, irc_physical_device *device, extension_set has) {

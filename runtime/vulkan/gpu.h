@@ -38,8 +38,9 @@ typedef struct {
   const char *kind;     // "discrete GPU", "integrated GPU", "virtual GPU", "software" or "other"
   const char *unusable; // why no program can run on it, or NULL
   bool software;
-  uint64_t identity; // changes with the kind of device and with its driver
-  unsigned features; // a bit for each irc_gpu_feature
+  uint64_t identity;    // changes with the kind of device and with its driver
+  unsigned features;    // a bit for each irc_gpu_feature
+  bool rounds_together; // a shader must ask for one rounding mode for floats of every width
 
   size_t memory;             // bytes on the device
   size_t largest_allocation; // bytes
@@ -54,6 +55,15 @@ typedef struct {
 
 static inline bool irc_gpu_has(const irc_gpu *gpu, irc_gpu_feature feature) {
   return (gpu->features >> feature & 1) != 0;
+}
+
+// The extension that kernels use for matrices, if the device has it, and its shape.
+static inline irc_gpu_feature irc_gpu_matrix_feature(const irc_gpu *gpu) {
+  return irc_gpu_has(gpu, IRC_GPU_MATRIX_KHR) ? IRC_GPU_MATRIX_KHR : IRC_GPU_MATRIX_NV;
+}
+
+static inline irc_matrix_shape irc_gpu_matrix(const irc_gpu *gpu) {
+  return irc_gpu_has(gpu, IRC_GPU_MATRIX_KHR) ? gpu->matrix_khr : gpu->matrix_nv;
 }
 
 typedef IRC_VECTOR(irc_gpu) irc_gpu_list;

@@ -3,8 +3,8 @@
 // each pixel and tap, and points it at zeros where the tap is padding.
 #include "targets/cpu/matmul.h"
 
-#include "targets/cpu/pack.h"
 #include "targets/cpu/winograd.h"
+#include "targets/pack.h"
 
 typedef struct {
   irc_matmul m;
@@ -247,7 +247,7 @@ static bool find_memory(const irc_cpu_context *c, irc_kernel *kernel, writer *w)
   if (m->constant_right) {
     irc_packing packing = {m->batch_axes, m->blocks.outer, m->blocks.inner, m->column_axis,
                            w->width};
-    packed = irc_pack(c, kernel, m->right, &packing);
+    packed = irc_pack(c->plan, kernel, m->right, &packing);
   }
   w->zeros = irc_padding_zeros(c, kernel, b, m->left, m->blocks.inner);
   if (irc_failed(irc_plan_diag(c->plan))) {

@@ -1,6 +1,6 @@
 // Chooses a matrix product's operands, tile, blocks and tasks, from its shape and the machine.
 #include "targets/cpu/matmul.h"
-#include "targets/cpu/pack.h"
+#include "targets/pack.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 // Row kernels. The vectors lie along the row, or across several rows, whichever way memory runs.
 #include "targets/cpu/rows.h"
 
-#include "targets/cpu/pack.h"
 #include "targets/cpu/schedule.h"
 #include "targets/cpu/walk.h"
+#include "targets/pack.h"
 #include "targets/pointwise.h"
 
 #include <assert.h>
@@ -221,7 +221,7 @@ static void pack_across(const irc_cpu_context *c, irc_kernel *kernel) {
     }
     irc_axes others = node->axes & ~irc_axis_bit(across);
     int64_t width = kernel->axes[across].extent;
-    int packed = irc_pack(c, kernel, id, &(irc_packing){0, others, -1, across, width});
+    int packed = irc_pack(c->plan, kernel, id, &(irc_packing){0, others, -1, across, width});
     if (packed >= 0) {
       irc_index column = irc_index_axis(&kernel->indices, across, width);
       node->buffer = packed;

@@ -1,7 +1,7 @@
 // Recognises a convolution that Winograd's algorithm speeds up, cuts it up, and transforms its
 // weights.
-#include "targets/cpu/pack.h"
 #include "targets/cpu/winograd.h"
+#include "targets/pack.h"
 
 #include <math.h>
 #include <string.h>

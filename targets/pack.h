@@ -1,8 +1,8 @@
 // Rearranging constant operands at compile time, into the order in which a kernel reads them.
-#ifndef IRC_TARGETS_CPU_PACK_H
-#define IRC_TARGETS_CPU_PACK_H
+#ifndef IRC_TARGETS_PACK_H
+#define IRC_TARGETS_PACK_H
 
-#include "targets/cpu/schedule.h"
+#include "targets/plan.h"
 
 // The packed order is [batch][panel][outer depth][inner depth][width]. The column axis is cut into
 // panels of `width`, and the last is filled up with zeros. It has no padding, as it is used as a
@@ -24,6 +24,6 @@ irc_scalar irc_packable_value(const irc_kernel *kernel, int node, int64_t offset
 void irc_describe_casts(const irc_kernel *kernel, int node, irc_text *recipe);
 
 // Returns a buffer of the node's type, or -1 on failure.
-int irc_pack(const irc_cpu_context *c, irc_kernel *kernel, int node, const irc_packing *packing);
+int irc_pack(irc_plan *plan, irc_kernel *kernel, int node, const irc_packing *packing);
 
 #endif

@@ -1,5 +1,5 @@
 // Rearranging constant operands at compile time.
-#include "targets/cpu/pack.h"
+#include "targets/pack.h"
 
 #include <string.h>
 
@@ -50,6 +50,7 @@ static void pack_panel(const packer *p, int64_t start, int64_t columns, char *pa
   const char *source = p->kernel->buffers.items[p->load->buffer].data;
   int64_t width = p->packing->width;
   bool words = node == p->load && irc_dtype_size(node->dtype) == 4;
+  bool halves = node == p->load && irc_dtype_size(node->dtype) == 2;
   if (words && p->column_stride == 1) {
     for (int64_t k = 0; k < p->depth; k++) {
       memcpy(panel + (k * width * 4), source + ((start + p->depth_offsets[k]) * 4),
@@ -65,6 +66,8 @@ static void pack_panel(const packer *p, int64_t start, int64_t columns, char *pa
         int64_t to = (k * width) + column;
         if (words) {
           memcpy(panel + (to * 4), source + (from * 4), 4);
+        } else if (halves) {
+          memcpy(panel + (to * 2), source + (from * 2), 2);
         } else {
           irc_scalar_store(node->dtype, panel, to, irc_packable_value(p->kernel, p->node, from));
         }
@@ -116,7 +119,7 @@ static void describe(const packer *p, irc_text *recipe) {
   irc_describe_casts(kernel, p->node, recipe);
 }
 
-int irc_pack(const irc_cpu_context *c, irc_kernel *kernel, int node, const irc_packing *packing) {
+int irc_pack(irc_plan *plan, irc_kernel *kernel, int node, const irc_packing *packing) {
   packer p = {kernel, node, irc_kernel_node(kernel, irc_kernel_load_under(kernel, node)), packing};
   p.depth = irc_kernel_points(kernel, packing->outer_depth) *
             (packing->inner_depth < 0 ? 1 : kernel->axes[packing->inner_depth].extent);
@@ -126,9 +129,8 @@ int irc_pack(const irc_cpu_context *c, irc_kernel *kernel, int node, const irc_p
   irc_text recipe = {0};
   describe(&p, &recipe);
   void *data = NULL;
-  int buffer =
-      irc_plan_derived(c->plan, kernel, p.load->buffer, (irc_bytes){recipe.data, recipe.size},
-                       irc_kernel_node(kernel, node)->dtype, count, &data);
+  int buffer = irc_plan_derived(plan, kernel, p.load->buffer, (irc_bytes){recipe.data, recipe.size},
+                                irc_kernel_node(kernel, node)->dtype, count, &data);
   irc_text_free(&recipe);
   if (data) {
     fill(&p, data);

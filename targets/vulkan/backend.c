@@ -1,0 +1,76 @@
+// The Vulkan back end: gathers the choices for each kernel, and takes the best.
+#include "targets/backend.h"
+
+#include "targets/vulkan/ceilings.h"
+#include "targets/vulkan/glsl.h"
+#include "targets/vulkan/job.h"
+#include "targets/vulkan/spirv.h"
+
+typedef struct {
+  irc_backend base;
+  irc_gpu gpu;
+} vulkan_backend;
+
+static bool check_features(const irc_gpu *gpu, const irc_loops *code, irc_diag *diag) {
+  irc_glsl_needs needs = irc_glsl_find_needs(code, gpu);
+  unsigned missing = needs.features & ~gpu->features;
+  if (missing == 0) {
+    return true;
+  }
+  irc_gpu_feature feature = __builtin_ctz(missing);
+  return irc_fail(diag, IRC_UNAVAILABLE, "this instruction works on %s, but %s lacks %s",
+                  irc_dtype_name(needs.cause[feature]), gpu->name, irc_gpu_feature_name(feature));
+}
+
+static void add_launches(irc_gpu_job *job, const irc_gpu_choice *choice) {
+  choice->emit(job, choice);
+  for (int i = 0; i < job->launches.count; i++) {
+    const irc_gpu_launch *launch = &job->launches.items[i];
+    check_features(job->gpu, launch->code, irc_plan_diag(job->plan));
+    irc_launch_shape shape = {
+        {launch->grid[0], launch->grid[1], launch->grid[2]}, choice->name, launch->step};
+    irc_plan_launch(job->plan, job->kernel, launch->code, &shape);
+  }
+  free(job->launches.items);
+}
+
+static bool schedule(irc_backend *base, irc_plan *plan, irc_kernel *kernel) {
+  vulkan_backend *backend = (vulkan_backend *)base;
+  irc_gpu_job job = {&backend->gpu, kernel, plan};
+  bool plain = base->options->schedule == IRC_SCHEDULE_PLAIN;
+  if (kernel->kind == IRC_KERNEL_CONTRACTION && !plain) {
+    irc_pack_weights(&job);
+  }
+  irc_gpu_choices choices = irc_gpu_gather_choices(&job, plain);
+  add_launches(&job, choices.items);
+  free(choices.items);
+  return !irc_failed(irc_plan_diag(plan));
+}
+
+static bool generate(irc_backend *base, irc_loops *const *code, irc_executable *executable,
+                     irc_diag *diag) {
+  const vulkan_backend *backend = (vulkan_backend *)base;
+  return irc_spirv_generate(&backend->gpu, code, &base->options->listing, executable, diag);
+}
+
+static irc_loops *ceiling(irc_backend *backend, irc_ceiling_kernel kernel) {
+  return irc_gpu_ceiling(&((vulkan_backend *)backend)->gpu, kernel);
+}
+
+static void destroy(irc_backend *backend) {
+  free(backend);
+}
+
+irc_backend *irc_vulkan_backend_new(const irc_compile_options *options, irc_diag *diag) {
+  vulkan_backend *backend = IRC_NEW(vulkan_backend, 1);
+  backend->base = (irc_backend){options, schedule, generate, destroy, ceiling};
+  irc_gpu *gpu = &backend->gpu;
+  if (!irc_gpu_choose(options->device, gpu, diag)) {
+    free(backend);
+    return NULL;
+  }
+  if (irc_gpu_has(gpu, IRC_GPU_MATRIX_KHR) && !irc_spirv_knows_khr_matrices()) {
+    gpu->features &= ~(1U << IRC_GPU_MATRIX_KHR);
+  }
+  return &backend->base;
+}

@@ -1,0 +1,16 @@
+// From loop IR, through GLSL and shaderc, to validated SPIR-V.
+#ifndef IRC_TARGETS_VULKAN_SPIRV_H
+#define IRC_TARGETS_VULKAN_SPIRV_H
+
+#include "runtime/vulkan/gpu.h"
+#include "targets/compile.h"
+#include "targets/loop.h"
+
+// Does what irc_backend.generate describes. `listing` may be NULL.
+bool irc_spirv_generate(const irc_gpu *gpu, irc_loops *const *code, const irc_listing *listing,
+                        irc_executable *executable, irc_diag *diag);
+
+// Whether the shaderc in use is new enough for GL_KHR_cooperative_matrix.
+bool irc_spirv_knows_khr_matrices(void);
+
+#endif
