@@ -183,9 +183,18 @@ static irc_value softmax_along(irc_builder *b, irc_value x, int64_t axis, bool l
   irc_value shifted =
       irc_binary(b, IRC_OP_SUB, x, irc_reduce(b, IRC_OP_REDUCE_MAX, x, &axis, 1, true));
   irc_value weights = irc_unary(b, IRC_OP_EXP, shifted);
-  irc_value sum = irc_reduce(b, IRC_OP_REDUCE_SUM, weights, &axis, 1, true);
-  return logarithm ? irc_binary(b, IRC_OP_SUB, shifted, irc_unary(b, IRC_OP_LOG, sum))
-                   : irc_binary(b, IRC_OP_DIV, weights, sum);
+  if (!logarithm) {
+    return irc_binary(b, IRC_OP_DIV, weights,
+                      irc_reduce(b, IRC_OP_REDUCE_SUM, weights, &axis, 1, true));
+  }
+  // The largest weight is 1, and would swallow tiny ones, which are all of a confident class's
+  // loss.
+  irc_value whole = irc_unary(b, IRC_OP_FLOOR, weights);
+  irc_value ones = irc_reduce(b, IRC_OP_REDUCE_SUM, whole, &axis, 1, true);
+  irc_value rest =
+      irc_reduce(b, IRC_OP_REDUCE_SUM, irc_binary(b, IRC_OP_SUB, weights, whole), &axis, 1, true);
+  rest = irc_binary(b, IRC_OP_ADD, rest, irc_binary_number(b, IRC_OP_SUB, ones, 1));
+  return irc_binary(b, IRC_OP_SUB, shifted, irc_unary(b, IRC_OP_LOG1P, rest));
 }
 
 static irc_value softmax(irc_builder *b, const irc_instruction *composite,

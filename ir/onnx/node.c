@@ -31,16 +31,13 @@ int64_t irc_onnx_product(irc_onnx_node *n, int64_t a, int64_t b) {
   return product;
 }
 
-void *irc_onnx_new_constant(irc_onnx_node *n, const irc_type *type, irc_value *value) {
+void *irc_onnx_new_elements(irc_onnx_node *n, const irc_type *type) {
   int64_t count = 1;
   for (int axis = 0; axis < type->rank; axis++) {
     count = irc_onnx_product(n, count, type->dims[axis]);
   }
   size_t size = (size_t)irc_dtype_size(type->dtype);
-  void *data = allocate_in(n, &n->importer->module->store, count, size);
-  *value = irc_const(n->b, &(irc_tensor){*type, data});
-  irc_onnx_check(n->importer);
-  return data;
+  return allocate_in(n, &n->importer->module->store, count, size);
 }
 
 irc_onnx_value irc_onnx_any_input(const irc_onnx_node *n, int position) {

@@ -14,8 +14,8 @@
 
 // Zeroed, and freed with the importer.
 void *irc_onnx_allocate(irc_onnx_node *n, int64_t count, size_t size);
-// Emits a constant, and returns its zeroed elements for the caller to fill before any use.
-void *irc_onnx_new_constant(irc_onnx_node *n, const irc_type *type, irc_value *value);
+// Zeroed elements that last as long as the module, for the caller to fill and make a `constant` of.
+void *irc_onnx_new_elements(irc_onnx_node *n, const irc_type *type);
 int64_t irc_onnx_product(irc_onnx_node *n, int64_t a, int64_t b);
 
 irc_onnx_value irc_onnx_any_input(const irc_onnx_node *n, int position);
@@ -119,6 +119,10 @@ static inline int64_t extent_of(irc_onnx_node *n, irc_value x, int axis) {
 // The attribute `axis`, as an axis of x.
 static inline int axis_of(irc_onnx_node *n, irc_value x, int fallback) {
   return irc_onnx_axis(n, irc_onnx_int(n, "axis", fallback), rank_of(n, x));
+}
+
+static inline irc_value constant(irc_onnx_node *n, const irc_type *type, const void *elements) {
+  return irc_const(n->b, &(irc_tensor){*type, elements});
 }
 
 static inline irc_value number_like(irc_onnx_node *n, irc_value x, double number) {

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Writes the backend tests of the installed onnx package in the layout of Debian's suite."""
 
+import json
 import shutil
 import sys
 import warnings
@@ -30,6 +31,7 @@ def main():
         folder = root / "node" / case.name
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "model.onnx").write_bytes(case.model.SerializeToString())
+        (folder / "data.json").write_text(json.dumps({"atol": case.atol, "rtol": case.rtol}))
         for number, (inputs, outputs) in enumerate(case.data_sets):
             data = folder / f"test_data_set_{number}"
             data.mkdir(exist_ok=True)

@@ -229,9 +229,13 @@ static irc_value import_linear_attention(irc_onnx_node *n) {
   irc_dtype dtype = dtype_of(n, input(n, 0));
   irc_dtype state_dtype = has_input(n, 3) ? dtype_of(n, input(n, 3)) : dtype;
   irc_onnx_set_output(n, 1, cast(n, state, state_dtype));
-  irc_onnx_set_output(n, 2, cast(n, irc_onnx_stack(n, states, (int)tokens, 1), state_dtype));
+  irc_value trajectory = tokens > 0 ? irc_onnx_stack(n, states, (int)tokens, 1)
+                                    : slice(n, unsqueeze(n, state, 1), 1, 0, 0);
+  irc_onnx_set_output(n, 2, cast(n, trajectory, state_dtype));
   double scale = irc_onnx_float(n, "scale", 0);
-  irc_value y = irc_onnx_stack(n, outputs, (int)tokens, 1);
+  int64_t width = irc_onnx_product(n, extent_of(n, series.queries, 1), extent_of(n, state, 3));
+  irc_value y = tokens > 0 ? irc_onnx_stack(n, outputs, (int)tokens, 1)
+                           : irc_reshape(n->b, trajectory, IRC_INTS(batch, 0, width));
   return cast(n, times(n, y, scale != 0 ? scale : 1 / sqrt((double)size)), dtype);
 }
 

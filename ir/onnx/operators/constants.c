@@ -2,12 +2,12 @@
 #include "ir/onnx/node.h"
 
 static irc_value constant_floats(irc_onnx_node *n, const float *items, size_t count) {
-  irc_value value = IRC_NO_VALUE;
-  float *data = irc_onnx_new_constant(n, &(irc_type){IRC_F32, 1, {(int64_t)count}}, &value);
+  irc_type type = {IRC_F32, 1, {(int64_t)count}};
+  float *data = irc_onnx_new_elements(n, &type);
   for (size_t i = 0; i < count; i++) {
     data[i] = items[i];
   }
-  return value;
+  return constant(n, &type, data);
 }
 
 static irc_value import_constant(irc_onnx_node *n) {

@@ -65,14 +65,31 @@ static irc_value import_gather_nd(irc_onnx_node *n) {
   return irc_gather(n->b, indexed.rows, indexed.places, 0);
 }
 
-static const char *reduction_of(irc_onnx_node *n) {
+// Over each element and its updates. A mean of integers is rounded down.
+static irc_value scatter_mean(irc_onnx_node *n, irc_value x, irc_value indices, irc_value updates,
+                              int axis) {
+  irc_dtype wide = irc_is_float(dtype_of(n, x)) ? dtype_of(n, widened(n, x)) : IRC_I64;
+  irc_value one = irc_number(n->b, wide, 1);
+  irc_value sums = scatter(n, cast(n, x, wide), indices, cast(n, updates, wide), axis, "add");
+  irc_value counts =
+      scatter(n, broadcast_like(n, one, x), indices, broadcast_like(n, one, updates), axis, "add");
+  if (wide == IRC_I64) {
+    sums = subtract(n, sums, binary(n, IRC_OP_MOD, sums, counts));
+  }
+  return cast(n, divide(n, sums, counts), dtype_of(n, x));
+}
+
+static irc_value scatter_as_asked(irc_onnx_node *n, irc_value x, irc_value indices,
+                                  irc_value updates, int axis) {
   static const char *const names[] = {"none", "add", "mul", "min", "max"};
-  return names[irc_onnx_choice(n, "reduction", "none add mul min max")];
+  int reduction = irc_onnx_choice(n, "reduction", "none add mul min max mean");
+  return reduction < IRC_COUNT(names) ? scatter(n, x, indices, updates, axis, names[reduction])
+                                      : scatter_mean(n, x, indices, updates, axis);
 }
 
 static irc_value import_scatter_elements(irc_onnx_node *n) {
   irc_value x = input(n, 0);
-  return scatter(n, x, input(n, 1), input(n, 2), axis_of(n, x, 0), reduction_of(n));
+  return scatter_as_asked(n, x, input(n, 1), input(n, 2), axis_of(n, x, 0));
 }
 
 static irc_value import_scatter_nd(irc_onnx_node *n) {
@@ -82,7 +99,7 @@ static irc_value import_scatter_nd(irc_onnx_node *n) {
   irc_value places = irc_onnx_along(n, indexed.places, 0, 2);
   irc_value updates =
       irc_reshape(n->b, input(n, 2), IRC_INTS(extent_of(n, places, 0), extent_of(n, rows, 1)));
-  rows = scatter(n, rows, broadcast_like(n, places, updates), updates, 0, reduction_of(n));
+  rows = scatter_as_asked(n, rows, broadcast_like(n, places, updates), updates, 0);
   return reshape_like(n, rows, x);
 }
 
@@ -131,9 +148,8 @@ static irc_ints find_non_zero(irc_onnx_node *n, int position) {
 static irc_value import_non_zero(irc_onnx_node *n) {
   const irc_type *type = type_of(n, input(n, 0));
   irc_ints found = find_non_zero(n, 0);
-  irc_value result = IRC_NO_VALUE;
-  int64_t *coordinates =
-      irc_onnx_new_constant(n, &(irc_type){IRC_I64, 2, {type->rank, found.count}}, &result);
+  irc_type result = {IRC_I64, 2, {type->rank, found.count}};
+  int64_t *coordinates = irc_onnx_new_elements(n, &result);
   for (int i = 0; i < found.count; i++) {
     int64_t rest = found.items[i];
     for (int axis = type->rank - 1; axis >= 0; axis--) {
@@ -141,7 +157,7 @@ static irc_value import_non_zero(irc_onnx_node *n) {
       rest /= type->dims[axis];
     }
   }
-  return result;
+  return constant(n, &result, coordinates);
 }
 
 static irc_value import_compress(irc_onnx_node *n) {

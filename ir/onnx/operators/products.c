@@ -8,8 +8,9 @@ static irc_value import_matmul(irc_onnx_node *n) {
 }
 
 static irc_value gemm_operand(irc_onnx_node *n, int position, const char *flag) {
-  irc_value x = irc_onnx_ranked_input(n, position, 2, 2);
-  return irc_onnx_int(n, flag, 0) != 0 ? irc_transpose(n->b, x, IRC_INTS(1, 0)) : x;
+  bool any_rank = position == 0 && n->opset >= 29;
+  irc_value x = irc_onnx_ranked_input(n, position, any_rank ? 1 : 2, any_rank ? IRC_MAX_RANK : 2);
+  return irc_onnx_int(n, flag, 0) != 0 && rank_of(n, x) > 1 ? irc_onnx_move_axis(n, x, -1, -2) : x;
 }
 
 // The factor is a float even where the matrices are integers.

@@ -50,10 +50,8 @@ static irc_value import_dynamic_quantize(irc_onnx_node *n) {
   irc_ints axes = irc_onnx_axis_range(n, 0, rank_of(n, x));
   irc_value low = with_number(n, IRC_OP_MIN, reduce(n, IRC_OP_REDUCE_MIN, x, axes, false), 0);
   irc_value high = with_number(n, IRC_OP_MAX, reduce(n, IRC_OP_REDUCE_MAX, x, axes, false), 0);
-  irc_value range = subtract(n, high, low);
-  // Any scale suits a tensor of zeros, except the 0 that the formula gives.
-  range = masked(n, with_number(n, IRC_OP_NOT_EQUAL, range, 0), range, 1);
-  irc_value scale = with_number(n, IRC_OP_DIV, range, UINT8_MAX);
+  irc_value scale = with_number(n, IRC_OP_DIV, subtract(n, high, low), UINT8_MAX);
+  scale = masked(n, with_number(n, IRC_OP_NOT_EQUAL, scale, 0), scale, 1);
   irc_value zero = to_levels(n, divide(n, unary(n, IRC_OP_NEG, low), scale), IRC_NO_VALUE, IRC_U8);
   irc_onnx_set_output(n, 1, scale);
   irc_onnx_set_output(n, 2, zero);

@@ -45,13 +45,13 @@ static double source_position(const method *m, const resizing *r, int64_t index)
   case PYTORCH_HALF_PIXEL:
     return r->to > 1 ? centred : 0;
   case ALIGN_CORNERS:
-    return r->to > 1 ? x * last / (length - 1) : 0;
+    return r->to > 1 ? x * last / ((double)r->to - 1) : 0;
   case ASYMMETRIC:
     return x * r->unscaled / r->scaled;
   case TF_HALF_PIXEL:
     return centred + 0.5;
   case TF_CROP:
-    return r->to > 1 ? r->start * last + x * (r->end - r->start) * last / (length - 1)
+    return r->to > 1 ? r->start * last + x * (r->end - r->start) * last / ((double)r->to - 1)
                      : (r->start + r->end) * last / 2;
   }
   return 0;
@@ -78,8 +78,8 @@ static int64_t clamped_place(const resizing *r, double place) {
 }
 
 static irc_value resize_nearest(irc_onnx_node *n, irc_value x, const method *m, const resizing *r) {
-  irc_value indices = IRC_NO_VALUE;
-  int64_t *places = irc_onnx_new_constant(n, &(irc_type){IRC_I64, 1, {r->to}}, &indices);
+  irc_type type = {IRC_I64, 1, {r->to}};
+  int64_t *places = irc_onnx_new_elements(n, &type);
   int64_t factor = r->to / r->from;
   bool repeats = r->to % r->from == 0;
   for (int64_t i = 0; i < r->to; i++) {
@@ -87,7 +87,7 @@ static irc_value resize_nearest(irc_onnx_node *n, irc_value x, const method *m, 
     repeats = repeats && places[i] == i / factor;
   }
   return repeats ? irc_onnx_repeat_each(n, x, r->axis, factor)
-                 : irc_gather(n->b, x, indices, r->axis);
+                 : irc_gather(n->b, x, constant(n, &type, places), r->axis);
 }
 
 static double filter(const method *m, double distance) {
@@ -130,18 +130,19 @@ static bool fill_taps(const method *m, const resizing *r, int64_t taps, int64_t 
 static irc_value resize_filtered(irc_onnx_node *n, irc_value x, const method *m,
                                  const resizing *r) {
   int64_t taps = 2 * (int64_t)ceil((m->mode == LINEAR ? 1 : 2) * stretch_of(m, r));
-  irc_value indices = IRC_NO_VALUE;
-  irc_value factors = IRC_NO_VALUE;
-  irc_dtype dtype = dtype_of(n, x);
-  int64_t *places = irc_onnx_new_constant(n, &(irc_type){IRC_I64, 2, {taps, r->to}}, &indices);
-  void *rounded = irc_onnx_new_constant(n, &(irc_type){dtype, 2, {taps, r->to}}, &factors);
+  irc_type place_type = {IRC_I64, 2, {taps, r->to}};
+  irc_type factor_type = {dtype_of(n, x), 2, {taps, r->to}};
+  int64_t *places = irc_onnx_new_elements(n, &place_type);
+  void *rounded = irc_onnx_new_elements(n, &factor_type);
   double *weights = irc_onnx_allocate(n, taps * r->to, sizeof *weights);
   if (fill_taps(m, r, taps, places, weights)) {
     return x;
   }
   for (int64_t i = 0; i < taps * r->to; i++) {
-    irc_scalar_store(dtype, rounded, i, (irc_scalar){.f = weights[i]});
+    irc_scalar_store(factor_type.dtype, rounded, i, (irc_scalar){.f = weights[i]});
   }
+  irc_value indices = constant(n, &place_type, places);
+  irc_value factors = constant(n, &factor_type, rounded);
   for (int axis = r->axis + 1; axis < rank_of(n, x); axis++) {
     factors = unsqueeze(n, factors, 2);
   }
@@ -158,13 +159,13 @@ static irc_value resize_filtered(irc_onnx_node *n, irc_value x, const method *m,
 }
 
 static irc_value extrapolate(irc_onnx_node *n, irc_value y, const method *m, const resizing *r) {
-  irc_value inside = IRC_NO_VALUE;
-  bool *flags = irc_onnx_new_constant(n, &(irc_type){IRC_BOOL, 1, {r->to}}, &inside);
+  irc_type type = {IRC_BOOL, 1, {r->to}};
+  bool *inside = irc_onnx_new_elements(n, &type);
   for (int64_t i = 0; i < r->to; i++) {
     double position = source_position(m, r, i);
-    flags[i] = position >= 0 && position <= (double)r->from - 1;
+    inside[i] = position >= 0 && position <= (double)r->from - 1;
   }
-  return masked(n, irc_onnx_along(n, inside, r->axis, rank_of(n, y)), y,
+  return masked(n, irc_onnx_along(n, constant(n, &type, inside), r->axis, rank_of(n, y)), y,
                 irc_onnx_float(n, "extrapolation_value", 0));
 }
 

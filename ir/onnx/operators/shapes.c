@@ -177,12 +177,11 @@ static irc_value pad_from_itself(irc_onnx_node *n, irc_value x, int axis, pad_mo
   int64_t extent = extent_of(n, x, axis);
   REQUIRE(n, extent > 0, "an empty axis has nothing to pad with");
   irc_type type = {IRC_I64, 1, {before + extent + after}};
-  irc_value indices = IRC_NO_VALUE;
-  int64_t *sources = irc_onnx_new_constant(n, &type, &indices);
+  int64_t *sources = irc_onnx_new_elements(n, &type);
   for (int64_t i = 0; i < type.dims[0]; i++) {
     sources[i] = padded_source(mode, i - before, extent);
   }
-  return irc_gather(n->b, x, indices, axis);
+  return irc_gather(n->b, x, constant(n, &type, sources), axis);
 }
 
 static irc_value import_pad(irc_onnx_node *n) {

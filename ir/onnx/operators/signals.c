@@ -14,14 +14,14 @@ static irc_value import_window(irc_onnx_node *n) {
   int64_t size = irc_onnx_known_int(n, 0);
   double period = (double)size - (irc_onnx_int(n, "periodic", 1) != 0 ? 0 : 1);
   irc_dtype dtype = irc_onnx_dtype(n, "output_datatype", IRC_F32);
-  irc_value window = IRC_NO_VALUE;
-  void *data = irc_onnx_new_constant(n, &(irc_type){dtype, 1, {size}}, &window);
+  irc_type type = {dtype, 1, {size}};
+  void *data = irc_onnx_new_elements(n, &type);
   for (int64_t i = 0; i < size; i++) {
     double angle = 2 * M_PI * (double)i / period;
     double height = term[0] - term[1] * cos(angle) + term[2] * cos(2 * angle);
     irc_scalar_store(dtype, data, i, irc_scalar_from_double(dtype, height));
   }
-  return window;
+  return constant(n, &type, data);
 }
 
 // Exact where the angle is a multiple of a right angle, so that real signals stay real.
@@ -43,8 +43,7 @@ static irc_value transform(irc_onnx_node *n, irc_value x, int64_t length, bool i
   int64_t points = irc_min(extent_of(n, x, -2), to_real ? length / 2 + 1 : length);
   int64_t results = one_sided && !inverse ? length / 2 + 1 : length;
   irc_type type = {dtype_of(n, x), 4, {points, parts, results, to_real ? 1 : 2}};
-  irc_value matrix = IRC_NO_VALUE;
-  void *data = irc_onnx_new_constant(n, &type, &matrix);
+  void *data = irc_onnx_new_elements(n, &type);
   for (int64_t i = 0; i < irc_type_count(&type); i++) {
     int64_t to_part = i % type.dims[3];
     int64_t result = i / type.dims[3] % results;
@@ -58,6 +57,7 @@ static irc_value transform(irc_onnx_node *n, irc_value x, int64_t length, bool i
     factor /= inverse ? (double)length : 1;
     irc_scalar_store(type.dtype, data, i, irc_scalar_from_double(type.dtype, factor));
   }
+  irc_value matrix = constant(n, &type, data);
   x = merge_axes(n, slice(n, x, rank - 2, 0, points), rank - 2, rank);
   x = binary(n, IRC_OP_MATMUL, x, merge_axes(n, merge_axes(n, matrix, 2, 4), 0, 2));
   return irc_onnx_regroup(n, x, rank - 2, 1, type.dims + 2, 2);
@@ -104,8 +104,7 @@ static irc_value import_mel_weights(irc_onnx_node *n) {
   double lowest = mel_of(irc_onnx_known_number(n, 3));
   double step = (mel_of(irc_onnx_known_number(n, 4)) - lowest) / ((double)bands + 2);
   irc_type type = {irc_onnx_dtype(n, "output_datatype", IRC_F32), 2, {length / 2 + 1, bands}};
-  irc_value matrix = IRC_NO_VALUE;
-  void *data = irc_onnx_new_constant(n, &type, &matrix);
+  void *data = irc_onnx_new_elements(n, &type);
   for (int64_t band = 0; type.dims[0] > 0 && band < bands; band++) {
     double corners[3];
     for (int i = 0; i < 3; i++) {
@@ -120,7 +119,7 @@ static irc_value import_mel_weights(irc_onnx_node *n) {
                        irc_scalar_from_double(type.dtype, fmax(height, 0)));
     }
   }
-  return matrix;
+  return constant(n, &type, data);
 }
 
 static const irc_onnx_operator operators[] = {
