@@ -12,7 +12,7 @@ static const irc_pass passes[] = {
     {"inline", "replace calls and repeats by their bodies", irc_pass_inline},
     {"expand", "write composite ops as primitives", irc_pass_expand},
     {"fold_constants", "compute what depends on no input", irc_pass_fold_constants},
-    {"simplify", "apply exact algebra, and merge views", irc_pass_simplify},
+    {"simplify", "apply algebra, and merge views", irc_pass_simplify},
     {"cse", "compute equal instructions once", irc_pass_cse},
     {"dce", "remove what no output needs", irc_pass_dce},
     {"recognise_attention", "turn attention's primitives into one op",

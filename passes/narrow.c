@@ -1,5 +1,6 @@
 // narrow: computes only the part of each value that a later slice keeps. A classifier that reads
 // one token then runs its last layer on that token alone.
+#include "passes/match.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
 #include "passes/shape.h"
@@ -207,8 +208,20 @@ static void narrow_instruction(irc_rewrite *r, const box *boxes) {
                                   has_shape ? &shaped : user->attrs, user->attr_count));
 }
 
+static bool has_slice(const irc_function *function) {
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    if (irc_at(function, v)->op == IRC_OP_SLICE) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool irc_pass_narrow(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
   (void)facts;
+  if (!has_slice(irc_main(module)) || irc_is_scheduled(module)) {
+    return true;
+  }
   box *boxes = find_boxes(irc_main(module));
   irc_rewrite r = irc_rewrite_begin(module, diag);
   while (irc_rewrite_next(&r)) {

@@ -82,6 +82,40 @@ static void join_mask(recogniser *s, irc_value *masks, irc_op op, irc_value mask
   *masks = *masks == IRC_NO_VALUE ? mask : irc_binary(&s->r.b, op, *masks, mask);
 }
 
+// The new value of a condition. From and(causal, other), only `other` is left.
+static irc_value without_causal(recogniser *s, irc_value condition) {
+  const irc_instruction *both = irc_at(s->r.old, condition);
+  for (int i = 0; both->op == IRC_OP_AND && i < 2; i++) {
+    if (classify(s, both->operands[i], false) == MASK_CAUSAL) {
+      s->causal = true;
+      return s->r.mapped[both->operands[1 - i]];
+    }
+  }
+  return s->r.mapped[condition];
+}
+
+// The new value of a step's mask. Decoders join their causal mask to one for padding, which alone
+// is far smaller.
+static irc_value remaining_mask(recogniser *s, const irc_score_step *step) {
+  const irc_instruction *where = irc_at(s->r.old, step->mask);
+  if (step->kind == IRC_STEP_KEEP) {
+    return step->inverted ? irc_unary(&s->r.b, IRC_OP_NOT, s->r.mapped[step->mask])
+                          : without_causal(s, step->mask);
+  }
+  double fill = 0;
+  if (where->op != IRC_OP_WHERE || !irc_uniform_number(s->r.old, where->operands[2], &fill) ||
+      fill != -INFINITY) {
+    return s->r.mapped[step->mask];
+  }
+  irc_builder b = s->r.b;
+  b.origin = where->origin;
+  irc_value condition = without_causal(s, where->operands[0]);
+  return condition == s->r.mapped[where->operands[0]]
+             ? s->r.mapped[step->mask]
+             : irc_where(&b, condition, s->r.mapped[where->operands[1]],
+                         s->r.mapped[where->operands[2]]);
+}
+
 // Returns false for a step that the op cannot express.
 static bool apply_step(recogniser *s, const irc_score_step *step) {
   irc_builder *b = &s->r.b;
@@ -103,13 +137,12 @@ static bool apply_step(recogniser *s, const irc_score_step *step) {
     s->causal |= kind != MASK_OPEN;
     return true;
   }
-  irc_value mask = s->r.mapped[step->mask];
+  irc_value mask = remaining_mask(s, step);
   if (step->kind == IRC_STEP_ADD) {
     join_mask(s, &s->added, IRC_OP_ADD, irc_cast(b, mask, s->dtype), step);
     return s->allowed == IRC_NO_VALUE;
   }
-  join_mask(s, &s->allowed, IRC_OP_AND, step->inverted ? irc_unary(b, IRC_OP_NOT, mask) : mask,
-            step);
+  join_mask(s, &s->allowed, IRC_OP_AND, mask, step);
   return step->number == -INFINITY && s->added == IRC_NO_VALUE;
 }
 

@@ -1,5 +1,6 @@
 // simplify: rewrites each instruction to a cheaper or more regular one that gives the same values,
-// NaN and infinities included. This file drives the rules, and has those for the larger ops.
+// to within a rounding, NaN and infinities included. This file drives the rules, and has those for
+// the larger ops.
 #include "passes/simplify.h"
 
 #include "ir/origin.h"

@@ -66,6 +66,17 @@ static bool has_exact_reciprocal(irc_dtype dtype, double number) {
          abs(exponent - 1) <= (dtype == IRC_F16 ? 14 : 126);
 }
 
+// A norm divides a whole row by one square root, whose reciprocal never overflows or vanishes.
+static irc_value divide_by_root(irc_simplifier *s, irc_value x, irc_value y) {
+  const irc_instruction *root = irc_definition(s, y);
+  if (root->op != IRC_OP_SQRT || irc_is_half(root->type.dtype) ||
+      irc_type_count(&root->type) >= irc_type_count(irc_type_of(s->b, x))) {
+    return IRC_NO_VALUE;
+  }
+  irc_value reciprocal = irc_binary(s->b, IRC_OP_DIV, irc_number(s->b, root->type.dtype, 1), y);
+  return irc_binary(s->b, IRC_OP_MUL, x, reciprocal);
+}
+
 static irc_value simplify_binary(irc_simplifier *s, irc_value x, irc_value y) {
   irc_op op = s->instruction->op;
   irc_dtype dtype = irc_type_of(s->b, x)->dtype;
@@ -79,7 +90,7 @@ static irc_value simplify_binary(irc_simplifier *s, irc_value x, irc_value y) {
     return y;
   }
   if (!irc_uniform_number(s->b->function, y, &number)) {
-    return IRC_NO_VALUE;
+    return op == IRC_OP_DIV ? divide_by_root(s, x, y) : IRC_NO_VALUE;
   }
   if (op == IRC_OP_DIV && has_exact_reciprocal(dtype, number)) {
     return irc_binary_number(s->b, IRC_OP_MUL, x, 1 / number);
@@ -103,6 +114,19 @@ static bool is_transparent(irc_dtype from, irc_dtype middle, irc_dtype to) {
   return widens && (irc_is_signed(middle) || !irc_is_signed(from));
 }
 
+// GELU, spelt out, divides by sqrt(2). One more rounding is lost in the error of erf itself.
+static irc_value erf_of_quotient(irc_simplifier *s, irc_value x) {
+  const irc_instruction *quotient = irc_definition(s, x);
+  double divisor = 0;
+  if (quotient->op != IRC_OP_DIV || irc_is_half(quotient->type.dtype) ||
+      !irc_uniform_number(s->b->function, quotient->operands[1], &divisor) ||
+      !(fabs(divisor) >= 1e-6 && fabs(divisor) <= 1e6)) {
+    return IRC_NO_VALUE;
+  }
+  irc_value product = irc_binary_number(s->b, IRC_OP_MUL, irc_look_through(s, x), 1 / divisor);
+  return irc_unary(s->b, IRC_OP_ERF, product);
+}
+
 static irc_value simplify_unary(irc_simplifier *s, irc_value x) {
   irc_op op = s->instruction->op;
   irc_dtype to = s->instruction->type.dtype;
@@ -111,7 +135,7 @@ static irc_value simplify_unary(irc_simplifier *s, irc_value x) {
     return x;
   }
   if (inner->op != op) {
-    return IRC_NO_VALUE;
+    return op == IRC_OP_ERF ? erf_of_quotient(s, x) : IRC_NO_VALUE;
   }
   if (op == IRC_OP_NEG || op == IRC_OP_NOT) {
     return irc_look_through(s, x);

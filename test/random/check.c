@@ -105,6 +105,8 @@ static bool check_passes(const reference *ref, irc_module *module, irc_compile_o
                          irc_diag *diag) {
   irc_pass_list steps = {0};
   irc_text before = {0};
+  // Each target's facts make other passes fire.
+  options.target = irc_main(module)->instructions.count % 2 ? IRC_TARGET_VULKAN : IRC_TARGET_CPU;
   bool ok = irc_pipeline_steps(&options.pipeline, &steps, diag);
   for (int i = 0; ok && i < steps.count; i++) {
     irc_text after = {0};

@@ -42,6 +42,7 @@ static irc_trial_options pick_way(irc_target target, uint64_t seed) {
                                                 "simplify,fold_constants",
                                                 "recognise_attention",
                                                 "fold_batch_norm",
+                                                "narrow",
                                                 "merge_contractions"};
   generator g = {.state = irc_hash(&seed, sizeof seed) + 1};
   irc_trial_options way = {{target, .device = -1}, {.device = -1, .poison = true}};

@@ -273,6 +273,10 @@ static irc_value attention_mask(generator *g, irc_type scores) {
     irc_value key = irc_iota(b, &grid, 1);
     irc_value query = irc_iota(b, &grid, 0);
     allowed = irc_binary(b, chance(g, 60) ? IRC_OP_LESS_EQUAL : IRC_OP_GREATER, key, query);
+    if (chance(g, 30)) {
+      irc_value present = new_input(g, (irc_type){IRC_BOOL, 1, {grid.dims[1]}});
+      allowed = irc_binary(b, IRC_OP_AND, allowed, present);
+    }
   } else {
     irc_type type = scores;
     type.dtype = chance(g, 60) ? IRC_BOOL : type.dtype;
