@@ -15,15 +15,7 @@ enum { FORMAT_VERSION = 1 };
 // As in PNG, the high bit and the line ending show up a transfer that took the file for text.
 static const char magic[8] = {'\x89', 'I', 'R', 'C', 'X', '\r', '\n', '\x1a'};
 
-typedef struct {
-  char magic[8];
-  uint64_t version;
-  uint64_t checksum; // of all that follows it, to the end of the description
-  uint64_t file_size, description_size;
-  uint64_t block_checksum;
-} file_header;
-
-enum { CHECKED_FROM = offsetof(file_header, file_size) };
+enum { CHECKED_FROM = offsetof(irc_ircx_header, file_size) };
 
 static const char padding[IRC_ALIGNMENT] = {0};
 
@@ -53,7 +45,7 @@ bool irc_is_ircx(const char *path) {
 size_t irc_ircx_size(const irc_executable *executable) {
   irc_text description = {0};
   irc_ircx_describe(executable, &description);
-  size_t size = sizeof(file_header) + description.size;
+  size_t size = sizeof(irc_ircx_header) + description.size;
   irc_ircx_blocks blocks = irc_ircx_list_blocks((irc_executable *)executable);
   for (int i = 0; i < blocks.count; i++) {
     size += padding_after(size) + blocks.items[i].size;
@@ -65,7 +57,7 @@ size_t irc_ircx_size(const irc_executable *executable) {
 
 bool irc_executable_save(const irc_executable *executable, const char *path, irc_diag *diag) {
   irc_diag_clear(diag);
-  file_header header = {.version = FORMAT_VERSION};
+  irc_ircx_header header = {.version = FORMAT_VERSION};
   irc_text head = {0};
   irc_text_append(&head, &header, sizeof header);
   irc_ircx_describe(executable, &head);
@@ -101,7 +93,7 @@ static bool damaged(irc_diag *diag, const char *evidence) {
   return irc_fail(diag, IRC_BAD_INPUT, "the file is damaged: %s", evidence);
 }
 
-static bool read_header(irc_bytes file, file_header *header, irc_diag *diag) {
+static bool read_header(irc_bytes file, irc_ircx_header *header, irc_diag *diag) {
   size_t present = file.size < sizeof magic ? file.size : sizeof magic;
   if (present == 0 || memcmp(file.data, magic, present) != 0) {
     return irc_file_reject_lookalike(file.data, file.size, diag) &&
@@ -154,7 +146,7 @@ static bool stays_mapped(irc_bytes file, const irc_executable *executable) {
          (executable->target == IRC_TARGET_VULKAN || file.size > irc_available_memory() / 2);
 }
 
-static bool read_blocks(irc_bytes file, const file_header *header, bool may_keep,
+static bool read_blocks(irc_bytes file, const irc_ircx_header *header, bool may_keep,
                         irc_executable *executable, irc_diag *diag) {
   irc_ircx_blocks blocks = irc_ircx_list_blocks(executable);
   irc_bytes *contents = IRC_NEW(irc_bytes, blocks.count);
@@ -186,7 +178,7 @@ static bool read_blocks(irc_bytes file, const file_header *header, bool may_keep
 static irc_executable *read_into(irc_executable *executable, irc_bytes file, bool may_keep,
                                  irc_diag *diag) {
   int64_t start_ns = irc_now_ns();
-  file_header header = {0};
+  irc_ircx_header header = {0};
   if (!read_header(file, &header, diag) ||
       !irc_ircx_read_description(
           (irc_bytes){(const char *)file.data + sizeof header, header.description_size}, executable,

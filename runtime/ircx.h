@@ -12,8 +12,17 @@ bool irc_is_ircx(const char *path);
 // The size of the file that it would be saved as.
 size_t irc_ircx_size(const irc_executable *executable);
 
-// A file is a description of the executable, then its blocks: code, constants and frozen inputs.
-// The rest of this header is how ircx.c gets at the description.
+// A file is this header, a description of the executable, then its blocks: code, constants and
+// frozen inputs.
+typedef struct {
+  char magic[8];
+  uint64_t version;
+  uint64_t checksum; // of all that follows it, to the end of the description
+  uint64_t file_size, description_size;
+  uint64_t block_checksum;
+} irc_ircx_header;
+
+// The rest is how ircx.c gets at the description.
 
 typedef struct {
   const void **data; // the executable's pointer to it
