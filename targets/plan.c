@@ -26,14 +26,15 @@ int irc_plan_temporary(irc_plan *plan, irc_kernel *kernel, irc_dtype dtype, int6
 }
 
 // Finds or makes the constant with this key. Sets *fresh to its memory if it is new.
-static irc_binding intern_constant(irc_plan *plan, const void *source, irc_bytes recipe, size_t size,
-                                   void **fresh) {
+static irc_binding intern_constant(irc_plan *plan, const void *source, irc_bytes recipe,
+                                   size_t size, void **fresh) {
   irc_executable *executable = plan->executable;
   irc_text key = {0};
   irc_text_append(&key, (const void *)&source, sizeof source);
   irc_text_append(&key, &size, sizeof size);
   irc_text_append(&key, recipe.data, recipe.size);
-  int index = irc_table_intern(&plan->constant_ids, key.data, key.size, executable->constants.count);
+  int index =
+      irc_table_intern(&plan->constant_ids, key.data, key.size, executable->constants.count);
   irc_text_free(&key);
   *fresh = NULL;
   if (index == executable->constants.count) {
@@ -68,7 +69,8 @@ int irc_plan_derived(irc_plan *plan, irc_kernel *kernel, int source, irc_bytes r
 }
 
 static const char *kernel_name(irc_plan *plan, const irc_launch *launch) {
-  char *name = irc_arena_format(&plan->executable->arena, "k%d_%.40s", plan->code.count, launch->op);
+  char *name =
+      irc_arena_format(&plan->executable->arena, "k%d_%.40s", plan->code.count, launch->op);
   for (char *c = name; *c; c++) {
     *c = isascii(*c) && isalnum(*c) ? *c : '_';
   }

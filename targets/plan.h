@@ -14,8 +14,9 @@ irc_diag *irc_plan_diag(irc_plan *plan);
 int irc_plan_temporary(irc_plan *plan, irc_kernel *kernel, irc_dtype dtype, int64_t count);
 
 // Adds to the kernel a constant that the scheduler makes out of the constant buffer `source`, such
-// as packed weights, or out of nothing for -1. `recipe` is bytes that tell how, so that an equal constant is made once.
-// Sets *data to zeroed memory to fill, or to NULL if it is already made. Returns -1 on failure.
+// as packed weights, or out of nothing for -1. `recipe` is bytes that tell how, so that an equal
+// constant is made once. Sets *data to zeroed memory to fill, or to NULL if it is already made.
+// Returns -1 on failure.
 int irc_plan_derived(irc_plan *plan, irc_kernel *kernel, int source, irc_bytes recipe,
                      irc_dtype dtype, int64_t count, void **data);
 

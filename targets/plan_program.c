@@ -43,10 +43,11 @@ static void add_checks(planner *p) {
   for (irc_value v = 0; v < p->function->instructions.count; v++) {
     const irc_instruction *expect = irc_at(p->function, v);
     if (expect->op == IRC_OP_EXPECT) {
-      irc_check check = {.tolerance = {irc_get_float(expect, "atol"), irc_get_float(expect, "rtol")},
-                         .line = expect->line,
-                         .column = expect->column,
-                         .excerpt = source_line(p->plan, expect->line, &cursor, &cursor_line)};
+      irc_check check = {
+          .tolerance = {irc_get_float(expect, "atol"), irc_get_float(expect, "rtol")},
+          .line = expect->line,
+          .column = expect->column,
+          .excerpt = source_line(p->plan, expect->line, &cursor, &cursor_line)};
       check.got = output_of(p, expect->operands[0]);
       check.want = output_of(p, expect->operands[1]);
       IRC_PUSH(p->plan->executable->checks, check);
@@ -114,7 +115,8 @@ static void plan_delay(planner *p, irc_value value) {
   launch.bytes = 2.0 * (double)bindings[0].size;
   IRC_PUSH(plan->executable->launches, launch);
   if (plan->executable->target != IRC_TARGET_CPU) {
-    irc_fail(plan->diag, IRC_BAD_INPUT, "`delay` waits on the CPU, so only --target cpu and ref run it");
+    irc_fail(plan->diag, IRC_BAD_INPUT,
+             "`delay` waits on the CPU, so only --target cpu and ref run it");
   }
 }
 
