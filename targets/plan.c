@@ -16,7 +16,7 @@ void irc_plan_begin_instruction(irc_plan *plan, const irc_instruction *instructi
 
 int irc_plan_temporary(irc_plan *plan, irc_kernel *kernel, irc_dtype dtype, int64_t count) {
   irc_binding binding = {IRC_SPACE_ARENA, .offset = plan->planned_size + plan->temporaries_size,
-                         .size = (size_t)count * (size_t)irc_dtype_size(dtype)};
+                         .size = (size_t)count * (size_t)irc_dtype_size(dtype), .temporary = true};
   plan->temporaries_size += (size_t)irc_round_up((int64_t)binding.size, IRC_ALIGNMENT);
   size_t end = plan->planned_size + plan->temporaries_size;
   if (end > plan->executable->arena_size) {
@@ -126,6 +126,7 @@ void irc_plan_launch(irc_plan *plan, const irc_kernel *kernel, irc_loops *code,
     launch.bindings[i] =
         unbound ? irc_plan_constant(plan, buffer->data, buffer->binding.size) : buffer->binding;
     launch.bindings[i].written = parameter.written;
+    launch.bindings[i].dtype = buffer->dtype;
   }
   if (code->scratch_size > executable->thread_scratch_size) {
     executable->thread_scratch_size = code->scratch_size;

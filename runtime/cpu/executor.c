@@ -28,14 +28,21 @@ typedef struct {
   irc_store store;
 } cpu_executor;
 
-// Its third buffer is its launch.
+// Its third buffer is its launch. Part of the first reading of the clock and part of the last lie
+// outside the interval between them: together, as much as the quickest reading takes.
 static void delay_kernel(void *const *buffers, int64_t task, void *scratch) {
   (void)task;
   (void)scratch;
+  enum { LONGEST_READING_NS = 100 }; // one that took longer was interrupted
   int64_t start_ns = irc_now_ns();
+  int64_t now_ns = irc_now_ns();
+  int64_t reading_ns = irc_min(now_ns - start_ns, LONGEST_READING_NS);
   const irc_launch *launch = buffers[2];
   memmove(buffers[1], buffers[0], launch->bindings[1].size);
-  while ((double)(irc_now_ns() - start_ns) < launch->delay_us * 1e3) {
+  while ((double)(now_ns - start_ns + reading_ns) < launch->delay_us * 1e3) {
+    int64_t before_ns = now_ns;
+    now_ns = irc_now_ns();
+    reading_ns = irc_min(reading_ns, now_ns - before_ns);
   }
 }
 

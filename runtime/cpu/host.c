@@ -3,6 +3,7 @@
 
 #include "runtime/executor.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -77,6 +78,23 @@ irc_host_caches irc_host_caches_read(void) {
     return (irc_host_caches){{{32 << 10, 1}, {512 << 10, 1}, {8 << 20, INT_MAX}}};
   }
   return caches;
+}
+
+int64_t irc_host_starved_ns(void) {
+  DIR *threads = opendir("/proc/self/task");
+  if (threads == NULL) {
+    return 0;
+  }
+  int64_t ns = 0;
+  for (const struct dirent *entry = readdir(threads); entry != NULL; entry = readdir(threads)) {
+    char folder[64];
+    snprintf(folder, sizeof folder, "/proc/self/task/%.20s", entry->d_name);
+    // The time on a CPU, then the time in its queue.
+    first_line times = entry->d_name[0] == '.' ? (first_line){""} : read_line(folder, "schedstat");
+    ns += strtoll(times.text + strcspn(times.text, " "), NULL, 10);
+  }
+  closedir(threads);
+  return ns;
 }
 
 static int64_t quota_of_group(const char *folder) {

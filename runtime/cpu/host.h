@@ -22,4 +22,8 @@ typedef struct {
 
 irc_host_caches irc_host_caches_read(void);
 
+// The time so far that this process's threads have been ready to run but had no CPU, added up over
+// the threads that are alive. It stays 0 where the system does not say.
+int64_t irc_host_starved_ns(void);
+
 #endif

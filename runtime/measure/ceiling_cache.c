@@ -10,7 +10,7 @@
 #include <sys/utsname.h>
 
 // Change it with the kernels, the trials or irc_ceilings.
-enum { CEILINGS_VERSION = 1 };
+enum { CEILINGS_VERSION = 2 };
 // A row may beat its ceiling by this much through noise alone.
 #define TOLERANCE 1.03
 
@@ -69,7 +69,8 @@ bool irc_report_add_ceilings(irc_report *report, const irc_ceiling_source *sourc
   if (!source->fresh && load(name.text, &cached)) {
     irc_report_apply_ceilings(report, &cached);
   }
-  if (!report->has_ceilings || any_row_beats_compute(report)) {
+  bool calmer_now = cached.disturbed && report->starved < IRC_BUSY_MACHINE / 2;
+  if (!report->has_ceilings || calmer_now || any_row_beats_compute(report)) {
     irc_ceilings ceilings;
     const irc_executable *kernels = source->kernels(source->context, diag);
     if (kernels == NULL || !irc_ceilings_measure(kernels, report, source, &ceilings, diag)) {
@@ -77,6 +78,7 @@ bool irc_report_add_ceilings(irc_report *report, const irc_ceiling_source *sourc
     }
     keep_higher(&ceilings.machine, &cached.machine);
     keep_higher(&ceilings.one_thread, &cached.one_thread);
+    ceilings.disturbed = ceilings.disturbed && (cached.disturbed || !report->has_ceilings);
     irc_cache_save(name.text, (irc_bytes){&ceilings, sizeof ceilings});
     irc_report_apply_ceilings(report, &ceilings);
   }

@@ -1,6 +1,7 @@
 // Measuring the machine's limits. Each is the best of many short runs: noise only slows a run.
 #include "runtime/measure/ceilings.h"
 
+#include "runtime/clock.h"
 #include "runtime/cpu/host.h"
 
 #include <math.h>
@@ -34,6 +35,7 @@ typedef struct {
 typedef struct {
   trial trials[MOST_TRIALS];
   int count;
+  double starved_threads; // out: how many were waiting for a CPU, on average
 } trial_list;
 
 static double work_of(const trial *t) {
@@ -142,12 +144,14 @@ static bool time_launch(irc_executor *executor, irc_run_kind kind, int launch, i
 }
 
 // The trials take turns, so that each gets several chances of a quiet moment.
-static bool time_trials(irc_executor *executor, const trial_list *list,
-                        const irc_progress *progress, irc_diag *diag) {
+static bool time_trials(irc_executor *executor, trial_list *list, const irc_progress *progress,
+                        irc_diag *diag) {
   double shortest[MOST_TRIALS][2];
   for (int i = 0; i < list->count; i++) {
     shortest[i][0] = shortest[i][1] = INFINITY;
   }
+  int64_t start_ns = irc_now_ns();
+  int64_t starved_ns = irc_host_starved_ns();
   for (int turn = 0; turn < ROUNDS * list->count; turn++) {
     irc_progress_step(progress, "measuring the machine", (double)turn / ROUNDS / list->count);
     int i = turn % list->count;
@@ -158,6 +162,8 @@ static bool time_trials(irc_executor *executor, const trial_list *list,
       return false;
     }
   }
+  list->starved_threads =
+      (double)(irc_host_starved_ns() - starved_ns) / (double)(irc_now_ns() - start_ns);
   for (int i = 0; i < list->count; i++) {
     const trial *t = &list->trials[i];
     double ns = fmax(shortest[i][0] - shortest[i][1], shortest[i][0] / 2);
@@ -166,7 +172,7 @@ static bool time_trials(irc_executor *executor, const trial_list *list,
   return true;
 }
 
-static bool run_trials(const irc_executable *kernels, const trial_list *list, int threads,
+static bool run_trials(const irc_executable *kernels, trial_list *list, int threads,
                        const irc_ceiling_source *source, irc_diag *diag) {
   irc_arena arena = {0};
   irc_executable program = link_trials(kernels, list, &arena);
@@ -231,6 +237,7 @@ bool irc_ceilings_measure(const irc_executable *kernels, const irc_report *repor
     plan_cpu(&list, threads, &ceilings->machine);
   }
   bool fine = run_trials(kernels, &list, threads, source, diag);
+  ceilings->disturbed = list.starved_threads > IRC_BUSY_MACHINE * threads;
   if (threads == 1) {
     ceilings->machine = ceilings->one_thread;
   }

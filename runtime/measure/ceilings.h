@@ -35,8 +35,8 @@ typedef struct {
   irc_progress progress;
 } irc_ceiling_source;
 
-// Gives the report its roofline, and draws its findings again. A row that beats a cached compute
-// ceiling shows that the machine was busy at the time, and has it measured anew.
+// Gives the report its roofline, and draws its findings again. Cached ceilings are measured anew
+// when a row beats the compute ceiling, or the machine was busy then and is not now.
 bool irc_report_add_ceilings(irc_report *report, const irc_ceiling_source *source, irc_diag *diag);
 
 // Measures them for the report's device and threads.

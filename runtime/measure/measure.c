@@ -75,6 +75,18 @@ static bool take_rounds(irc_sampler *samplers, int count, irc_diag *diag) {
   return true;
 }
 
+// Sets the mean number of threads that were waiting for a CPU meanwhile.
+static bool take_watched_rounds(irc_sampler *samplers, int count, double *starved_threads,
+                                irc_diag *diag) {
+  const irc_clock *clock = &samplers[0].clock;
+  int64_t start = irc_sampler_now(samplers);
+  int64_t before = clock->starved_ns(clock->context);
+  bool fine = take_rounds(samplers, count, diag);
+  *starved_threads = (double)irc_max(clock->starved_ns(clock->context) - before, 0) /
+                     (double)irc_max(irc_sampler_now(samplers) - start, 1);
+  return fine;
+}
+
 static double peak_bytes(void) {
   struct rusage usage = {0};
   getrusage(RUSAGE_SELF, &usage);
@@ -95,8 +107,12 @@ static bool measure(const irc_subject *subjects, int count, irc_report **reports
       irc_executor_rest(subjects[i].executor);
     }
   }
-  fine = fine && take_rounds(samplers, count, diag);
+  double starved_threads = 0;
+  fine = fine && take_watched_rounds(samplers, count, &starved_threads, diag);
   for (int i = 0; i < count && fine; i++) {
+    if (reports[i]->target == IRC_TARGET_CPU) {
+      reports[i]->starved = fmin(starved_threads / reports[i]->threads, 1);
+    }
     irc_sampler_account(&samplers[i], reports[i]);
     fine = irc_sampler_inspect(&samplers[i], reports[i], diag);
     irc_executor_rest(subjects[i].executor);

@@ -8,6 +8,7 @@
 typedef struct {
   int64_t (*now_ns)(void *context);
   void (*sleep)(void *context, double ms);
+  int64_t (*starved_ns)(void *context); // as irc_host_starved_ns
   void *context;
 } irc_clock;
 

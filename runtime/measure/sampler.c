@@ -2,6 +2,7 @@
 #include "runtime/measure/sampler.h"
 
 #include "runtime/clock.h"
+#include "runtime/cpu/host.h"
 
 #include <errno.h>
 #include <math.h>
@@ -29,6 +30,11 @@ static void system_sleep(void *context, double ms) {
   struct timespec left = {(time_t)(ms / 1e3), (long)(fmod(ms, 1e3) * 1e6)};
   while (nanosleep(&left, &left) != 0 && errno == EINTR) {
   }
+}
+
+static int64_t system_starved(void *context) {
+  (void)context;
+  return irc_host_starved_ns();
 }
 
 static double cost_of_clock(const irc_sampler *sampler) {
@@ -149,8 +155,8 @@ static bool allocate_samples(irc_sampler *sampler, irc_diag *diag) {
 
 bool irc_sampler_start(irc_sampler *sampler, const irc_subject *subject, irc_diag *diag) {
   *sampler = (irc_sampler){.subject = subject, .executor = subject->executor};
-  sampler->clock =
-      subject->options.clock ? *subject->options.clock : (irc_clock){system_now, system_sleep};
+  static const irc_clock system_clock = {system_now, system_sleep, system_starved};
+  sampler->clock = subject->options.clock ? *subject->options.clock : system_clock;
   sampler->clock_ns = cost_of_clock(sampler);
   choose_kinds(sampler);
   if (!warm_up(sampler, diag) || !irc_sampler_choose_groups(sampler, diag) ||

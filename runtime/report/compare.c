@@ -2,6 +2,7 @@
 #include "runtime/report/compare.h"
 
 #include "runtime/table.h"
+#include "runtime/text.h"
 
 #include <math.h>
 #include <string.h>
@@ -66,19 +67,68 @@ static int root_of(row_sets *sets, int number) {
   return number;
 }
 
+static void join(row_sets *sets, int a, int b) {
+  a = root_of(sets, a);
+  b = root_of(sets, b);
+  sets->parents[irc_max(a, b)] = (int)irc_min(a, b);
+}
+
+// Joins the rows that have the very same sources. Returns, for the first row of each such set, how
+// many more rows it has in the new report than in the old.
+static int *join_equal_rows(row_sets *sets) {
+  int *surplus = IRC_NEW(int, sets->count);
+  irc_table first_row = {0};
+  irc_text key = {0};
+  for (int number = 0; number < sets->count; number++) {
+    const irc_row *row = row_of(sets, number);
+    key.size = 0;
+    for (int i = 0; i < name_count(row); i++) {
+      irc_text_append(&key, name_at(row, i), strlen(name_at(row, i)) + 1);
+    }
+    sets->parents[number] = irc_table_intern(&first_row, key.data, key.size, number);
+    surplus[sets->parents[number]] += side_of(sets, number) == IRC_AFTER ? 1 : -1;
+  }
+  irc_text_free(&key);
+  irc_table_free(&first_row);
+  return surplus;
+}
+
+// Rows that have their equals in the other report stay apart from the rest, so that a node which is
+// computed in many kernels, such as a mask, does not join them all.
 static void join_by_source(row_sets *sets) {
+  int *surplus = join_equal_rows(sets);
   irc_table first_row = {0};
   for (int number = 0; number < sets->count; number++) {
     const irc_row *row = row_of(sets, number);
-    sets->parents[number] = number;
-    for (int i = 0; i < name_count(row); i++) {
+    for (int i = 0; i < name_count(row) && surplus[number] != 0; i++) {
       const char *name = name_at(row, i);
-      int other = root_of(sets, irc_table_intern(&first_row, name, strlen(name), number));
-      int own = root_of(sets, number);
-      sets->parents[irc_max(own, other)] = (int)irc_min(own, other);
+      join(sets, number, irc_table_intern(&first_row, name, strlen(name), number));
     }
   }
   irc_table_free(&first_row);
+  free(surplus);
+}
+
+static void list_sources(const irc_comparison *comparison, irc_match *match) {
+  irc_table listed = {0};
+  const irc_row *slowest = NULL;
+  for (int side = 0; side < 2; side++) {
+    for (int i = 0; i < match->rows[side].count; i++) {
+      const irc_row *row = &comparison->reports[side]->rows.items[match->rows[side].items[i]];
+      if (slowest == NULL || row->time.value > slowest->time.value) {
+        slowest = row;
+        match->name = row->name;
+      }
+      for (int j = 0; j < name_count(row); j++) {
+        const char *name = name_at(row, j);
+        int count = match->sources.count;
+        if (irc_table_intern(&listed, name, strlen(name), count) == count) {
+          IRC_PUSH(match->sources, name);
+        }
+      }
+    }
+  }
+  irc_table_free(&listed);
 }
 
 static void collect_matches(irc_comparison *comparison) {
@@ -87,7 +137,6 @@ static void collect_matches(irc_comparison *comparison) {
   row_sets sets = {comparison, count, IRC_NEW(int, count)};
   join_by_source(&sets);
   int *match_of = IRC_NEW(int, count);
-  irc_table listed = {0};
   for (int number = 0; number < count; number++) {
     if (root_of(&sets, number) == number) {
       match_of[number] = comparison->matches.count;
@@ -98,15 +147,7 @@ static void collect_matches(irc_comparison *comparison) {
     int side = side_of(&sets, number);
     IRC_PUSH(match->rows[side], index_of(&sets, number));
     match->ms[side] += row->time.value;
-    for (int i = 0; i < name_count(row); i++) {
-      const char *name = name_at(row, i);
-      if (irc_table_find(&listed, name, strlen(name)) < 0) {
-        irc_table_put(&listed, name, strlen(name), 0);
-        IRC_PUSH(match->sources, name);
-      }
-    }
   }
-  irc_table_free(&listed);
   free(match_of);
   free(sets.parents);
 }
@@ -156,6 +197,7 @@ irc_comparison irc_compare(const irc_report *before, const irc_report *after, bo
   collect_matches(&comparison);
   for (int i = 0; i < comparison.matches.count; i++) {
     irc_match *match = &comparison.matches.items[i];
+    list_sources(&comparison, match);
     match->change_ms.value = match->ms[IRC_AFTER] - match->ms[IRC_BEFORE];
     match->change_ms.margin =
         paired ? paired_margin(&comparison, match) : unpaired_margin(&comparison, match);

@@ -9,6 +9,7 @@ enum { IRC_BEFORE, IRC_AFTER };
 // The rows of both reports that share source nodes, directly or through one another. However the
 // two were fused, these rows do the same work.
 typedef struct {
+  const char *name; // of its slowest row
   IRC_VECTOR(int) rows[2];
   IRC_VECTOR(const char *) sources;
   double ms[2];

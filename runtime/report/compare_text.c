@@ -6,7 +6,7 @@
 #include <string.h>
 
 // Without --detailed, only this many of the changes that exceed their margins are listed.
-enum { MOST_MATCHES = 20, NAME_WIDTH = 36 };
+enum { MOST_MATCHES = 20, FEW_SOURCES = 3, NAME_WIDTH = 36 };
 
 static void write_times(irc_text *text, const char *name, double before_ms, double after_ms,
                         irc_estimate change) {
@@ -33,19 +33,21 @@ static void add_launches(irc_flow *flow, const irc_comparison *comparison, const
 
 static void write_match(irc_text *text, const irc_comparison *comparison, const irc_match *match,
                         bool detailed) {
-  write_times(text, match->sources.items[0], match->ms[IRC_BEFORE], match->ms[IRC_AFTER],
-              match->change_ms);
+  write_times(text, match->name, match->ms[IRC_BEFORE], match->ms[IRC_AFTER], match->change_ms);
   irc_arena scratch = {0};
   irc_text_add(text, "    ");
   irc_flow flow = {text, .column = 4, .indent = 4};
   add_launches(&flow, comparison, match, IRC_BEFORE, &scratch);
   add_launches(&flow, comparison, match, IRC_AFTER, &scratch);
   int count = match->sources.count;
-  if (count > 1 && !detailed) {
-    irc_flow_add(&flow, ";", irc_arena_format(&scratch, "%d source nodes", count));
+  int shown = detailed || count <= FEW_SOURCES + 1 ? count : FEW_SOURCES;
+  for (int i = 0; i < shown; i++) {
+    const char *name = match->sources.items[i];
+    irc_flow_add(&flow, i == 0 ? ";" : ",",
+                 i == 0 ? irc_arena_format(&scratch, "from %s", name) : name);
   }
-  for (int i = 0; i < count && detailed; i++) {
-    irc_flow_add(&flow, i == 0 ? ";" : ",", match->sources.items[i]);
+  if (shown < count) {
+    irc_flow_add(&flow, ",", irc_arena_format(&scratch, "and %d more", count - shown));
   }
   irc_text_add(text, "\n");
   irc_arena_free(&scratch);
@@ -111,7 +113,7 @@ void irc_comparison_text(const irc_comparison *comparison, bool detailed, irc_te
     irc_text_add(text, "\nThese are saved reports: drift of the machine between the two runs is "
                        "not accounted for.\nCompare the models themselves to rule it out.\n");
   }
-  irc_text_format(text, "\n  %-*s %10s %10s  Change\n", NAME_WIDTH, "Source", "Old", "New");
+  irc_text_format(text, "\n  %-*s %10s %10s  Change\n", NAME_WIDTH, "Instruction", "Old", "New");
   write_matches(text, comparison, detailed);
   irc_text_add(text, "\n");
   write_part(text, "Total instructions time", before->kernel, after->kernel);

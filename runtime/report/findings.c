@@ -15,6 +15,8 @@
 #define NOISE_THRESHOLD 0.05
 #define SLOW_RUN_THRESHOLD 0.1
 #define UNATTRIBUTED_THRESHOLD 0.05
+// Past this share of time without a CPU, rows say more about the scheduler than about kernels.
+#define STARVED_THRESHOLD 0.2
 // A launch on one thread that is shorter than this has little to gain from more.
 #define WORTH_SHARING_MS 0.05
 
@@ -170,6 +172,15 @@ static void find_noise(irc_report *report) {
   }
 }
 
+static void find_contention(irc_report *report) {
+  if (report->starved > IRC_BUSY_MACHINE) {
+    FIND(report, "contention", report->starved * total_ms(report),
+         "Threads were ready but had no CPU for %.0f%% of the time. Other programs are running, or "
+         "--threads is more than the free cores.",
+         100 * report->starved);
+  }
+}
+
 // A percentile means something once a sample lies beyond it.
 static void find_too_few_samples(irc_report *report) {
   int percentile = report->rounds < 10 ? 90 : report->rounds < 20 ? 95 : 99;
@@ -241,13 +252,17 @@ void irc_report_find(irc_report *report) {
   report->findings.count = 0;
   find_non_finite(report);
   find_too_few_samples(report);
-  if (total_ms(report) > 0) {
-    find_overhead(report);
+  find_contention(report);
+  if (total_ms(report) <= 0) {
+    return;
+  }
+  find_overhead(report);
+  find_copies(report);
+  find_noise(report);
+  find_unattributed(report);
+  if (report->starved < STARVED_THRESHOLD) {
     find_distance_from_ceiling(report);
-    find_copies(report);
     find_idle_threads(report);
-    find_noise(report);
     find_growth_in_slow_runs(report);
-    find_unattributed(report);
   }
 }

@@ -7,18 +7,18 @@
 
 irc_time_unit irc_time_unit_for(double ms) {
   double size = fabs(ms);
-  irc_time_unit unit = size >= 1 || size == 0 ? (irc_time_unit){"ms", 1}
-                       : size >= 1e-3         ? (irc_time_unit){"us", 1e3}
-                                              : (irc_time_unit){"ns", 1e6};
+  irc_time_unit unit = size >= 1      ? (irc_time_unit){"ms", 1}
+                       : size >= 1e-3 ? (irc_time_unit){"us", 1e3}
+                                      : (irc_time_unit){"ns", 1e6};
   size *= unit.per_ms;
   unit.decimals = size >= 1000 ? 0 : size >= 100 || unit.per_ms == 1e6 ? 1 : size >= 10 ? 2 : 3;
   return unit;
 }
 
 irc_figure irc_duration_in(double ms, irc_time_unit unit) {
-  irc_figure figure;
-  snprintf(figure.text, sizeof figure.text, "%.*f %s", unit.decimals, ms * unit.per_ms, unit.name);
-  return figure;
+  char suffix[8];
+  snprintf(suffix, sizeof suffix, " %s", unit.name);
+  return irc_number_or_dash(ms * unit.per_ms, unit.decimals, suffix);
 }
 
 irc_figure irc_duration(double ms) {
@@ -29,10 +29,10 @@ irc_figure irc_duration_interval(irc_estimate estimate, bool signed_value) {
   bool has_margin = isfinite(estimate.margin);
   irc_time_unit unit =
       irc_time_unit_for(fmax(fabs(estimate.value), has_margin ? estimate.margin : 0));
+  irc_figure value = irc_duration_in(estimate.value, unit);
   irc_figure figure;
   snprintf(figure.text, sizeof figure.text, "%s%.30s%s%.20s",
-           signed_value && estimate.value >= 0 ? "+" : "",
-           irc_duration_in(estimate.value, unit).text, has_margin ? " ± " : "",
+           signed_value && value.text[0] != '-' ? "+" : "", value.text, has_margin ? " ± " : "",
            has_margin ? irc_number_or_dash(estimate.margin * unit.per_ms, unit.decimals, "").text
                       : "");
   return figure;
@@ -48,6 +48,8 @@ irc_figure irc_byte_size(double bytes) {
 irc_figure irc_number_or_dash(double value, int decimals, const char *suffix) {
   irc_figure figure = {"-"};
   if (isfinite(value)) {
+    // What rounds to zero has no sign.
+    value = fabs(value) < 0.5 * pow(10, -decimals) ? 0 : value;
     snprintf(figure.text, sizeof figure.text, "%.*f%s", decimals, value, suffix);
   }
   return figure;

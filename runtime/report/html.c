@@ -3,10 +3,10 @@
 #include "runtime/report/writers.h"
 
 // The build makes these from the files in page/.
-static const char style[] = {
+static const unsigned char style[] = {
 #include "page_style.inc"
     0};
-static const char script[] = {
+static const unsigned char script[] = {
 #include "page_script.inc"
     0};
 
@@ -32,11 +32,12 @@ void irc_document_html(const irc_document *document, irc_text *text) {
                   "<title>irc</title>\n<style>\n%s</style>\n</head>\n<body>\n"
                   "<noscript>This page draws itself with JavaScript.</noscript>\n"
                   "<script id=\"data\" type=\"application/json\">\n",
-                  style);
+                  (const char *)style);
   irc_json json = {text};
   irc_json_object(&json, NULL);
   irc_document_json(document, &json, "document");
   write_sources(document, &json);
   irc_json_end(&json);
-  irc_text_format(text, "</script>\n<script>\n%s</script>\n</body>\n</html>\n", script);
+  irc_text_format(text, "</script>\n<script>\n%s</script>\n</body>\n</html>\n",
+                  (const char *)script);
 }

@@ -72,6 +72,7 @@ static void write_subject(irc_json *json, const irc_report *report) {
   irc_json_flag(json, "cold", report->cold);
   irc_json_number(json, "pause_ms", report->pause_ms);
   irc_json_flag(json, "sync_each", report->sync_each);
+  irc_json_number(json, "starved_percent", 100 * report->starved);
 }
 
 static void write_setup(irc_json *json, const irc_report *report) {
@@ -208,6 +209,7 @@ static void write_report(irc_json *json, const char *key, const irc_report *repo
   write_account(json, report);
   write_limits(json, "ceilings", &report->ceilings.machine);
   write_limits(json, "one_thread_ceilings", &report->ceilings.one_thread);
+  irc_json_flag(json, "ceilings_disturbed", report->ceilings.disturbed);
   write_findings(json, report);
   write_summary(json, report, detailed);
   irc_json_array(json, "instructions");
@@ -227,6 +229,7 @@ static void write_report(irc_json *json, const char *key, const irc_report *repo
 
 static void write_match(irc_json *json, const irc_match *match) {
   irc_json_object(json, NULL);
+  irc_json_string(json, "name", match->name);
   irc_json_array(json, "sources");
   for (int i = 0; i < match->sources.count; i++) {
     irc_json_string(json, NULL, match->sources.items[i]);

@@ -24,7 +24,11 @@ typedef struct {
 typedef struct {
   irc_limits machine;
   irc_limits one_thread; // CPU only
+  bool disturbed;        // other programs were using the CPUs, so these may be too low
 } irc_ceilings;
+
+// Threads that wait for a CPU for more than this fraction of their time are on a busy machine.
+#define IRC_BUSY_MACHINE 0.05
 
 typedef enum { IRC_BOUND_UNKNOWN, IRC_BOUND_COMPUTE, IRC_BOUND_MEMORY, IRC_BOUND_LAUNCH } irc_bound;
 
@@ -96,6 +100,7 @@ struct irc_report {
   int repeats; // runs in each sample
   bool cold, isolate, sync_each;
   double pause_ms;
+  double starved;     // CPU: the fraction of the threads' time spent ready to run but with no CPU
   double *samples_ms; // [rounds] plain runs, in the order run
   int group_count;
   double *group_samples_ms; // [rounds][group_count] kernel times; NULL in a report read from JSON
@@ -141,6 +146,10 @@ irc_summary_group *irc_report_summarise(const irc_report *report, bool detailed,
 // Sets the report's ceilings, and what bounds each row.
 void irc_report_apply_ceilings(irc_report *report, const irc_ceilings *ceilings);
 const char *irc_bound_name(irc_bound bound);
+// The bound's name, or the level's for a row that memory bounds.
+static inline const char *irc_row_limit(const irc_row *row) {
+  return row->level ? row->level : irc_bound_name(row->bound);
+}
 const char *irc_fate_name(const irc_elided *elided);
 
 // Draws the findings from everything else.

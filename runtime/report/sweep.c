@@ -65,7 +65,27 @@ static void write_heading(const irc_sweep *sweep, irc_text *text) {
   for (int target = 0; target < sweep->target_count; target++) {
     irc_text_format(text, "  %10s %10s %10s %10s", "Total", "Kernel", "Dispatch", "Per step");
   }
+  if (sweep->target_count == 1) {
+    irc_text_format(text, "  %9s %9s %9s %11s", "Launches", "GFLOP/s", "GB/s", "Bound by");
+  }
   irc_text_add(text, "\n");
+}
+
+// The rates are those inside the kernels, and the bound is the slowest row's.
+static void write_rates(const irc_report *report, irc_text *text) {
+  double flops = 0;
+  double bytes = 0;
+  const irc_row *slowest = NULL;
+  for (int i = 0; i < report->rows.count; i++) {
+    const irc_row *row = &report->rows.items[i];
+    flops += row->flops;
+    bytes += row->bytes;
+    slowest = slowest == NULL || row->time.value > slowest->time.value ? row : slowest;
+  }
+  irc_text_format(text, "  %9d %9s %9s %11s", report->rows.count,
+                  irc_number_or_dash(irc_giga_rate(flops, report->kernel.value), 1, "").text,
+                  irc_number_or_dash(irc_giga_rate(bytes, report->kernel.value), 1, "").text,
+                  slowest != NULL && slowest->bound ? irc_row_limit(slowest) : "-");
 }
 
 static void write_fit(const irc_sweep *sweep, int target, irc_text *text) {
@@ -99,6 +119,9 @@ void irc_sweep_text(const irc_sweep *sweep, irc_text *text) {
       write_cell(text, irc_report_overhead_ms(report));
       write_cell(text, irc_sweep_step_ms(sweep, target, value));
       finite = finite && report->non_finite.output == NULL;
+    }
+    if (sweep->target_count == 1) {
+      write_rates(irc_sweep_at(sweep, 0, value), text);
     }
     irc_text_add(text, finite ? "\n" : "\n            An output holds NaN or an infinity.\n");
   }

@@ -140,7 +140,7 @@ static void write_row(page *p, int index, int share) {
     if (row->bound != IRC_BOUND_UNKNOWN) {
       double percent = irc_percent_of_ceiling(row->ceiling_ms, row->time.value);
       irc_text_format(p->text, " %4s %s", irc_number_or_dash(percent, 0, "%").text,
-                      row->level ? row->level : irc_bound_name(row->bound));
+                      irc_row_limit(row));
     }
     irc_text_add(p->text, "\n");
   }
@@ -393,6 +393,9 @@ void irc_report_text(const irc_report *report, bool detailed, irc_text *text) {
     write_limits(&p, "Ceilings: ", &report->ceilings.machine);
     if (report->target == IRC_TARGET_CPU && report->threads > 1) {
       write_limits(&p, "  One thread: ", &report->ceilings.one_thread);
+    }
+    if (report->ceilings.disturbed) {
+      irc_text_add(text, "  They were measured on a busy machine, and may be too low.\n");
     }
   }
   write_setup(&p);
