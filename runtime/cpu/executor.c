@@ -28,8 +28,8 @@ typedef struct {
   irc_store store;
 } cpu_executor;
 
-// Its third buffer is its launch. Part of the first reading of the clock and part of the last lie
-// outside the interval between them: together, as much as the quickest reading takes.
+// Its third buffer is its launch. It stops a reading and a half of the clock early: one reading's
+// time lies outside the interval that is read, and the last reading is late by half of one.
 static void delay_kernel(void *const *buffers, int64_t task, void *scratch) {
   (void)task;
   (void)scratch;
@@ -39,7 +39,7 @@ static void delay_kernel(void *const *buffers, int64_t task, void *scratch) {
   int64_t reading_ns = irc_min(now_ns - start_ns, LONGEST_READING_NS);
   const irc_launch *launch = buffers[2];
   memmove(buffers[1], buffers[0], launch->bindings[1].size);
-  while ((double)(now_ns - start_ns + reading_ns) < launch->delay_us * 1e3) {
+  while ((double)(now_ns - start_ns + reading_ns * 3 / 2) < launch->delay_us * 1e3) {
     int64_t before_ns = now_ns;
     now_ns = irc_now_ns();
     reading_ns = irc_min(reading_ns, now_ns - before_ns);

@@ -142,14 +142,14 @@ static void account_for_remainder(const irc_sampler *sampler, irc_report *report
                                   const typical_run *timed, const typical_run *empty,
                                   irc_arena *scratch) {
   const double *serial_ns = sampler->total_ns[report->overlaps ? IRC_RUN_SERIAL : IRC_RUN_PLAIN];
-  double *remainders = IRC_ARENA_NEW(scratch, double, sampler->rounds);
+  double *explained_ns = IRC_ARENA_NEW(scratch, double, sampler->rounds);
   for (int i = 0; i < sampler->rounds; i++) {
-    remainders[i] = serial_ns[i] - (timed->sums_ns[i] - empty->sums_ns[i]) -
-                    sampler->total_ns[IRC_RUN_EMPTY][i];
+    explained_ns[i] = timed->sums_ns[i] - empty->sums_ns[i] + sampler->total_ns[IRC_RUN_EMPTY][i];
   }
   report->kernel.margin =
       in_ms(irc_paired_difference(timed->sums_ns, empty->sums_ns, sampler->rounds)).margin;
-  report->unattributed.margin = in_ms(irc_trimmed_mean(remainders, sampler->rounds)).margin;
+  report->unattributed.margin =
+      in_ms(irc_difference_of_trimmed_means(serial_ns, explained_ns, sampler->rounds)).margin;
   report->unattributed.value = report->total.trimmed_mean.value - report->kernel.value -
                                report->dispatch.value - report->dry_run.value +
                                report->overlap.value;

@@ -6,10 +6,14 @@
 #include <sys/resource.h>
 
 enum {
-  FEWEST_ROUNDS = 4,     // even past the budget: the least that sets an outlier aside
-  ROUNDS_FOR_TAIL = 100, // before the total may be called stable
+  FEWEST_ROUNDS = 4, // even past the budget: the least that sets an outlier aside
+  // The total may be called stable once there are enough rounds for the 99th percentile, or once
+  // PATIENCE_S has gone by and there are enough for an interval.
+  ROUNDS_FOR_TAIL = 100,
+  ROUNDS_FOR_INTERVAL = 20,
 };
 #define SHORTEST_S 0.1
+#define PATIENCE_S 5.0
 // The total is stable when its 95% margins are within this fraction of it.
 #define STABLE_MARGIN 0.005
 
@@ -49,7 +53,7 @@ static bool take_rounds(irc_sampler *samplers, int count, irc_diag *diag) {
   const irc_measure_options *options = &samplers[0].subject->options;
   double budget_s = count * (options->budget_s > 0 ? options->budget_s : IRC_DEFAULT_BUDGET_S);
   int most = (int)irc_min(samplers[0].capacity, samplers[count - 1].capacity);
-  int next_check = ROUNDS_FOR_TAIL;
+  int next_check = ROUNDS_FOR_INTERVAL;
   int64_t start = irc_sampler_now(samplers);
   while (samplers[0].rounds < most) {
     if (!take_round(samplers, count, diag)) {
@@ -65,7 +69,7 @@ static bool take_rounds(irc_sampler *samplers, int count, irc_diag *diag) {
     if (spent_s >= budget_s && rounds >= FEWEST_ROUNDS) {
       break;
     }
-    if (rounds >= next_check && spent_s >= SHORTEST_S) {
+    if (rounds >= next_check && spent_s >= (rounds >= ROUNDS_FOR_TAIL ? SHORTEST_S : PATIENCE_S)) {
       if (is_stable(samplers, count)) {
         break;
       }

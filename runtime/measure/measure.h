@@ -26,7 +26,7 @@ typedef struct {
   irc_progress progress;
 } irc_measure_options;
 
-enum { IRC_DEFAULT_BUDGET_S = 5, IRC_MOST_ITERATIONS = 10000000 };
+enum { IRC_DEFAULT_BUDGET_S = 10, IRC_MOST_ITERATIONS = 10000000 };
 
 typedef struct {
   irc_executor *executor;   // with its inputs written, and not yet run

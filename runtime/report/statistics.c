@@ -27,26 +27,65 @@ static double student_t(int degrees) {
   return 1.96 + 2.372 / degrees + 3.3 / ((double)degrees * degrees);
 }
 
-// The interval is Yuen's: from the spread of the samples once both ends are pulled in.
-static irc_estimate trimmed_mean_of_sorted(const double *sorted, int count) {
-  int cut = count / 4;
-  int kept = count - 2 * cut;
+static int kept_of(int count) {
+  return count - 2 * (count / 4);
+}
+
+static double mean_of_middle(const double *sorted, int count) {
   double sum = 0;
-  for (int i = cut; i < count - cut; i++) {
+  for (int i = count / 4; i < count - count / 4; i++) {
     sum += sorted[i];
   }
+  return sum / kept_of(count);
+}
+
+// A sample that the trimming leaves out counts as the nearest one that it keeps.
+static double pulled_in(double sample, const double *sorted, int count) {
+  return fmin(fmax(sample, sorted[count / 4]), sorted[count - count / 4 - 1]);
+}
+
+// The interval is Yuen's, from the spread of values that have been pulled in.
+static double margin_of(const double *pulled, int count) {
+  int kept = kept_of(count);
   if (kept < 2) {
-    return (irc_estimate){sum, INFINITY};
+    return INFINITY;
   }
-  double low = sorted[cut];
-  double high = sorted[count - cut - 1];
-  double centre = (sum + cut * (low + high)) / count;
+  // Distances are taken from the first value, so that equal values give exactly none.
+  double centre = 0;
+  for (int i = 0; i < count; i++) {
+    centre += (pulled[i] - pulled[0]) / count;
+  }
   double squares = 0;
   for (int i = 0; i < count; i++) {
-    double distance = fmin(fmax(sorted[i], low), high) - centre;
+    double distance = pulled[i] - pulled[0] - centre;
     squares += distance * distance;
   }
-  return (irc_estimate){sum / kept, student_t(kept - 1) * sqrt(squares / kept / (kept - 1))};
+  return student_t(kept - 1) * sqrt(squares / kept / (kept - 1));
+}
+
+static irc_estimate trimmed_mean_of_sorted(const double *sorted, int count) {
+  double *pulled = IRC_NEW(double, count);
+  for (int i = 0; i < count; i++) {
+    pulled[i] = pulled_in(sorted[i], sorted, count);
+  }
+  irc_estimate estimate = {mean_of_middle(sorted, count), margin_of(pulled, count)};
+  free(pulled);
+  return estimate;
+}
+
+irc_estimate irc_difference_of_trimmed_means(const double *a, const double *b, int count) {
+  double *sorted_a = sorted_copy(a, count);
+  double *sorted_b = sorted_copy(b, count);
+  double *pulled = IRC_NEW(double, count);
+  for (int i = 0; i < count; i++) {
+    pulled[i] = pulled_in(a[i], sorted_a, count) - pulled_in(b[i], sorted_b, count);
+  }
+  irc_estimate estimate = {mean_of_middle(sorted_a, count) - mean_of_middle(sorted_b, count),
+                           margin_of(pulled, count)};
+  free(pulled);
+  free(sorted_a);
+  free(sorted_b);
+  return estimate;
 }
 
 irc_estimate irc_trimmed_mean(const double *samples, int count) {

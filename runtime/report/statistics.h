@@ -19,6 +19,8 @@ typedef struct {
 irc_estimate irc_trimmed_mean(const double *samples, int count);
 // The same of a[i] - b[i].
 irc_estimate irc_paired_difference(const double *a, const double *b, int count);
+// That of a less that of b, where a[i] and b[i] were taken together.
+irc_estimate irc_difference_of_trimmed_means(const double *a, const double *b, int count);
 irc_distribution irc_distribution_of(const double *samples, int count);
 
 // The positions of the values, from the largest value to the smallest; equal ones keep their order.

@@ -19,7 +19,7 @@ function logAxis(low, high) {
   const [from, to] = [Math.log10(low), Math.log10(high)];
   const ticks = [];
   for (let power = Math.floor(from); power <= to; power += Math.ceil((to - from) / 8)) {
-    ticks.push(...(to - from < 2 ? [1, 2, 5] : [1]).map((factor) => factor * 10 ** power));
+    ticks.push(...(to - from < 2.5 ? [1, 2, 5] : [1]).map((factor) => factor * 10 ** power));
   }
   return Object.assign((value) => (Math.log10(value) - from) / (to - from),
     { ticks: ticks.filter((tick) => tick >= low && tick <= high), low, high });
@@ -61,16 +61,14 @@ function roofs(ceilings, peak, axes, x, y) {
   ];
   const slopes = ceilings.levels.map((level) => {
     const start = Math.max(axes.across.low, axes.up.low / level.gb_per_s);
-    const from = [x(start), y(start * level.gb_per_s)];
-    const to = [x(peak / level.gb_per_s), y(peak)];
-    const degrees = Math.atan2(to[1] - from[1], to[0] - from[0]) * 180 / Math.PI;
-    return [
-      polyline(level.bytes === null ? "polyline.roof" : "polyline.guide", [from, to]),
-      make("text.halo", { transform: `translate(${from}) rotate(${degrees})`, x: 8, y: -3, "font-size": 10 },
-        `${level.name} ${fixed(level.gb_per_s, 0)} GB/s`),
-    ];
+    const points = [[x(start), y(start * level.gb_per_s)], [x(peak / level.gb_per_s), y(peak)]];
+    return polyline(level.bytes === null ? "polyline.roof" : "polyline.guide", points);
   });
-  return [slopes, flat(ceilings.gflops, ""), peak > ceilings.gflops && flat(peak, " on f16 matrices")];
+  // The slopes are too close together to carry their own labels.
+  const key = ceilings.levels.map((level, i) => make("text.halo", {
+    x: right - 6, y: y(axes.up.low) - 8 - 14 * (ceilings.levels.length - 1 - i), "text-anchor": "end",
+  }, `${level.bytes === null ? "——" : "- - -"} ${level.name}: ${fixed(level.gb_per_s, 0)} GB/s`));
+  return [slopes, key, flat(ceilings.gflops, ""), peak > ceilings.gflops && flat(peak, " on f16 matrices")];
 }
 
 // Rows are placed by the arithmetic that they issue, which is what the roof limits.

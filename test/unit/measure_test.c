@@ -1,0 +1,248 @@
+// The accounting, the roofline and the findings, on a machine whose costs are known.
+#include "test/unit/fake_machine.h"
+
+static fake_machine *machine;
+static fake_executor *fake;
+static irc_report *report;
+
+static void begin(void) {
+  machine = fake_machine_new();
+  fake = machine->executors;
+}
+
+static void end(void) {
+  irc_report_free(report);
+  fake_machine_free(machine);
+}
+
+// Two launches of 200 us and 1 ms.
+static void begin_with_two_launches(void) {
+  begin();
+  fake->base.threads = 1;
+  fake_launch(fake, "a", 200000);
+  fake_launch(fake, "b", 1000000);
+}
+
+static void measure_rounds(int rounds) {
+  report = fake_measure(fake, (irc_measure_options){.iterations = rounds});
+}
+
+// The kinds of the findings, in order.
+static void assert_findings(const char *wanted) {
+  irc_text kinds = {0};
+  for (int i = 0; i < report->findings.count; i++) {
+    irc_text_format(&kinds, "%s%s", i ? " " : "", report->findings.items[i].kind);
+  }
+  ck_assert_str_eq(irc_text_string(&kinds), wanted);
+  irc_text_free(&kinds);
+}
+
+START_TEST(every_cost_lands_on_its_own_line) {
+  begin_with_two_launches();
+  measure_rounds(100);
+  ASSERT_NS(report->total.trimmed_mean.value, 1200000 + 2 * LAUNCH_NS + WALK_NS);
+  ASSERT_NS(report->rows.items[0].time.value, 200000);
+  ASSERT_NS(report->rows.items[1].time.value, 1000000);
+  ASSERT_NS(report->rows.items[1].raw_ms, 1000000 + LAUNCH_NS + PROBE_NS);
+  ASSERT_NS(report->rows.items[1].dispatch_ms, LAUNCH_NS);
+  ASSERT_NS(report->kernel.value, 1200000);
+  ASSERT_NS(report->dispatch.value, 2 * LAUNCH_NS);
+  ASSERT_NS(report->dry_run.value, WALK_NS);
+  ASSERT_NS(report->profiler_overhead.value, 2 * PROBE_NS);
+  ASSERT_NS(report->unattributed.value, 0);
+  assert_findings("");
+  end();
+}
+END_TEST
+
+START_TEST(time_that_no_timestamp_sees_is_unattributed_and_not_spread) {
+  begin_with_two_launches();
+  fake->hidden_ns = 300000;
+  measure_rounds(100);
+  ASSERT_NS(report->unattributed.value, 300000);
+  ASSERT_NS(report->rows.items[0].time.value, 200000);
+  assert_findings("unattributed");
+  end();
+}
+END_TEST
+
+START_TEST(a_gpu_has_its_submit_and_overlap_apart) {
+  begin_with_two_launches();
+  fake->executable->target = IRC_TARGET_VULKAN;
+  fake->base.overlaps = true;
+  fake->submit_ns = 15000;
+  fake->overlap_ns = 40000;
+  measure_rounds(9);
+  ASSERT_NS(report->submit_ms, 15000);
+  ASSERT_NS(report->dispatch.value, 15000 + 2 * LAUNCH_NS);
+  ASSERT_NS(report->rows.items[0].dispatch_ms, LAUNCH_NS);
+  ASSERT_NS(report->overlap.value, 40000);
+  ASSERT_NS(report->unattributed.value, 0);
+  end();
+}
+END_TEST
+
+START_TEST(each_round_has_every_kind_and_starts_with_another) {
+  enum { KINDS = 5 };
+  begin_with_two_launches();
+  measure_rounds(KINDS);
+  const char *rounds = machine->log.data + machine->log.size - (size_t)KINDS * KINDS;
+  ck_assert_str_eq(rounds, "0123412340234013401240123");
+  end();
+}
+END_TEST
+
+START_TEST(launches_as_short_as_the_clock_are_timed_in_groups) {
+  begin();
+  for (int i = 0; i < 999; i++) {
+    fake_launch(fake, "a", 8);
+  }
+  fake_launch(fake, "b", 5000);
+  measure_rounds(100);
+  ck_assert_int_lt(report->group_count, 10);
+  ck_assert(report->rows.items[500].estimated && !report->rows.items[999].estimated);
+  ASSERT_NS(report->rows.items[500].time.value, 8);
+  ASSERT_NS(report->rows.items[999].time.value, 5000);
+  ASSERT_NS(report->profiler_overhead.value, report->group_count * PROBE_NS);
+  ASSERT_NS(report->unattributed.value, 0);
+  assert_findings("overhead");
+  end();
+}
+END_TEST
+
+START_TEST(a_very_short_program_is_timed_in_batches) {
+  begin();
+  fake_launch(fake, "a", 10);
+  measure_rounds(5);
+  ck_assert_int_gt(report->repeats, 30);
+  ASSERT_NS(report->total.trimmed_mean.value, 10 + LAUNCH_NS + WALK_NS);
+  ASSERT_NS(report->kernel.value, 10);
+  end();
+}
+END_TEST
+
+static int64_t stalls_now_and_then(int launch, int run) {
+  return launch == 0 && run % 7 == 0 ? 900000 : 0;
+}
+
+START_TEST(slow_runs_leave_the_rows_alone_and_are_blamed_on_the_right_one) {
+  begin_with_two_launches();
+  fake->noise_ns = stalls_now_and_then;
+  measure_rounds(140);
+  ASSERT_NS(report->rows.items[0].time.value, 200000);
+  ASSERT_NS(report->total.max - report->total.min, 900000);
+  ASSERT_NS(report->unattributed.value, 0);
+  assert_findings("slow_runs");
+  ck_assert_ptr_nonnull(strstr(report->findings.items[0].message, "row 0 (a) grows"));
+  end();
+}
+END_TEST
+
+static int64_t slows_down_evenly(int launch, int run) {
+  return (int64_t)(launch ? 5000 : 1000) * (run % 100);
+}
+
+START_TEST(a_noisy_machine_is_sampled_for_the_whole_budget) {
+  begin_with_two_launches();
+  fake->noise_ns = slows_down_evenly;
+  report = fake_measure(fake, (irc_measure_options){.budget_s = 0.5});
+  ck_assert_double_eq_tol((double)machine->now_ns / 1e9, 0.53, 0.03);
+  assert_findings("noise");
+  end();
+}
+END_TEST
+
+START_TEST(a_steady_machine_is_sampled_until_the_tail_is_known) {
+  begin_with_two_launches();
+  measure_rounds(0);
+  ck_assert_int_eq(report->rounds, 100);
+  end();
+}
+END_TEST
+
+START_TEST(a_lopsided_kernel_shows_as_waiting) {
+  begin();
+  fake_launch(fake, "a", 800000)->grid[0] = 2;
+  fake_launch(fake, "b", 400000);
+  measure_rounds(10);
+  ASSERT_NS(report->rows.items[0].busy_ms[1], 200000);
+  ASSERT_NS(report->thread_times[0].busy_ms, 1200000);
+  ASSERT_NS(report->thread_times[1].wait_ms, 600000);
+  ASSERT_NS(report->wait_ms, 300000);
+  assert_findings("imbalance serial samples");
+  end();
+}
+END_TEST
+
+START_TEST(a_busy_machine_is_not_blamed_on_the_kernels) {
+  begin();
+  fake_launch(fake, "a", 800000)->grid[0] = 2;
+  machine->starved_threads = 1;
+  measure_rounds(100);
+  ck_assert_double_eq_tol(report->starved, 0.5, 1e-3);
+  assert_findings("contention");
+  end();
+}
+END_TEST
+
+START_TEST(flushes_and_pauses_are_outside_the_samples) {
+  begin();
+  fake_launch(fake, "a", 1000);
+  fake->cold_ns = 500;
+  report = fake_measure(fake, (irc_measure_options){.iterations = 4, .cold = true, .pause_ms = 3});
+  ASSERT_NS(report->total.trimmed_mean.value, 1500 + LAUNCH_NS + WALK_NS);
+  ASSERT_NS(report->kernel.value, 1500);
+  ck_assert_int_eq(machine->slept_ns, (int64_t)4 * 5 * 3000000);
+  end();
+}
+END_TEST
+
+START_TEST(a_launch_alone_finds_its_data_in_the_cache) {
+  begin_with_two_launches();
+  fake->cold_ns = 50000;
+  report = fake_measure(fake, (irc_measure_options){.iterations = 4, .isolate = true});
+  ASSERT_NS(report->rows.items[0].time.value, 250000);
+  ASSERT_NS(report->rows.items[0].isolated_ms, 200000);
+  ASSERT_NS(report->isolated_ms, 1200000 + 2 * (LAUNCH_NS + WALK_NS));
+  end();
+}
+END_TEST
+
+static void add_work(const char *op, int64_t ns, double flops, double bytes) {
+  irc_launch *launch = fake_launch(fake, op, ns);
+  launch->flops = flops;
+  launch->bytes = bytes;
+}
+
+START_TEST(each_row_is_held_to_the_ceiling_that_binds_it) {
+  begin();
+  fake->base.threads = 1;
+  add_work("matmul", 1000000, 9e7, 1e4);
+  add_work("add", 40000, 1e4, 1e6);
+  add_work("copy", 4000000, 0, 11e6);
+  add_work("tiny", 100, 1, 4);
+  measure_rounds(100);
+  irc_limits limits = {100e9, 0, {{"L1", 1e6, 50e9}, {"memory", 0, 10e9}}, 2};
+  irc_report_apply_ceilings(report, &(irc_ceilings){limits, limits});
+  irc_report_find(report);
+  const char *const bounds[] = {"compute", "L1", "memory", "launch"};
+  const double ceilings_ns[] = {900000, 20000, 1000000, 0.08};
+  for (int i = 0; i < IRC_COUNT(bounds); i++) {
+    ck_assert_str_eq(irc_row_limit(&report->rows.items[i]), bounds[i]);
+    ASSERT_NS(report->rows.items[i].ceiling_ms, ceilings_ns[i]);
+  }
+  assert_findings("copies ceiling");
+  ASSERT_NS(report->findings.items[1].stake_ms, 3000000);
+  end();
+}
+END_TEST
+
+IRC_TEST_MAIN(
+    every_cost_lands_on_its_own_line, time_that_no_timestamp_sees_is_unattributed_and_not_spread,
+    a_gpu_has_its_submit_and_overlap_apart, each_round_has_every_kind_and_starts_with_another,
+    launches_as_short_as_the_clock_are_timed_in_groups, a_very_short_program_is_timed_in_batches,
+    slow_runs_leave_the_rows_alone_and_are_blamed_on_the_right_one,
+    a_noisy_machine_is_sampled_for_the_whole_budget,
+    a_steady_machine_is_sampled_until_the_tail_is_known, a_lopsided_kernel_shows_as_waiting,
+    a_busy_machine_is_not_blamed_on_the_kernels, flushes_and_pauses_are_outside_the_samples,
+    a_launch_alone_finds_its_data_in_the_cache, each_row_is_held_to_the_ceiling_that_binds_it)
