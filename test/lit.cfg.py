@@ -1,6 +1,7 @@
 """lit set-up. RUN lines are bash, with irc, FileCheck, not, split-file and exits on PATH."""
 
 import os
+import shutil
 import sys
 
 import lit.formats
@@ -33,3 +34,6 @@ config.substitutions += [
 ]
 if config.sanitizers:
     config.available_features.add("sanitizers")
+# The page is the same in every build, so a sanitized one does not wait for a browser.
+if shutil.which("chromium") and not config.sanitizers:
+    config.available_features.add("chromium")

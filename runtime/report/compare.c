@@ -221,7 +221,7 @@ void irc_comparison_free(irc_comparison *comparison) {
 }
 
 const char *irc_change_verdict(double low, double high) {
-  return low > 0 ? "slower" : high < 0 ? "faster" : "unchanged";
+  return low > 0 ? "slower" : high < 0 ? "faster" : "unclear";
 }
 
 bool irc_comparison_exceeds(const irc_comparison *comparison, double percent) {

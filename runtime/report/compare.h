@@ -34,7 +34,7 @@ void irc_comparison_free(irc_comparison *comparison);
 // From the ratio within each pair of samples.
 irc_change irc_paired_change(const double *before, const double *after, int count);
 
-// "slower", "faster" or "unchanged", as the interval lies above, below or across zero.
+// "slower", "faster" or "unclear", as the interval lies above, below or across zero.
 const char *irc_change_verdict(double low, double high);
 
 // The gate: the total rose by more than `percent`, and the interval rules out no change.

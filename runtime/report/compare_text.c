@@ -102,15 +102,13 @@ static void write_verdict(irc_text *text, const irc_comparison *comparison) {
 void irc_comparison_text(const irc_comparison *comparison, bool detailed, irc_text *text) {
   const irc_report *before = comparison->reports[IRC_BEFORE];
   const irc_report *after = comparison->reports[IRC_AFTER];
-  irc_text_add(text, "Old: ");
-  irc_text_add_subject(text, before);
-  irc_text_add(text, "\nNew: ");
-  irc_text_add_subject(text, after);
+  irc_text_add_subject(text, "Old: ", before);
+  irc_text_add_subject(text, "New: ", after);
   if (comparison->paired) {
-    irc_text_format(text, "\nMeasured in alternation, %d rounds; ± gives 95%% intervals.\n",
+    irc_text_format(text, "Measured in alternation, %d rounds; ± gives 95%% intervals.\n",
                     before->rounds);
   } else {
-    irc_text_add(text, "\nThese are saved reports: drift of the machine between the two runs is "
+    irc_text_add(text, "These are saved reports: drift of the machine between the two runs is "
                        "not accounted for.\nCompare the models themselves to rule it out.\n");
   }
   irc_text_format(text, "\n  %-*s %10s %10s  Change\n", NAME_WIDTH, "Instruction", "Old", "New");

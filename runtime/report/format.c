@@ -114,14 +114,23 @@ void irc_flow_add_words(irc_flow *flow, const char *sentence) {
   irc_text_free(&word);
 }
 
-void irc_text_add_subject(irc_text *text, const irc_report *report) {
-  irc_text_add_printable(text, report->model);
-  irc_text_add(text, report->options[0] ? " " : "");
-  irc_text_add_printable(text, report->options);
-  irc_text_format(text, " on %s (", irc_target_name(report->target));
-  irc_text_add_printable(text, report->device);
+void irc_text_add_subject(irc_text *text, const char *label, const irc_report *report) {
+  irc_text_add(text, label);
+  irc_flow flow = {text, .column = (int)strlen(label), .indent = (int)strlen(label)};
+  irc_flow_add(&flow, "", report->model);
+  irc_flow_add_words(&flow, report->options);
+  irc_text place = {0};
+  irc_text_format(&place, "on %s (%s", irc_target_name(report->target),
+                  report->device[0] ? report->device : "unnamed device");
   if (report->target == IRC_TARGET_CPU) {
-    irc_text_format(text, ", %d thread%s", report->threads, report->threads == 1 ? "" : "s");
+    irc_text_format(&place, ", %d thread%s", report->threads, report->threads == 1 ? "" : "s");
   }
-  irc_text_add(text, report->half_precision ? ", f16)" : ")");
+  irc_text_add(&place, report->half_precision ? ", f16)" : ")");
+  irc_flow_add(&flow, "", irc_text_string(&place));
+  irc_text_free(&place);
+  irc_text_add(text, "\n");
+  if (report->software) {
+    irc_text_format(text, "%*sThis is a software device: its times say nothing about a GPU.\n",
+                    flow.indent, "");
+  }
 }

@@ -45,7 +45,7 @@ typedef struct {
 void irc_flow_add(irc_flow *flow, const char *separator, const char *item);
 void irc_flow_add_words(irc_flow *flow, const char *sentence);
 
-// "model.onnx on cpu (AMD EPYC, 2 threads)", printably.
-void irc_text_add_subject(irc_text *text, const irc_report *report);
+// The label, then "model.onnx on cpu (AMD EPYC, 2 threads)", printably and in whole lines.
+void irc_text_add_subject(irc_text *text, const char *label, const irc_report *report);
 
 #endif

@@ -50,8 +50,7 @@ static void write_cell(irc_text *text, double ms) {
 
 static void write_heading(const irc_sweep *sweep, irc_text *text) {
   for (int target = 0; target < sweep->target_count; target++) {
-    irc_text_add_subject(text, irc_sweep_at(sweep, target, 0));
-    irc_text_add(text, irc_sweep_at(sweep, target, 0)->software ? ", a software device\n" : "\n");
+    irc_text_add_subject(text, "", irc_sweep_at(sweep, target, 0));
   }
   irc_text_format(text, "\n%10s", "");
   for (int target = 0; target < sweep->target_count; target++) {

@@ -63,11 +63,7 @@ static void write_method(page *p) {
 }
 
 static void write_heading(page *p) {
-  irc_text_add_subject(p->text, p->report);
-  irc_text_add(p->text, "\n");
-  if (p->report->software) {
-    irc_text_add(p->text, "This is a software device: its times say nothing about a GPU.\n");
-  }
+  irc_text_add_subject(p->text, "", p->report);
   write_inputs(p);
   write_method(p);
 }

@@ -78,7 +78,7 @@ function comparisonView(comparison) {
       figure("Change", signed(percent(comparison.change_percent)),
         high === null ? "too few samples for an interval" : `95% interval ${signed(percent(low))} to ${signed(percent(high))}`,
         comparison.verdict),
-      figure("Verdict", comparison.verdict === "unchanged" ? "within the noise" : comparison.verdict,
+      figure("Verdict", comparison.verdict === "unclear" ? "within the noise" : comparison.verdict,
         `${fixed(100 / (100 + comparison.change_percent), 2)} times the speed`, comparison.verdict),
       figure("Old", duration(total(comparison.old)), modelName(comparison.old)),
       figure("New", duration(total(comparison.new)), modelName(comparison.new))),
