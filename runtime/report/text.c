@@ -114,10 +114,15 @@ static void write_row_note(page *p, const irc_row *row) {
   irc_text_add(p->text, flow.started ? "\n" : "");
 }
 
+// Only a time that is lost in the noise gives a rate too large for its column.
+static void write_rate(page *p, double rate, int decimals, const char *suffix, int width) {
+  irc_figure figure = irc_number_or_dash(rate > 0 ? rate : NAN, decimals, suffix);
+  irc_text_format(p->text, " %*s", width, (int)strlen(figure.text) > width ? "-" : figure.text);
+}
+
 static void write_rates(page *p, double flops, double bytes, double ms) {
-  irc_text_format(p->text, " %8s %7s",
-                  irc_number_or_dash(flops > 0 ? irc_giga_rate(flops, ms) : NAN, 1, "").text,
-                  irc_number_or_dash(bytes > 0 ? irc_giga_rate(bytes, ms) : NAN, 1, "").text);
+  write_rate(p, irc_giga_rate(flops, ms), 1, "", 8);
+  write_rate(p, irc_giga_rate(bytes, ms), 1, "", 7);
 }
 
 static void write_row(page *p, int index, int share) {
@@ -134,9 +139,8 @@ static void write_row(page *p, int index, int share) {
     irc_text_format(p->text, " %10s %5.1f%%", time, share / 10.0);
     write_rates(p, row->flops, row->is_delay ? 0 : row->bytes, row->time.value);
     if (row->bound != IRC_BOUND_UNKNOWN) {
-      double percent = irc_percent_of_ceiling(row->ceiling_ms, row->time.value);
-      irc_text_format(p->text, " %4s %s", irc_number_or_dash(percent, 0, "%").text,
-                      irc_row_limit(row));
+      write_rate(p, irc_percent_of_ceiling(row->ceiling_ms, row->time.value), 0, "%", 4);
+      irc_text_format(p->text, " %s", irc_row_limit(row));
     }
     irc_text_add(p->text, "\n");
   }
@@ -190,7 +194,7 @@ static void write_elided(page *p) {
 
 static void write_summary_group(page *p, const irc_summary_group *group, int share) {
   irc_text_add(p->text, "  ");
-  irc_text_add_column(p->text, group->op, 32);
+  irc_text_add_column(p->text, group->op, 31);
   if (group->ms <= 0) {
     irc_text_format(p->text, " below resolution %5d %10s %5.1f%%\n", group->count, "-",
                     share / 10.0);
@@ -200,8 +204,7 @@ static void write_summary_group(page *p, const irc_summary_group *group, int sha
     bool is_delay = p->report->rows.items[group->slowest_row].is_delay;
     write_rates(p, group->flops, is_delay ? 0 : group->bytes, group->ms);
     if (p->report->has_ceilings) {
-      double percent = irc_percent_of_ceiling(group->ceiling_ms, group->ms);
-      irc_text_format(p->text, " %8s", irc_number_or_dash(percent, 0, "%").text);
+      write_rate(p, irc_percent_of_ceiling(group->ceiling_ms, group->ms), 0, "%", 8);
     }
     irc_text_add(p->text, "\n");
   }
@@ -221,7 +224,7 @@ static void write_summary(page *p) {
     times[i] = groups[i].ms;
   }
   int *shares = irc_shares_in_tenths(times, count);
-  irc_text_format(p->text, "\nSummary:\n  %-32s %16s %5s %10s %6s %8s %7s%s\n", "Group", "Time",
+  irc_text_format(p->text, "\nSummary:\n  %-31s %16s %5s %10s %6s %8s %7s%s\n", "Group", "Time",
                   "Count", "Mean", "Share", "GFLOP/s", "GB/s",
                   p->report->has_ceilings ? "  Ceiling" : "");
   for (int i = 0; i < count; i++) {
@@ -333,9 +336,10 @@ static void write_limits(page *p, const char *label, const irc_limits *limits) {
                  irc_number_or_dash(limits->matrix_flops_per_s / 1e9, 0, " on f16 matrices").text);
   }
   for (int i = 0; i < limits->level_count; i++) {
-    irc_flow_add(&flow, ",",
-                 irc_arena_format(&p->scratch, "%s %.0f GB/s", limits->levels[i].name,
-                                  limits->levels[i].bytes_per_s / 1e9));
+    double rate = limits->levels[i].bytes_per_s / 1e9;
+    irc_flow_add(
+        &flow, ",",
+        irc_arena_format(&p->scratch, "%s %.*f GB/s", limits->levels[i].name, rate < 10, rate));
   }
   irc_text_add(p->text, "\n");
 }
