@@ -17,7 +17,13 @@ typedef struct {
   double bounds[2]; // in ulp, for f32 and f64
 } function;
 
+static long double quotient(long double x, long double y) {
+  return x / y;
+}
+
 static const function functions[] = {
+    {"sqrt", IRC_OP_SQRT, sqrtl, NULL, {0.5, 0.5}},
+    {"div", IRC_OP_DIV, NULL, quotient, {0.5, 0.5}},
     {"exp", IRC_OP_EXP, expl, NULL, {3, 1.5}},
     {"expm1", IRC_OP_EXPM1, expm1l, NULL, {2.5, 2.5}},
     {"log", IRC_OP_LOG, logl, NULL, {1.5, 1.5}},
