@@ -193,7 +193,7 @@ void irc_body_store(const irc_point *point, int buffer, irc_index index, irc_reg
   value = irc_loop_splat(e.b, value, point->lanes);
   int64_t line = IRC_ALIGNMENT / irc_dtype_size(irc_loop_dtype(e.b, memory));
   if (point->stream && contiguous && !point->mask && point->lanes >= line &&
-      irc_loop_known_multiple(e.b, offset) >= line) {
+      (point->stream == IRC_STREAM_ALIGNED || irc_loop_known_multiple(e.b, offset) >= line)) {
     irc_loop_stream(e.b, memory, offset, value);
   } else {
     irc_loop_store(e.b, memory, offset, value, point->mask);

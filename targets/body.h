@@ -14,7 +14,8 @@ typedef struct {
   int vector_axis;          // the lanes are at[vector_axis] + 0, 1, 2...
   int lanes;                // 1 for scalar code
   irc_reg mask;             // which lanes exist, always the first so many; IRC_NO_REG for all
-  bool stream;              // CPU: whole aligned lines of the result may bypass the caches
+  // CPU: whole lines of the result bypass the caches, if they are aligned.
+  enum { IRC_STREAM_NOTHING, IRC_STREAM_IF_ALIGNED, IRC_STREAM_ALIGNED } stream;
 } irc_point;
 
 // The value of a node that the scheduler already has, such as an accumulator.

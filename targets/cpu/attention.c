@@ -6,6 +6,12 @@
 #include <float.h>
 #include <math.h>
 
+// A right operand, packed as [panel][depth][width of a tile].
+typedef struct {
+  irc_reg memory;
+  int64_t depth;
+} panels;
+
 typedef struct {
   const irc_kernel *kernel;
   const irc_attention *a;
@@ -17,7 +23,8 @@ typedef struct {
   bool online;          // there is more than one block
 
   // Scratch memory, each a row for every element of the axis named.
-  irc_strip query_rows, key_columns, value_rows, scores, results, sums, peaks;
+  irc_strip query_rows, scores, results, sums, peaks;
+  panels key_panels, value_panels;
   irc_range own; // the task's queries
 } attender;
 
@@ -40,6 +47,23 @@ static void put(const attender *t, irc_strip strip, irc_reg row, irc_reg column,
   irc_loop_store(t->b, strip.memory, cell(t, strip, row, column), value, IRC_NO_REG);
 }
 
+static int64_t panel_width(const attender *t) {
+  return (int64_t)t->vectors * t->lanes;
+}
+
+static panels make_panels(const attender *t, int64_t depth, int64_t columns) {
+  int64_t count = depth * irc_round_up(columns, panel_width(t));
+  return (panels){irc_loop_array(t->b, IRC_LOOP_SCRATCH, IRC_F32, count), depth};
+}
+
+// The rows of a panel, from one of its columns on.
+static irc_strip panel_at(const attender *t, panels all, irc_reg column) {
+  int64_t width = panel_width(t);
+  irc_reg offset = irc_loop_scaled(t->b, irc_loop_remainder(t->b, column, width),
+                                   irc_loop_quotient(t->b, column, width), all.depth * width);
+  return (irc_strip){all.memory, offset, width};
+}
+
 static irc_reg all_lanes(const attender *t, double value) {
   return irc_loop_splat(t->b, irc_loop_number(t->b, IRC_F32, value), t->lanes);
 }
@@ -56,18 +80,14 @@ static irc_point at_query(const attender *t, irc_reg row) {
   return point;
 }
 
-static void copy_row(const attender *t, irc_point point, int node, int axis, irc_strip to,
-                     irc_reg row) {
-  irc_reg column = each_vector(t, irc_loop_int(t->b, t->kernel->axes[axis].extent));
-  point = irc_point_along(point, axis, column, t->lanes);
-  put(t, to, row, column, irc_body_value(&point, node, NULL, 0));
-  irc_loop_end(t->b);
-}
-
 static void begin_queries(const attender *t) {
   irc_loops *b = t->b;
   irc_reg row = irc_loop_count(b, t->chunk);
-  copy_row(t, at_query(t, row), t->a->query, t->a->depth_axis, t->query_rows, row);
+  irc_point query = at_query(t, row);
+  for (int64_t at = 0; at < t->depth; at += t->lanes) {
+    irc_point part = irc_point_along(query, t->a->depth_axis, irc_loop_int(b, at), t->lanes);
+    put(t, t->query_rows, row, irc_loop_int(b, at), irc_body_value(&part, t->a->query, NULL, 0));
+  }
   if (t->online) {
     put(t, t->peaks, row, IRC_NO_REG, irc_loop_number(b, IRC_F32, -FLT_MAX));
     put(t, t->sums, row, IRC_NO_REG, all_lanes(t, 0));
@@ -85,7 +105,7 @@ static void pack_keys(const attender *t, irc_reg first, irc_reg count) {
   irc_reg vectors[IRC_MOST_LANES];
   irc_load_block(&point, t->a->key, t->a->depth_axis, vectors);
   for (int i = 0; i < t->lanes; i++) {
-    put(t, t->key_columns, irc_loop_plus(b, depth, i), key, vectors[i]);
+    put(t, panel_at(t, t->key_panels, key), irc_loop_plus(b, depth, i), IRC_NO_REG, vectors[i]);
   }
   irc_loop_end(b);
   irc_loop_end(b);
@@ -93,7 +113,11 @@ static void pack_keys(const attender *t, irc_reg first, irc_reg count) {
   key = irc_loop_for(b, irc_loop_int(b, 0), count, 1);
   point = t->head;
   point.at[t->a->key_axis] = irc_loop_add(b, first, key);
-  copy_row(t, point, t->a->value, t->a->value_axis, t->value_rows, key);
+  for (int64_t at = 0; at < t->width; at += t->lanes) {
+    irc_point part = irc_point_along(point, t->a->value_axis, irc_loop_int(b, at), t->lanes);
+    put(t, panel_at(t, t->value_panels, irc_loop_int(b, at)), key, IRC_NO_REG,
+        irc_body_value(&part, t->a->value, NULL, 0));
+  }
   irc_loop_end(b);
 }
 
@@ -102,14 +126,12 @@ static irc_strip from(const attender *t, irc_strip strip, irc_reg row, irc_reg c
 }
 
 // to[rows, column...] (+)= left[rows, depth] * right[depth, column...]
-static void multiply(const attender *t, irc_strip to, irc_strip left, irc_strip right,
-                     irc_reg column, int vectors, irc_reg depth, bool adds) {
+static void multiply(const attender *t, irc_strip to, irc_strip left, panels right, irc_reg column,
+                     int vectors, irc_reg depth, bool adds) {
   irc_loops *b = t->b;
-  irc_scalar known;
   irc_tile tile = irc_tile_begin(b, IRC_F32, t->rows, vectors, t->lanes);
-  irc_tile_operands operands = {.right = {right.memory, column, right.stride},
+  irc_tile_operands operands = {.right = panel_at(t, right, column),
                                 .depth = {irc_loop_int(b, 0), depth}};
-  operands.unroll = irc_loop_is_constant(b, depth, &known) ? irc_tile_unroll(known.i) : 1;
   for (int r = 0; r < t->rows; r++) {
     operands.left[r] = (irc_strip){left.memory, irc_loop_plus(b, left.offset, r * left.stride), 1};
   }
@@ -122,10 +144,10 @@ static void multiply(const attender *t, irc_strip to, irc_strip left, irc_strip 
 }
 
 // The same over `columns`, in whole tiles and then in single vectors.
-static void multiply_all(const attender *t, irc_strip to, irc_strip left, irc_strip right,
+static void multiply_all(const attender *t, irc_strip to, irc_strip left, panels right,
                          irc_reg columns, irc_reg depth, bool adds) {
   irc_loops *b = t->b;
-  int64_t panel = (int64_t)t->vectors * t->lanes;
+  int64_t panel = panel_width(t);
   irc_reg whole = irc_loop_times(
       b, irc_loop_quotient(b, irc_loop_plus(b, columns, t->lanes - 1), panel), panel);
   irc_scalar done;
@@ -215,14 +237,14 @@ static void attend_tile(const attender *t, irc_reg top, irc_reg first, irc_reg c
     count = irc_loop_binary(b, IRC_LOOP_MIN, count, irc_loop_scaled(b, seen, first, -1));
     irc_loop_if(b, irc_loop_binary(b, IRC_LOOP_LT, irc_loop_int(b, 0), count));
   }
-  multiply_all(t, t->scores, from(t, t->query_rows, top, IRC_NO_REG), t->key_columns, count,
+  multiply_all(t, t->scores, from(t, t->query_rows, top, IRC_NO_REG), t->key_panels, count,
                irc_loop_int(b, t->depth), false);
   irc_reg r = irc_loop_count(b, t->rows);
   irc_reg row = irc_loop_add(b, top, r);
   raise_peak(t, row, find_peak(t, r, row, first, count));
   irc_loop_end(b);
   weigh(t, top, count);
-  multiply_all(t, from(t, t->results, top, IRC_NO_REG), t->scores, t->value_rows,
+  multiply_all(t, from(t, t->results, top, IRC_NO_REG), t->scores, t->value_panels,
                irc_loop_int(b, t->width), count, t->online);
   if (t->a->causal) {
     irc_loop_end(b);
@@ -251,8 +273,8 @@ static void finish_queries(const attender *t, irc_reg count) {
 static void emit_task(attender *t) {
   irc_loops *b = t->b;
   t->query_rows = make_strip(t, t->chunk, t->depth + 1);
-  t->key_columns = make_strip(t, irc_round_up(t->depth, t->lanes), t->block);
-  t->value_rows = make_strip(t, t->block, t->width + 1);
+  t->key_panels = make_panels(t, irc_round_up(t->depth, t->lanes), t->block);
+  t->value_panels = make_panels(t, t->block, t->width);
   t->scores = make_strip(t, t->rows, t->block);
   t->results = make_strip(t, t->chunk, t->width + 1);
   t->sums = make_strip(t, t->chunk, t->lanes);

@@ -49,45 +49,78 @@ static int64_t deepest_block(const irc_matmul *m) {
 }
 
 // The tiles of a chunk share out the fetching of the block of weights that comes next in memory.
-static irc_strip weights_ahead(const writer *w, irc_reg tile, irc_reg outer_depth) {
-  const irc_matmul *m = &w->m;
-  if (!m->constant_right || m->order == IRC_PANELS_WITHIN) {
-    return (irc_strip){0};
-  }
+static void prefetch_weights(const writer *w, irc_tile_operands *operands, irc_reg place,
+                             irc_reg outer_depth) {
   irc_loops *b = w->b;
-  int64_t depth = deepest_block(m);
-  int64_t stride = irc_ceil_div(w->width, m->tiling.count / m->chunks);
+  int64_t depth = deepest_block(&w->m);
   irc_reg start = block_start(w);
   irc_reg next = irc_loop_scaled(b, w->start, irc_loop_plus(b, start, depth), w->width);
-  irc_reg done = irc_loop_scaled(b, irc_loop_scaled(b, outer_depth, start, -1),
-                                 irc_loop_scaled(b, tile, w->tiles.begin, -1), depth);
-  return (irc_strip){w->packed, irc_loop_scaled(b, next, done, stride), stride};
+  irc_tile_share_prefetch(b, operands, next, depth, place, w->m.tiling.count / w->m.chunks);
+  irc_reg done = irc_loop_scaled(b, outer_depth, start, -1);
+  operands->ahead.offset =
+      irc_loop_scaled(b, operands->ahead.offset, done, operands->ahead_span / IRC_CPU_UNROLL);
 }
 
-static void accumulate_block(const writer *w, const irc_tile *tile, irc_reg number, irc_reg row) {
+// Likewise for the block that is packed next, when it lies in rows too short for the hardware to
+// prefetch. A tile takes one cache line from each of some of them.
+static void prefetch_source(const writer *w, irc_tile_operands *operands, irc_reg place) {
+  irc_loops *b = w->b;
+  const irc_matmul *m = &w->m;
+  int id = irc_kernel_load_under(w->kernel, m->right);
+  int64_t stride = irc_read_stride(w->kernel, m->right, m->blocks.inner);
+  if (id == IRC_NO_NODE || m->blocks.outer || stride == INT64_MAX ||
+      irc_read_stride(w->kernel, m->right, m->column_axis) != 1) {
+    return;
+  }
+  const irc_node *load = irc_kernel_node(w->kernel, id);
+  int64_t blocks = m->blocks.column_parts;
+  int64_t line = IRC_ALIGNMENT / irc_dtype_size(load->dtype);
+  irc_reg next = irc_loop_plus(b, w->block, 1);
+  irc_point point = w->point;
+  point.at[m->column_axis] = point.at[m->blocks.inner] = irc_loop_int(b, 0);
+  irc_reg column =
+      irc_loop_times(b, irc_loop_add(b, w->panel, irc_loop_quotient(b, next, blocks)), w->width);
+  irc_reg which = irc_loop_remainder(b, irc_loop_quotient(b, place, IRC_CPU_UNROLL),
+                                     irc_ceil_div(w->width, line) + 1);
+  irc_reg row = irc_loop_times(b, irc_loop_remainder(b, next, blocks), m->blocks.part_columns);
+  row = irc_loop_scaled(b, irc_loop_add(b, row, irc_loop_remainder(b, place, IRC_CPU_UNROLL)),
+                        operands->depth.begin, -1);
+  irc_reg offset =
+      irc_loop_add(b, irc_body_index(&point, load->index), irc_loop_scaled(b, column, which, line));
+  operands->ahead = (irc_strip){irc_body_buffer(&point, load->buffer),
+                                irc_loop_scaled(b, offset, row, stride), stride * IRC_CPU_UNROLL};
+  operands->ahead_span = 1;
+}
+
+static void accumulate_tap(const writer *w, const irc_tile *tile, irc_reg number, irc_point *points,
+                           irc_reg tap) {
   irc_loops *b = w->b;
   const irc_partition *blocks = &w->m.blocks;
-  irc_range outer = irc_part_rows(b, blocks, w->block);
   irc_tile_operands operands = {.depth = irc_part_columns(b, blocks, w->block)};
-  operands.unroll = irc_tile_unroll(blocks->columns);
-  while (blocks->column_parts > 1 &&
-         (blocks->part_columns % operands.unroll || blocks->columns % operands.unroll)) {
-    operands.unroll--;
-  }
-  irc_point points[IRC_CPU_MOST_TILE_ROWS];
-  for (int r = 0; r < tile->rows; r++) {
-    points[r] = at_row(w, w->point, irc_loop_plus(b, row, r));
-    points[r].at[blocks->inner] = irc_loop_int(b, 0);
-  }
-  irc_reg tap = irc_loop_for(b, outer.begin, outer.end, 1);
   for (int r = 0; r < tile->rows; r++) {
     irc_point_unflatten(&points[r], blocks->outer, tap);
     operands.left[r] = irc_load_strip(&points[r], w->m.left, blocks->inner, w->zeros);
   }
   irc_reg depth = irc_loop_times(b, tap, blocks->columns);
   operands.right = (irc_strip){w->packed, irc_loop_scaled(b, w->start, depth, w->width), w->width};
-  operands.ahead = weights_ahead(w, number, depth);
+  irc_reg place = irc_loop_scaled(b, number, w->tiles.begin, -1);
+  if (!w->m.constant_right) {
+    prefetch_source(w, &operands, place);
+  } else if (w->m.order != IRC_PANELS_WITHIN) {
+    prefetch_weights(w, &operands, place, depth);
+  }
   irc_tile_accumulate(tile, &operands);
+}
+
+static void accumulate_block(const writer *w, const irc_tile *tile, irc_reg number, irc_reg row) {
+  irc_loops *b = w->b;
+  irc_point points[IRC_CPU_MOST_TILE_ROWS];
+  for (int r = 0; r < tile->rows; r++) {
+    points[r] = at_row(w, w->point, irc_loop_plus(b, row, r));
+    points[r].at[w->m.blocks.inner] = irc_loop_int(b, 0);
+  }
+  irc_range taps = irc_part_rows(b, &w->m.blocks, w->block);
+  accumulate_tap(w, tile, number, points, irc_loop_for(b, taps.begin, taps.end, 1));
   irc_loop_end(b);
 }
 

@@ -144,6 +144,14 @@ static void choose_tasks(const irc_cpu_context *c, irc_matmul *m) {
     m->chunks = tasks;
     return;
   }
+  // Threads that keep to their own rows find them in their own caches, from one layer to the next.
+  int64_t owners = irc_min(irc_min(c->options->threads, tasks), m->rows / IRC_CPU_ROWS_PER_OWNER);
+  if (m->constant_right && owners > 1) {
+    int64_t most_rows = irc_max(l2 / 2 / (m->depth * size), 2 * (int64_t)IRC_CPU_ROWS_PER_OWNER);
+    m->order = IRC_CHUNKS_OUTSIDE;
+    m->chunks = irc_min(owners * irc_ceil_div(m->rows / owners, most_rows), m->tiling.count);
+    return;
+  }
   m->order = m->rows > m->columns && m->constant_right ? IRC_CHUNKS_OUTSIDE : IRC_PANELS_OUTSIDE;
   // Sums that wait between blocks, and rows that wait for the next panel, should stay in L2.
   int64_t row_bytes =

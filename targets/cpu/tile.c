@@ -32,19 +32,53 @@ static void accumulate_step(const irc_tile *tile, const irc_tile_operands *o, ir
   }
 }
 
+static void prefetch_ahead(irc_loops *b, const irc_tile_operands *o, irc_reg k) {
+  int64_t line = IRC_ALIGNMENT / irc_dtype_size(irc_loop_dtype(b, o->ahead.memory));
+  irc_reg place = o->ahead.stride % IRC_CPU_UNROLL == 0
+                      ? irc_loop_times(b, k, o->ahead.stride / IRC_CPU_UNROLL)
+                      : irc_loop_times(b, irc_loop_quotient(b, k, IRC_CPU_UNROLL), o->ahead.stride);
+  for (int64_t at = 0; at < o->ahead_span; at += line) {
+    irc_loop_prefetch(b, o->ahead.memory,
+                      irc_loop_plus(b, irc_loop_add(b, o->ahead.offset, place), at), 2);
+  }
+}
+
 void irc_tile_accumulate(const irc_tile *tile, const irc_tile_operands *o) {
   irc_loops *b = tile->b;
-  irc_reg k = irc_loop_for(b, o->depth.begin, o->depth.end, o->unroll);
-  if (o->ahead.memory) {
-    int64_t line = IRC_ALIGNMENT / irc_dtype_size(irc_loop_dtype(b, o->ahead.memory));
-    for (int64_t at = 0; at < o->ahead.stride * o->unroll; at += line) {
-      irc_loop_prefetch(b, o->ahead.memory, element(b, o->ahead, k, at), 2);
+  irc_reg length = irc_loop_scaled(b, o->depth.end, o->depth.begin, -1);
+  irc_scalar count = {0};
+  bool known = irc_loop_is_constant(b, length, &count);
+  bool even = irc_loop_known_multiple(b, o->depth.begin) >= IRC_CPU_UNROLL &&
+              irc_loop_known_multiple(b, o->depth.end) >= IRC_CPU_UNROLL;
+  irc_reg spare = irc_loop_remainder(b, length, IRC_CPU_UNROLL);
+  irc_reg rest = even ? o->depth.end : irc_loop_scaled(b, o->depth.end, spare, -1);
+  if (!known || count.i >= IRC_CPU_UNROLL) {
+    irc_reg k = irc_loop_for(b, o->depth.begin, rest, IRC_CPU_UNROLL);
+    if (o->ahead.memory) {
+      prefetch_ahead(b, o, k);
     }
+    for (int u = 0; u < IRC_CPU_UNROLL; u++) {
+      accumulate_step(tile, o, irc_loop_plus(b, k, u));
+    }
+    irc_loop_end(b);
   }
-  for (int u = 0; u < o->unroll; u++) {
-    accumulate_step(tile, o, irc_loop_plus(b, k, u));
+  if (known) {
+    for (int u = 0; u < count.i % IRC_CPU_UNROLL; u++) {
+      accumulate_step(tile, o, irc_loop_plus(b, rest, u));
+    }
+  } else if (!even) {
+    accumulate_step(tile, o, irc_loop_for(b, rest, o->depth.end, 1));
+    irc_loop_end(b);
   }
-  irc_loop_end(b);
+}
+
+void irc_tile_share_prefetch(irc_loops *b, irc_tile_operands *operands, irc_reg offset,
+                             int64_t depth, irc_reg place, int64_t tiles) {
+  int64_t each_step = irc_ceil_div(operands->right.stride, tiles);
+  operands->ahead_span = each_step * IRC_CPU_UNROLL;
+  operands->ahead =
+      (irc_strip){operands->right.memory, irc_loop_scaled(b, offset, place, depth * each_step),
+                  operands->ahead_span};
 }
 
 static irc_reg tile_offset(const irc_tile *tile, irc_strip rows, int r, int v) {
@@ -139,17 +173,6 @@ irc_reg irc_padding_zeros(const irc_cpu_context *c, irc_kernel *kernel, irc_loop
   int zeros =
       irc_plan_derived(c->plan, kernel, -1, (irc_bytes){0}, node->dtype, reach + 1, &unused);
   return zeros < 0 ? IRC_NO_REG : irc_loop_buffer(b, zeros, node->dtype);
-}
-
-int irc_tile_unroll(int64_t count) {
-  if (count <= 7) {
-    return (int)count;
-  }
-  int unroll = IRC_CPU_UNROLL;
-  while (count % unroll != 0) {
-    unroll--;
-  }
-  return unroll;
 }
 
 // Each round swaps one bit of the vector's number with the same bit of the lane's.

@@ -24,9 +24,10 @@ typedef struct {
   irc_strip left[IRC_CPU_MOST_TILE_ROWS]; // a scalar for each row
   irc_strip right;                        // the tile's vectors, side by side
   irc_range depth;
-  int unroll; // divides the depth
-  // Memory to bring into L2 meanwhile, if any. Its stride is what one step of k moves it on by.
+  // Memory to bring into L2 meanwhile, if any: `ahead_span` elements at each place on the strip,
+  // which has a place for every IRC_CPU_UNROLL steps of k.
   irc_strip ahead;
+  int64_t ahead_span;
 } irc_tile_operands;
 
 // A tile of zeros.
@@ -61,8 +62,10 @@ irc_strip irc_load_strip(const irc_point *point, int load, int axis, irc_reg zer
 irc_reg irc_padding_zeros(const irc_cpu_context *c, irc_kernel *kernel, irc_loops *b, int load,
                           int axis);
 
-// The largest unrolling worth having that divides the count.
-int irc_tile_unroll(int64_t count);
+// Sets the operands to prefetch this tile's part of `depth` rows of a panel, from `offset` on in
+// the right operand's memory. The tile is number `place` of `tiles` that share the work.
+void irc_tile_share_prefetch(irc_loops *b, irc_tile_operands *operands, irc_reg offset,
+                             int64_t depth, irc_reg place, int64_t tiles);
 
 // Evaluates a node on a square block at the point: vector i has the point's lanes, at i further
 // along `row_axis`. If memory runs along that axis, it is read so and transposed. What lies past

@@ -3,7 +3,7 @@
 #include "targets/cpu/tile.h"
 #include "targets/pointwise.h"
 
-enum { MOST_TRANSPOSED_LOADS = 4, BLOCK_ROWS = 128, BLOCK_COLUMNS = 256 };
+enum { MOST_TRANSPOSED_LOADS = 4 };
 
 typedef struct {
   const irc_kernel *kernel;
@@ -11,6 +11,9 @@ typedef struct {
   int row_axis, column_axis; // the result runs along the columns
   int lanes;
   int64_t rows, columns, pitch; // of a block
+  // When the result bypasses the caches: the elements in a cache line, and how many columns a block
+  // reads beyond its own, so that each row can start on a line.
+  int line, overlap;
   irc_known loads[MOST_TRANSPOSED_LOADS];
   irc_reg blocks[MOST_TRANSPOSED_LOADS];
   int load_count;
@@ -52,7 +55,7 @@ static irc_reg block_end(const transposer *t, const irc_point *origin, int axis,
 
 static void read_block(const transposer *t, const irc_point *origin, int load) {
   irc_loops *b = t->b;
-  irc_reg column_end = block_end(t, origin, t->column_axis, t->columns);
+  irc_reg column_end = block_end(t, origin, t->column_axis, t->columns + t->overlap);
   irc_reg row_end = block_end(t, origin, t->row_axis, t->rows);
   irc_reg column = irc_loop_for(b, origin->at[t->column_axis], column_end, t->lanes);
   irc_point point = irc_point_along(*origin, t->column_axis, column, t->lanes);
@@ -76,17 +79,74 @@ static void write_vector(transposer *t, const irc_point *origin, const irc_point
   irc_body_finish(point, t->loads, t->load_count);
 }
 
+static void write_columns(transposer *t, const irc_point *origin, irc_point point,
+                          irc_range columns) {
+  point.vector_axis = t->column_axis;
+  point.at[t->column_axis] = irc_loop_for(t->b, columns.begin, columns.end, point.lanes);
+  write_vector(t, origin, &point);
+  irc_loop_end(t->b);
+}
+
+// Writes the lines that start in the block. The first and last blocks also have the row's ends.
+static void stream_row(transposer *t, const irc_point *origin, irc_point point) {
+  irc_loops *b = t->b;
+  irc_reg first = origin->at[t->column_axis];
+  irc_reg width = irc_loop_int(b, t->kernel->axes[t->column_axis].extent);
+  irc_reg offset = irc_loop_unary(b, IRC_LOOP_NEG, irc_body_index(&point, t->kernel->store));
+  irc_reg begin = irc_loop_add(b, first, irc_loop_binary_int(b, IRC_LOOP_AND, offset, t->line - 1));
+  irc_reg left = irc_loop_scaled(b, width, begin, -1);
+  irc_reg whole = irc_loop_add(b, begin, irc_loop_binary_int(b, IRC_LOOP_AND, left, -t->line));
+  irc_reg end = irc_loop_binary(b, IRC_LOOP_MIN, irc_loop_plus(b, begin, t->columns), whole);
+  irc_loop_if(b, irc_loop_binary_int(b, IRC_LOOP_EQ, first, 0));
+  write_columns(t, origin, point, (irc_range){first, begin});
+  irc_loop_end(b);
+  irc_loop_if(b, irc_loop_binary(b, IRC_LOOP_LT, whole, irc_loop_plus(b, begin, t->columns)));
+  write_columns(t, origin, point,
+                (irc_range){irc_loop_binary(b, IRC_LOOP_MAX, whole, begin), width});
+  irc_loop_end(b);
+  point.lanes = t->line;
+  point.stream = IRC_STREAM_ALIGNED;
+  write_columns(t, origin, point, (irc_range){begin, end});
+}
+
 static void write_block(transposer *t, const irc_point *origin) {
   irc_loops *b = t->b;
   irc_reg column_end = block_end(t, origin, t->column_axis, t->columns);
   irc_reg row_end = block_end(t, origin, t->row_axis, t->rows);
   irc_point point = *origin;
   point.at[t->row_axis] = irc_loop_for(b, origin->at[t->row_axis], row_end, 1);
-  irc_reg column = irc_loop_for(b, origin->at[t->column_axis], column_end, t->lanes);
-  point = irc_point_along(point, t->column_axis, column, t->lanes);
-  write_vector(t, origin, &point);
+  if (t->line) {
+    stream_row(t, origin, point);
+  } else {
+    irc_reg column = irc_loop_for(b, origin->at[t->column_axis], column_end, t->lanes);
+    point = irc_point_along(point, t->column_axis, column, t->lanes);
+    write_vector(t, origin, &point);
+    irc_loop_end(b);
+  }
   irc_loop_end(b);
-  irc_loop_end(b);
+}
+
+static void choose_blocks(const irc_cpu_context *c, transposer *t, int64_t height, int64_t width) {
+  const irc_kernel *kernel = t->kernel;
+  int64_t rows = IRC_CPU_TRANSPOSE_BLOCK;
+  int64_t columns = IRC_CPU_TRANSPOSE_BLOCK;
+  if (irc_cpu_streams(c, kernel) && width >= IRC_CPU_STREAMED_WRITE_RUN &&
+      irc_index_stride(&kernel->indices, kernel->store, t->column_axis) == 1 &&
+      irc_index_sum(&kernel->indices, kernel->store).tangled == 0) {
+    irc_sum store = irc_index_sum(&kernel->indices, kernel->store);
+    t->line = IRC_ALIGNMENT / irc_dtype_size(kernel->buffers.items[kernel->output].dtype);
+    t->overlap = store.constant % t->line ? t->line : 0;
+    for (int i = 0; i < store.term_count; i++) {
+      t->overlap =
+          store.terms[i].factor > 1 && store.terms[i].factor % t->line ? t->line : t->overlap;
+    }
+    rows = IRC_CPU_STREAMED_READ_RUN;
+    columns = IRC_CPU_STREAMED_WRITE_RUN;
+  }
+  int64_t granule = irc_max(t->lanes, t->line);
+  t->rows = irc_round_up(irc_ceil_div(height, irc_ceil_div(height, rows)), granule);
+  t->columns = irc_round_up(irc_ceil_div(width, irc_ceil_div(width, columns)), granule);
+  t->pitch = (irc_ceil_div(t->columns + t->overlap, granule) | 1) * granule;
 }
 
 bool irc_cpu_transpose(const irc_cpu_context *c, const irc_kernel *kernel, const char *step) {
@@ -106,9 +166,7 @@ bool irc_cpu_transpose(const irc_cpu_context *c, const irc_kernel *kernel, const
   }
   irc_axes others =
       irc_kernel_axes(kernel, false) & ~irc_axis_bit(t.row_axis) & ~irc_axis_bit(t.column_axis);
-  t.rows = irc_round_up(irc_ceil_div(height, irc_ceil_div(height, BLOCK_ROWS)), t.lanes);
-  t.columns = irc_round_up(irc_ceil_div(width, irc_ceil_div(width, BLOCK_COLUMNS)), t.lanes);
-  t.pitch = t.columns + t.lanes;
+  choose_blocks(c, &t, height, width);
   int64_t down = irc_ceil_div(height, t.rows);
   int64_t across = irc_ceil_div(width, t.columns);
   int64_t blocks = irc_kernel_points(kernel, others) * down * across;
@@ -124,7 +182,6 @@ bool irc_cpu_transpose(const irc_cpu_context *c, const irc_kernel *kernel, const
   irc_range share = irc_even_share(b, irc_loop_id_of(b, IRC_ID_GROUP_X), tasks, blocks);
   irc_reg block = irc_loop_for(b, share.begin, share.end, 1);
   irc_point origin = irc_point_new(b, kernel);
-  origin.stream = irc_cpu_streams(c, kernel);
   irc_reg strip = irc_loop_quotient(b, block, down);
   origin.at[t.row_axis] = irc_loop_times(b, irc_loop_remainder(b, block, down), t.rows);
   origin.at[t.column_axis] = irc_loop_times(b, irc_loop_remainder(b, strip, across), t.columns);

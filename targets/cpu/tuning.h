@@ -21,6 +21,10 @@ enum {
   // must fit too. Larger blocks are evicted while in use; smaller ones spill accumulators more
   // often.
   IRC_CPU_L2_PER_BLOCK = 4,
+  // The fewest rows of a product that a thread takes through all the weights. Lower: the weights
+  // cannot be read fast enough. Higher: threads share rows, and fetch them from each other's
+  // caches.
+  IRC_CPU_ROWS_PER_OWNER = 40,
   // Rows of a register tile whose addresses are computed one by one. Higher: they spill from the
   // general registers. Lower: narrow tiles starve the FMA units.
   IRC_CPU_MOST_POINTER_ROWS = 8,
@@ -40,6 +44,13 @@ enum {
   IRC_CPU_WINOGRAD_PATCHES = 24,
   // The fewest channels for Winograd. Lower: the transforms cost more than the products save.
   IRC_CPU_WINOGRAD_CHANNELS = 16,
+
+  // The side of a block that is transposed in scratch memory, and the sides of one that comes from
+  // main memory.
+  // Higher: the block falls out of cache. Lower: memory is read and written in short runs.
+  IRC_CPU_TRANSPOSE_BLOCK = 64,
+  IRC_CPU_STREAMED_READ_RUN = 512,
+  IRC_CPU_STREAMED_WRITE_RUN = 128,
 
   // Keys and queries that attention holds at once. Higher: they fall out of cache. Lower: keys are
   // packed more often, and the running sums rescaled more often.

@@ -98,21 +98,17 @@ static void multiply_tile(const void *context, irc_reg number, int rows) {
                                   w->group_panels);
   irc_tile_operands operands = {.right = {irc_loop_buffer(b, w->weights, IRC_F32),
                                           irc_loop_times(b, block, w->depth * t->width), t->width},
-                                .depth = {irc_loop_int(b, 0), irc_loop_int(b, w->depth)},
-                                .unroll = irc_tile_unroll(w->depth)};
+                                .depth = {irc_loop_int(b, 0), irc_loop_int(b, w->depth)}};
   irc_reg row = irc_loop_times(b, irc_loop_scaled(b, patch, t->first_input, -1), t->input_row);
   irc_reg left = irc_loop_advance(b, t->inputs, irc_loop_scaled(b, row, t->point, t->input_point));
   for (int r = 0; r < rows; r++) {
     operands.left[r] = (irc_strip){left, irc_loop_int(b, r * t->input_row), 1};
   }
-  // The tiles share out the fetching of weights further on.
-  int64_t stride = irc_ceil_div(t->width, w->tiling.count / w->chunks);
   irc_reg ahead =
       irc_loop_plus(b, operands.right.offset, irc_max(w->depth * t->width, PREFETCH_ELEMENTS));
-  irc_reg place = irc_loop_scaled(b, number, t->tiles.begin, -1);
-  operands.ahead = (irc_strip){operands.right.memory,
-                               irc_loop_scaled(b, ahead, place, w->depth * stride), stride};
-
+  irc_tile_share_prefetch(b, &operands, ahead, w->depth,
+                          irc_loop_scaled(b, number, t->tiles.begin, -1),
+                          w->tiling.count / w->chunks);
   irc_tile tile = irc_tile_begin(b, IRC_F32, rows, w->vectors, w->lanes);
   irc_tile_accumulate(&tile, &operands);
   irc_reg to = irc_loop_scaled(b, irc_loop_times(b, t->panel, t->width), t->point, t->product_row);
