@@ -8,11 +8,8 @@ static void finish(void *context, const irc_point *point) {
 }
 
 // Long runs of cheap ops hold few registers, and need many vectors in flight to hide their latency.
-static int choose_unroll(const irc_cpu_context *c, const irc_kernel *kernel, int cost) {
-  if (cost > 2 * kernel->nodes.count) {
-    return c->machine->vector_registers / 16;
-  }
-  return cost > 16 ? IRC_CPU_LONG_CHAIN_UNROLL : IRC_CPU_UNROLL;
+static int choose_unroll(const irc_kernel *kernel, int cost) {
+  return cost > 16 && cost <= 2 * kernel->nodes.count ? IRC_CPU_LONG_CHAIN_UNROLL : IRC_CPU_UNROLL;
 }
 
 void irc_cpu_map(const irc_cpu_context *c, const irc_kernel *kernel, const char *step) {
@@ -29,7 +26,7 @@ void irc_cpu_map(const irc_cpu_context *c, const irc_kernel *kernel, const char 
   if (gathers && cost < 4) {
     lanes = 1;
   }
-  int unroll = lanes == 1 || gathers ? 1 : choose_unroll(c, kernel, cost);
+  int unroll = lanes == 1 || gathers ? 1 : choose_unroll(kernel, cost);
   irc_visitor visitor = {finish, NULL, lanes * unroll, lanes};
   double vectors = (double)irc_kernel_points(kernel, axes) / lanes;
   int64_t tasks = irc_cpu_tasks(c, vectors * (3 + (cost * 0.75)));

@@ -129,6 +129,24 @@ static void finish_vector(const writer *w, const irc_point *row, int v, irc_reg 
   irc_body_finish(&point, &(irc_known){w->kernel->stages.items[0].accumulator, sum}, 1);
 }
 
+// As one wide vector, a row's long chains of arithmetic interleave and share their constants. Its
+// lanes are a power of two, since LLVM takes any other vector apart between blocks.
+static void finish_row(const writer *w, const irc_tile *tile, const irc_point *row, irc_reg start) {
+  irc_loops *b = w->b;
+  bool whole = tile->lanes > 1 && at_vector(w, *row, tile->vectors - 1).mask == IRC_NO_REG;
+  for (int v = 0, joined = 1; v < tile->vectors; v += joined) {
+    joined = whole ? (int)irc_min(tile->vectors - v, IRC_CPU_UNROLL) : 1;
+    irc_point point = at_vector(w, *row, v);
+    if (joined > 1) {
+      point.lanes *= joined == 2 ? 2 : IRC_CPU_UNROLL;
+      point.mask = irc_first_lanes(b, irc_loop_int(b, (int64_t)joined * tile->lanes), point.lanes);
+    }
+    irc_reg offset = irc_loop_plus(b, start, (int64_t)v * tile->lanes);
+    irc_reg sum = irc_loop_load(b, w->spill, offset, point.lanes, whole ? point.mask : IRC_NO_REG);
+    irc_body_finish(&point, &(irc_known){w->kernel->stages.items[0].accumulator, sum}, 1);
+  }
+}
+
 static void finish_tile(const writer *w, const irc_tile *tile, irc_reg row) {
   irc_loops *b = w->b;
   if (!w->spill) {
@@ -143,10 +161,7 @@ static void finish_tile(const writer *w, const irc_tile *tile, irc_reg row) {
   irc_tile_store(tile, (irc_strip){w->spill, irc_loop_int(b, 0), w->width});
   irc_reg r = irc_loop_count(b, tile->rows);
   irc_point point = at_row(w, w->point, irc_loop_add(b, row, r));
-  for (int v = 0; v < tile->vectors; v++) {
-    irc_reg offset = irc_loop_plus(b, irc_loop_times(b, r, w->width), (int64_t)v * tile->lanes);
-    finish_vector(w, &point, v, irc_loop_load(b, w->spill, offset, tile->lanes, IRC_NO_REG));
-  }
+  finish_row(w, tile, &point, irc_loop_times(b, r, w->width));
   irc_loop_end(b);
 }
 
