@@ -2,6 +2,7 @@
 #include "targets/cpu/machine.h"
 
 #include "runtime/cpu/features.h"
+#include "runtime/cpu/host.h"
 #include "runtime/memory.h"
 
 #include <llvm-c/Core.h>
@@ -9,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { KIB = 1024, MIB = 1024 * KIB };
+enum { KIB = 1024, MIB = 1024 * KIB, SMALLEST_CACHE = 8 * KIB };
 
 static const struct {
   const char *name;
@@ -65,33 +66,13 @@ static bool set_instruction_set(irc_cpu_machine *machine, const char *name) {
   return false;
 }
 
-typedef struct {
-  char text[32];
-} cache_field;
-
-static cache_field read_cache_field(int cache, const char *name) {
-  char path[96];
-  snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/%s", cache, name);
-  cache_field field = {{0}};
-  FILE *file = fopen(path, "re");
-  if (file != NULL) {
-    if (fgets(field.text, sizeof field.text, file) == NULL) {
-      field.text[0] = '\0';
-    }
-    fclose(file);
-  }
-  return field;
-}
-
-// Many boards and some virtual machines list no caches, and keep their level's sizes.
+// A cache that the machine lacks keeps its level's size.
 static void read_cache_sizes(irc_cpu_machine *machine) {
   int64_t *const sizes[] = {&machine->l1_bytes, &machine->l2_bytes, &machine->l3_bytes};
-  for (int cache = 0; cache < 8; cache++) {
-    long level = strtol(read_cache_field(cache, "level").text, NULL, 10);
-    long kibibytes = strtol(read_cache_field(cache, "size").text, NULL, 10);
-    bool holds_code = strcmp(read_cache_field(cache, "type").text, "Instruction\n") == 0;
-    if (level >= 1 && level <= IRC_COUNT(sizes) && kibibytes >= 8 && !holds_code) {
-      *sizes[level - 1] = kibibytes * KIB;
+  irc_host_caches caches = irc_host_caches_read();
+  for (int i = 0; i < IRC_COUNT(sizes); i++) {
+    if (caches.level[i].bytes >= SMALLEST_CACHE) {
+      *sizes[i] = caches.level[i].bytes;
     }
   }
 }
