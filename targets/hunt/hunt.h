@@ -15,7 +15,7 @@ typedef struct {
 irc_dtype irc_least_precision(const irc_module *module, bool half_precision);
 
 // By default integers are exact. For floats, rtol follows the precision, and atol is rtol times the
-// root mean square of the wanted elements, or times 0.1 if that is more.
+// root mean square of the wanted elements, or times 0.01 if that is more.
 irc_tolerance irc_tolerance_for(irc_accuracy accuracy, const irc_tensor *want);
 
 typedef struct {

@@ -49,7 +49,7 @@ irc_tolerance irc_tolerance_for(irc_accuracy accuracy, const irc_tensor *want) {
   irc_tolerance tolerance = {0};
   if (irc_is_float(want->type.dtype)) {
     tolerance.rtol = default_rtol(less_precise(accuracy.precision, want->type.dtype));
-    double atol = tolerance.rtol * fmax(root_mean_square(want), 0.1);
+    double atol = tolerance.rtol * fmax(root_mean_square(want), 0.01);
     double unit = pow(10, -floor(log10(atol))); // one digit is enough, and reads well
     tolerance.atol = ceil(atol * unit - 1e-6) / unit;
   }
