@@ -10,7 +10,8 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { KIB = 1024, MIB = 1024 * KIB, SMALLEST_CACHE = 8 * KIB };
+enum { KIB = 1024, MIB = 1024 * KIB, SMALLEST_CACHE = 8 * KIB, TINY_CACHE = 16 * KIB };
+enum { KIB = 1024, MIB = 1024 * KIB, TINY_CACHE = 16 * KIB };
 
 static const struct {
   const char *name;
@@ -79,13 +80,19 @@ static void read_cache_sizes(irc_cpu_machine *machine) {
 
 bool irc_cpu_machine_describe(const char *name, irc_cpu_machine *machine, irc_diag *diag) {
   name = name != NULL ? name : "native";
-  const char *colon = strchr(name, ':');
-  char level_name[32];
-  snprintf(level_name, sizeof level_name, "%.*s", (int)strcspn(name, ":"), name);
+  char level_name[64];
+  snprintf(level_name, sizeof level_name, "%s", name);
+  char *colon = strrchr(level_name, ':');
+  bool tiny = colon != NULL && strcmp(colon, ":tiny") == 0;
+  if (tiny) {
+    *colon = '\0';
+  }
+  char *isa = level_name;
+  strsep(&isa, ":");
   bool native = strcmp(level_name, "native") == 0;
   const cpu_level *level = find_level(level_name, native);
   *machine = (irc_cpu_machine){.tuning = "generic"};
-  if (level == NULL || !set_instruction_set(machine, colon != NULL ? colon + 1 : level->isa)) {
+  if (level == NULL || !set_instruction_set(machine, isa != NULL ? isa : level->isa)) {
     return irc_fail(diag, IRC_BAD_INPUT,
                     "unknown CPU '%s'; expected native, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or "
                     "aarch64, optionally followed by :sse2, :avx2, :avx512 or :neon",
@@ -101,6 +108,9 @@ bool irc_cpu_machine_describe(const char *name, irc_cpu_machine *machine, irc_di
     char *host = LLVMGetHostCPUName();
     snprintf(machine->tuning, sizeof machine->tuning, "%s", host);
     LLVMDisposeMessage(host);
+  }
+  if (tiny) {
+    machine->l1_bytes = machine->l2_bytes = machine->l3_bytes = TINY_CACHE;
   }
   return true;
 }

@@ -22,7 +22,8 @@ typedef struct {
 } irc_cpu_machine;
 
 // `name` is what --cpu takes, or NULL for this machine: "native" or a level. With a suffix such as
-// ":neon", the schedulers see that instruction set, and the code is still for the level.
+// ":neon", the schedulers see that instruction set, and the code is still for the level. With a
+// last suffix ":tiny", they see caches so small that tests reach the schedules for large tensors.
 bool irc_cpu_machine_describe(const char *name, irc_cpu_machine *machine, irc_diag *diag);
 
 // Whether the generated code may use this extension, or is for this architecture.

@@ -62,7 +62,7 @@ static irc_value clone(irc_builder *b, const irc_instruction *original, const ir
 static irc_value supply(irc_builder *b, const irc_trace *trace, irc_value v) {
   const irc_instruction *original = irc_at(irc_main(trace->module), v);
   if (original->op == IRC_OP_RANDOM || original->op == IRC_OP_CONST) {
-    return clone(b, original, NULL);
+    return clone(b, original, &(irc_value){IRC_NO_VALUE});
   }
   irc_origin origin = b->origin;
   b->origin = 0;

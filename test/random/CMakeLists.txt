@@ -1,7 +1,7 @@
 # Random programs, compared with the interpreter; see docs/testing.md.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(random_programs ${sources})
-target_link_libraries(random_programs PRIVATE irc_cli_compiler)
+target_link_libraries(random_programs PRIVATE irc_targets)
 set_target_properties(random_programs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
 
 foreach(run "passes;150" "cpu;120" "vulkan;30")

@@ -6,6 +6,7 @@
 #include "ir/interpreter.h"
 #include "passes/constants.h"
 
+#include <assert.h>
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -187,6 +188,7 @@ typedef enum { ERRORS, SIZES, LARGEST_SIZES, ONES } measure;
 
 static double *measure_operand(const analysis *a, int position, measure kind) {
   const bounded *x = &a->operands[position];
+  assert(x->errors != NULL);
   bool is_rounded = a->half_precision && irc_op_is(a->instruction->op, IRC_TRAIT_CONTRACTION) &&
                     x->value.type.dtype == IRC_F32;
   double *data = new_doubles(a, count_of(x));
@@ -227,6 +229,7 @@ static const double *apply(const analysis *a, irc_op op, const char *reduction, 
 }
 
 static double largest_of(const double *data, int64_t count) {
+  assert(data != NULL);
   double largest = 0;
   for (int64_t i = 0; i < count; i++) {
     largest = isnan(data[i]) ? INFINITY : fmax(largest, data[i]);

@@ -161,12 +161,13 @@ static const struct {
   step_function *run;
   int weight;
 } step_table[] = {
-    {step_unary, 12},  {step_binary, 18}, {step_select, 5},    {step_cast, 5},
-    {step_special, 1}, {step_reshape, 9}, {step_transpose, 9}, {step_broadcast, 3},
-    {step_slice, 6},   {step_pad, 4},     {step_window, 2},    {step_concat, 5},
-    {step_gather, 5},  {step_scatter, 2}, {step_reduce, 9},    {step_normalise, 6},
-    {step_scan, 3},    {step_matmul, 7},  {step_contract, 3},  {step_projections, 1},
-    {step_conv, 7},    {step_pool, 3},    {step_attention, 4},
+    {step_unary, 12},        {step_binary, 18}, {step_select, 5},    {step_cast, 5},
+    {step_special, 1},       {step_reshape, 9}, {step_transpose, 9}, {step_broadcast, 3},
+    {step_slice, 6},         {step_pad, 4},     {step_window, 2},    {step_concat, 5},
+    {step_gather, 5},        {step_scatter, 2}, {step_reduce, 9},    {step_normalise, 6},
+    {step_scan, 3},          {step_matmul, 7},  {step_contract, 3},  {step_projections, 1},
+    {step_conv, 7},          {step_pool, 3},    {step_attention, 4}, {step_conv_layers, 2},
+    {step_large_product, 1},
 };
 
 static step_function *pick_step(generator *g) {

@@ -27,9 +27,10 @@ static const char *pick_name(generator *g, int percent, const char *const *names
 
 static irc_trial_options pick_way(irc_target target, uint64_t seed) {
   static const char *const cpus[] = {
-      "native:sse2", "native:avx2", "native:avx512", "native:avx512", "native:neon",
+      "native:tiny",   "native:avx2:tiny",   "native:sse2", "native:sse2:tiny",
+      "native:avx512", "native:avx512:tiny", "native:neon", "native:neon:tiny",
 #ifdef __x86_64__
-      "x86-64",      "x86-64-v2",
+      "x86-64",        "x86-64-v2:tiny",
 #endif
   };
   static const char *const optional_passes[] = {"fuse",
@@ -51,8 +52,8 @@ static irc_trial_options pick_way(irc_target target, uint64_t seed) {
   way.compile.pipeline.disabled = pick_name(&g, 20, optional_passes, IRC_COUNT(optional_passes));
   way.compile.schedule = chance(&g, 5) ? IRC_SCHEDULE_PLAIN : IRC_SCHEDULE_TUNED;
   if (target == IRC_TARGET_CPU) {
-    way.compile.threads = way.executor.threads = (int)PICK(&g, 1, 1, 2, 3, 5);
-    way.compile.cpu = pick_name(&g, 70, cpus, IRC_COUNT(cpus));
+    way.compile.threads = way.executor.threads = (int)PICK(&g, 1, 1, 2, 2, 3, 5, 16);
+    way.compile.cpu = pick_name(&g, 80, cpus, IRC_COUNT(cpus));
   }
   return way;
 }

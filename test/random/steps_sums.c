@@ -248,6 +248,49 @@ irc_value step_conv(generator *g) {
   return y == IRC_NO_VALUE ? y : epilogue(g, y, 1);
 }
 
+static irc_value conv_layer(generator *g, irc_value x, int64_t size, bool depthwise) {
+  irc_type type = *irc_type_of(&g->b, x);
+  int64_t channels = depthwise ? type.dims[1] : PICK(g, 16, 16, 17, 24, 32, 40);
+  irc_type filters = {type.dtype, 4, {channels, depthwise ? 1 : type.dims[1], size, size}};
+  irc_value operands[3] = {x, new_constant(g, filters, 0.2)};
+  operands[2] = new_constant(g, (irc_type){type.dtype, 1, {channels}}, 1);
+  int64_t stride = depthwise ? PICK(g, 1, 1, 2) : 1;
+  int64_t pad = chance(g, 85) ? size / 2 : 0;
+  x = irc_emit(&g->b, IRC_OP_CONV, operands, 3,
+               IRC_ATTRS(irc_ints_attr("strides", IRC_INTS(stride, stride)),
+                         irc_ints_attr("pads", IRC_INTS(pad, pad, pad, pad)),
+                         irc_int_attr("groups", depthwise ? channels : 1)));
+  return x == IRC_NO_VALUE ? x : epilogue(g, x, 1);
+}
+
+// The blocks that have schedules of their own: 3x3 layers, and depthwise ones between 1x1 layers.
+irc_value step_conv_layers(generator *g) {
+  irc_type type = {pick_float(g), 4, {PICK(g, 1, 1, 2)}};
+  type.dims[1] = PICK(g, 16, 16, 19, 24, 32, 48);
+  type.dims[2] = between(g, 3, 24);
+  type.dims[3] = between(g, 3, 24);
+  irc_value x = any_value(g, type);
+  if (chance(g, 55)) {
+    return conv_layer(g, x, 3, false);
+  }
+  x = conv_layer(g, x, 1, false);
+  x = conv_layer(g, x, PICK(g, 3, 3, 5), true);
+  return chance(g, 60) ? conv_layer(g, x, 1, false) : x;
+}
+
+// A product that takes several tiles, panels and blocks of depth.
+irc_value step_large_product(generator *g) {
+  int64_t extents[3] = {between(g, 1, 330)};
+  extents[1] = between(g, 8, 300);
+  extents[2] = between(g, 1, 90);
+  shuffle(g, extents, 3);
+  irc_dtype dtype = pick_float(g);
+  irc_value x = any_value(g, (irc_type){dtype, 2, {extents[0], extents[1]}});
+  irc_value w = weights(g, (irc_type){dtype, 2, {extents[1], extents[2]}});
+  irc_value y = irc_binary(&g->b, IRC_OP_MATMUL, x, w);
+  return y == IRC_NO_VALUE ? y : epilogue(g, y, 1);
+}
+
 irc_value step_pool(generator *g) {
   irc_value x = image(g);
   int rank = irc_type_of(&g->b, x)->rank;
@@ -323,6 +366,7 @@ irc_value step_attention(generator *g) {
   }
   irc_type scores = type;
   int64_t keys = chance(g, 50) ? type.dims[type.rank - 2] : pick_extent(g);
+  keys = chance(g, 10) ? between(g, 250, 530) : keys;
   type.dims[type.rank - 2] = scores.dims[type.rank - 1] = keys;
   if (type.rank > 2 && chance(g, 15)) {
     type.dims[type.rank - 3] = 1;
