@@ -1,7 +1,8 @@
 # Registers the tests. Each has a label, for `ctest -L`: unit, programs, lit, and also vulkan when it
 # needs a Vulkan device. A folder here with its own CMakeLists.txt is added last.
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
+# The system's own comes first, as it has the modules that tools/dev installs.
+find_program(IRC_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 # Gives tests their labels, and a cache folder that is not the user's.
 function(irc_test_properties test)
@@ -69,7 +70,7 @@ find_program(IRC_LIT NAMES lit.py lit llvm-lit NAMES_PER_DIR HINTS ${llvm_folder
 get_filename_component(llvm_tools ${IRC_FILECHECK} DIRECTORY)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/lit
-     CONTENT "#!/bin/sh\nexec '@Python3_EXECUTABLE@' -B '@IRC_LIT@' -sv --no-progress-bar \"$@\"\n" @ONLY)
+     CONTENT "#!/bin/sh\nexec '@IRC_PYTHON@' -B '@IRC_LIT@' -sv --no-progress-bar \"$@\"\n" @ONLY)
 file(CHMOD ${PROJECT_BINARY_DIR}/lit PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 
 file(GLOB_RECURSE lit_folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.ir *.test)

@@ -121,14 +121,20 @@ void irc_onnx_list_unsupported(irc_onnx_importer *importer) {
     irc_text_format(irc_onnx_add_problem(importer),
                     "unsupported operator%s: ", list.types.count > 1 ? "s" : "");
   }
+  bool from_onnx_runtime = false;
   for (int i = 0; i < list.types.count; i++) {
     const unsupported_type *type = &list.types.items[i];
+    from_onnx_runtime |= strcmp(irc_onnx_text(type->first->domain), "com.microsoft") == 0;
     irc_text_format(text, "%s%s (node '%s'", i > 0 ? ", " : "",
                     type_name(importer, type->first)->data, irc_onnx_node_name(type->first));
     if (type->count > 1) {
       irc_text_format(text, " and %d more", type->count - 1);
     }
     irc_text_add(text, ")");
+  }
+  if (from_onnx_runtime) {
+    irc_text_add(text,
+                 ": use the model as it was exported, before ONNX Runtime's tools rewrote it");
   }
   irc_table_free(&list.numbers);
   free(list.types.items);

@@ -1,7 +1,11 @@
-# ONNX's backend tests, on every target.
+# ONNX's backend tests, on every target, and the programs that the lit tests here use.
 add_executable(onnx_conformance conformance.c backend_case.c)
-target_link_libraries(onnx_conformance PRIVATE irc_cli_compiler)
-set_target_properties(onnx_conformance PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
+target_link_libraries(onnx_conformance PRIVATE irc_targets irc_shaderc)
+target_include_directories(onnx_conformance SYSTEM PRIVATE ${IRC_VULKAN_HEADERS})
+add_executable(onnx_operator_table operator_table.c)
+target_link_libraries(onnx_operator_table PRIVATE irc_ir)
+set_target_properties(onnx_conformance onnx_operator_table
+                      PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
 
 find_path(IRC_ONNX_SUITE node/test_abs/model.onnx PATHS /usr/share/libonnx-testdata/data
           NO_DEFAULT_PATH DOC "ONNX's backend tests, from the package libonnx-testdata")

@@ -4,10 +4,12 @@
 // A few processes draw tests from one counter, so start-up is paid once and a crash costs one test.
 #include "runtime/executor.h"
 #include "runtime/text.h"
+#include "runtime/vulkan/loader.h"
 #include "test/onnx/backend_case.h"
 
 #include <fnmatch.h>
 #include <glob.h>
+#include <shaderc/shaderc.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -102,9 +104,20 @@ static void work(const suite *s) {
   }
 }
 
+// The driver and shaderc's tables go with their last user, and take longer to load than most tests
+// take to run.
+static void work_on_vulkan(const suite *s) {
+  irc_vulkan vk = {0};
+  irc_vulkan_open(&vk, &(irc_diag){0});
+  shaderc_compiler_t compiler = shaderc_compiler_initialize();
+  work(s);
+  shaderc_compiler_release(compiler);
+  irc_vulkan_close(&vk);
+}
+
 static void start_worker(const suite *s) {
   if (fork() == 0) {
-    work(s);
+    (s->target == IRC_TARGET_VULKAN ? work_on_vulkan : work)(s);
     exit(0); // not _exit: the leak checker runs here
   }
 }

@@ -133,6 +133,18 @@ static irc_value import_split(irc_onnx_node *n) {
   return parts[0];
 }
 
+// A start before the beginning means the first element, even going backwards, where IR's `slice`
+// would give nothing.
+static const int64_t *clamp_starts(irc_onnx_node *n, irc_value x, irc_ints starts, irc_ints axes) {
+  REQUIRE(n, axes.count == starts.count, "it has %d starts for %d axes", starts.count, axes.count);
+  int64_t *clamped = irc_onnx_allocate(n, starts.count, sizeof *clamped);
+  for (int i = 0; i < starts.count; i++) {
+    int axis = irc_onnx_axis(n, axes.items[i], rank_of(n, x));
+    clamped[i] = irc_max(starts.items[i], -extent_of(n, x, axis));
+  }
+  return clamped;
+}
+
 static irc_value import_slice(irc_onnx_node *n) {
   irc_value x = input(n, 0);
   irc_ints starts = irc_onnx_list(n, "starts", 1, 10);
@@ -143,7 +155,7 @@ static irc_value import_slice(irc_onnx_node *n) {
     return x;
   }
   axes = axes.count != 0 ? axes : irc_onnx_axis_range(n, 0, starts.count);
-  const irc_attr attrs[] = {irc_ints_attr("starts", starts.items, starts.count),
+  const irc_attr attrs[] = {irc_ints_attr("starts", clamp_starts(n, x, starts, axes), starts.count),
                             irc_ints_attr("ends", ends.items, ends.count),
                             irc_ints_attr("axes", axes.items, axes.count),
                             irc_ints_attr("steps", steps.items, steps.count)};

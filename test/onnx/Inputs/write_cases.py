@@ -1,0 +1,210 @@
+"""Writes backend tests for what ONNX's own suites leave out, into the folder given."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from models import parse
+from onnx import TensorProto, numpy_helper
+
+NAN = float("nan")
+INF = float("inf")
+TYPES = {
+    TensorProto.FLOAT: np.float32,
+    TensorProto.INT8: np.int8,
+    TensorProto.UINT8: np.uint8,
+    TensorProto.INT32: np.int32,
+    TensorProto.INT64: np.int64,
+}
+
+
+def case(name, opset, text, inputs, outputs):
+    model = parse(text, opset)
+    data = Path(sys.argv[1], "node", f"test_{name}", "test_data_set_0")
+    data.mkdir(parents=True)
+    onnx.save(model, str(data.parent / "model.onnx"))
+    for stem, ports, values in (
+        ("input", model.graph.input, inputs),
+        ("output", model.graph.output, outputs),
+    ):
+        for position, (port, value) in enumerate(zip(ports, values, strict=True)):
+            declared = port.type.tensor_type
+            array = np.array(value, TYPES[declared.elem_type])
+            array = array.reshape([axis.dim_value for axis in declared.shape.dim])
+            onnx.save_tensor(numpy_helper.from_array(array), str(data / f"{stem}_{position}.pb"))
+
+
+def old_opsets():
+    for opset, share in ((11, 0.25), (13, 0.5)):
+        softmax = "g (float[1,2,2] x) => (float[1,2,2] y, float[1,2,2] z) {%s}"
+        softmax %= "y = Softmax(x) z = LogSoftmax(x)"
+        case(f"softmax_{opset}", opset, softmax, [[0] * 4], [[share] * 4, [np.log(share)] * 4])
+    for opset, winners in ((11, [0, 0, 0, 1]), (13, [0, 1, 0, 1])):
+        hardmax = "g (float[1,2,2] x) => (float[1,2,2] y) { y = Hardmax(x) }"
+        case(f"hardmax_{opset}", opset, hardmax, [[1, 2, 3, 4]], [winners])
+    for opset, flags, sums in (
+        (6, "<broadcast=1, axis=0>", [11, 12, 23, 24]),
+        (7, "", [11, 22, 13, 24]),
+    ):
+        add = f"g (float[2,2] x, float[2] b) => (float[2,2] y) {{ y = Add{flags}(x, b) }}"
+        case(f"add_{opset}", opset, add, [[1, 2, 3, 4], [10, 20]], [sums])
+    for opset, scales, ramp in ((10, "s", [0, 2, 4, 4]), (11, "r, s", [0, 1, 3, 4])):
+        resize = f"""g (float[2] x) => (float[4] y) <float[1] s = {{2}}, float[2] r = {{0, 1}}> {{
+            y = Resize<mode="linear">(x, {scales}) }}"""
+        case(f"resize_{opset}", opset, resize, [[0, 4]], [ramp])
+    for opset, hot in ((9, [0, 0, 0]), (11, [0, 0, 1])):
+        one_hot = """g (int64[1] i) => (float[1,3] y) <int64[1] d = {3}, float[2] v = {0, 1}> {
+            y = OneHot(i, d, v) }"""
+        case(f"one_hot_{opset}", opset, one_hot, [[-1]], [hot])
+    for opset, count, scales in ((18, 2, [1, 2]), (21, 4, [1, 1, 2, 2])):
+        norm = f"""g (float[1,4,1] x, float[{count}] s) => (float[1,4,1] y) {{
+            b = Add(s, s) y = GroupNormalization<num_groups=2>(x, s, b) }}"""
+        case(f"group_norm_{opset}", opset, norm, [[9, 3, 8, 2], scales], [[3, 1, 6, 2]])
+
+
+def numerical_rules():
+    case(
+        "variance_about_the_mean",
+        17,
+        "g (float[4] x, float[4] s) => (float[4] y) { y = LayerNormalization(x, s) }",
+        [[40000, 40001, 40002, 40003], [1] * 4],
+        [[-1.341635, -0.447212, 0.447212, 1.341635]],
+    )
+    case(
+        "nan_in_extremes",
+        17,
+        """g (float[2,2] x) => (float[2] most, float[2,2] rectified, float[2,2] leaky) {
+            most = ReduceMax<axes=[1], keepdims=0>(x) rectified = Relu(x) leaky = LeakyRelu(x) }""",
+        [[NAN, 1, 2, NAN]],
+        [[NAN, NAN], [NAN, 1, 2, NAN], [NAN, 1, 2, NAN]],
+    )
+    case(
+        "far_from_zero",
+        20,
+        """g (float[4] x) => (float[4] gelu, float[4] sinh, float[4] asinh, float[1] total) {
+            gelu = Gelu<approximate="tanh">(x) sinh = Sinh(x) asinh = Asinh(x)
+            total = ReduceLogSumExp(x) }""",
+        [[-13.24, 20.625, 89, -1e30]],
+        [
+            [0, 20.625, 89, 0],
+            [np.sinh(-13.24), np.sinh(20.625), np.sinh(89.0), -INF],
+            np.arcsinh([-13.24, 20.625, 89, -1e30]),
+            [89],
+        ],
+    )
+    case(
+        "ceil_mode_overhang",
+        17,
+        """g (float[1,1,5] x) => (float[1,1,3] y) {
+            y = AveragePool<kernel_shape=[2], strides=[2], ceil_mode=1, count_include_pad=1>(x)
+        }""",
+        [[1, 2, 3, 4, 5]],
+        [[1.5, 3.5, 5]],
+    )
+    backwards = """g (int32[10] x, int64[1] start, int64[1] end) => (int32[%d] y)
+        <int64[1] axis = {0}, int64[1] step = {-3}> { y = Slice(x, start, end, axis, step) }"""
+    case("slice_backwards", 17, backwards % 3, [range(10), 9, 0], [[9, 6, 3]])
+    case("slice_from_before_start", 17, backwards % 1, [range(1, 11), -20, -99], [[1]])
+
+
+def structure():
+    case(
+        "functions",
+        17,
+        """g (float[2] x) => (float[2] y, float[2] z) {
+            y = local.Twice<slope=0.5>(x) z = local.Once(x) }
+        <domain: "local", opset_import: ["" : 17, "local" : 1]>
+        Twice <slope> (a) => (b) { t = local.Once<k: float = @slope>(a)
+                                   b = local.Once<k: float = @slope>(t) }
+        <domain: "local", opset_import: ["" : 17]>
+        Once <k> (a) => (t) { t = LeakyRelu<alpha: float = @k>(a) }""",
+        [[-8, 8]],
+        [[-2, 8], [-0.08, 8]],
+    )
+    case(
+        "function_with_own_opset",
+        13,
+        """g (float[1,2,2] x) => (float[1,2,2] y) { y = local.Old(x) }
+        <domain: "local", opset_import: ["" : 11]> Old (a) => (b) { b = Softmax(a) }""",
+        [[0] * 4],
+        [[0.25] * 4],
+    )
+    branch = """g (float[%d] x) => (float[%d] y) <int64 two = {2}> {
+        size = Size(x) pair = Equal(size, two)
+        y = If(pair) <then_branch = a () => (float[2] n) { n = Neg(x) },
+                      else_branch = b () => (float[3] d) { d = Add(x, x) }> }"""
+    case("if_on_shape_then", 17, branch % (2, 2), [[1, 2]], [[-1, -2]])
+    case("if_on_shape_else", 17, branch % (3, 3), [[1, 2, 3]], [[2, 4, 6]])
+    case(
+        "reverse_rnn_with_lengths",
+        17,
+        """g (float[3,2,1] x, int32[2] lengths) => (float[3,1,2,1] y, float[1,2,1] last)
+        <float[1,1,1] w = {1}, float[1,1,1] r = {10}, float[1,2] b = {0, 0}> {
+            y, last = RNN<hidden_size=1, direction="reverse", activations=["Relu"]>(
+                x, w, r, b, lengths) }""",
+        [[1, 4, 2, 5, 3, 6], [3, 2]],
+        [[321, 54, 32, 5, 3, 0], [321, 54]],
+    )
+
+
+def newer_than_debian():
+    case(
+        "grouped_causal_attention",
+        23,
+        """g (float[1,2,2,1] q, float[1,1,2,1] k, float[1,1,2,1] v) => (float[1,2,2,1] y) {
+            y = Attention<is_causal=1>(q, k, v) }""",
+        [[5, 0, 5, np.log(3)], [0, 1], [4, 8]],
+        [[4, 6, 4, 7]],
+    )
+    for interleaved, turned in ((0, [-3, 2, 1, 4]), (1, [-2, 1, 3, 4])):
+        rotary = f"""g (float[1,1,1,4] x, float[2,2] c, float[2,2] s, int64[1,1] p)
+            => (float[1,1,1,4] y) {{
+            y = RotaryEmbedding<interleaved={interleaved}>(x, c, s, p) }}"""
+        tables = [[1, 1, 0, 1], [0, 0, 1, 0]]
+        case(f"rotary_{interleaved}", 23, rotary, [[1, 2, 3, 4], *tables, 1], [turned])
+    case(
+        "scatter_mean_rounds_down",
+        29,
+        """g (int32[3] x, int64[3] i, int32[3] u) => (int32[3] y) {
+            y = ScatterElements<reduction="mean">(x, i, u) }""",
+        [[1, -1, 7], [0, 0, 1], [2, 5, -2]],
+        [[2, -2, 7]],
+    )
+    case(
+        "gemm_on_a_batch",
+        29,
+        "g (float[2,2,1] a, float[2,1] b) => (float[2,1,1] y) { y = Gemm<transA=1>(a, b) }",
+        [[1, 2, 3, 4], [10, 1]],
+        [[12, 34]],
+    )
+    case(
+        "resize_aligns_whole_lengths",
+        19,
+        """g (float[4] x) => (float[2] y) <float[1] s = {0.6}, float[2] r = {0, 1}> {
+            y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, r, s) }""",
+        [[1, 2, 3, 4]],
+        [[1, 4]],
+    )
+    case(
+        "blocked_dequantise",
+        21,
+        """g (int8[1,3] x, float[1,2] s) => (float[1,3] y) {
+            y = DequantizeLinear<block_size=2>(x, s) }""",
+        [[1, -2, 3], [0.5, 10]],
+        [[0.5, -1, 30]],
+    )
+    case(
+        "dynamic_quantise_zeros",
+        17,
+        """g (float[2] x) => (uint8[2] y, float[1,1] s) {
+            y, scale, zero = DynamicQuantizeLinear(x) s = Flatten<axis=0>(scale) }""",
+        [[0, 0]],
+        [[0, 0], [1]],
+    )
+
+
+old_opsets()
+numerical_rules()
+structure()
+newer_than_debian()
