@@ -11,7 +11,6 @@
 #include <string.h>
 
 enum { KIB = 1024, MIB = 1024 * KIB, SMALLEST_CACHE = 8 * KIB, TINY_CACHE = 16 * KIB };
-enum { KIB = 1024, MIB = 1024 * KIB, TINY_CACHE = 16 * KIB };
 
 static const struct {
   const char *name;
