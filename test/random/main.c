@@ -7,16 +7,18 @@
 #include "test/random/generator.h"
 
 #include <inttypes.h>
+#include <shaderc/shaderc.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SECONDS_EACH = 300 };
+enum { SECONDS_EACH = 300, PROGRAMS_AT_ONCE = 100 };
 
-// Each program runs in a process of its own, so that a crash is one more finding.
+// Programs run in a child process, so that a crash is one more finding.
 typedef struct {
+  uint64_t seed;
   tally counts;
   irc_diag diag;
 } shared_results;
@@ -65,22 +67,31 @@ static bool write_program(uint64_t seed, int steps, irc_text *source, irc_diag *
   return ok;
 }
 
-static bool passes(uint64_t seed, int steps, const irc_trial_options *way, shared_results *shared) {
+// Checks the programs from shared->seed to before `end`, and leaves shared->seed at one that fails.
+static bool all_pass(irc_target target, uint64_t end, int steps, shared_results *shared) {
   shared->diag = (irc_diag){0};
   fflush(stdout);
   pid_t child = fork();
   if (child == 0) {
-    alarm(SECONDS_EACH);
-    irc_text source = {0};
-    bool ok = write_program(seed, steps, &source, &shared->diag) &&
-              check_program(&source, way, &shared->counts, &shared->diag);
-    irc_text_free(&source);
-    exit(ok ? 0 : 1);
+    // While one compiler lives, glslang keeps its tables, which take longer than a small shader.
+    shaderc_compiler_t holder = shaderc_compiler_initialize();
+    for (bool ok = true; ok && shared->seed < end; shared->seed += ok) {
+      alarm(SECONDS_EACH);
+      irc_trial_options way = pick_way(target, shared->seed);
+      irc_text source = {0};
+      ok = write_program(shared->seed, steps, &source, &shared->diag) &&
+           check_program(&source, &way, &shared->counts, &shared->diag);
+      irc_text_free(&source);
+    }
+    shaderc_compiler_release(holder);
+    exit(shared->seed == end ? 0 : 1);
   }
   int status = 0;
   if (child < 0 || waitpid(child, &status, 0) < 0) {
     return irc_fail(&shared->diag, IRC_UNAVAILABLE, "cannot start a process");
   }
+  // A sanitizer reports leaks as the process ends.
+  shared->seed -= status != 0 && shared->seed == end;
   return status == 0 ||
          irc_fail(&shared->diag, IRC_CHECK_FAILED, "%s",
                   WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "a bad exit status");
@@ -103,21 +114,23 @@ static void print_command(const irc_compile_options *way, const char *path) {
   printf(" %s\n", path);
 }
 
-static void report_failure(uint64_t seed, const irc_trial_options *way, shared_results *shared) {
+static void report_failure(irc_target target, shared_results *shared) {
   shared_results whole = *shared;
+  uint64_t seed = whole.seed;
   int steps = 1;
-  while (steps < MOST_STEPS && passes(seed, steps, way, shared)) {
-    steps++;
+  for (; steps < MOST_STEPS && all_pass(target, seed + 1, steps, shared); steps++) {
+    shared->seed = seed;
   }
   printf("seed %" PRIu64 ": %s\n", seed, (steps < MOST_STEPS ? shared : &whole)->diag.message);
-  shared->counts = whole.counts;
+  *shared = whole;
+  irc_trial_options way = pick_way(target, seed);
   char path[64];
   snprintf(path, sizeof path, "random-%" PRIu64 ".ir", seed);
   irc_text source = {0};
   irc_diag diag = {0};
   if (write_program(seed, steps, &source, &diag) &&
       irc_file_write(path, &(irc_bytes){source.data, source.size}, 1, &diag)) {
-    print_command(&way->compile, path);
+    print_command(&way.compile, path);
   }
   irc_text_free(&source);
 }
@@ -149,10 +162,12 @@ int main(int count, char **arguments) {
     return IRC_UNAVAILABLE;
   }
   int failures = 0;
-  for (uint64_t seed = first; seed < first + programs; seed++) {
-    irc_trial_options way = pick_way((irc_target)target, seed);
-    if (!passes(seed, MOST_STEPS, &way, shared)) {
-      report_failure(seed, &way, shared);
+  uint64_t end = first + programs;
+  for (shared->seed = first; shared->seed < end;) {
+    uint64_t stop = end - shared->seed > PROGRAMS_AT_ONCE ? shared->seed + PROGRAMS_AT_ONCE : end;
+    if (!all_pass((irc_target)target, stop, MOST_STEPS, shared)) {
+      report_failure((irc_target)target, shared);
+      shared->seed++;
       failures++;
     }
   }
