@@ -72,6 +72,7 @@ void irc_cache_save(const char *name, irc_bytes contents) {
   if (irc_cache_path(name, &path)) {
     uint64_t checksum = irc_hash(contents.data, contents.size);
     irc_diag ignored = {0};
+    irc_cache_trim(contents.size + sizeof checksum);
     irc_file_write(path.data, (irc_bytes[]){contents, {&checksum, sizeof checksum}}, 2, &ignored);
   }
   irc_text_free(&path);
@@ -107,7 +108,7 @@ static void trim(DIR *folder, size_t room) {
   for (const struct dirent *file = readdir(folder); file != NULL; file = readdir(folder)) {
     struct stat status;
     if (fstatat(dirfd(folder), file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-        !S_ISREG(status.st_mode) || has_suffix(file->d_name, ".tuning.json")) {
+        !S_ISREG(status.st_mode) || has_suffix(file->d_name, ".tuned")) {
       continue;
     }
     if (has_suffix(file->d_name, ".tmp") && time(NULL) - status.st_mtime > ABANDONED_SECONDS) {
