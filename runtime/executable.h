@@ -62,8 +62,8 @@ typedef struct {
 // the calling thread's own, and aligned to IRC_ALIGNMENT.
 typedef void irc_cpu_kernel(void *const *buffers, int64_t task, void *scratch);
 
-// The `kernel` of a `delay`, which the executor performs itself: it copies its first binding to its
-// second, and spins until delay_us have passed since it began.
+// The `kernel` of a `delay`, which the executor performs itself: task 0 copies its first binding to
+// its second, and each task spins until delay_us have passed since it began.
 enum { IRC_KERNEL_DELAY = -1 };
 
 // One launch is one row of the report.

@@ -13,7 +13,8 @@ enum {
   IRC_MAX_INSTRUCTIONS = 2000000, // of one function, with its calls inlined
   IRC_MAX_NESTING = 64,           // of calls, and of brackets in text
   IRC_MAX_TEXT_BYTES = 1 << 30,
-  IRC_MAX_DELAY_US = 60000000,
+  IRC_MAX_DELAY_US = 60000000, // over all its tasks
+  IRC_MAX_DELAY_TASKS = 1 << 20,
 };
 
 #endif

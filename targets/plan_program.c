@@ -106,7 +106,8 @@ static void plan_delay(planner *p, irc_value value) {
   bindings[1].written = true;
   irc_launch launch = plan->label;
   launch.kernel = IRC_KERNEL_DELAY;
-  launch.grid[0] = launch.grid[1] = launch.grid[2] = 1;
+  launch.grid[0] = irc_get_int(plan->instruction, "tasks");
+  launch.grid[1] = launch.grid[2] = 1;
   launch.bindings = irc_arena_copy(&plan->executable->arena, bindings, sizeof bindings);
   launch.binding_count = IRC_COUNT(bindings);
   launch.delay_us = irc_get_float(plan->instruction, "us");

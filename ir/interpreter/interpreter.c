@@ -74,7 +74,8 @@ static bool run_primitive(const irc_instruction *instruction, const irc_tensor *
                           void *result, irc_diag *diag) {
   int64_t end_ns = 0;
   if (instruction->op == IRC_OP_DELAY) {
-    end_ns = irc_now_ns() + (int64_t)(irc_get_float(instruction, "us") * 1e3);
+    double us = irc_get_float(instruction, "us") * (double)irc_get_int(instruction, "tasks");
+    end_ns = irc_now_ns() + (int64_t)(us * 1e3);
   }
   irc_store scratch = {0};
   if (irc_type_count(&instruction->type) > 0) {

@@ -58,11 +58,19 @@ bool irc_rule_where(irc_typing *t) {
   return ok;
 }
 
+static bool check_delay(irc_typing *t) {
+  int64_t tasks = irc_get_int(t->instruction, "tasks");
+  if (tasks < 1 || tasks > IRC_MAX_DELAY_TASKS) {
+    return irc_rule_fail(t, "'tasks' must be from 1 to %d", IRC_MAX_DELAY_TASKS);
+  }
+  int64_t limit = IRC_MAX_DELAY_US / tasks;
+  return check_amount(t, "us") && (irc_get_float(t->instruction, "us") <= (double)limit ||
+                                   irc_rule_fail(t, "'us' is past the limit of %" PRId64, limit));
+}
+
 bool irc_rule_same(irc_typing *t) {
   if (t->instruction->op == IRC_OP_DELAY) {
-    return check_amount(t, "us") &&
-           (irc_get_float(t->instruction, "us") <= IRC_MAX_DELAY_US ||
-            irc_rule_fail(t, "'us' is past the limit of %d", IRC_MAX_DELAY_US));
+    return check_delay(t);
   }
   if (t->instruction->op == IRC_OP_GELU) {
     const char *form = irc_get_string(t->instruction, "approximate");

@@ -31,14 +31,15 @@ typedef struct {
 // Its third buffer is its launch. It stops a reading and a half of the clock early: one reading's
 // time lies outside the interval that is read, and the last reading is late by half of one.
 static void delay_kernel(void *const *buffers, int64_t task, void *scratch) {
-  (void)task;
   (void)scratch;
   enum { LONGEST_READING_NS = 100 }; // one that took longer was interrupted
   int64_t start_ns = irc_now_ns();
   int64_t now_ns = irc_now_ns();
   int64_t reading_ns = irc_min(now_ns - start_ns, LONGEST_READING_NS);
   const irc_launch *launch = buffers[2];
-  memmove(buffers[1], buffers[0], launch->bindings[1].size);
+  if (task == 0) {
+    memmove(buffers[1], buffers[0], launch->bindings[1].size);
+  }
   while ((double)(now_ns - start_ns + reading_ns * 3 / 2) < launch->delay_us * 1e3) {
     int64_t before_ns = now_ns;
     now_ns = irc_now_ns();
@@ -66,7 +67,7 @@ static void resolve(cpu_executor *cpu) {
   for (int i = 0; i < executable->launches.count; i++) {
     irc_launch *launch = &executable->launches.items[i];
     irc_job *job = &cpu->jobs[i];
-    *job = (irc_job){delay_kernel, next, 1};
+    *job = (irc_job){delay_kernel, next, launch->grid[0]};
     for (int j = 0; j < launch->binding_count; j++) {
       *next++ = address_of(cpu, &launch->bindings[j]);
     }
@@ -74,7 +75,6 @@ static void resolve(cpu_executor *cpu) {
       *next++ = launch;
     } else {
       job->kernel = irc_code_entry(&cpu->code, &executable->kernels.items[launch->kernel]);
-      job->tasks = launch->grid[0];
     }
   }
   cpu->resolved = true;

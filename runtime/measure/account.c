@@ -8,7 +8,9 @@
 // One timed kind of run, averaged over the middle half of its rounds by their totals. Using the
 // same rounds for every group makes the rows add up.
 typedef struct {
-  double *sums_ns;  // [round]
+  double *sums_ns;   // [round]
+  const int *rounds; // the middle half
+  int round_count;
   double *group_ms; // [group]
   double *busy_ms;  // [group][thread], or NULL
 } typical_run;
@@ -33,13 +35,14 @@ static typical_run typical_of(const irc_sampler *sampler, const irc_readings *re
   }
   int *order = irc_order_by_size(run.sums_ns, sampler->rounds);
   int cut = sampler->rounds / 4;
-  int kept = sampler->rounds - 2 * cut;
-  run.group_ms = mean_over(readings->group_ns, groups, order + cut, kept, arena);
+  run.round_count = sampler->rounds - 2 * cut;
+  run.rounds = irc_arena_copy(arena, order + cut, (size_t)run.round_count * sizeof(int));
+  free(order);
+  run.group_ms = mean_over(readings->group_ns, groups, run.rounds, run.round_count, arena);
   if (readings->busy_ns != NULL) {
     run.busy_ms = mean_over(readings->busy_ns, groups * (size_t)sampler->executor->threads,
-                            order + cut, kept, arena);
+                            run.rounds, run.round_count, arena);
   }
-  free(order);
   return run;
 }
 
@@ -69,21 +72,27 @@ static void account_for_runs(const irc_sampler *sampler, irc_report *report) {
   }
 }
 
-// Returns the margin of each group's kernel time.
+// Returns the margin of each group's kernel time. The rounds behind that time were picked by their
+// totals, so they may hold a stall of this one group, which its margin has to own up to.
 static double *keep_group_samples(const irc_sampler *sampler, irc_report *report,
-                                  irc_arena *scratch) {
+                                  const typical_run *timed, irc_arena *scratch) {
   size_t groups = (size_t)sampler->probes.group_count;
   report->group_count = (int)groups;
   report->group_samples_ms = IRC_ARENA_NEW(&report->arena, double, groups * sampler->rounds);
   double *margins = IRC_ARENA_NEW(scratch, double, groups);
   double *series = IRC_ARENA_NEW(scratch, double, sampler->rounds);
+  double *picked = IRC_ARENA_NEW(scratch, double, timed->round_count);
   for (size_t group = 0; group < groups; group++) {
     for (int round = 0; round < sampler->rounds; round++) {
       size_t at = (size_t)round * groups + group;
       series[round] = (sampler->timed.group_ns[at] - sampler->empty.group_ns[at]) * MS_PER_NS;
       report->group_samples_ms[at] = series[round];
     }
-    margins[group] = irc_trimmed_mean(series, sampler->rounds).margin;
+    for (int i = 0; i < timed->round_count; i++) {
+      picked[i] = series[timed->rounds[i]];
+    }
+    margins[group] = fmax(irc_trimmed_mean(series, sampler->rounds).margin,
+                          irc_mean(picked, timed->round_count).margin);
   }
   return margins;
 }
@@ -166,7 +175,8 @@ void irc_sampler_account(const irc_sampler *sampler, irc_report *report) {
   typical_run timed = typical_of(sampler, &sampler->timed, &scratch);
   typical_run empty = typical_of(sampler, &sampler->empty, &scratch);
   account_for_runs(sampler, report);
-  account_for_rows(sampler, report, &timed, &empty, keep_group_samples(sampler, report, &scratch));
+  account_for_rows(sampler, report, &timed, &empty,
+                   keep_group_samples(sampler, report, &timed, &scratch));
   account_for_remainder(sampler, report, &timed, &empty, &scratch);
   irc_arena_free(&scratch);
 }

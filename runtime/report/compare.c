@@ -143,43 +143,44 @@ static void collect_matches(irc_comparison *comparison) {
       IRC_PUSH(comparison->matches, (irc_match){0});
     }
     irc_match *match = &comparison->matches.items[match_of[root_of(&sets, number)]];
-    const irc_row *row = row_of(&sets, number);
-    int side = side_of(&sets, number);
-    IRC_PUSH(match->rows[side], index_of(&sets, number));
-    match->ms[side] += row->time.value;
+    IRC_PUSH(match->rows[side_of(&sets, number)], index_of(&sets, number));
   }
   free(match_of);
   free(sets.parents);
 }
 
-static double paired_margin(const irc_comparison *comparison, const irc_match *match) {
+// A match's times come from its own samples, so that a stall in one round does not count as change.
+static void time_paired(const irc_comparison *comparison, irc_match *match) {
   int rounds = comparison->reports[IRC_BEFORE]->rounds;
-  double *changes = IRC_NEW(double, rounds);
+  double *series[2] = {IRC_NEW(double, rounds), IRC_NEW(double, rounds)};
   for (int side = 0; side < 2; side++) {
     const irc_report *report = comparison->reports[side];
     for (int i = 0; i < match->rows[side].count; i++) {
       const irc_row *row = &report->rows.items[match->rows[side].items[i]];
       for (int round = 0; round < rounds; round++) {
         double ms = report->group_samples_ms[(size_t)round * report->group_count + row->group];
-        changes[round] += (side == IRC_AFTER ? ms : -ms) * row->group_share;
+        series[side][round] += ms * row->group_share;
       }
     }
+    match->ms[side] = irc_trimmed_mean(series[side], rounds).value;
   }
-  double margin = irc_trimmed_mean(changes, rounds).margin;
-  free(changes);
-  return margin;
+  match->change_ms = irc_difference_of_trimmed_means(series[IRC_AFTER], series[IRC_BEFORE], rounds);
+  free(series[IRC_BEFORE]);
+  free(series[IRC_AFTER]);
 }
 
 // Rows of one report drift together, so their margins add.
-static double unpaired_margin(const irc_comparison *comparison, const irc_match *match) {
+static void time_unpaired(const irc_comparison *comparison, irc_match *match) {
   double margins[2] = {0};
   for (int side = 0; side < 2; side++) {
     for (int i = 0; i < match->rows[side].count; i++) {
-      margins[side] +=
-          comparison->reports[side]->rows.items[match->rows[side].items[i]].time.margin;
+      irc_estimate time = comparison->reports[side]->rows.items[match->rows[side].items[i]].time;
+      match->ms[side] += time.value;
+      margins[side] += time.margin;
     }
   }
-  return hypot(margins[IRC_BEFORE], margins[IRC_AFTER]);
+  match->change_ms = (irc_estimate){match->ms[IRC_AFTER] - match->ms[IRC_BEFORE],
+                                    hypot(margins[IRC_BEFORE], margins[IRC_AFTER])};
 }
 
 static int compare_matches(const void *a, const void *b) {
@@ -198,9 +199,7 @@ irc_comparison irc_compare(const irc_report *before, const irc_report *after, bo
   for (int i = 0; i < comparison.matches.count; i++) {
     irc_match *match = &comparison.matches.items[i];
     list_sources(&comparison, match);
-    match->change_ms.value = match->ms[IRC_AFTER] - match->ms[IRC_BEFORE];
-    match->change_ms.margin =
-        paired ? paired_margin(&comparison, match) : unpaired_margin(&comparison, match);
+    (paired ? time_paired : time_unpaired)(&comparison, match);
   }
   if (comparison.matches.count > 0) {
     qsort(comparison.matches.items, (size_t)comparison.matches.count, sizeof(irc_match),

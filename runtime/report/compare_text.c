@@ -117,6 +117,11 @@ void irc_comparison_text(const irc_comparison *comparison, bool detailed, irc_te
   write_part(text, "Total instructions time", before->kernel, after->kernel);
   write_part(text, "Dispatch overhead", before->dispatch, after->dispatch);
   write_verdict(text, comparison);
+  double starved = fmax(before->starved, after->starved);
+  if (starved > IRC_BUSY_MACHINE) {
+    irc_text_format(text, "The machine was busy: threads had no CPU for %.0f%% of the time.\n",
+                    100 * starved);
+  }
   for (int side = 0; side < 2; side++) {
     if (comparison->reports[side]->non_finite.output != NULL) {
       irc_text_format(text, "An output of the %s program holds NaN or an infinity.\n",

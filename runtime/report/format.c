@@ -11,7 +11,11 @@ irc_time_unit irc_time_unit_for(double ms) {
                        : size >= 1e-3 ? (irc_time_unit){"us", 1e3}
                                       : (irc_time_unit){"ns", 1e6};
   size *= unit.per_ms;
-  unit.decimals = size >= 1000 ? 0 : size >= 100 || unit.per_ms == 1e6 ? 1 : size >= 10 ? 2 : 3;
+  unit.decimals = size >= 1000 ? 0 : size >= 100 ? 1 : size >= 10 ? 2 : 3;
+  // No one time is known to picoseconds, but the cost of a step in a sweep may be.
+  if (unit.per_ms == 1e6 && (size >= 1 || size < 5e-4)) {
+    unit.decimals = 1;
+  }
   return unit;
 }
 

@@ -133,6 +133,7 @@ static void read_subject(irc_report *report, const json_t *root, const char *pat
   report->software = json_is_true(json_object_get(root, "software_device"));
   report->half_precision = strcmp(string_at(report, root, "precision"), "f16") == 0;
   report->threads = count_at(root, "threads", 1);
+  report->starved = fmin(amount_at(root, "starved_percent") / 100, 1);
   report->batch = count_at(root, "batch", 1);
   report->repeats = count_at(root, "runs_per_sample", 1);
 }

@@ -44,9 +44,9 @@ static double pulled_in(double sample, const double *sorted, int count) {
   return fmin(fmax(sample, sorted[count / 4]), sorted[count - count / 4 - 1]);
 }
 
-// The interval is Yuen's, from the spread of values that have been pulled in.
-static double margin_of(const double *pulled, int count) {
-  int kept = kept_of(count);
+// The interval is Yuen's, from the spread of values that have been pulled in. When all are kept,
+// it is Student's.
+static double margin_of(const double *pulled, int count, int kept) {
   if (kept < 2) {
     return INFINITY;
   }
@@ -63,12 +63,20 @@ static double margin_of(const double *pulled, int count) {
   return student_t(kept - 1) * sqrt(squares / kept / (kept - 1));
 }
 
+irc_estimate irc_mean(const double *samples, int count) {
+  double sum = 0;
+  for (int i = 0; i < count; i++) {
+    sum += samples[i];
+  }
+  return (irc_estimate){sum / count, margin_of(samples, count, count)};
+}
+
 static irc_estimate trimmed_mean_of_sorted(const double *sorted, int count) {
   double *pulled = IRC_NEW(double, count);
   for (int i = 0; i < count; i++) {
     pulled[i] = pulled_in(sorted[i], sorted, count);
   }
-  irc_estimate estimate = {mean_of_middle(sorted, count), margin_of(pulled, count)};
+  irc_estimate estimate = {mean_of_middle(sorted, count), margin_of(pulled, count, kept_of(count))};
   free(pulled);
   return estimate;
 }
@@ -81,7 +89,7 @@ irc_estimate irc_difference_of_trimmed_means(const double *a, const double *b, i
     pulled[i] = pulled_in(a[i], sorted_a, count) - pulled_in(b[i], sorted_b, count);
   }
   irc_estimate estimate = {mean_of_middle(sorted_a, count) - mean_of_middle(sorted_b, count),
-                           margin_of(pulled, count)};
+                           margin_of(pulled, count, kept_of(count))};
   free(pulled);
   free(sorted_a);
   free(sorted_b);
@@ -114,15 +122,11 @@ static double percentile(const double *sorted, int count, double percent) {
 
 irc_distribution irc_distribution_of(const double *samples, int count) {
   double *sorted = sorted_copy(samples, count);
-  double sum = 0;
-  for (int i = 0; i < count; i++) {
-    sum += sorted[i];
-  }
   irc_distribution distribution = {
       .trimmed_mean = trimmed_mean_of_sorted(sorted, count),
       .min = sorted[0],
       .max = sorted[count - 1],
-      .mean = sum / count,
+      .mean = irc_mean(sorted, count).value,
       .median = percentile(sorted, count, 50),
       .p25 = percentile(sorted, count, 25),
       .p75 = percentile(sorted, count, 75),

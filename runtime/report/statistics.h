@@ -14,7 +14,7 @@ typedef struct {
 } irc_distribution;
 
 // All of these need at least one sample.
-
+irc_estimate irc_mean(const double *samples, int count);
 // The mean of the middle half, which leaves out count / 4 samples at each end.
 irc_estimate irc_trimmed_mean(const double *samples, int count);
 // The same of a[i] - b[i].

@@ -138,6 +138,22 @@ START_TEST(slow_runs_leave_the_rows_alone_and_are_blamed_on_the_right_one) {
 }
 END_TEST
 
+// Every run stalls, a few of them in the first launch.
+static int64_t stalls_somewhere(int launch, int run) {
+  return launch == (run % 12 >= 2) ? 500000 : 0;
+}
+
+START_TEST(a_row_that_holds_a_stall_has_a_margin_to_match) {
+  begin_with_two_launches();
+  fake->noise_ns = stalls_somewhere;
+  measure_rounds(28);
+  irc_estimate time = report->rows.items[0].time;
+  ck_assert_double_gt(time.value, 0.21);
+  ck_assert_double_lt(time.value - time.margin, 0.2);
+  end();
+}
+END_TEST
+
 static int64_t slows_down_evenly(int launch, int run) {
   return (int64_t)(launch ? 5000 : 1000) * (run % 100);
 }
@@ -242,7 +258,7 @@ IRC_TEST_MAIN(
     a_gpu_has_its_submit_and_overlap_apart, each_round_has_every_kind_and_starts_with_another,
     launches_as_short_as_the_clock_are_timed_in_groups, a_very_short_program_is_timed_in_batches,
     slow_runs_leave_the_rows_alone_and_are_blamed_on_the_right_one,
-    a_noisy_machine_is_sampled_for_the_whole_budget,
+    a_row_that_holds_a_stall_has_a_margin_to_match, a_noisy_machine_is_sampled_for_the_whole_budget,
     a_steady_machine_is_sampled_until_the_tail_is_known, a_lopsided_kernel_shows_as_waiting,
     a_busy_machine_is_not_blamed_on_the_kernels, flushes_and_pauses_are_outside_the_samples,
     a_launch_alone_finds_its_data_in_the_cache, each_row_is_held_to_the_ceiling_that_binds_it)

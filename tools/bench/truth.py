@@ -49,11 +49,10 @@ func main(%x: f32[128, 384]) {
   return %y
 }
 """
-# A line is sorted by one thread, so of two threads one has twice the other's work.
-THREE_LINES = """
-func main(%x: f32[3, 20000]) {
-  %order = arg_sort(%x, axis=1)
-  return %order
+THREE_TASKS = """
+func main(%x: f32[16]) {
+  %y = delay(%x, us=1000, tasks=3)
+  return %y
 }
 """
 
@@ -105,11 +104,31 @@ def near(what: str, ms: float, wanted_ms: float) -> Outcome:
     return Outcome(what, f"{ms * 1e3:.1f} us ({error:+.1%})", "within 2%", abs(error) <= 0.02)
 
 
+def lost_to_interrupts(shortest_ns: int) -> float:
+    """The fraction of a busy loop's time that goes in gaps longer than this."""
+    start = before = time.perf_counter_ns()
+    lost = 0
+    while before - start < 300_000_000:
+        now = time.perf_counter_ns()
+        lost += now - before if now - before > shortest_ns else 0
+        before = now
+    return lost / (before - start)
+
+
 def check_delays(bench: Bench) -> Iterator[Outcome]:
     short, long = bench.report(*bench.program(TWO_DELAYS))["instructions"]
     yield near("a delay of 200 us", short["time_ms"], 0.2)
     yield near("a delay of 1,000 us", long["time_ms"], 1.0)
-    yield near("200 delays of 5 us", bench.report(*bench.program(MANY_DELAYS))["kernel_ms"], 1.0)
+    # An interrupt can outlast so short a delay, and then the program really does take longer.
+    report = bench.report(*bench.program(MANY_DELAYS))
+    yield near("200 delays of 5 us", report["kernel_ms"], 1.0)
+    yield near(
+        "the same, against their plain runs",
+        report["kernel_ms"],
+        report["total_ms"]["trimmed_mean"],
+    )
+    yield near("the quickest of those runs", report["total_ms"]["min"], 1.0)
+    print(f"  (interrupts of over 5 us take {lost_to_interrupts(5000):.1%} of this machine's time)")
 
 
 def check_stopwatch(bench: Bench) -> Iterator[Outcome]:
@@ -140,11 +159,12 @@ def check_accounts(bench: Bench) -> Iterator[Outcome]:
 
 
 def check_lopsided(bench: Bench) -> Iterator[Outcome]:
-    report = bench.report(*bench.program(THREE_LINES), "--threads", "2")
-    share = 100 * report["wait_ms"] / report["kernel_ms"]
-    yield Outcome(
-        "three tasks, two threads: wait", f"{share:.1f}%", "25% ± 3", abs(share - 25) <= 3
-    )
+    """Of two threads, one gets two tasks of 1 ms, and the other gets one and waits for 1 ms."""
+    report = bench.report(*bench.program(THREE_TASKS), "--threads", "2")
+    threads = report["thread_times"]
+    yield near("3 tasks on 2 threads: kernel time", report["kernel_ms"], 2.0)
+    yield near("3 tasks on 2 threads: busy, in all", sum(t["busy_ms"] for t in threads), 3.0)
+    yield near("3 tasks on 2 threads: waiting, in all", sum(t["wait_ms"] for t in threads), 1.0)
     kinds = [finding["kind"] for finding in report["findings"]]
     yield Outcome("its findings", ", ".join(kinds), "has imbalance", "imbalance" in kinds)
 

@@ -1,5 +1,7 @@
 // The three kinds of page: a report, a comparison and a sweep.
 
+const BUSY_PERCENT = 5;
+
 const modelName = (report) => `${report.model} ${report.options}`.trim();
 
 function machineName(report) {
@@ -93,12 +95,14 @@ function comparisonView(comparison) {
 }
 
 function comparisonPage(comparison, texts) {
+  const starved = Math.max(comparison.old.starved_percent, comparison.new.starved_percent);
+  const busy = starved > BUSY_PERCENT ? ` · threads had no CPU for ${percent(starved, 0)} of the time` : "";
   const machines = new Set([comparison.old, comparison.new].map(machineName));
   const method = comparison.alternated
     ? `measured in alternation, ${counted(comparison.old.samples_ms.length, "round")}`
     : "saved reports: drift of the machine between the two runs is not accounted for";
   return [
-    heading(`${modelName(comparison.old)} → ${modelName(comparison.new)}`, `${[...machines].join(" → ")} · ${method}`),
+    heading(`${modelName(comparison.old)} → ${modelName(comparison.new)}`, `${[...machines].join(" → ")} · ${method}${busy}`),
     // Of a saved report, only what a comparison needs is read.
     !comparison.alternated ? comparisonView(comparison) : tabs([
       ["Comparison", () => comparisonView(comparison)],

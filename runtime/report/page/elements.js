@@ -72,7 +72,7 @@ function unitFor(ms) {
   const size = Math.abs(ms);
   const [name, perMs] = size >= 1 ? ["ms", 1] : size >= 1e-3 ? ["µs", 1e3] : ["ns", 1e6];
   const shown = size * perMs;
-  const decimals = shown >= 1000 ? 0 : shown >= 100 || name === "ns" ? 1 : shown >= 10 ? 2 : 3;
+  const decimals = shown >= 1000 ? 0 : shown >= 100 || (name === "ns" && (shown >= 1 || shown < 5e-4)) ? 1 : shown >= 10 ? 2 : 3;
   return { name, perMs, decimals };
 }
 
