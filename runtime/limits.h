@@ -1,4 +1,4 @@
-// The limits on what a model or a tensor file may ask for. docs/limits.md lists them for users.
+// The limits on what a model or a tensor file may ask for. docs/input.md lists them for users.
 #ifndef IRC_RUNTIME_LIMITS_H
 #define IRC_RUNTIME_LIMITS_H
 

@@ -3,21 +3,24 @@
 
 #include <string.h>
 
-// Returns the length of the UTF-8 character at `bytes`, or 0 when it is malformed.
-static int decode(const char *bytes, uint32_t *character) {
-  static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  unsigned lead = (unsigned char)bytes[0];
-  int length = lead < 0x80 ? 1 : lead < 0xc0 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-  *character = length == 1 ? lead : lead & (0xffU >> length);
+int irc_utf8_read(const char *bytes, size_t size, uint32_t *code) {
+  static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
+  *code = (uint8_t)bytes[0];
+  if (*code < 0x80) {
+    return 1;
+  }
+  int length = 1 + (*code >= 0xc0) + (*code >= 0xe0) + (*code >= 0xf0);
+  if (length == 1 || (size_t)length > size || *code >= 0xf8) {
+    return 0;
+  }
+  *code &= 0x7fU >> length;
   for (int i = 1; i < length; i++) {
-    unsigned next = (unsigned char)bytes[i];
-    if ((next & 0xc0) != 0x80) {
+    if ((bytes[i] & 0xc0) != 0x80) {
       return 0;
     }
-    *character = *character << 6 | (next & 0x3f);
+    *code = *code << 6 | (bytes[i] & 0x3fU);
   }
-  bool is_surrogate = *character >= 0xd800 && *character <= 0xdfff;
-  return *character < smallest[length] || *character > 0x10ffff || is_surrogate ? 0 : length;
+  return *code >= lowest[length] && irc_is_character(*code) ? length : 0;
 }
 
 static bool is_control(uint32_t c) {
@@ -29,7 +32,7 @@ static bool is_control(uint32_t c) {
 static void add_escaped(irc_text *text, const char *string, char kept) {
   while (*string != '\0') {
     uint32_t character = 0;
-    int length = decode(string, &character);
+    int length = irc_utf8_read(string, SIZE_MAX, &character);
     if (length == 0 || (is_control(character) && *string != kept)) {
       irc_text_format(text, "\\x%02x", (unsigned char)*string++);
     } else {
@@ -64,7 +67,7 @@ int irc_printable_width(const char *string) {
   int width = 0;
   while (*string != '\0') {
     uint32_t character = 0;
-    string += irc_max(decode(string, &character), 1);
+    string += irc_max(irc_utf8_read(string, SIZE_MAX, &character), 1);
     width += character_width(character);
   }
   return width;
@@ -81,7 +84,7 @@ void irc_text_add_column(irc_text *text, const char *string, int width) {
   int written = 0;
   for (int position = 0; *next != '\0';) {
     uint32_t character = 0;
-    int length = decode(next, &character);
+    int length = irc_utf8_read(next, SIZE_MAX, &character);
     int columns = character_width(character);
     if (position + columns <= head || position >= whole - tail) {
       irc_text_append(text, next, (size_t)length);
@@ -99,7 +102,7 @@ void irc_text_add_column(irc_text *text, const char *string, int width) {
 
 uint32_t irc_utf8_next(const char **string) {
   uint32_t character = 0;
-  int length = decode(*string, &character);
+  int length = irc_utf8_read(*string, SIZE_MAX, &character);
   *string += irc_max(length, 1);
   return length ? character : 0xfffd;
 }

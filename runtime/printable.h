@@ -16,6 +16,14 @@ int irc_printable_width(const char *string);
 // Adds the string printably in exactly `width` columns: padded, or with its middle left out.
 void irc_text_add_column(irc_text *text, const char *string, int width);
 
+static inline bool irc_is_character(uint32_t code) {
+  return code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
+}
+
+// Reads the UTF-8 character at the start of `size` bytes, never past a NUL. Returns its length, or
+// 0 if it is malformed.
+int irc_utf8_read(const char *bytes, size_t size, uint32_t *code);
+
 // Steps over one character and returns it. A byte of malformed UTF-8 gives U+FFFD.
 uint32_t irc_utf8_next(const char **string);
 

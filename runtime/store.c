@@ -1,6 +1,7 @@
 // Large memory: tensor data and mapped files.
 #include "runtime/store.h"
 
+#include "runtime/cpu/host.h"
 #include "runtime/text.h"
 
 #include <errno.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,43 +23,45 @@ enum {
   HUGE_PAGE = 2 << 20,
   HEAP_LIMIT = 64 << 10, // smaller blocks come from the heap, where sanitizers can watch them
   REGION_SIZE = 32 << 20,
+  WORTH_CHECKING = 16 << 20, // asking the system costs as much as touching some dozens of pages
 };
 
-// The number after `label` in a small file, or SIZE_MAX.
-static size_t read_figure(const char *path, const char *label) {
-  char content[4096] = {0};
-  FILE *file = fopen(path, "re");
+static int64_t free_on_machine(void) {
+  static const char label[] = "MemAvailable:";
+  char content[1024] = {0};
+  FILE *file = fopen("/proc/meminfo", "re");
   if (file == NULL) {
-    return SIZE_MAX;
+    return INT64_MAX;
   }
   size_t size = fread(content, 1, sizeof content - 1, file);
   fclose(file);
   const char *found = size ? strstr(content, label) : NULL;
-  if (found == NULL) {
-    return SIZE_MAX;
-  }
-  char *end = NULL;
-  size_t figure = strtoull(found + strlen(label), &end, 10);
-  return end == found + strlen(label) ? SIZE_MAX : figure;
+  return found ? strtoll(found + strlen(label), NULL, 10) * 1024 : INT64_MAX;
 }
 
 size_t irc_available_memory(void) {
-  size_t kibibytes = read_figure("/proc/meminfo", "MemAvailable:");
-  size_t machine = kibibytes == SIZE_MAX ? SIZE_MAX / 2 : kibibytes * 1024;
-  size_t group = read_figure("/sys/fs/cgroup/memory.max", "");
-  return group < machine ? group : machine;
+  size_t bytes = (size_t)irc_min(free_on_machine(),
+                                 irc_host_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
+  struct rlimit limit;
+  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < bytes ? limit.rlim_cur : bytes;
 }
 
-static void *no_memory(size_t size, irc_diag *diag) {
-  irc_fail(diag, IRC_UNAVAILABLE, "not enough memory: %.1f MB are needed, and %.1f MB are free",
-           (double)size / 1e6, (double)irc_available_memory() / 1e6);
-  return NULL;
+static bool no_memory(double size, const char *what, irc_diag *diag) {
+  return irc_fail(diag, IRC_UNAVAILABLE,
+                  "not enough memory: %.0f MB are needed for %s, and %.0f MB are available",
+                  size / 1e6, what, (double)irc_available_memory() / 1e6);
+}
+
+bool irc_memory_check(double size, const char *what, irc_diag *diag) {
+  return size < WORTH_CHECKING || size <= (double)irc_available_memory() ||
+         no_memory(size, what, diag);
 }
 
 static void *allocate_on_heap(irc_store *store, size_t size, irc_diag *diag) {
   void *block = NULL;
   if (posix_memalign(&block, IRC_ALIGNMENT, size ? size : 1) != 0) {
-    return no_memory(size, diag);
+    no_memory((double)size, "one block", diag);
+    return NULL;
   }
   IRC_PUSH(store->regions, (struct irc_store_region){block, size, REGION_HEAP});
   return memset(block, 0, size);
@@ -68,14 +72,15 @@ void *irc_store_allocate(irc_store *store, size_t size, irc_diag *diag) {
     return allocate_on_heap(store, size, diag);
   }
   if (size > store->left) {
-    if (size > irc_available_memory()) {
-      return no_memory(size, diag);
+    if (!irc_memory_check((double)size, "one block", diag)) {
+      return NULL;
     }
     size_t usable = (size_t)irc_round_up(irc_max((int64_t)size, REGION_SIZE), HUGE_PAGE);
     size_t mapped = usable + HUGE_PAGE;
     char *start = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) {
-      return no_memory(size, diag);
+      no_memory((double)size, "one block", diag);
+      return NULL;
     }
     IRC_PUSH(store->regions, (struct irc_store_region){start, mapped, REGION_ANONYMOUS});
     store->next = start + (-(uintptr_t)start & (HUGE_PAGE - 1));

@@ -26,7 +26,12 @@ void irc_store_evict(const irc_store *store, const void *data, size_t size);
 
 void irc_store_free(irc_store *store);
 
-// The bytes that this process could still use, by the machine's and the control group's limits.
+// The bytes that this process could still use, by the limits of the machine, of its control groups
+// and on its address space.
 size_t irc_available_memory(void);
+
+// Fails with IRC_UNAVAILABLE unless there is room for `size` bytes. Memory that is allocated but
+// untouched still counts as available, so check the sum of several blocks before allocating them.
+bool irc_memory_check(double size, const char *what, irc_diag *diag);
 
 #endif

@@ -55,14 +55,19 @@ void irc_text_free(irc_text *text) {
 
 enum { LONGEST_WORD = 63 };
 
-// Insertions, deletions, substitutions and swaps of neighbours each count one.
+// Not tolower, which depends on the locale.
+static int fold_case(char c) {
+  return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+// Insertions, deletions, substitutions and swaps of neighbours each count one. Case is ignored.
 static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
   int cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
   for (int i = 0; i <= a_length; i++) {
     for (int j = 0; j <= b_length; j++) {
       int64_t best = i + j;
       if (i > 0 && j > 0) {
-        best = irc_min(cost[i - 1][j - 1] + (a[i - 1] != b[j - 1]),
+        best = irc_min(cost[i - 1][j - 1] + (fold_case(a[i - 1]) != fold_case(b[j - 1])),
                        irc_min(cost[i - 1][j], cost[i][j - 1]) + 1);
       }
       if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
@@ -74,15 +79,37 @@ static int edit_distance(const char *a, int a_length, const char *b, int b_lengt
   return cost[a_length][b_length];
 }
 
+// Whether `whole` is `part` with more words before or after it, as reduce_sum is to sum.
+static bool has_part(const char *whole, size_t whole_length, const char *part, size_t length) {
+  if (length < 3 || whole_length <= length) {
+    return false;
+  }
+  const char *tail = whole + whole_length - length;
+  return (strncmp(whole, part, length) == 0 && strchr("_./", whole[length]) != NULL) ||
+         (strcmp(tail, part) == 0 && strchr("_./", tail[-1]) != NULL);
+}
+
+static void offer(irc_suggestion *suggestion, const char *candidate, int distance) {
+  if (suggestion->best == NULL || distance < suggestion->distance) {
+    suggestion->best = candidate;
+    suggestion->distance = distance;
+  }
+}
+
+// A whole word in common counts as half an edit, so distances are kept doubled.
 void irc_suggest(irc_suggestion *suggestion, const char *candidate) {
   size_t length = strlen(suggestion->word);
   size_t other = strlen(candidate);
-  if (length > LONGEST_WORD || other > LONGEST_WORD) {
-    return;
+  // One edit would turn a single letter into any other.
+  size_t most_edits = length > 1 ? (length + 2) / 3 : 0;
+  if (has_part(candidate, other, suggestion->word, length)) {
+    offer(suggestion, candidate, 1);
   }
-  int distance = edit_distance(suggestion->word, (int)length, candidate, (int)other);
-  if (distance <= (int)(length + 2) / 3 && (!suggestion->best || distance < suggestion->distance)) {
-    suggestion->best = candidate;
-    suggestion->distance = distance;
+  if (length <= LONGEST_WORD && other <= LONGEST_WORD && other <= length + most_edits &&
+      length <= other + most_edits) {
+    int edits = edit_distance(suggestion->word, (int)length, candidate, (int)other);
+    if (edits <= (int)most_edits) {
+      offer(suggestion, candidate, 2 * edits);
+    }
   }
 }

@@ -1,6 +1,7 @@
 // The compile driver: passes, then scheduling, then code generation.
 #include "targets/compile.h"
 
+#include "ir/footprint.h"
 #include "runtime/clock.h"
 #include "targets/plan_state.h"
 
@@ -76,7 +77,11 @@ irc_executable *irc_describe(irc_module *module, irc_target target, irc_diag *di
     IRC_PUSH(executable->outputs, (irc_port){irc_arena_string(arena, output.name), *type});
   }
   executable->visible_output_count = function->outputs.count;
-  freeze_inputs(module, executable, diag);
+  if (target == IRC_TARGET_REF
+          ? irc_memory_check(irc_interpreted_bytes(function), "the program's values", diag)
+          : irc_memory_check(irc_generated_bytes(function), "the program's constants", diag)) {
+    freeze_inputs(module, executable, diag);
+  }
   return unless_failed(executable, diag);
 }
 

@@ -34,6 +34,15 @@ foreach(source IN LISTS unit_tests)
   endif()
 endforeach()
 
+# A locale with a decimal comma and unusual letter cases, for unit/ir_text.
+set(locales ${CMAKE_CURRENT_BINARY_DIR}/locales)
+file(MAKE_DIRECTORY ${locales})
+target_compile_definitions(ir_text_test PRIVATE IRC_LOCALE_DIR="${locales}")
+add_test(NAME unit/ir_text/locale COMMAND localedef -i tr_TR -f ISO-8859-9 ${locales}/tr_TR)
+irc_test_properties(unit/ir_text/locale unit)
+set_tests_properties(unit/ir_text/locale PROPERTIES FIXTURES_SETUP locale)
+set_tests_properties(unit/ir_text PROPERTIES FIXTURES_REQUIRED locale)
+
 # Self-checking programs, each run in every one of these ways. A program that a target refuses by
 # design says so in a line such as "# UNSUPPORTED: vulkan".
 set(way_ref --target ref)

@@ -2,6 +2,7 @@
 #include "ir/interpreter.h"
 
 #include "ir/builder.h"
+#include "ir/footprint.h"
 #include "ir/interpreter/primitives.h"
 #include "runtime/clock.h"
 
@@ -17,14 +18,12 @@ static bool run_function(irc_module *module, const irc_function *function, const
                          slot *outputs, const irc_observer *observer, irc_diag *diag);
 
 static bool allocate(slot *value, const irc_type *type, irc_diag *diag) {
-  enum { WORTH_CHECKING = 16 << 20 };
   size_t size = irc_type_bytes(type);
-  bool fits = size < WORTH_CHECKING || size <= irc_available_memory();
+  bool fits = irc_memory_check((double)size, "a value", diag);
   value->owned = fits ? calloc(size ? size : 1, 1) : NULL;
   value->tensor = (irc_tensor){*type, value->owned};
   return value->owned != NULL ||
-         irc_fail(diag, IRC_UNAVAILABLE, "not enough memory: %s needs %.1f MB",
-                  irc_type_name(type).text, (double)size / 1e6);
+         irc_fail(diag, IRC_UNAVAILABLE, "not enough memory for %s", irc_type_name(type).text);
 }
 
 static bool duplicate(slot *value, const irc_tensor *tensor, irc_diag *diag) {
@@ -174,22 +173,6 @@ static bool run_instruction(irc_module *module, const irc_instruction *instructi
               : run_composite(instruction, operands, results, diag);
 }
 
-// The last instruction that reads each value; past the end for an output.
-static irc_value *find_last_uses(const irc_function *function) {
-  irc_value *last = IRC_NEW(irc_value, function->instructions.count);
-  for (irc_value v = 0; v < function->instructions.count; v++) {
-    const irc_instruction *instruction = irc_at(function, v);
-    last[v] = v;
-    for (int i = 0; i < instruction->operand_count; i++) {
-      last[instruction->operands[i]] = v;
-    }
-  }
-  for (int i = 0; i < function->outputs.count; i++) {
-    last[function->outputs.items[i].value] = function->instructions.count;
-  }
-  return last;
-}
-
 static bool run_step(irc_module *module, const irc_function *function, irc_value value,
                      slot *values, irc_diag *diag) {
   const irc_instruction *instruction = irc_at(function, value);
@@ -209,7 +192,7 @@ static bool run_step(irc_module *module, const irc_function *function, irc_value
 static bool run_function(irc_module *module, const irc_function *function, const irc_tensor *inputs,
                          slot *outputs, const irc_observer *observer, irc_diag *diag) {
   slot *values = IRC_NEW(slot, function->instructions.count);
-  irc_value *last = find_last_uses(function);
+  irc_value *last = irc_find_last_uses(function);
   bool ok = true;
   for (irc_value v = 0; v < function->instructions.count && ok; v++) {
     const irc_instruction *instruction = irc_at(function, v);

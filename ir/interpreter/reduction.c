@@ -11,6 +11,24 @@ irc_scalar *irc_scratch_scalars(const irc_evaluation *e, int64_t rows, int64_t c
   return irc_store_allocate(e->scratch, size, e->diag);
 }
 
+// Folds the walk's current row of x, which starts at element `first`, into the totals.
+static void reduce_row(irc_op combiner, const irc_tensor *x, int64_t first, const irc_walk *walk,
+                       irc_scalar *totals) {
+  enum { CHUNK = 256 };
+  irc_dtype dtype = x->type.dtype;
+  bool is_float_sum = combiner == IRC_OP_ADD && irc_is_float(dtype);
+  irc_scalar row[CHUNK];
+  irc_scalar *total = totals + walk->offsets[0];
+  for (int64_t done = 0; done < walk->length; done += CHUNK) {
+    int64_t length = irc_min(CHUNK, walk->length - done);
+    irc_load_row(dtype, x->data, first + done, 1, length, row);
+    for (int64_t i = 0; i < length; i++, total += walk->steps[0]) {
+      *total = is_float_sum ? (irc_scalar){.f = total->f + row[i].f}
+                            : irc_combine(combiner, dtype, *total, row[i]);
+    }
+  }
+}
+
 void irc_evaluate_reduce(const irc_evaluation *e) {
   const irc_tensor *x = &e->operands[0];
   irc_dtype dtype = x->type.dtype;
@@ -33,11 +51,8 @@ void irc_evaluate_reduce(const irc_evaluation *e) {
   for (int d = 0; d < kept.rank; d++) {
     IRC_WALK_AXIS(&walk, x->type.dims[d], irc_broadcast_stride(&kept, kept.rank, d));
   }
-  for (int64_t read = 0; irc_walk_next(&walk);) {
-    for (int64_t i = 0; i < walk.length; i++) {
-      irc_scalar *total = &totals[walk.offsets[0] + i * walk.steps[0]];
-      *total = irc_combine(combiner, dtype, *total, irc_scalar_load(dtype, x->data, read++));
-    }
+  for (int64_t read = 0; irc_walk_next(&walk); read += walk.length) {
+    reduce_row(combiner, x, read, &walk, totals);
   }
   irc_store_row(dtype, e->result, 0, count, totals);
 }

@@ -2,34 +2,11 @@
 #include "ir/text/decode.h"
 
 #include "runtime/limits.h"
+#include "runtime/printable.h"
 
 #include <string.h>
 
 enum { BYTE_ORDER_MARK = 0xfeff, REPLACEMENT = 0xfffd, END_OF_FILE_MARK = 0x1a };
-
-static bool is_character(uint32_t code) {
-  return code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
-}
-
-int irc_utf8_read(const char *bytes, size_t size, uint32_t *code) {
-  static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
-  *code = (uint8_t)bytes[0];
-  if (*code < 0x80) {
-    return 1;
-  }
-  int length = 1 + (*code >= 0xc0) + (*code >= 0xe0) + (*code >= 0xf0);
-  if (length == 1 || (size_t)length > size || *code >= 0xf8) {
-    return 0;
-  }
-  *code &= 0x7fU >> length;
-  for (int i = 1; i < length; i++) {
-    if ((bytes[i] & 0xc0) != 0x80) {
-      return 0;
-    }
-    *code = *code << 6 | (bytes[i] & 0x3fU);
-  }
-  return *code >= lowest[length] && is_character(*code) ? length : 0;
-}
 
 static void add_utf8(irc_text *text, uint32_t code) {
   int length = 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
@@ -69,7 +46,7 @@ static uint32_t take_character(reader *r) {
     *r = ahead;
     return 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
   }
-  return is_character(code) ? code : REPLACEMENT;
+  return irc_is_character(code) ? code : REPLACEMENT;
 }
 
 // A program starts with an ASCII character, so its first unit shows the encoding as a mark would.

@@ -8,8 +8,4 @@
 // is not UTF-8 is read as Latin-1. Fails on what is not text.
 bool irc_decode_text(const void *bytes, size_t size, irc_text *text, irc_diag *diag);
 
-// Reads the UTF-8 character at the start of `size` bytes. Returns its length, or 0 if it is
-// malformed.
-int irc_utf8_read(const char *bytes, size_t size, uint32_t *code);
-
 #endif

@@ -1,8 +1,8 @@
 // The tokens of IR text, and errors that point at them.
 #include "ir/text/lexer.h"
 
-#include "ir/text/decode.h"
 #include "runtime/limits.h"
+#include "runtime/printable.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -136,8 +136,9 @@ static const char *skip_symbol(irc_lexer *lexer, const char *text) {
     irc_lexer_fail(lexer, &lexer->token, "a string takes plain double quotes: \"");
   } else if (code >= 0x7f || code < ' ') {
     bool dash = code == 0x2212 || (code >= 0x2010 && code <= 0x2015);
+    const char *hint = code == '\033' ? "; is this coloured terminal output?" : "";
     irc_lexer_fail(lexer, &lexer->token, "unexpected character U+%04X%s", code,
-                   dash ? "; a minus sign is '-'" : "");
+                   dash ? "; a minus sign is '-'" : hint);
   } else if (code == '/' && text[1] == '/') {
     irc_lexer_fail(lexer, &lexer->token, "unexpected '//'; a comment starts with '#'");
   }

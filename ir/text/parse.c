@@ -61,9 +61,12 @@ static void skim_dim(irc_parser *p) {
   if (name != NULL) {
     IRC_PUSH(p->dims, (irc_declared_dim){name, token, p->lexer});
   }
-  while (p->lexer.token.kind != IRC_TOKEN_NEWLINE && p->lexer.token.kind != IRC_TOKEN_END) {
-    skim(&p->lexer);
+  // A bracket that is left open must not swallow the next function.
+  while (p->lexer.token.kind != IRC_TOKEN_NEWLINE && p->lexer.token.kind != IRC_TOKEN_END &&
+         !(p->lexer.depth > 0 && irc_token_is(&p->lexer.token, "func"))) {
+    irc_lexer_take(&p->lexer);
   }
+  p->lexer.depth = 0;
 }
 
 static void skim_function(irc_parser *p) {

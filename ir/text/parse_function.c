@@ -70,12 +70,32 @@ static bool define(scope *s, const definition *d, irc_value value) {
                         irc_type_name(&instruction->type).text);
 }
 
+// The line, from here to the end of the function, that defines a value; or 0.
+static int line_defining(scope *s, const irc_token *use) {
+  irc_diag ignored = {0};
+  irc_lexer ahead = *s->lexer;
+  ahead.diag = &ignored;
+  while (ahead.token.kind != IRC_TOKEN_END && !irc_token_is(&ahead.token, "}")) {
+    bool line_starts = irc_lexer_take(&ahead).kind == IRC_TOKEN_NEWLINE;
+    if (line_starts && ahead.token.length == use->length &&
+        memcmp(ahead.token.text, use->text, (size_t)use->length) == 0) {
+      return ahead.token.line;
+    }
+  }
+  return 0;
+}
+
 static irc_value parse_use(scope *s) {
   irc_token token = irc_lexer_take(s->lexer);
   irc_suggestion suggestion = {irc_token_name(&token, &s->scratch)};
   irc_value value = irc_find_name(&s->values, suggestion.word);
   if (value >= 0) {
     return value;
+  }
+  int later = line_defining(s, &token);
+  if (later != 0) {
+    irc_lexer_fail(s->lexer, &token, "'%%%s' is used before line %d defines it", suggestion.word,
+                   later);
   }
   for (int i = s->names.count - 1; i >= 0; i--) {
     irc_suggest(&suggestion, s->names.items[i]);
@@ -172,6 +192,22 @@ static bool parse_attr(scope *s) {
   return ok;
 }
 
+// For a list or a word that stands where an operand would. Returns false, unless no attribute of
+// the op could have been meant.
+static bool check_not_attr_value(scope *s, const irc_token *token) {
+  irc_attr_spec specs[IRC_MAX_ATTRS];
+  int count = irc_attr_specs(s->op, specs);
+  for (int i = 0; i < count; i++) {
+    irc_attr_kind kind = specs[i].kind;
+    bool is_word = kind == IRC_ATTR_DTYPE || kind == IRC_ATTR_FUNCTION || kind == IRC_ATTR_STRING;
+    if (token->kind == IRC_TOKEN_WORD ? is_word : kind == IRC_ATTR_INTS && *token->text == '[') {
+      return irc_lexer_fail(s->lexer, token, "an attribute needs its name, as in '%s='",
+                            specs[i].name);
+    }
+  }
+  return true;
+}
+
 static bool parse_operand(scope *s) {
   irc_token token = s->lexer->token;
   if (s->attrs.count > 0 || irc_takes_type(s->op)) {
@@ -186,13 +222,11 @@ static bool parse_operand(scope *s) {
     return irc_lexer_fail(s->lexer, &token, "instructions do not nest; give this one its own line");
   }
   const char *word = token.kind == IRC_TOKEN_WORD ? irc_token_name(&token, &s->scratch) : NULL;
-  if (word != NULL && irc_find_name(&s->values, word) >= 0 &&
-      irc_find_name(&s->p->dim_positions, word) < 0 && strcmp(word, "inf") != 0 &&
-      strcmp(word, "nan") != 0 && strcmp(word, "true") != 0 && strcmp(word, "false") != 0) {
+  bool is_number = irc_at_literal(s->p);
+  if (!is_number && word != NULL && irc_find_name(&s->values, word) >= 0) {
     return irc_lexer_fail(s->lexer, &token, "a value starts with %%; did you mean '%%%s'?", word);
   }
-  if (word == NULL && token.kind != IRC_TOKEN_NUMBER && !irc_token_is(&token, "-") &&
-      !irc_token_is(&token, "+")) {
+  if (!is_number && (!check_not_attr_value(s, &token) || word == NULL)) {
     return irc_lexer_unexpected(s->lexer, "a value, a number, or an attribute as name=value");
   }
   irc_literal literal;

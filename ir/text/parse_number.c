@@ -48,6 +48,25 @@ static bool is_truth(const irc_token *token) {
   return irc_token_is(token, "true") || irc_token_is(token, "false");
 }
 
+bool irc_at_literal(irc_parser *p) {
+  const irc_token *token = &p->lexer.token;
+  if (token->kind == IRC_TOKEN_WORD) {
+    return is_float_word(token) || is_truth(token) ||
+           irc_table_find(&p->dim_positions, token->text, (size_t)token->length) >= 0;
+  }
+  return token->kind == IRC_TOKEN_NUMBER || irc_token_is(token, "-") || irc_token_is(token, "+");
+}
+
+static bool is_hexadecimal(const irc_token *token) {
+  return token->text[0] == '0' && (token->text[1] | 0x20) == 'x';
+}
+
+static bool does_not_fit(irc_parser *p, const irc_literal *literal, irc_dtype dtype) {
+  const irc_token *token = &literal->token;
+  return irc_lexer_fail(&p->lexer, token, "%s%.*s does not fit in %s", literal->negative ? "-" : "",
+                        token->length, token->text, irc_dtype_name(dtype));
+}
+
 static bool float_value(irc_parser *p, const irc_token *token, irc_dtype dtype, double *value) {
   if (token->kind == IRC_TOKEN_WORD && !is_float_word(token) && !is_truth(token)) {
     int64_t extent = 0;
@@ -57,8 +76,9 @@ static bool float_value(irc_parser *p, const irc_token *token, irc_dtype dtype, 
   }
   char *end = NULL;
   *value = irc_parse_float(dtype, token->text, &end);
-  return end == token->text + token->length ||
-         irc_lexer_fail(&p->lexer, token, "'%.*s' is not a number", token->length, token->text);
+  return (end == token->text + token->length && !is_hexadecimal(token)) ||
+         irc_lexer_fail(&p->lexer, token, "'%.*s' is not a decimal number", token->length,
+                        token->text);
 }
 
 // Sets the magnitude, and flips `negative` for a dimension below zero.
@@ -73,7 +93,7 @@ static bool whole_value(irc_parser *p, irc_literal *literal, uint64_t *magnitude
   }
   char *end = NULL;
   errno = 0;
-  *magnitude = strtoull(token->text, &end, 10);
+  *magnitude = strtoull(token->text, &end, is_hexadecimal(token) ? 16 : 10);
   *fits = errno == 0;
   if (end == token->text + token->length) {
     return true;
@@ -82,11 +102,12 @@ static bool whole_value(irc_parser *p, irc_literal *literal, uint64_t *magnitude
   if (!float_value(p, token, IRC_F64, &number)) {
     return false;
   }
-  *fits = number < 0x1p64;
-  *magnitude = *fits ? (uint64_t)number : 0;
-  return (isfinite(number) && number == floor(number)) ||
-         irc_lexer_fail(&p->lexer, token, "expected an integer, found '%.*s'", token->length,
-                        token->text);
+  // From 2^53 up, the double may not be the integer that was written.
+  bool exact = number < 0x1p53 && number == floor(number);
+  *fits = true;
+  *magnitude = exact ? (uint64_t)number : 0;
+  return exact || irc_lexer_fail(&p->lexer, token, "expected an integer, found '%.*s'",
+                                 token->length, token->text);
 }
 
 bool irc_literal_value(irc_parser *p, const irc_literal *literal, irc_dtype dtype,
@@ -95,7 +116,7 @@ bool irc_literal_value(irc_parser *p, const irc_literal *literal, irc_dtype dtyp
   if (irc_is_float(dtype)) {
     bool ok = float_value(p, token, dtype, &value->f);
     value->f = literal->negative ? -value->f : value->f;
-    return ok;
+    return ok && (isfinite(value->f) || is_float_word(token) || does_not_fit(p, literal, dtype));
   }
   irc_literal whole = *literal;
   uint64_t magnitude = irc_token_is(token, "true");
@@ -105,9 +126,7 @@ bool irc_literal_value(irc_parser *p, const irc_literal *literal, irc_dtype dtyp
   }
   value->u = whole.negative ? -magnitude : magnitude;
   uint64_t most = whole.negative ? -irc_scalar_lowest(dtype).u : irc_scalar_highest(dtype).u;
-  return (fits && magnitude <= most) ||
-         irc_lexer_fail(&p->lexer, token, "%s%.*s does not fit in %s", literal->negative ? "-" : "",
-                        token->length, token->text, irc_dtype_name(dtype));
+  return (fits && magnitude <= most) || does_not_fit(p, literal, dtype);
 }
 
 // Arithmetic is in i64 or in f64.

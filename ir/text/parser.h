@@ -66,6 +66,7 @@ typedef struct {
   irc_token token;
   bool negative;
 } irc_literal;
+bool irc_at_literal(irc_parser *p);
 bool irc_parse_literal(irc_parser *p, irc_literal *literal);
 bool irc_literal_value(irc_parser *p, const irc_literal *literal, irc_dtype dtype,
                        irc_scalar *value);

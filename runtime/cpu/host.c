@@ -1,4 +1,4 @@
-// What Linux says of this machine's processors.
+// What Linux says of this machine's processors and memory.
 #include "runtime/cpu/host.h"
 
 #include "runtime/executor.h"
@@ -113,36 +113,61 @@ static int64_t quota_of_group(const char *folder) {
   return irc_max(quota / period, 1);
 }
 
-static int64_t quota_of_ancestry(const char *root, const char *controller, const char *group) {
+static int64_t memory_of_group(const char *folder) {
+  int64_t bytes = read_number(folder, "memory.max");
+  bytes = bytes > 0 ? bytes : read_number(folder, "memory.limit_in_bytes");
+  return bytes > 0 ? bytes : INT64_MAX;
+}
+
+typedef int64_t limit_reader(const char *folder);
+
+static int64_t limit_of_ancestry(const char *root, const char *controller, const char *group,
+                                 limit_reader *read_limit) {
   char folder[PATH_MAX];
-  snprintf(folder, sizeof folder, "%s%s%s/", root, controller, group);
-  int64_t quota = INT_MAX;
+  snprintf(folder, sizeof folder, "%s%s%s%s/", root, *controller ? "/" : "", controller, group);
+  int64_t limit = INT64_MAX;
   for (char *slash = strrchr(folder, '/'); slash != NULL && slash >= folder + strlen(root);
        slash = strrchr(folder, '/')) {
     *slash = '\0';
-    quota = irc_min(quota, quota_of_group(folder));
+    limit = irc_min(limit, read_limit(folder));
   }
-  return quota;
+  return limit;
 }
 
-int irc_host_cpu_quota(const char *membership, const char *root) {
+// Version 1 has a hierarchy for each controller, on a line such as "4:cpu,cpuacct:/group".
+static bool names_controller(const char *line, const char *controller) {
+  const char *list = line + strcspn(line, ":") + 1;
+  return strcspn(list, ",:") == strlen(controller) &&
+         strncmp(list, controller, strlen(controller)) == 0;
+}
+
+static int64_t tightest_limit(const char *membership, const char *root, const char *controller,
+                              limit_reader *read_limit) {
   FILE *file = fopen(membership, "re");
   if (file == NULL) {
-    return INT_MAX;
+    return INT64_MAX;
   }
-  int64_t quota = INT_MAX;
+  int64_t limit = INT64_MAX;
   char line[1024];
   while (fgets(line, sizeof line, file) != NULL) {
     line[strcspn(line, "\n")] = '\0';
     const char *group = strstr(line, ":/");
-    if (group != NULL && strncmp(line, "0::", 3) == 0) {
-      quota = irc_min(quota, quota_of_ancestry(root, "", group + 1));
-    } else if (group != NULL && (strstr(line, ":cpu:") || strstr(line, ":cpu,"))) {
-      quota = irc_min(quota, quota_of_ancestry(root, "/cpu", group + 1));
+    bool unified = strncmp(line, "0::", 3) == 0;
+    if (group != NULL && (unified || names_controller(line, controller))) {
+      limit =
+          irc_min(limit, limit_of_ancestry(root, unified ? "" : controller, group + 1, read_limit));
     }
   }
   fclose(file);
-  return (int)quota;
+  return limit;
+}
+
+int irc_host_cpu_quota(const char *membership, const char *root) {
+  return (int)irc_min(tightest_limit(membership, root, "cpu", quota_of_group), INT_MAX);
+}
+
+int64_t irc_host_memory_limit(const char *membership, const char *root) {
+  return tightest_limit(membership, root, "memory", memory_of_group);
 }
 
 int irc_default_threads(void) {

@@ -1,4 +1,4 @@
-// What Linux says of this machine's processors.
+// What Linux says of this machine's processors and memory.
 #ifndef IRC_RUNTIME_CPU_HOST_H
 #define IRC_RUNTIME_CPU_HOST_H
 
@@ -10,6 +10,9 @@ void irc_host_cpu_name(char *name, size_t size);
 // The whole CPUs, at least one, that a process's control groups and their ancestors allow it; or
 // INT_MAX. `membership` is a file like /proc/self/cgroup, and `root` a folder like /sys/fs/cgroup.
 int irc_host_cpu_quota(const char *membership, const char *root);
+
+// The same for bytes of memory; or INT64_MAX.
+int64_t irc_host_memory_limit(const char *membership, const char *root);
 
 // The data caches of the CPU that the caller is on: level[0] is L1. A level that is
 // absent has no bytes. Where the system does not say, they are those of a common processor.

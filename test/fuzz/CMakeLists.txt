@@ -1,5 +1,5 @@
 # One program for each NAME_fuzz.c. With fuzzer-no-link among the sanitizers it is a libFuzzer
-# target; in any other build it replays corpus/NAME, as a test. See docs/fuzzing.md.
+# target; in any other build it replays corpus/NAME, as a test. See docs/input.md.
 if(IRC_SANITIZE MATCHES "fuzzer")
   add_library(irc_fuzz OBJECT checks.c libfuzzer.c)
   target_link_options(irc_fuzz INTERFACE -fsanitize=fuzzer)

@@ -29,6 +29,20 @@ static irc_executor *new_executor(const irc_executable *executable, const irc_op
   return irc_executor_new(executable, &settings, diag);
 }
 
+// The session has a copy of each input and output, and so has an executor that runs on the host.
+static bool check_memory(const irc_executable *executable, irc_diag *diag) {
+  double ports = 0;
+  for (int i = 0; i < executable->inputs.count; i++) {
+    ports += (double)irc_type_bytes(&executable->inputs.items[i].type);
+  }
+  for (int i = 0; i < executable->outputs.count; i++) {
+    ports += (double)irc_type_bytes(&executable->outputs.items[i].type);
+  }
+  bool on_host = executable->target != IRC_TARGET_VULKAN;
+  return irc_memory_check(on_host ? 2 * ports + (double)executable->arena_size : ports,
+                          "the inputs, outputs and working memory", diag);
+}
+
 // Input files that were overlooked would give plausible results for other data.
 static void note_made_up_inputs(irc_session *session) {
   for (int i = 0; session->options.data != NULL && i < session->inputs.count; i++) {
@@ -64,7 +78,8 @@ bool irc_session_load_compiled(irc_session *session, irc_diag *diag) {
 
 bool irc_session_open(irc_session *session, const char *path, const irc_options *options,
                       irc_diag *diag) {
-  if (!irc_session_begin(session, path, options, diag) || !options->tool->load(session, diag)) {
+  if (!irc_session_begin(session, path, options, diag) || !options->tool->load(session, diag) ||
+      !check_memory(session->executable, diag)) {
     return false;
   }
   if (options->batch != 0) {
