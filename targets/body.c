@@ -10,11 +10,13 @@ typedef struct {
   const irc_point *point;
   irc_loops *b;
   const irc_kernel *kernel;
-  irc_reg *values; // of the nodes emitted so far
+  irc_reg *values; // of the nodes emitted so far, then two for each index: see emit_index
 } body;
 
 static body begin_body(const irc_point *point) {
-  return (body){point, point->b, point->kernel, IRC_NEW(irc_reg, point->kernel->nodes.count)};
+  const irc_kernel *kernel = point->kernel;
+  int count = kernel->nodes.count + (2 * kernel->indices.sums.count);
+  return (body){point, point->b, kernel, IRC_NEW(irc_reg, count)};
 }
 
 void irc_point_unflatten(irc_point *point, irc_axes axes, irc_reg position) {
@@ -36,6 +38,11 @@ static irc_reg emit_node(body *e, int id);
 // With `each_lane`, the result is a vector if it differs between lanes. Without, it is the first's.
 static irc_reg emit_index(body *e, irc_index index, bool each_lane) {
   irc_loops *b = e->b;
+  // Every digit of a reshape divides the same sum, so a chain of them branches at each link.
+  irc_reg *known = &e->values[e->kernel->nodes.count + (2 * index) + each_lane];
+  if (*known) {
+    return *known;
+  }
   irc_sum sum = irc_index_sum(&e->kernel->indices, index);
   irc_reg uniform = irc_loop_int(b, sum.constant);
   irc_reg varying = irc_loop_int(b, 0);
@@ -66,7 +73,8 @@ static irc_reg emit_index(body *e, irc_index index, bool each_lane) {
     irc_reg *total = irc_loop_lanes(b, part) > 1 ? &varying : &uniform;
     *total = irc_loop_scaled(b, *total, part, factor);
   }
-  return irc_loop_add(b, uniform, varying);
+  *known = irc_loop_add(b, uniform, varying);
+  return *known;
 }
 
 static bool is_contiguous(const body *e, irc_index index) {

@@ -156,29 +156,38 @@ irc_index irc_kernel_flat_index(irc_kernel *kernel, irc_axes axes) {
   return flat;
 }
 
-static void mark_index(const irc_kernel *kernel, irc_index index, bool *marks) {
+static void mark_node(const irc_kernel *kernel, int node, bool *marks, bool *seen_indices);
+
+static void mark_index(const irc_kernel *kernel, irc_index index, bool *marks, bool *seen_indices) {
   irc_sum sum = irc_index_sum(&kernel->indices, index);
+  seen_indices[index] = true;
   for (int i = 0; i < sum.term_count; i++) {
     const irc_atom *atom = &kernel->indices.atoms.items[sum.terms[i].atom];
     if (atom->kind == IRC_ATOM_NODE) {
-      irc_kernel_mark(kernel, atom->operand, marks);
-    } else if (atom->kind != IRC_ATOM_AXIS) {
-      mark_index(kernel, atom->operand, marks);
+      mark_node(kernel, atom->operand, marks, seen_indices);
+    } else if (atom->kind != IRC_ATOM_AXIS && !seen_indices[atom->operand]) {
+      mark_index(kernel, atom->operand, marks, seen_indices);
     }
   }
 }
 
-void irc_kernel_mark(const irc_kernel *kernel, int node, bool *marks) {
+static void mark_node(const irc_kernel *kernel, int node, bool *marks, bool *seen_indices) {
   if (node == IRC_NO_NODE || marks[node]) {
     return;
   }
   marks[node] = true;
   const irc_node *n = irc_kernel_node(kernel, node);
   for (int i = 0; i < IRC_COUNT(n->operands); i++) {
-    irc_kernel_mark(kernel, n->operands[i], marks);
+    mark_node(kernel, n->operands[i], marks, seen_indices);
   }
-  irc_kernel_mark(kernel, n->guard, marks);
-  mark_index(kernel, n->index, marks);
+  mark_node(kernel, n->guard, marks, seen_indices);
+  mark_index(kernel, n->index, marks, seen_indices);
+}
+
+void irc_kernel_mark(const irc_kernel *kernel, int node, bool *marks) {
+  bool *seen_indices = IRC_NEW(bool, kernel->indices.sums.count);
+  mark_node(kernel, node, marks, seen_indices);
+  free(seen_indices);
 }
 
 static bool *needed_by(const irc_kernel *kernel, int node) {

@@ -9,11 +9,13 @@ typedef struct {
   irc_kernel *to;
   irc_index axes[IRC_MAX_AXES]; // what each old axis is in the new kernel
   int *nodes;                   // the copy of each old node, plus one
+  irc_index *indices;           // likewise of each old index
   int accumulator;              // when not IRC_NO_NODE, the old node that stands for stage 0
 } substitution;
 
 static substitution begin_substitution(const irc_kernel *from, irc_kernel_kind kind) {
   substitution s = {from, irc_kernel_new(kind), .nodes = IRC_NEW(int, from->nodes.count),
+                    .indices = IRC_NEW(irc_index, from->indices.sums.count),
                     .accumulator = IRC_NO_NODE};
   for (int i = 0; i < from->buffers.count; i++) {
     irc_kernel_add_buffer(s.to, from->buffers.items[i]);
@@ -28,6 +30,9 @@ static irc_index new_axis(substitution *s, int64_t extent, bool reduced) {
 static int copy_node(substitution *s, int id);
 
 static irc_index copy_index(substitution *s, irc_index index) {
+  if (s->indices[index]) {
+    return s->indices[index] - 1;
+  }
   irc_indices *pool = &s->to->indices;
   irc_sum sum = irc_index_sum(&s->from->indices, index);
   irc_index copy = irc_index_constant(pool, sum.constant);
@@ -52,6 +57,7 @@ static irc_index copy_index(substitution *s, irc_index index) {
     }
     copy = irc_index_add(pool, copy, part, sum.terms[i].factor);
   }
+  s->indices[index] = copy + 1;
   return copy;
 }
 
@@ -123,6 +129,7 @@ static irc_kernel *with_axes(irc_kernel *from, const axis_source *sources, int c
     *nodes[i] = copy_node(&s, *nodes[i]);
   }
   free(s.nodes);
+  free(s.indices);
   irc_kernel_free(from);
   return to;
 }
@@ -278,5 +285,6 @@ irc_kernel *irc_kernel_extract(const irc_kernel *kernel, int node, int buffer, i
   s.to->store = copy_index(&s, store);
   s.to->output = buffer;
   free(s.nodes);
+  free(s.indices);
   return irc_kernel_simplify(s.to);
 }

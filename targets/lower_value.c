@@ -107,9 +107,11 @@ static int lower_pad(irc_lowering *l, const irc_instruction *pad, const irc_plac
     on_element = both(kernel, on_element, irc_node_in_range(kernel, gap, 1));
     source.at[d] = irc_index_div(pool, shifted, interior.items[d] + 1);
   }
-  int fill = pad->operand_count > 1
-                 ? irc_lower_value(l, pad->operands[1], &(irc_place){IRC_NO_NODE})
-                 : irc_lower_number(kernel, pad->type.dtype, 0);
+  // A fill that stands for the whole result must, like any load, give 0 outside an outer padding.
+  bool only_fill = irc_type_count(&irc_operand(l->body, pad, 0)->type) == 0;
+  irc_place scalar = {only_fill ? place->guard : IRC_NO_NODE};
+  int fill = pad->operand_count > 1 ? irc_lower_value(l, pad->operands[1], &scalar)
+                                    : irc_lower_number(kernel, pad->type.dtype, 0);
   return irc_lower_padded(l, pad->operands[0], source, on_element, fill);
 }
 

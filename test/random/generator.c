@@ -161,13 +161,13 @@ static const struct {
   step_function *run;
   int weight;
 } step_table[] = {
-    {step_unary, 12},        {step_binary, 18}, {step_select, 5},    {step_cast, 5},
-    {step_special, 1},       {step_reshape, 9}, {step_transpose, 9}, {step_broadcast, 3},
-    {step_slice, 6},         {step_pad, 4},     {step_window, 2},    {step_concat, 5},
-    {step_gather, 5},        {step_scatter, 2}, {step_reduce, 9},    {step_normalise, 6},
-    {step_scan, 3},          {step_matmul, 7},  {step_contract, 3},  {step_projections, 1},
-    {step_conv, 7},          {step_pool, 3},    {step_attention, 4}, {step_conv_layers, 2},
-    {step_large_product, 1},
+    {step_unary, 12},        {step_binary, 18},    {step_select, 5},    {step_cast, 5},
+    {step_special, 1},       {step_reshape, 9},    {step_transpose, 9}, {step_broadcast, 3},
+    {step_slice, 6},         {step_pad, 4},        {step_window, 2},    {step_concat, 5},
+    {step_gather, 5},        {step_scatter, 2},    {step_reduce, 9},    {step_normalise, 6},
+    {step_scan, 3},          {step_matmul, 7},     {step_contract, 3},  {step_projections, 1},
+    {step_conv, 7},          {step_pool, 3},       {step_attention, 4}, {step_conv_layers, 2},
+    {step_large_product, 1}, {step_long_chain, 1},
 };
 
 static step_function *pick_step(generator *g) {
@@ -235,6 +235,11 @@ static void finish(generator *g, const irc_function *draft) {
     if (chance(g, 12) || !is_read[value]) {
       irc_return(b, mapped[value], irc_arena_format(&b->module->arena, "y%d", i));
     }
+  }
+  // An output may also be an input, a constant, or the same as another output.
+  irc_value any = (irc_value)between(g, 0, draft->instructions.count - 1);
+  if (chance(g, 15) && draft->instructions.count > 0) {
+    irc_return(b, mapped[any], "extra");
   }
   free(mapped);
   free(is_read);

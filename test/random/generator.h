@@ -43,6 +43,7 @@ typedef irc_value step_function(generator *g);
 step_function step_unary, step_binary, step_select, step_cast, step_special, step_reshape,
     step_transpose, step_broadcast, step_slice, step_pad, step_window, step_concat, step_gather,
     step_scatter, step_reduce, step_normalise, step_scan, step_matmul, step_contract,
-    step_projections, step_conv, step_pool, step_attention, step_conv_layers, step_large_product;
+    step_projections, step_conv, step_pool, step_attention, step_conv_layers, step_large_product,
+    step_long_chain;
 
 #endif

@@ -157,6 +157,24 @@ irc_value step_window(generator *g) {
                             irc_ints_attr("dilations", lists[2], count)));
 }
 
+// More members, inputs and views than one kernel takes.
+irc_value step_long_chain(generator *g) {
+  irc_value x = new_input(g, (irc_type){pick_dtype(g), 3, {2, 3, 10}});
+  int views = (int)PICK(g, 0, 30, 95); // in each hundred links
+  for (int64_t left = views > 0 ? 40 : 300; left > 0 && x != IRC_NO_VALUE; left--) {
+    irc_type type = *irc_type_of(&g->b, x);
+    if (!chance(g, views)) {
+      irc_value y = chance(g, 85) ? irc_number(&g->b, type.dtype, 3) : new_input(g, type);
+      x = irc_binary(&g->b, pick_op(g, IRC_OP_ADD, IRC_OP_SUB), x, y);
+    } else if (left % 2 == 0) {
+      x = irc_transpose(&g->b, x, IRC_INTS(2, 0, 1));
+    } else {
+      x = irc_reshape(&g->b, x, IRC_INTS(type.dims[1], type.dims[0], type.dims[2]));
+    }
+  }
+  return x;
+}
+
 irc_value step_concat(generator *g) {
   irc_value x = earlier(g, 1);
   irc_type type = *irc_type_of(&g->b, x);
