@@ -92,7 +92,7 @@ static int write_file(const char *path, const irc_bytes *parts, int count) {
 
 bool irc_file_write(const char *path, const irc_bytes *parts, int count, irc_diag *diag) {
   int error = write_file(path, parts, count);
-  return error == 0 || cannot("write", path, error, diag);
+  return error == 0 || cannot("write", strcmp(path, "-") ? path : "/dev/stdout", error, diag);
 }
 
 bool irc_folder_make(const char *path, irc_diag *diag) {

@@ -14,9 +14,10 @@ static bool time_alone(const irc_sampler *sampler, irc_run run, double *ms, irc_
   double samples[MOST_SAMPLES];
   double spent = 0;
   // The first run sets up, and the second tells how many make a sample.
-  if (!irc_sampler_time(sampler, &run, 1, &spent, diag) ||
-      !irc_sampler_time(sampler, &run, 1, &spent, diag)) {
-    return false;
+  for (int i = 0; i < 2; i++) {
+    if (!irc_sampler_time(sampler, &run, 1, &spent, diag)) {
+      return false;
+    }
   }
   int repeats = irc_sampler_repeats_for(sampler, spent);
   int taken = 0;

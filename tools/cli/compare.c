@@ -70,9 +70,6 @@ static bool apply_side_options(const irc_options *common, int side, irc_options 
 
 static bool measure_models(const irc_options *common, irc_report *reports[2], irc_diag *diag) {
   const char *paths[] = {common->models[0], common->models[common->model_count - 1]};
-  if (strcmp(paths[0], "-") == 0 && strcmp(paths[1], "-") == 0) {
-    return irc_fail(diag, IRC_BAD_INPUT, "standard input can be only one of the two models");
-  }
   irc_options options[2];
   irc_session sessions[2] = {0};
   irc_subject subjects[2];

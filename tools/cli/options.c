@@ -14,6 +14,7 @@ irc_options irc_options_default(const irc_tool *tool, irc_console *console, irc_
       .tool = tool,
       .console = console,
       .arena = arena,
+      .kept = IRC_ARENA_NEW(arena, irc_kept_text, IRC_COUNT((irc_options){0}.models)),
       .device = -1,
       .runs = 1,
       .atol = -1,

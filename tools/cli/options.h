@@ -45,6 +45,11 @@ typedef struct {
   int count;
 } irc_settings;
 
+// The IR text of a model that has been read. A pipe gives it only once.
+typedef struct {
+  const char *path, *name, *source;
+} irc_kept_text;
+
 typedef struct irc_tool irc_tool;
 
 // It may be copied and changed, as a sweep or a comparison does. A string that was not given is
@@ -58,6 +63,7 @@ typedef struct {
   irc_command command;
   const char *models[2];
   int model_count;
+  irc_kept_text *kept; // one for each of `models`, shared by all copies of the options
 
   // The target.
   irc_target target;                    // the first of `targets`

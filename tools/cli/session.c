@@ -5,6 +5,8 @@
 #include "runtime/cpu/perf_map.h"
 #include "tools/cli/tool.h"
 
+#include <string.h>
+
 bool irc_session_begin(irc_session *session, const char *path, const irc_options *options,
                        irc_diag *diag) {
   *session = (irc_session){
@@ -56,12 +58,27 @@ static void note_made_up_inputs(irc_session *session) {
   }
 }
 
+// Whoever gave these believes that a GPU is running the model.
+static void note_unused_gpu_flags(const irc_session *session) {
+  const irc_options *options = &session->options;
+  if (session->executable->target != IRC_TARGET_VULKAN && options->target_count < 2 &&
+      (options->device >= 0 || options->tune)) {
+    irc_progress_note(&session->progress, options->tune
+                                              ? "--tune has no effect without --target vulkan"
+                                              : "--device has no effect without --target vulkan");
+  }
+}
+
 bool irc_session_load_compiled(irc_session *session, irc_diag *diag) {
   const irc_options *options = &session->options;
   const char *flag = irc_options_compiler_flag(options);
   if (flag != NULL) {
     return irc_fail(diag, IRC_BAD_INPUT, "%s cannot apply to '%s', which is already compiled", flag,
                     session->path);
+  }
+  if (strcmp(session->path, "-") == 0) {
+    return irc_fail(diag, IRC_BAD_INPUT,
+                    "a compiled model is mapped, so it has to be a named file");
   }
   session->executable = irc_executable_load(session->path, diag);
   if (session->executable == NULL) {
@@ -98,6 +115,7 @@ bool irc_session_open(irc_session *session, const char *path, const irc_options 
     return false;
   }
   note_made_up_inputs(session);
+  note_unused_gpu_flags(session);
   return irc_inputs_write(&session->inputs, session->executor, diag);
 }
 

@@ -15,11 +15,10 @@ typedef struct {
   irc_outputs outputs; // after irc_session_collect
   irc_executable *executable;
   irc_executor *executor;
-  int64_t
-      ready_ns; // on irc_now_ns's clock: when the executor was ready, before inputs were made up
+  int64_t ready_ns; // by irc_now_ns: when the executor was ready, before inputs were made up
 
   // What the tool's `load` keeps until the session closes.
-  const char *name, *source; // of IR text that has been read once
+  bool has_read_model;
   void *model;
   void (*free_model)(void *model);
 } irc_session;

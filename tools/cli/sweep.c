@@ -4,7 +4,6 @@
 #include "runtime/clock.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static irc_report *measure_point(const irc_options *options, irc_diag *diag) {
   irc_session session = {0};
@@ -20,10 +19,6 @@ static irc_report *measure_point(const irc_options *options, irc_diag *diag) {
 }
 
 bool irc_command_sweep(const irc_options *options, irc_diag *diag) {
-  if (strcmp(options->models[0], "-") == 0) {
-    return irc_fail(diag, IRC_BAD_INPUT,
-                    "--sweep reads the model once for each value: name a file");
-  }
   irc_sweep sweep = {options->sweep.name, options->sweep.values, options->sweep.count,
                      (int)irc_max(options->target_count, 1)};
   int count = sweep.value_count * sweep.target_count;

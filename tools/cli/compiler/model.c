@@ -9,6 +9,22 @@
 
 #include <string.h>
 
+static irc_module *read_or_reparse(const irc_options *options, const char *path,
+                                   const irc_read_options *read, irc_diag *diag) {
+  irc_kept_text *kept =
+      &options->kept[options->model_count == 2 && strcmp(path, options->models[0]) != 0];
+  if (kept->path != NULL && strcmp(kept->path, path) == 0) {
+    return irc_parse(kept->name, kept->source, strlen(kept->source), read, diag);
+  }
+  irc_module *module = irc_read_model(path, read, diag);
+  if (module != NULL && module->source != NULL) {
+    *kept = (irc_kept_text){irc_arena_string(options->arena, path),
+                            irc_arena_string(options->arena, module->path),
+                            irc_arena_string(options->arena, module->source)};
+  }
+  return module;
+}
+
 irc_module *irc_session_read_model(irc_session *session, irc_diag *diag) {
   const irc_options *options = &session->options;
   if (irc_is_ircx(session->path)) {
@@ -33,18 +49,11 @@ irc_module *irc_session_read_model(irc_session *session, irc_diag *diag) {
                            .inputs = given,
                            .input_count = files->count,
                            .progress = session->progress};
-  if (session->name != NULL) {
+  if (session->has_read_model) {
     read.progress.note = NULL; // the first reading gave the notes
   }
-  if (session->source != NULL) {
-    return irc_parse(session->name, session->source, strlen(session->source), &read, diag);
-  }
-  irc_module *module = irc_read_model(session->path, &read, diag);
-  if (module != NULL) {
-    session->name = irc_arena_string(arena, module->path);
-    session->source = module->source != NULL ? irc_arena_string(arena, module->source) : NULL;
-  }
-  return module;
+  session->has_read_model = true;
+  return read_or_reparse(options, session->path, &read, diag);
 }
 
 static void print_listing(void *console, const char *listing) {
