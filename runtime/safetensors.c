@@ -106,7 +106,7 @@ static json_t *describe(const irc_type *type, size_t offset) {
     json_array_append_new(shape, json_integer(type->dims[d]));
   }
   return json_pack("{sssos[II]}", "dtype", codes[type->dtype], "shape", shape, "data_offsets",
-                   (json_int_t)offset, (json_int_t)(offset + irc_type_bytes(type)));
+                   (json_int_t)offset, (json_int_t)offset + (json_int_t)irc_type_bytes(type));
 }
 
 static int append_json(const char *buffer, size_t size, void *text) {

@@ -8,7 +8,7 @@ static irc_declared_dim *find_dim(irc_parser *p, const char *name) {
   return position < 0 ? NULL : &p->dims.items[position];
 }
 
-static bool bind(irc_parser *p, irc_declared_dim *dim, int64_t value, const char *by) {
+static bool bind_dim(irc_parser *p, irc_declared_dim *dim, int64_t value, const char *by) {
   if (dim->bound_by != NULL && dim->value != value) {
     return irc_lexer_fail(&p->lexer, &dim->token,
                           "the dimension '%s' is %" PRId64 " by %s, but %" PRId64 " by %s",
@@ -51,7 +51,7 @@ static bool bind_options(irc_parser *p) {
   for (int i = 0; i < IRC_COUNT(batch_names) && p->options->batch != 0; i++) {
     irc_declared_dim *dim = find_dim(p, batch_names[i]);
     if (dim != NULL && dim->bound_by == NULL) {
-      bind(p, dim, p->options->batch, "--batch");
+      bind_dim(p, dim, p->options->batch, "--batch");
     }
   }
   return true;
@@ -90,8 +90,8 @@ static void bind_extents(irc_parser *p, irc_lexer *lexer, const char *name, cons
   }
   for (int d = 0; d < rank && rank == given->rank; d++) {
     if (dims[d] != NULL) {
-      bind(p, dims[d], given->dims[d],
-           irc_arena_format(&p->arena, "the input '%s', %s", name, irc_type_name(given).text));
+      bind_dim(p, dims[d], given->dims[d],
+               irc_arena_format(&p->arena, "the input '%s', %s", name, irc_type_name(given).text));
     }
   }
 }
