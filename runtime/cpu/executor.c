@@ -40,7 +40,7 @@ static void delay_kernel(void *const *buffers, int64_t task, void *scratch) {
   if (task == 0) {
     memmove(buffers[1], buffers[0], launch->bindings[1].size);
   }
-  while ((double)(now_ns - start_ns + reading_ns * 3 / 2) < launch->delay_us * 1e3) {
+  while ((double)(now_ns - start_ns) + (1.5 * (double)reading_ns) < launch->delay_us * 1e3) {
     int64_t before_ns = now_ns;
     now_ns = irc_now_ns();
     reading_ns = irc_min(reading_ns, now_ns - before_ns);

@@ -69,7 +69,8 @@ static double set_size(const irc_cpu_context *c, const irc_kernel *kernel, irc_w
   w->tiling = irc_tile_rows(w->patches, irc_tile_most_rows(c->machine, w->vectors));
   double panels = (double)irc_ceil_div(vectors, w->vectors);
   double products = panels * irc_tiling_cycles(&w->tiling, w->vectors) * (double)(w->depth + 4);
-  double transforms = 4.0 * (double)w->patches * (double)(vectors + (w->depth / w->lanes));
+  int64_t transformed = vectors + (w->depth / w->lanes);
+  double transforms = 4.0 * (double)w->patches * (double)transformed;
   return with_weights(c, w->points * (products + transforms),
                       4.0 * w->points * (double)w->depth * (double)w->columns);
 }

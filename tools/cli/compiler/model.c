@@ -97,10 +97,19 @@ static void print_times(const irc_options *options, const irc_stage_time *stages
   irc_text_free(&text);
 }
 
+// Catches a misspelling in a list that nothing else is going to read.
+static bool names_passes(irc_pipeline pipeline, const char *list, irc_diag *diag) {
+  irc_pass_list steps = {0};
+  pipeline.passes = list;
+  bool ok = irc_pipeline_steps(&pipeline, &steps, diag);
+  free(steps.items);
+  return ok;
+}
+
 bool irc_session_lower(irc_session *session, irc_module *module, irc_diag *diag) {
   irc_compile_options options = irc_session_compile_options(session);
   if (options.pipeline.passes == NULL) {
-    return true;
+    return names_passes(options.pipeline, options.pipeline.disabled, diag);
   }
   irc_pass_times times = {0};
   bool ok = irc_lower(module, &options, &times, diag);
