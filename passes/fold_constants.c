@@ -102,6 +102,11 @@ static bool is_worth_storing(const irc_function *main, const irc_instruction *in
   if (op == IRC_OP_BROADCAST) {
     return false;
   }
+  // Axes that are merged out of order could not be read at one stride.
+  if (op == IRC_OP_RESHAPE && irc_operand(main, instruction, 0)->op == IRC_OP_TRANSPOSE &&
+      irc_operand(main, instruction, 0)->type.rank > instruction->type.rank) {
+    return true;
+  }
   return is_small || !(op == IRC_OP_IOTA || irc_op_is(op, IRC_TRAIT_VIEW));
 }
 

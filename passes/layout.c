@@ -18,6 +18,7 @@ typedef struct {
   int64_t strides[IRC_MAX_RANK]; // only their order matters
   enum { FOLLOWS_NOTHING, FOLLOWS_MEMORY, FOLLOWS_CONTRACTION } claim;
   bool row_major;          // and so is everything that it is a view of
+  bool shuffled;           // axis 1 merges axes that lie the other way round in memory
   irc_value channels_last; // a copy that has been made of it, or 0
   irc_value for_caller;    // likewise
 } placement;
@@ -66,11 +67,12 @@ static void set_channels_last(irc_instruction *instruction) {
 }
 
 static void reshape_strides(const irc_type *from, const int64_t *strides, const irc_type *to,
-                            int64_t *result) {
+                            placement *result) {
   for (irc_axis_run run = {0}; irc_type_count(from) > 0 && irc_next_axis_run(from, to, &run);) {
     int64_t stride = strides[run.from_end - 1];
+    result->shuffled |= run.to_begin == 1 && strides[run.from_begin] < stride;
     for (int d = run.to_end - 1; d >= run.to_begin; d--) {
-      result[d] = stride;
+      result->strides[d] = stride;
       stride *= to->dims[d];
     }
   }
@@ -82,7 +84,7 @@ static placement place_view(const planner *p, const irc_instruction *view) {
   placement result = {.claim = source.claim ? FOLLOWS_MEMORY : FOLLOWS_NOTHING};
   bool same_count = irc_type_count(from) == irc_type_count(&view->type);
   if (view->op == IRC_OP_RESHAPE || (view->op == IRC_OP_BROADCAST && same_count)) {
-    reshape_strides(from, source.strides, &view->type, result.strides);
+    reshape_strides(from, source.strides, &view->type, &result);
     result.claim = source.claim;
     result.row_major = source.row_major;
   } else if (view->op == IRC_OP_BROADCAST) {
@@ -143,6 +145,11 @@ static placement place_stored(const planner *p, irc_instruction *instruction) {
       set_layout(instruction, p->placements.items[leader].strides);
       result.claim = op == IRC_OP_CONCAT ? FOLLOWS_MEMORY : p->placements.items[leader].claim;
     }
+  } else if (op == IRC_OP_GATHER && irc_type_of(&p->r.b, instruction->operands[1])->rank == 1) {
+    const placement *table = &p->placements.items[instruction->operands[0]];
+    if (table->claim != FOLLOWS_NOTHING) {
+      set_layout(instruction, table->strides);
+    }
   } else if (irc_op_is(op, IRC_TRAIT_REDUCTION)) {
     follow_reduction(p, instruction);
   } else if (irc_op_is(op, IRC_TRAIT_CONTRACTION)) {
@@ -184,7 +191,7 @@ static irc_value copy_for_caller(planner *p, irc_value value) {
 static irc_value copy_channels_last(planner *p, irc_value x) {
   placement *place = &p->placements.items[x];
   const irc_type *type = irc_type_of(&p->r.b, x);
-  bool innermost = true;
+  bool innermost = !place->shuffled;
   for (int d = 2; d < type->rank; d++) {
     innermost = innermost && (type->dims[d] == 1 || place->strides[d] > place->strides[1]);
   }

@@ -86,8 +86,9 @@ irc_value irc_expand_avg_pool(irc_builder *b, const irc_instruction *composite,
       reduce_windows(b, composite, IRC_OP_REDUCE_SUM, ones, count_pads ? NULL : pads));
 }
 
-// Turns w[c, m / groups, k...] into filters [m * strides..., c / groups, taps...], one for each
-// channel and phase. Phase r of an axis takes elements r, r + stride... of the kernel, backwards.
+// Turns w[c, m / groups, k...] into filters [strides... * m, c / groups, taps...], one for each
+// group, phase and channel. Phase r of an axis takes elements r, r + stride... of the kernel,
+// backwards.
 static irc_value phase_filters(irc_builder *b, const irc_instruction *composite, irc_value w) {
   irc_ints strides = irc_get_ints(composite, "strides");
   const int64_t *dilations = irc_get_ints(composite, "dilations").items;
@@ -96,7 +97,7 @@ static irc_value phase_filters(irc_builder *b, const irc_instruction *composite,
   int count = strides.count;
   padding spread = {0};
   int64_t split[IRC_MAX_RANK] = {groups, dims[0] / groups, dims[1]};
-  int64_t perm[IRC_MAX_RANK] = {0, 2};
+  int64_t perm[IRC_MAX_RANK] = {0};
   int64_t merged[IRC_MAX_RANK] = {groups * dims[1], dims[0] / groups};
   for (int i = 0; i < count; i++) {
     int64_t stride = strides.items[i];
@@ -106,9 +107,10 @@ static irc_value phase_filters(irc_builder *b, const irc_instruction *composite,
     spread.after[2 + i] = irc_round_up(span, stride) - span;
     merged[2 + i] = split[3 + 2 * i] = irc_ceil_div(span, stride);
     split[4 + 2 * i] = stride;
-    perm[2 + i] = 4 + 2 * i;
+    perm[1 + i] = 4 + 2 * i;
     perm[3 + count + i] = 3 + 2 * i;
   }
+  perm[1 + count] = 2;
   perm[2 + count] = 1;
   w = irc_reshape(b, pad(b, w, &spread, (irc_scalar){0}), split, 3 + 2 * count);
   for (int i = 0; i < count && w != IRC_NO_VALUE; i++) {
@@ -118,27 +120,29 @@ static irc_value phase_filters(irc_builder *b, const irc_instruction *composite,
   return irc_reshape(b, irc_transpose(b, w, perm, 3 + 2 * count), merged, 2 + count);
 }
 
-// Spreads the phases in the channels of y[n, m * strides..., q...] along the spatial axes.
+// Spreads the phases in the channels of y[n, strides... * m, q...] along the spatial axes.
 static irc_value interleave_phases(irc_builder *b, const irc_instruction *composite, irc_value y) {
   irc_ints strides = irc_get_ints(composite, "strides");
   const int64_t *dims = irc_type_of(b, y)->dims;
   int count = strides.count;
-  int64_t split[IRC_MAX_RANK] = {dims[0], composite->type.dims[1]};
-  int64_t perm[IRC_MAX_RANK] = {0, 1};
+  int64_t groups = irc_get_int(composite, "groups");
+  int64_t split[IRC_MAX_RANK] = {dims[0], groups};
+  int64_t perm[IRC_MAX_RANK] = {0, 1, 2 + count};
+  split[2 + count] = composite->type.dims[1] / groups;
   int64_t merged[IRC_MAX_RANK] = {dims[0], composite->type.dims[1]};
   bool strided = false;
   for (int i = 0; i < count; i++) {
     split[2 + i] = strides.items[i];
-    split[2 + count + i] = dims[2 + i];
-    perm[2 + 2 * i] = 2 + count + i;
-    perm[3 + 2 * i] = 2 + i;
+    split[3 + count + i] = dims[2 + i];
+    perm[3 + 2 * i] = 3 + count + i;
+    perm[4 + 2 * i] = 2 + i;
     merged[2 + i] = dims[2 + i] * strides.items[i];
     strided = strided || strides.items[i] > 1;
   }
   if (!strided) {
     return y;
   }
-  y = irc_transpose(b, irc_reshape(b, y, split, 2 + 2 * count), perm, 2 + 2 * count);
+  y = irc_transpose(b, irc_reshape(b, y, split, 3 + 2 * count), perm, 3 + 2 * count);
   return irc_reshape(b, y, merged, 2 + count);
 }
 

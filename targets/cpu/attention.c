@@ -306,7 +306,8 @@ void irc_cpu_attention(const irc_cpu_context *c, const irc_kernel *kernel) {
   t.width = kernel->axes[a->value_axis].extent;
   t.rows = (int)irc_ceil_div(t.queries,
                              irc_ceil_div(t.queries, irc_tile_most_rows(c->machine, t.vectors)));
-  t.block = irc_min(irc_round_up(t.keys, t.lanes), IRC_CPU_ATTENTION_KEYS);
+  int64_t blocks = irc_ceil_div(t.keys, IRC_CPU_ATTENTION_KEYS);
+  t.block = irc_round_up(irc_ceil_div(t.keys, blocks), blocks > 1 ? panel_width(&t) : t.lanes);
   t.online = t.keys > t.block;
 
   irc_axes head_axes =

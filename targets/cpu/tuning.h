@@ -54,8 +54,8 @@ enum {
 
   // Keys and queries that attention holds at once. Higher: they fall out of cache. Lower: keys are
   // packed more often, and the running sums rescaled more often.
-  IRC_CPU_ATTENTION_KEYS = 256,
-  IRC_CPU_ATTENTION_QUERIES = 256,
+  IRC_CPU_ATTENTION_KEYS = 320,
+  IRC_CPU_ATTENTION_QUERIES = 320,
 };
 
 #endif
