@@ -8,6 +8,8 @@
 typedef struct {
   struct irc_table_slot *slots;
   size_t count, capacity;
+  struct irc_table_entry *entries; // in the order added
+  int entry_capacity;
   irc_arena keys;
 } irc_table;
 
