@@ -23,8 +23,10 @@ function(irc_add_library name imported_name contents description)
 
   add_library(lib${name} SHARED ${PROJECT_SOURCE_DIR}/runtime/api.c)
   target_link_libraries(lib${name} PRIVATE ${contents})
-  target_link_options(lib${name} PRIVATE
-    LINKER:--version-script=${exports} ${functions} $<$<NOT:$<BOOL:${IRC_SANITIZE}>>:LINKER:-z,defs>)
+  target_link_options(lib${name} PRIVATE LINKER:--version-script=${exports} ${functions})
+  if(NOT IRC_SANITIZE)
+    target_link_options(lib${name} PRIVATE LINKER:-z,defs)
+  endif()
   target_include_directories(lib${name} INTERFACE ${include_folders})
   set_target_properties(lib${name} PROPERTIES
     OUTPUT_NAME ${name} EXPORT_NAME ${imported_name} LINK_DEPENDS ${exports}

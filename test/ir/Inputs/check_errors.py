@@ -16,7 +16,11 @@ failures = 0
 for line, caret, message in cases:
     program = f"func main({parameters}) {{\n{line}\n  return\n}}\n"
     run = subprocess.run(
-        ["irc", "--emit", "ir", "-"], input=program, capture_output=True, encoding="utf-8", check=False
+        ["irc", "--emit", "ir", "-"],
+        input=program,
+        capture_output=True,
+        encoding="utf-8",
+        check=False,
     )
     wanted = f"<stdin>:2:{len(caret)}: error: {message}\n{line}\n{caret}\n"
     if (run.returncode, run.stdout, run.stderr) != (2, "", wanted):
