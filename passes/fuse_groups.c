@@ -9,8 +9,9 @@
 #include "runtime/table.h"
 
 enum {
-  MOST_MEMBERS = 256, // more lengthens compiling faster than it saves memory traffic
-  MOST_INPUTS = 14,   // more streams than this defeat the prefetchers
+  MOST_MEMBERS = 256,  // more lengthens compiling faster than it saves memory traffic
+  MOST_INPUTS = 14,    // more streams than this defeat the prefetchers
+  MOST_REDUCTIONS = 4, // each one computes all that comes before it again
   LONGEST_VIEW_CHAIN = 24,
   // Few rows longer than this are shared among threads, which takes a kernel for each reduction.
   LONG_ROW = 1 << 16,
@@ -32,7 +33,7 @@ typedef struct {
 } claim;
 
 typedef struct {
-  int members, inputs;
+  int members, inputs, reductions;
   bool has_contraction;
   int rows; // of its reductions, or -1
   int element_route, row_route;
@@ -185,13 +186,16 @@ static bool admit_reduction(fuser *f, irc_value value, claim c) {
   if (c.route == 0 && g->rows < 0 && !g->has_contraction && !f->has_epilogue[c.group]) {
     g->rows = rows;
     g->element_route = extend(f, (route){0, -1}, -2);
+    g->reductions = 1;
     return true;
   }
   int64_t count = irc_type_count(&reduce->type);
   int64_t elements = irc_type_count(&irc_operand(f->function, reduce, 0)->type);
-  if ((count < MANY_ROWS && elements > count * LONG_ROW) || !leads_to_rows(f, c, rows)) {
+  if ((count < MANY_ROWS && elements > count * LONG_ROW) || g->reductions == MOST_REDUCTIONS ||
+      !leads_to_rows(f, c, rows)) {
     return false;
   }
+  g->reductions++;
   g->rows = rows;
   g->row_route = c.route;
   return true;
