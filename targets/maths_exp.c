@@ -139,10 +139,24 @@ static irc_reg wide_erf(const irc_maths *m, irc_reg x) {
   return times_sign(m, choose(m, less(m, size, one), small, large), x);
 }
 
+// odds / (1 + odds) keeps its last digits near 1 too, which GELU's tail is made of.
 irc_reg irc_maths_erf(irc_loops *b, irc_reg x) {
-  static const irc_polynomial ratio[2] = {
-      {6, {1.12837923, 0.18987985, 0.0526793599, 0.00374285178, 0.000284339272, 2.05388119e-06}},
-      {6, {1, 0.501609743, 0.113891497, 0.0149240317, 0.00115693465, 3.81022473e-05}}};
+  // 8 (erfc(x)^(-1/8) - 1) / x, for x >= 0.
+  static const irc_polynomial root = {8,
+                                      {1.12837898, 0.716211081, 0.196143776, 0.0278550014,
+                                       0.00882369376, 0.00405920018, -0.000877264424,
+                                       0.000301645806}};
   const irc_maths *m = IRC_MATHS(b, x);
-  return m->wide ? wide_erf(m, x) : saturating_ratio(m, x, ratio, 3.92);
+  if (m->wide) {
+    return wide_erf(m, x);
+  }
+  irc_reg size = magnitude(m, x);
+  irc_reg odds = times(m, size, evaluate(m, &root, size));
+  // Each round squares 1 + odds / n, and halves n.
+  for (int n = 8; n > 1; n /= 2) {
+    odds = times_plus(m, odds, times(m, odds, number(m, 0.5 / n)), odds);
+  }
+  // Far out only the top grows, so the clamp gives exactly 1, however a GPU divides.
+  irc_reg whole = at_most(m, plus(m, odds, number(m, 1)), 0x1p24);
+  return times_sign(m, at_most(m, over(m, odds, whole), 1), x);
 }
