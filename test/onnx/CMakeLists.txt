@@ -9,8 +9,14 @@ set_target_properties(onnx_conformance onnx_operator_table
 
 find_path(IRC_ONNX_SUITE node/test_abs/model.onnx PATHS /usr/share/libonnx-testdata/data
           NO_DEFAULT_PATH DOC "ONNX's backend tests, from the package libonnx-testdata")
-foreach(target ref cpu)
+# Most of a test's time on Vulkan is the driver's, which the sanitizers do not see into.
+if(IRC_SANITIZE)
+  set(flags_vulkan -e 10)
+endif()
+foreach(target ref cpu vulkan)
   add_test(NAME onnx/conformance/${target} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-           COMMAND onnx_conformance ${target} ${IRC_ONNX_SUITE} refused.txt excused_debian.txt)
+           COMMAND onnx_conformance ${flags_${target}} ${target} ${IRC_ONNX_SUITE} refused.txt
+                   excused_debian.txt)
   irc_test_properties(onnx/conformance/${target} conformance ${target})
 endforeach()
+set_tests_properties(onnx/conformance/cpu onnx/conformance/vulkan PROPERTIES PROCESSORS 2)

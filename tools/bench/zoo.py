@@ -21,8 +21,8 @@ VOCABULARY = 4000
 # Relative, in the 2-norm. In f16 ONNX Runtime rounds less often than the model says.
 F32_TOLERANCE = 1e-4
 F16_TOLERANCE = 1e-2
-# The exporter gives this one's LayerNormalization mixed types, and ONNX Runtime refuses it.
-INVALID = {("modernbert", "torchscript-f16")}
+# The exporter gives a LayerNormalization in these mixed types, and ONNX Runtime refuses them.
+INVALID = {("modernbert", "torchscript-f16"), ("whisper", "torchscript-f16")}
 
 
 @dataclass
