@@ -61,6 +61,7 @@ struct irc_pool {
   alignas(APART) _Atomic pool_state state;
   alignas(APART) member *members; // the caller is the first
   int count, started;
+  int callers_cpu; // when the workers were last placed
 };
 
 static void sleep_while_set(atomic_int *asleep) {
@@ -238,7 +239,29 @@ void irc_pool_rehearse(irc_pool *pool, const irc_job *job, double *busy_ns) {
   await_finish(pool);
 }
 
+// Linux often wakes a thread on its waker's CPU, above all in a virtual machine, and can leave the
+// two sharing it for many runs. So the workers may use every CPU that the caller may, but the one
+// that it is on.
+static void keep_workers_apart(irc_pool *pool) {
+  int cpu = sched_getcpu();
+  cpu_set_t allowed;
+  if (cpu == pool->callers_cpu || cpu < 0) {
+    return;
+  }
+  pool->callers_cpu = cpu;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < pool->count) {
+    return;
+  }
+  CPU_CLR(cpu, &allowed);
+  for (int i = 1; i < pool->count; i++) {
+    pthread_setaffinity_np(pool->members[i].thread, sizeof allowed, &allowed);
+  }
+}
+
 void irc_pool_expect_work(irc_pool *pool, bool expected) {
+  if (expected) {
+    keep_workers_apart(pool);
+  }
   atomic_store_explicit(&pool->state, expected ? POOL_RUNNING : POOL_IDLE, memory_order_relaxed);
 }
 
@@ -278,7 +301,8 @@ irc_pool *irc_pool_new(int threads, char *scratch, size_t scratch_stride, irc_di
     irc_fail(diag, IRC_UNAVAILABLE, "not enough memory for %d threads", threads);
     return NULL;
   }
-  *pool = (irc_pool){.members = (member *)(pool + 1), .count = threads, .started = 1};
+  *pool = (irc_pool){
+      .members = (member *)(pool + 1), .count = threads, .started = 1, .callers_cpu = -1};
   for (int i = 0; i < threads; i++) {
     pool->members[i] = (member){.pool = pool, .index = i};
     pool->members[i].scratch = scratch + ((size_t)i * scratch_stride);
