@@ -131,16 +131,32 @@ static bool is_within(const char *path, const char *folder) {
   return strncmp(path, folder, length) == 0 && (path[length] == '/' || length == 1);
 }
 
-// A hub's cache links each file of REPOSITORY/snapshots/REVISION to one in REPOSITORY/blobs.
+// What follows `root` and "/blobs/" in the path, or NULL if it does not start so.
+static const char *after_blobs(const char *path, const char *root, size_t root_length) {
+  static const char blobs[] = "/blobs/";
+  bool inside = strncmp(path, root, root_length) == 0 &&
+                strncmp(path + root_length, blobs, strlen(blobs)) == 0;
+  return inside ? path + root_length + strlen(blobs) : NULL;
+}
+
+// A hub's cache links each file of CACHE/REPOSITORY/snapshots/REVISION to one in
+// CACHE/REPOSITORY/blobs. That may in turn link to CACHE/blobs/XX/HASH, which repositories share.
 static bool is_hub_blob(const char *path, const char *folder) {
-  size_t blobs = strlen("/blobs/");
-  size_t length = (size_t)folder_length(path);
-  if (length < blobs || strncmp(path + length - blobs, "/blobs/", blobs) != 0) {
-    return false;
+  static const char digits[] = "0123456789abcdef";
+  enum { PREFIX_DIGITS = 2, HASH_DIGITS = 64 };
+  for (const char *end = folder; (end = strstr(end + 1, "/snapshots/")) != NULL;) {
+    const char *repository = memrchr(folder, '/', (size_t)(end - folder));
+    const char *own = after_blobs(path, folder, (size_t)(end - folder));
+    const char *shared = after_blobs(path, folder, (size_t)(repository - folder));
+    if (own != NULL && strchr(own, '/') == NULL) {
+      return true;
+    }
+    if (shared != NULL && strspn(shared, digits) == PREFIX_DIGITS && shared[PREFIX_DIGITS] == '/') {
+      const char *hash = shared + PREFIX_DIGITS + 1;
+      return strspn(hash, digits) == HASH_DIGITS && hash[HASH_DIGITS] == '\0';
+    }
   }
-  size_t root = length - blobs;
-  return strncmp(folder, path, root) == 0 &&
-         strncmp(folder + root, "/snapshots/", strlen("/snapshots/")) == 0;
+  return false;
 }
 
 static bool climbs_out(const char *reference) {

@@ -75,8 +75,15 @@ static void skim_function(irc_parser *p) {
   if (name != NULL) {
     IRC_PUSH(p->functions, (irc_declared_function){name, *lexer, .position = -1});
   }
+  // Counting here refuses a function that is too long before any of it is built.
+  int instructions = 0;
   for (bool ended = false; !ended && lexer->token.kind != IRC_TOKEN_END;) {
     irc_token token = skim(lexer);
+    instructions += token.kind == IRC_TOKEN_WORD && irc_token_is(&lexer->token, "(");
+    if (instructions > IRC_MAX_INSTRUCTIONS) {
+      irc_lexer_fail(lexer, &token, "the program is past the limit of %d instructions",
+                     IRC_MAX_INSTRUCTIONS);
+    }
     ended = irc_token_is(&token, "}") ||
             (token.kind == IRC_TOKEN_NEWLINE && irc_token_is(&lexer->token, "func"));
   }
