@@ -1,18 +1,10 @@
 // Contractions, convolutions and attention as sums of products over a kernel's reduced axes.
 #include "targets/lower_value.h"
 
+#include "passes/match.h"
 #include "targets/pointwise.h"
 
 #include <math.h>
-
-static int find_label(irc_ints labels, int64_t label) {
-  for (int d = 0; d < labels.count; d++) {
-    if (labels.items[d] == label) {
-      return d;
-    }
-  }
-  return -1;
-}
 
 int64_t irc_combined_count(const irc_function *body, const irc_instruction *instruction) {
   const irc_type *first = &irc_operand(body, instruction, 0)->type;
@@ -33,10 +25,10 @@ int64_t irc_combined_count(const irc_function *body, const irc_instruction *inst
   // Callers tell only 0, 1 and more apart, and the true product may not fit.
   int64_t count = 1;
   for (int d = 0; d < lhs.count; d++) {
-    count *= find_label(result, lhs.items[d]) < 0 ? irc_min(first->dims[d], 2) : 1;
+    count *= irc_label_position(result, lhs.items[d]) < 0 ? irc_min(first->dims[d], 2) : 1;
   }
   for (int d = 0; d < rhs.count; d++) {
-    count *= find_label(result, rhs.items[d]) < 0 ? irc_min(second->dims[d], 2) : 1;
+    count *= irc_label_position(result, rhs.items[d]) < 0 ? irc_min(second->dims[d], 2) : 1;
   }
   return count;
 }
@@ -71,8 +63,8 @@ static int lower_contract(irc_lowering *l, const irc_instruction *contract,
   for (int side = 0; side < 2; side++) {
     const irc_type *type = &irc_operand(l->body, contract, side)->type;
     for (int d = 0; d < type->rank; d++) {
-      int kept = find_label(result, labels[side].items[d]);
-      int shared = side ? find_label(labels[0], labels[1].items[d]) : -1;
+      int kept = irc_label_position(result, labels[side].items[d]);
+      int shared = side ? irc_label_position(labels[0], labels[1].items[d]) : -1;
       if (kept >= 0 || shared >= 0) {
         places[side].at[d] = kept >= 0 ? place->at[kept] : places[0].at[shared];
       } else {
