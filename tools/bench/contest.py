@@ -76,10 +76,27 @@ class Worker:
         self.process.send_signal(signal.SIGSTOP)
         return times
 
+    def thread_times(self) -> dict[int, int]:
+        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
+        return {int(task.name): int((task / "schedstat").read_text().split()[0]) for task in tasks}
+
+    def pin_threads(self) -> None:
+        """Gives each busy thread a CPU of its own, since Linux may leave two sharing one."""
+        before = self.thread_times()
+        self.sample(4)
+        spent = {thread: ns - before.get(thread, 0) for thread, ns in self.thread_times().items()}
+        busy = sorted(thread for thread, ns in spent.items() if 5 * ns > max(spent.values()))
+        cpus = sorted(os.sched_getaffinity(0))
+        pinned = any(len(os.sched_getaffinity(thread)) < len(cpus) for thread in busy)
+        if 1 < len(busy) <= len(cpus) and not pinned:
+            for thread, cpu in zip(busy, cpus, strict=False):
+                os.sched_setaffinity(thread, {cpu})
+
     def calibrate(self, effort: Effort) -> None:
         while (seconds := min(self.sample(2)) * self.runs) < SHORTEST_SAMPLE_S:
             self.runs *= min(100, int(1.5 * SHORTEST_SAMPLE_S / max(seconds, 1e-9)) + 1)
         self.samples = max(1, round(effort.turn_s / seconds))
+        self.pin_threads()
 
     def take_turn(self) -> None:
         # The first sample wakes the threads and refills the caches.
