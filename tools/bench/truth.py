@@ -82,7 +82,7 @@ class Bench:
     def irc(self, *arguments: str, may_fail: bool = False) -> subprocess.CompletedProcess[str]:
         command = [str(self.options.irc), *arguments]
         result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
-        if result.returncode > may_fail:
+        if result.returncode not in (0, int(may_fail)):
             sys.exit(f"failed: {' '.join(command)}")
         return result
 
@@ -182,12 +182,13 @@ def check_crowding(bench: Bench) -> Iterator[Outcome]:
 
 def check_gate(bench: Bench) -> Iterator[Outcome]:
     gate = ["--compare", *bench.program(LAYERS), "--fail-above", "3", "--ceilings", "off"]
+
+    def fails(depth: int) -> int:
+        change = f"--new-options=--dim depth={depth}"
+        return bench.irc(*gate, *bench.budget(), change, may_fail=True).returncode
+
     trials = bench.options.trials
-    same = more = 0
-    for _ in range(trials):
-        same += bench.irc(*gate, *bench.budget(), "--new-options=", may_fail=True).returncode
-        deeper = "--new-options=--dim depth=11"
-        more += bench.irc(*gate, *bench.budget(), deeper, may_fail=True).returncode
+    same, more = map(sum, zip(*((fails(10), fails(11)) for _ in range(trials)), strict=True))
     yield Outcome(
         "against itself: fails", f"{same} of {trials}", "under 1 in 20", same * 20 < trials
     )
