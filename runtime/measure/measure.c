@@ -13,20 +13,44 @@ enum {
   ROUNDS_FOR_INTERVAL = 20,
 };
 #define SHORTEST_S 0.1
+#define SHORTEST_FOR_LIMIT_S 0.5
 #define PATIENCE_S 5.0
 // The total is stable when its 95% margins are within this fraction of it.
 #define STABLE_MARGIN 0.005
+
+// A limit is looked at many times, so it is only passed by this many 95% margins.
+#define MARGINS_TO_SETTLE 2
+
+static irc_change change_so_far(const irc_sampler samplers[2]) {
+  return irc_paired_change(samplers[0].total_ns[IRC_RUN_PLAIN], samplers[1].total_ns[IRC_RUN_PLAIN],
+                           samplers[0].rounds);
+}
+
+static bool is_settled(const irc_sampler samplers[2], double limit_percent) {
+  irc_change change = change_so_far(samplers);
+  return fabs(change.percent - limit_percent) > MARGINS_TO_SETTLE * (change.high - change.percent);
+}
 
 static bool is_stable(const irc_sampler *samplers, int count) {
   const double *plain_ns = samplers[0].total_ns[IRC_RUN_PLAIN];
   int rounds = samplers[0].rounds;
   if (count == 2) {
-    irc_change change = irc_paired_change(plain_ns, samplers[1].total_ns[IRC_RUN_PLAIN], rounds);
+    irc_change change = change_so_far(samplers);
     return (100 + change.high) / (100 + change.percent) - 1 <= STABLE_MARGIN;
   }
   irc_estimate total = irc_trimmed_mean(plain_ns, rounds);
   irc_estimate probe = irc_paired_difference(samplers->total_ns[IRC_RUN_TIMED], plain_ns, rounds);
   return fmax(total.margin, probe.margin) <= STABLE_MARGIN * total.value;
+}
+
+static bool has_enough(const irc_sampler *samplers, int count, double spent_s) {
+  const irc_measure_options *options = &samplers[0].subject->options;
+  if (count == 2 && options->has_limit && spent_s >= SHORTEST_FOR_LIMIT_S &&
+      is_settled(samplers, options->limit_percent)) {
+    return true;
+  }
+  return (samplers[0].rounds >= ROUNDS_FOR_TAIL || spent_s >= PATIENCE_S) &&
+         is_stable(samplers, count);
 }
 
 // The program that goes first changes each round. Each starts with a run that is not timed, which
@@ -69,8 +93,8 @@ static bool take_rounds(irc_sampler *samplers, int count, irc_diag *diag) {
     if (spent_s >= budget_s && rounds >= FEWEST_ROUNDS) {
       break;
     }
-    if (rounds >= next_check && spent_s >= (rounds >= ROUNDS_FOR_TAIL ? SHORTEST_S : PATIENCE_S)) {
-      if (is_stable(samplers, count)) {
+    if (rounds >= next_check && spent_s >= SHORTEST_S) {
+      if (has_enough(samplers, count, spent_s)) {
         break;
       }
       next_check = rounds + rounds / 4;

@@ -21,6 +21,9 @@ typedef struct {
   double pause_ms; // idle before each run
   bool cold;       // flush the caches before each run
   bool isolate;
+  // Of a pair: stop as soon as it is clear on which side of limit_percent the change lies.
+  bool has_limit;
+  double limit_percent;
   bool sync_each;         // the executor was made so
   const irc_clock *clock; // NULL: the system's
   irc_progress progress;

@@ -6,8 +6,7 @@
 
 static irc_report *reports[2];
 
-static irc_comparison compare(fake_machine *machine, int rounds) {
-  irc_measure_options options = {.iterations = rounds};
+static irc_comparison compare(fake_machine *machine, irc_measure_options options) {
   irc_subject subjects[] = {fake_subject(&machine->executors[0], options),
                             fake_subject(&machine->executors[1], options)};
   irc_diag diag = {0};
@@ -48,7 +47,7 @@ START_TEST(rows_match_by_source_however_they_were_fused) {
   fake_launch(before, "my", 5000);
   fake_launch(after, "mx", 7000);
   fake_launch(after, "my", 6000);
-  irc_comparison comparison = compare(machine, 4);
+  irc_comparison comparison = compare(machine, (irc_measure_options){.iterations = 4});
   ck_assert_int_eq(comparison.matches.count, 5);
   assert_match(&comparison.matches.items[0], "abc", 2, 2, -30000);
   assert_match(&comparison.matches.items[1], "e", 0, 1, 9000);
@@ -59,11 +58,11 @@ START_TEST(rows_match_by_source_however_they_were_fused) {
 }
 END_TEST
 
-// The machine ends at half the speed that it began with, and stalls at random.
+// The machine slows down and recovers in waves, and stalls at random.
 static int64_t drifts_and_stalls(int launch, int run) {
   static unsigned short state[3] = {4, 5, 6};
   (void)launch;
-  return (int64_t)(run * 5000 - 100000 * log(1 - erand48(state)));
+  return (int64_t)(run % 200 * 2000 - 100000 * log(1 - erand48(state)));
 }
 
 static int gate_failures(int64_t more_ns, int trials) {
@@ -74,16 +73,19 @@ static int gate_failures(int64_t more_ns, int trials) {
       fake_launch(&machine->executors[side], "a", 1000000 + side * more_ns);
       machine->executors[side].noise_ns = drifts_and_stalls;
     }
-    irc_comparison comparison = compare(machine, 60);
+    irc_comparison comparison =
+        compare(machine, (irc_measure_options){.has_limit = true, .limit_percent = 3});
+    ck_assert_int_lt(reports[0]->rounds, 1000); // the budget would allow 2,000
     failures += irc_comparison_exceeds(&comparison, 3);
     release(&comparison);
   }
   return failures;
 }
 
+// A run takes 1.3 ms on average.
 START_TEST(the_gate_ignores_drift_and_catches_more_work) {
   ck_assert_int_lt(gate_failures(0, 100), 5);
-  ck_assert_int_ge(gate_failures(160000, 100), 95);
+  ck_assert_int_ge(gate_failures(130000, 100), 95);
 }
 END_TEST
 

@@ -33,6 +33,8 @@ bool irc_session_open_subject(irc_session *session, const char *path, const irc_
                   .pause_ms = fmax(options->pause_ms, 0),
                   .cold = options->cold,
                   .isolate = options->isolate,
+                  .has_limit = options->fail_above >= 0,
+                  .limit_percent = options->fail_above,
                   .sync_each = options->sync_each && on_vulkan,
                   .progress = session->progress},
   };
