@@ -6,6 +6,7 @@
 #include "runtime/table.h"
 #include "runtime/vulkan/gpu.h"
 #include "targets/cpu/machine.h"
+#include "targets/vulkan/tuner.h"
 
 #include <inttypes.h>
 #include <link.h>
@@ -123,6 +124,10 @@ static bool add_gpu(key_builder *key, int device, irc_diag *diag) {
   const int64_t facts[] = {(int64_t)gpu.identity, gpu.features,      gpu.shared_memory,
                            gpu.max_threads,       gpu.subgroup_size, gpu.processors};
   add_bytes(key, facts, sizeof facts);
+  irc_store store = {0};
+  irc_bytes winners = irc_tuner_stored(&gpu, &store);
+  add_bytes(key, winners.data, winners.size);
+  irc_store_free(&store);
   return true;
 }
 

@@ -54,10 +54,11 @@ static void emit_scan(walker *w) {
   irc_loop_end(b);
 }
 
-static void emit_scatter(walker *w) {
+static void emit_scatter(walker *w, int64_t first, int64_t end) {
   irc_loops *b = w->b;
   const irc_line *line = w->line;
-  irc_reg i = irc_loop_count(b, w->point.kernel->axes[w->axis].extent);
+  irc_reg begin = irc_loop_int(b, first);
+  irc_reg i = irc_loop_for(b, begin, irc_loop_int(b, end), 1);
   irc_reg target = read_at(w, line->position, i);
   bool is_signed = irc_is_signed(irc_loop_dtype(b, target));
   bool wide = irc_dtype_size(irc_loop_dtype(b, target)) == 8 || b->index_type == IRC_I64;
@@ -148,13 +149,33 @@ static void emit_sort(walker *w) {
   irc_loop_end(b);
 }
 
+static walker begin_walk(const irc_point *point) {
+  const irc_kernel *kernel = point->kernel;
+  return (walker){*point, point->b, &kernel->line, irc_last_axis(irc_kernel_axes(kernel, true))};
+}
+
+static walker begin_writing(const irc_point *point) {
+  walker w = begin_walk(point);
+  w.output = irc_body_buffer(point, point->kernel->output);
+  w.start = irc_body_index(point, point->kernel->store);
+  return w;
+}
+
+irc_reg irc_line_precedes(const irc_point *point, irc_reg i, irc_reg j) {
+  walker w = begin_walk(point);
+  return precedes(&w, i, j);
+}
+
+void irc_emit_scatter(const irc_point *point, int64_t first, int64_t end) {
+  walker w = begin_writing(point);
+  emit_scatter(&w, first, end);
+}
+
 void irc_emit_line(const irc_point *point) {
   const irc_kernel *kernel = point->kernel;
-  walker w = {*point, point->b, &kernel->line, irc_last_axis(irc_kernel_axes(kernel, true))};
-  w.output = irc_body_buffer(point, kernel->output);
-  w.start = irc_body_index(point, kernel->store);
+  walker w = begin_writing(point);
   if (kernel->line.op == IRC_OP_SCATTER) {
-    emit_scatter(&w);
+    emit_scatter(&w, 0, kernel->axes[w.axis].extent);
   } else if (kernel->line.op == IRC_OP_ARG_SORT) {
     emit_sort(&w);
   } else {

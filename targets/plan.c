@@ -8,6 +8,10 @@ irc_diag *irc_plan_diag(irc_plan *plan) {
   return plan->diag;
 }
 
+const irc_launch *irc_plan_label(const irc_plan *plan) {
+  return &plan->label;
+}
+
 void irc_plan_begin_instruction(irc_plan *plan, const irc_instruction *instruction) {
   plan->instruction = instruction;
   plan->temporaries_size = 0;

@@ -10,6 +10,9 @@ typedef struct irc_plan irc_plan;
 // Errors recorded here are located at the instruction being scheduled.
 irc_diag *irc_plan_diag(irc_plan *plan);
 
+// The names that the current instruction's launches will have.
+const irc_launch *irc_plan_label(const irc_plan *plan);
+
 // Adds to the kernel a buffer that lasts through the launches of the current instruction.
 int irc_plan_temporary(irc_plan *plan, irc_kernel *kernel, irc_dtype dtype, int64_t count);
 

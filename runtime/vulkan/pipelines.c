@@ -91,6 +91,11 @@ static bool make_pipeline(void *context, int index, irc_diag *diag) {
   return irc_vulkan_check(result, "have the Vulkan driver compile a kernel", diag);
 }
 
+static bool make_all(pipeline_batch *batch, irc_diag *diag) {
+  return irc_parallel_for(batch->pipelines->count + 1, irc_default_threads(), make_pipeline, batch,
+                          diag);
+}
+
 static void save_cache(const pipeline_batch *batch, const char *name) {
   const irc_device *device = batch->device;
   size_t size = 0;
@@ -120,8 +125,7 @@ static bool make_through_cache(pipeline_batch *batch, irc_diag *diag) {
       irc_vulkan_check(device->vk.CreatePipelineCache(device->handle, &info, NULL, &batch->cache),
                        "make a pipeline cache", diag);
   if (made) {
-    made = irc_parallel_for(batch->pipelines->count + 1, irc_default_threads(), make_pipeline,
-                            batch, diag);
+    made = make_all(batch, diag);
     // A software driver's cache holds nothing but its header.
     if (made && saved.size == 0 && !device->physical.gpu.software) {
       save_cache(batch, name);
@@ -133,7 +137,7 @@ static bool make_through_cache(pipeline_batch *batch, irc_diag *diag) {
 }
 
 bool irc_pipelines_make(irc_pipelines *pipelines, const irc_device *device,
-                        const irc_executable *executable, irc_diag *diag) {
+                        const irc_executable *executable, bool cached, irc_diag *diag) {
   VkPushConstantRange range = {.stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
                                .size = IRC_PUSHED_ADDRESSES * sizeof(VkDeviceAddress)};
   VkPipelineLayoutCreateInfo layout = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
@@ -147,7 +151,7 @@ bool irc_pipelines_make(irc_pipelines *pipelines, const irc_device *device,
   pipelines->count = executable->kernels.count;
   pipelines->items = IRC_NEW(VkPipeline, pipelines->count + 1);
   pipeline_batch batch = {.pipelines = pipelines, .device = device, .executable = executable};
-  return make_through_cache(&batch, diag);
+  return cached ? make_through_cache(&batch, diag) : make_all(&batch, diag);
 }
 
 void irc_pipelines_free(irc_pipelines *pipelines, const irc_device *device) {

@@ -13,7 +13,7 @@ typedef struct {
 
 // Zero `pipelines` first, and free them whatever the outcome.
 bool irc_pipelines_make(irc_pipelines *pipelines, const irc_device *device,
-                        const irc_executable *executable, irc_diag *diag);
+                        const irc_executable *executable, bool cached, irc_diag *diag);
 void irc_pipelines_free(irc_pipelines *pipelines, const irc_device *device);
 
 #endif

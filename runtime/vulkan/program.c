@@ -138,7 +138,7 @@ bool irc_device_program_load(irc_device_program *program, const irc_executable *
          irc_device_open(device, features, diag) && allocate_regions(program, diag) &&
          (!options->poison || poison(program, diag)) && write_addresses(program, diag) &&
          write_constants(program, diag) &&
-         irc_pipelines_make(&program->pipelines, device, executable, diag);
+         irc_pipelines_make(&program->pipelines, device, executable, !options->transient, diag);
 }
 
 void irc_device_program_free(irc_device_program *program) {

@@ -324,7 +324,9 @@ static double estimate(const irc_gpu_job *job, const irc_gpu_choice *c, const at
   double waiting = 600 + (busy * 128 / c->threads);
   double cycles = each * blocks * (busy + (waiting / resident));
   // A software device spends longer compiling a large shader than running it.
-  return job->gpu->software ? cycles * c->rows * c->columns / c->threads : cycles;
+  return job->gpu->software
+             ? cycles * pow((double)(c->rows * c->columns + l->words / 4) / c->threads, 2)
+             : cycles;
 }
 
 static void offer(const irc_gpu_job *job, irc_gpu_choice choice, irc_gpu_choices *choices) {

@@ -3,12 +3,13 @@
 
 #include "targets/vulkan/ceilings.h"
 #include "targets/vulkan/glsl.h"
-#include "targets/vulkan/job.h"
 #include "targets/vulkan/spirv.h"
+#include "targets/vulkan/tuner.h"
 
 typedef struct {
   irc_backend base;
   irc_gpu gpu;
+  irc_tuner tuner;
 } vulkan_backend;
 
 static bool check_features(const irc_gpu *gpu, const irc_loops *code, irc_diag *diag) {
@@ -41,9 +42,13 @@ static bool schedule(irc_backend *base, irc_plan *plan, irc_kernel *kernel) {
   if (kernel->kind == IRC_KERNEL_CONTRACTION && !plain) {
     irc_pack_weights(&job);
   }
-  irc_gpu_choices choices = irc_gpu_gather_choices(&job, plain);
-  add_launches(&job, choices.items);
-  free(choices.items);
+  irc_gpu_choice choice;
+  if (plain) {
+    choice = irc_gpu_usual_choice(&job, true);
+  }
+  if (plain || irc_tuner_choose(&backend->tuner, &job, &choice)) {
+    add_launches(&job, &choice);
+  }
   return !irc_failed(irc_plan_diag(plan));
 }
 
@@ -58,6 +63,7 @@ static irc_loops *ceiling(irc_backend *backend, irc_ceiling_kernel kernel) {
 }
 
 static void destroy(irc_backend *backend) {
+  irc_tuner_close(&((vulkan_backend *)backend)->tuner);
   free(backend);
 }
 
@@ -72,5 +78,6 @@ irc_backend *irc_vulkan_backend_new(const irc_compile_options *options, irc_diag
   if (irc_gpu_has(gpu, IRC_GPU_MATRIX_KHR) && !irc_spirv_knows_khr_matrices()) {
     gpu->features &= ~(1U << IRC_GPU_MATRIX_KHR);
   }
+  backend->tuner = irc_tuner_open(gpu, options->tune, options->progress);
   return &backend->base;
 }

@@ -23,6 +23,7 @@ irc_crew irc_crew_new(const irc_shader *shader, const irc_gpu_choice *choice, bo
                    choice->across,
                    choice->slices,
                    irc_crew_cell(gpu, choice->matrices, tall),
+                   gpu->software,
                    b};
   irc_reg worker = shader->thread;
   if (crew.matrices) {
@@ -155,11 +156,24 @@ static void multiply_step(const irc_crew *crew, reader *left, reader *right, int
 
 void irc_crew_multiply(const irc_crew *crew, const irc_panel *left, const irc_panel *right,
                        int first, int end, irc_sums *sums) {
+  irc_loops *b = crew->b;
+  if (first == end) {
+    return;
+  }
+  int span = crew->rolled ? crew->cell.depth : end - first;
   reader rows = begin_reading(crew, left, crew->row);
   reader columns = begin_reading(crew, right, crew->column);
-  for (int depth = first; depth < end; depth += crew->matrices ? crew->cell.depth : 1) {
+  irc_held running = irc_held_variables(b, sums->values);
+  irc_reg round = irc_loop_count(b, (end - first) / span);
+  rows.origin = irc_loop_scaled(b, rows.origin, round, irc_panel_distance(left, 0, span));
+  columns.origin = irc_loop_scaled(b, columns.origin, round, irc_panel_distance(right, 0, span));
+  sums->values = irc_held_get(b, running);
+  for (int depth = first; depth < first + span; depth += crew->matrices ? crew->cell.depth : 1) {
     multiply_step(crew, &rows, &columns, depth, sums);
   }
+  irc_held_set(b, &running, sums->values);
+  irc_loop_end(b);
+  sums->values = irc_held_get(b, running);
   irc_table_free(&rows.pieces);
   irc_table_free(&columns.pieces);
 }

@@ -13,6 +13,7 @@ typedef struct {
   int down, across; // workers
   int slices;       // copies of that grid, each of which sums a part of the depth
   irc_matrix_shape cell;
+  bool rolled; // products loop over the depth, where otherwise they are written out
 
   irc_loops *b;
   irc_reg row, column, slice; // this worker's: the first two are where its first cell starts

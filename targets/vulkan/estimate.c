@@ -35,5 +35,5 @@ double irc_estimate_matmul(const irc_gpu_job *job, const irc_gpu_matmul *m, cons
   if (c->splits > 1) {
     cycles += 4500 + (groups * area / gpu->processors / 8);
   }
-  return gpu->software ? cycles * (1 + (own * c->depth / c->slices / 128) + c->ahead) : cycles;
+  return gpu->software ? cycles * (own / 8 + passes + c->slices) * c->ahead : cycles;
 }

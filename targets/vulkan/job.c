@@ -52,14 +52,20 @@ irc_gpu_choices irc_gpu_gather_choices(const irc_gpu_job *job, bool plain) {
   return choices;
 }
 
+irc_gpu_choice irc_gpu_usual_choice(const irc_gpu_job *job, bool plain) {
+  irc_gpu_choices choices = irc_gpu_gather_choices(job, plain);
+  irc_gpu_choice best = choices.items[0];
+  free(choices.items);
+  return best;
+}
+
 void irc_emit_map_step(irc_gpu_job *job, irc_kernel *map, const char *step) {
   irc_gpu_job part = {.gpu = job->gpu, .kernel = map};
-  irc_gpu_choices choices = irc_gpu_gather_choices(&part, false);
-  choices.items->emit(&part, choices.items);
+  irc_gpu_choice choice = irc_gpu_usual_choice(&part, false);
+  choice.emit(&part, &choice);
   part.launches.items[0].step = step;
   IRC_PUSH(job->launches, part.launches.items[0]);
   free(part.launches.items);
-  free(choices.items);
 }
 
 int irc_gpu_temporary(irc_gpu_job *job, irc_dtype dtype, int64_t count) {

@@ -47,6 +47,7 @@ typedef IRC_VECTOR(irc_gpu_choice) irc_gpu_choices;
 
 // All the ways to run the job's kernel, best first. The caller frees them.
 irc_gpu_choices irc_gpu_gather_choices(const irc_gpu_job *job, bool plain);
+irc_gpu_choice irc_gpu_usual_choice(const irc_gpu_job *job, bool plain);
 
 // Each scheduler adds the choices that it has for a kernel. With `plain` it adds only the simplest.
 void irc_offer_map(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices);

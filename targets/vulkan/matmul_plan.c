@@ -8,7 +8,7 @@ enum {
   FEWEST_LINES = 4, // with fewer rows or columns, a tile is mostly padding
   MOST_SLICES = 16,
   MOST_SPLITS = 64,
-  MOST_STEPS = 16384, // so that a sum does not stall and no workgroup runs for long
+  DEEPEST_SUM = 1 << 16, // for one workgroup, so that a sum does not stall or run for long
   MOST_HELD_PIECES = 16,
 };
 
@@ -74,6 +74,7 @@ typedef struct {
   irc_gpu_matmul m;
   irc_gpu_choices *choices;
   double least_cost;
+  double slack; // how many times that a choice may cost, and still be offered
 } planner;
 
 static void offer_named(irc_gpu_choices *choices, const irc_gpu_choice *c) {
@@ -104,7 +105,7 @@ static void offer(planner *p, irc_gpu_choice choice) {
     return;
   }
   choice.cost = irc_estimate_matmul(p->job, &p->m, &choice, &layout, left + right);
-  if (choice.cost < p->least_cost * (p->job->exhaustive ? 4 : 1)) {
+  if (isfinite(choice.cost) && choice.cost <= p->least_cost * p->slack) {
     p->least_cost = fmin(p->least_cost, choice.cost);
     offer_named(p->choices, &choice);
   }
@@ -129,7 +130,7 @@ static void offer_splits(planner *p, irc_gpu_choice choice) {
   int64_t previous = 0;
   for (int64_t each = 0; each <= 4; each = irc_max(1, 2 * each)) {
     int64_t wanted =
-        irc_max(each * p->job->gpu->processors / tiles, irc_ceil_div(steps, MOST_STEPS));
+        irc_max(each * p->job->gpu->processors / tiles, irc_ceil_div(m->depth, DEEPEST_SUM));
     int64_t splits = irc_ceil_div(steps, irc_ceil_div(steps, irc_min(wanted, MOST_SPLITS)));
     if (splits > previous && (splits == 1 || m->depth / splits >= 64)) {
       choice.splits = (int)splits;
@@ -192,6 +193,8 @@ void irc_offer_tiles(const irc_gpu_job *job, irc_gpu_choices *choices) {
   static const int for_subgroups[][2] = {{16, 16}, {16, 32}, {32, 16}, {32, 32}, {16, 48},
                                          {32, 48}, {32, 64}, {64, 32}, {64, 48}, {64, 64}};
   planner p = {job, .choices = choices, .least_cost = INFINITY};
+  // The estimates say little about a software device.
+  p.slack = !job->exhaustive ? 1 : job->gpu->software ? 100 : 2;
   if (!irc_gpu_matmul_describe(job, &p.m)) {
     return;
   }
@@ -204,4 +207,12 @@ void irc_offer_tiles(const irc_gpu_job *job, irc_gpu_choices *choices) {
       offer_grids(&p, for_threads[i][0], for_threads[i][1], true);
     }
   }
+  // Some seemed good only until better ones turned up.
+  int kept = 0;
+  for (int i = 0; i < choices->count; i++) {
+    if (choices->items[i].cost <= p.slack * p.least_cost) {
+      choices->items[kept++] = choices->items[i];
+    }
+  }
+  choices->count = kept;
 }
