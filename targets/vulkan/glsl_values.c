@@ -171,6 +171,11 @@ static pattern arithmetic_pattern(irc_glsl_writer *w, irc_loop_op op, irc_dtype 
     w->helpers |= IRC_HELPER_DIVIDE;
     return (pattern){"divide($0, $1)"};
   }
+  // Mesa's software driver rounds a double towards zero.
+  if (dtype == IRC_F64 && op == IRC_LOOP_ROUND && w->gpu->software) {
+    return (pattern){"($0 - floor($0) == 0.5lf ? floor($0 * 0.5lf) * 2.0lf == floor($0) "
+                     ": $0 - floor($0) < 0.5lf) ? floor($0) : ceil($0)"};
+  }
   if (op == IRC_LOOP_ABS && !irc_is_float(dtype) && !irc_is_signed(dtype)) {
     return any_width("$0");
   }
@@ -192,11 +197,29 @@ static pattern bitcast_pattern(irc_glsl_writer *w, irc_dtype from, irc_dtype to)
                                   : irc_arena_format(&w->arena, "%s($U(%s))", result, bits));
 }
 
+static bool is_positive_zero(const irc_loops *b, irc_reg reg) {
+  irc_scalar value;
+  return irc_loop_is_constant(b, reg, &value) && value.u == 0;
+}
+
+// Mesa's software driver takes x * 0, 0 / x and x - x for 0, whatever x is.
+static const char *unfoldable_pattern(const irc_loops *b, const irc_statement *s) {
+  bool first = is_positive_zero(b, s->args[0]);
+  if ((s->op == IRC_LOOP_MUL || s->op == IRC_LOOP_DIV) &&
+      (first || is_positive_zero(b, s->args[1]))) {
+    return s->op == IRC_LOOP_MUL ? "-$0 * -$1" : "-$0 / -$1";
+  }
+  return s->op == IRC_LOOP_SUB && s->args[0] == s->args[1] ? "-abs($0) * -$T(0)" : NULL;
+}
+
 static pattern find_pattern(irc_glsl_writer *w, const irc_statement *s) {
   irc_dtype from = irc_loop_dtype(w->b, s->args[0]);
   if (s->op == IRC_LOOP_SELECT) {
     return irc_loop_lanes(w->b, s->args[0]) == s->lanes ? any_width("mix($2, $1, $0)")
                                                         : any_width("$0 ? $1 : $2");
+  }
+  if (w->gpu->software && irc_is_float(s->dtype) && unfoldable_pattern(w->b, s) != NULL) {
+    return any_width(unfoldable_pattern(w->b, s));
   }
   if (s->op == IRC_LOOP_CONVERT) {
     return convert_pattern(w, from, s->dtype);

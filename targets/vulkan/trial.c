@@ -175,7 +175,7 @@ static bool agrees(const irc_buffer *buffer, const void *got, const void *want, 
   return irc_is_float(buffer->dtype);
 }
 
-// Runs each choice once, on a result filled with NaN, and settles how often to repeat it.
+// Runs each choice once, on a result filled with NaN.
 static void check_entrants(const trial *t, const irc_gpu_choices *choices, double *microseconds,
                            irc_diag *diag) {
   const irc_kernel *kernel = t->job->kernel;
@@ -188,7 +188,6 @@ static void check_entrants(const trial *t, const irc_gpu_choices *choices, doubl
     void *data = memset(i == 0 ? want : got, 0xff, result->size);
     methods->write_input(t->executor, result->index, data, diag);
     microseconds[i] = run_entrant(t, t->entrants[i], diag);
-    t->entrants[i].repeats = (int)fmax(1, fmin(REPEATS, LONGEST_RUN_US / microseconds[i]));
     methods->read_binding(t->executor, result, data, diag);
     if (!agrees(&kernel->buffers.items[kernel->output], data, want, choices->items[i].matrices)) {
       microseconds[i] = INFINITY;
@@ -197,7 +196,8 @@ static void check_entrants(const trial *t, const irc_gpu_choices *choices, doubl
   irc_store_free(&store);
 }
 
-// Whatever else happens on the machine only adds time, so the least counts.
+// Whatever else happens on the machine only adds time, so the least counts. The first round settles
+// how often each is repeated.
 static void time_entrants(const trial *t, int count, double *microseconds, irc_diag *diag) {
   bool software = t->job->gpu->software;
   for (int round = 0; round < (software ? 1 : ROUNDS); round++) {
@@ -205,6 +205,9 @@ static void time_entrants(const trial *t, int count, double *microseconds, irc_d
       if (isfinite(microseconds[i]) &&
           (software || t->executor->methods->flush_caches(t->executor, diag))) {
         microseconds[i] = fmin(microseconds[i], run_entrant(t, t->entrants[i], diag));
+        if (round == 0) {
+          t->entrants[i].repeats = (int)fmax(1, fmin(REPEATS, LONGEST_RUN_US / microseconds[i]));
+        }
       }
     }
   }
