@@ -235,6 +235,9 @@ irc_reg irc_loop_convert(irc_loops *b, irc_reg x, irc_dtype to) {
   if (from.op == IRC_LOOP_CONSTANT) {
     return irc_loop_constant(b, to, irc_scalar_cast(from.immediate, from.dtype, to));
   }
+  if (from.op == IRC_LOOP_CONVERT && irc_is_half(to) && irc_loop_dtype(b, from.args[0]) == to) {
+    return from.args[0]; // widening lost nothing
+  }
   return irc_loop_add_statement(
       b, (irc_statement){IRC_LOOP_CONVERT, to, from.lanes, from.shape, {x}, {.i = 0}});
 }

@@ -308,7 +308,7 @@ static void emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
 // The cycles of a product in one workgroup: its arithmetic, or its reading of shared memory.
 static double product_cycles(const irc_gpu_choice *c, int columns, int depth) {
   double reads = (double)((c->rows * c->across) + (columns * c->down)) * depth / 64;
-  return fmax(reads, (double)c->rows * columns * depth / (c->matrices ? 2400 : 110));
+  return fmax(reads, (double)c->rows * columns * depth / (c->matrices ? 700 : 110));
 }
 
 static double estimate(const irc_gpu_job *job, const irc_gpu_choice *c, const attention_layout *l) {
@@ -317,7 +317,7 @@ static double estimate(const irc_gpu_job *job, const irc_gpu_choice *c, const at
                            irc_ceil_div(extent(kernel, kernel->attention.query_axis), c->rows));
   double blocks = (double)irc_ceil_div(extent(kernel, kernel->attention.key_axis), c->columns);
   double each = ceil(groups / job->gpu->processors);
-  double resident = fmin(each, fmin(floor(56000.0 / l->words), 512.0 / c->threads));
+  double resident = fmin(each, fmin(floor(16384.0 / (l->words + 256)), 512.0 / c->threads));
   double busy = product_cycles(c, c->columns, l->key.depth) +
                 product_cycles(c, l->value.lines, c->columns) + (c->rows * c->columns / 4.0) +
                 ((irc_panel_words(&l->key) + irc_panel_words(&l->value)) / 16.0);

@@ -14,15 +14,15 @@ double irc_estimate_matmul(const irc_gpu_job *job, const irc_gpu_matmul *m, cons
   double groups = (double)(m->batches * irc_ceil_div(m->left.lines, c->rows) *
                            irc_ceil_div(m->right.lines, c->columns) * c->splits);
   double each = ceil(groups / gpu->processors);
-  double resident =
-      fmin(floor(65536 / (fmin(registers, 255) * c->threads)), floor(56000.0 / layout->words));
+  double resident = fmin(floor(65536 / (fmin(registers, 255) * c->threads)),
+                         floor(16384.0 / (layout->words + 256)));
   if (resident < 1 || registers > 290) {
     return INFINITY;
   }
   resident = fmin(resident, each);
   double size = c->matrices ? 2 : 4;
   double bytes = (c->rows + c->columns) * c->depth * size;
-  double arithmetic = area * c->depth / (c->matrices ? 2400 : 128);
+  double arithmetic = area * c->depth / (c->matrices ? 700 : 128);
   double shared = (c->down * c->across * own_lines * c->depth * size / (c->matrices ? 128 : 256)) +
                   (bytes / 128);
   double busy = fmax(fmax(arithmetic + (passes * c->threads / 16.0), shared), bytes / 40) +

@@ -221,6 +221,13 @@ static pattern find_pattern(irc_glsl_writer *w, const irc_statement *s) {
   if (w->gpu->software && irc_is_float(s->dtype) && unfoldable_pattern(w->b, s) != NULL) {
     return any_width(unfoldable_pattern(w->b, s));
   }
+  // NVIDIA's driver would drop both conversions, and the rounding with them. It cannot know that an
+  // address is even.
+  if (s->op == IRC_LOOP_CONVERT && from == IRC_F16 &&
+      irc_loop_at(w->b, s->args[0])->op == IRC_LOOP_CONVERT) {
+    return any_width(
+        "$T(uint16BitsToFloat16(float16BitsToUint16($0) | uint16_t(buffers.at[0].x & 1u)))");
+  }
   if (s->op == IRC_LOOP_CONVERT) {
     return convert_pattern(w, from, s->dtype);
   }

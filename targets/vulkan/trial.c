@@ -14,6 +14,7 @@
 enum {
   REPEATS = 16,
   ROUNDS = 7,
+  TYPICAL_SAMPLES = 4099,
   LONGEST_RUN_US = 2000,      // a slow choice is repeated less
   MOST_COPIED_BYTES = 1 << 28 // of weights
 };
@@ -160,11 +161,16 @@ static bool agrees(const irc_buffer *buffer, const void *got, const void *want, 
   }
   double tolerance = halves || irc_is_half(buffer->dtype) ? 2e-2 : 1e-3;
   double typical = 0;
-  for (int64_t i = 0; i < buffer->count; i++) {
-    double size = fabs(element(buffer->dtype, want, i));
-    typical += isfinite(size) ? size / (double)buffer->count : 0;
+  int64_t samples = irc_min(buffer->count, TYPICAL_SAMPLES);
+  for (int64_t i = 0; i < samples; i++) {
+    double size = fabs(element(buffer->dtype, want, i * buffer->count / samples));
+    typical += isfinite(size) ? size / (double)samples : 0;
   }
+  bool shorts = irc_dtype_size(buffer->dtype) == 2;
   for (int64_t i = 0; i < buffer->count; i++) {
+    if (shorts && ((const uint16_t *)got)[i] == ((const uint16_t *)want)[i]) {
+      continue;
+    }
     double x = element(buffer->dtype, got, i);
     double y = element(buffer->dtype, want, i);
     bool near = isfinite(y) && fabs(x - y) <= tolerance * (fabs(y) + typical);
