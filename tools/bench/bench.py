@@ -1,4 +1,4 @@
-"""Measures irc's CPU code against its peers and the machine's ceilings; `tools/dev bench` runs it.
+"""Measures irc's code against its peers and the machine's ceilings; `tools/dev bench` runs it.
 
 Outputs are checked before anything is timed. A ratio above 1 means that irc is faster than the
 fastest peer. It is the median over the rounds, with the quartiles in brackets.
@@ -16,6 +16,7 @@ from pathlib import Path
 os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 from contest import BenchError, Effort
+from gpu_rows import GPU_MODELS, MEAN_TARGETS, all_gpu_rows, gpu_name
 from peers import ROOT, Stage, processor_name
 from rows import MODELS, Result, Row, all_rows, own_model
 
@@ -29,6 +30,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
     add = parser.add_argument
     add("rows", nargs="*", help="groups, cases, patterns or model folders; default: not `other`")
+    add("--gpu", action="store_true", help="the Vulkan target's rows, against PyTorch and ggml")
+    add("--seeded", action="store_true", help="give the models seeded weights, and fetch none")
     add("--list", action="store_true", help="name the rows, and measure nothing")
     add("--quick", action="store_true", help=f"{QUICK.rounds} short rounds, not {FULL.rounds}")
     add("--rounds", type=int, help="another number of rounds")
@@ -41,14 +44,14 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     add("--models", type=Path, help="where models are kept; default: BUILD/bench/models")
     add("--native", type=Path, help="conda prefix for ggml and ISPC; default: BUILD/bench/native")
     options = parser.parse_intermixed_args()
-    options.models = options.models or options.build / "bench/models"
+    options.models = options.models or options.build / "bench" / ("seeded" if options.seeded else "models")
     options.native = (options.native or options.build / "bench/native").resolve()
     effort = QUICK if options.quick else FULL
     options.effort = Effort(options.rounds or effort.rounds, effort.turn_s)
     if options.effort.rounds < 2 or options.threads < 1:
         parser.error("it takes at least two rounds and one thread")
 
-    known = list(all_rows())
+    known = list(all_gpu_rows() if options.gpu else all_rows())
     chosen = [] if options.rows else [row for row in known if options.list or not row.optional]
     for pattern in options.rows:
         matches = [row for row in known if is_named(row, pattern)]
@@ -62,7 +65,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
 
 def is_named(row: Row, pattern: str) -> bool:
     if pattern in MODELS:
-        return row.name == f"models/{pattern}"
+        return row.name in (f"{group}/{pattern}" for group in ("models", *MEAN_TARGETS))
     return any(fnmatchcase(name, pattern) for name in (row.name, *row.name.split("/")))
 
 
@@ -76,12 +79,12 @@ def print_result(name: str, result: Result) -> None:
     print_cells(name, result.ours, result.theirs, str(result.ratio or ""), result.target, verdict)
 
 
-def print_model_mean(results: dict[str, Result]) -> None:
-    models = [result for name, result in results.items() if name.startswith("models/")]
-    if len(models) == len(MODELS) and all(result.target for result in models):
-        mean = statistics.geometric_mean(result.ratio.median for result in models if result.ratio)
-        verdict = "met" if mean >= MEAN_TARGET else "missed"
-        print_cells("models, geometric mean", "", "", f"{mean:.2f}", f">= {MEAN_TARGET}", verdict)
+def print_mean(results: dict[str, Result], group: str, count: int, target: float) -> None:
+    rows = [result for name, result in results.items() if name.startswith(f"{group}/")]
+    if len(rows) == count:
+        mean = statistics.geometric_mean(result.ratio.median for result in rows if result.ratio)
+        verdict = "met" if mean >= target else "missed"
+        print_cells(f"{group}, geometric mean", "", "", f"{mean:.2f}", f">= {target}", verdict)
 
 
 def main() -> int:
@@ -92,8 +95,9 @@ def main() -> int:
     # Stopped workers would outlive a driver that ended without unwinding.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
-    print(f"{processor_name()}, {options.threads} threads, {options.effort.rounds} rounds\n")
-    print_cells("row", "irc", "fastest peers", "ratio", "target", "")
+    cpu = f"{processor_name()}, {options.threads} threads"
+    print(f"{gpu_name(options.build) if options.gpu else cpu}, {options.effort.rounds} rounds\n")
+    print_cells("row", "irc", "peers" if options.gpu else "fastest peers", "ratio", "target", "")
     print_cells(*("-" * max(width, 3) for width in WIDTHS))
     results = {}
     for row in rows:
@@ -105,7 +109,10 @@ def main() -> int:
             print_cells(row.name, "", "", "", "", "failed")
         else:
             print_result(row.name, results[row.name])
-    print_model_mean(results)
+    if options.baseline is None and options.baseline_flags is None:
+        print_mean(results, "models", len(MODELS), MEAN_TARGET)
+    for group, target in MEAN_TARGETS.items():
+        print_mean(results, group, len(GPU_MODELS), target)
     return 0 if len(results) == len(rows) else 1
 
 

@@ -124,10 +124,13 @@ class Stage:
         call(os.environ.get("CC", "cc"), "-O2", f"-I{ROOT}", "-o", program, *arguments)
         return program
 
-    def ggml_adds(self, *arguments: object) -> list[Worker]:
+    def compile_with_ggml(self, source: str, backend: str) -> Path:
         prefix = self.conda("llama.cpp=*=cpu*", "include/ggml-cpu.h")
-        libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lggml-cpu", "-lggml-base"]
-        program = self.compile(WORKERS / "ggml_adds.c", f"-I{prefix}/include", *libraries)
+        libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", f"-l{backend}", "-lggml-base"]
+        return self.compile(WORKERS / source, f"-I{prefix}/include", *libraries)
+
+    def ggml_adds(self, *arguments: object) -> list[Worker]:
+        program = self.compile_with_ggml("ggml_adds.c", "ggml-cpu")
         results = self.new_folder()
         command = [program, self.threads, *arguments, results / "output_0.f32"]
         return [self.start("ggml", command, results)]

@@ -110,6 +110,7 @@ def model_folder(stage: Stage, name: str) -> Path:
     folder: Path = stage.options.models / name
     if not folder.exists():
         export = [sys.executable, str(HERE / "models.py"), str(stage.options.models), name]
+        export += ["--seeded"] if stage.options.seeded else []
         if subprocess.run(export, stdout=sys.stderr, check=False).returncode != 0:
             raise BenchError(f"cannot export {name}")
     return folder
