@@ -1,26 +1,26 @@
 // lower_precision: for --precision f16, rounds the factors of contractions, convolutions and
 // attention to f16. Each is cast back to f32 just before the op, so sums and results stay f32, and
 // a scheduler that sees the pair of casts may multiply in f16.
-#include "ir/interpreter.h"
 #include "passes/match.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
 
 static irc_value round_constant(irc_builder *b, irc_instruction *constant) {
-  irc_instruction cast = {IRC_OP_CAST, constant->type, .operand_count = 1, .result_count = 1};
-  cast.type.dtype = IRC_F16;
+  irc_type type = constant->type;
+  type.dtype = IRC_F16;
   irc_scalar value;
   if (irc_constant_uniform(constant, &value)) {
-    return irc_splat(b, &cast.type, irc_scalar_cast(value, IRC_F32, IRC_F16));
+    return irc_splat(b, &type, irc_scalar_cast(value, IRC_F32, IRC_F16));
   }
   irc_store *store = &b->module->store;
-  irc_tensor wide = {constant->type, irc_constant_data(b->module, constant, b->diag)};
-  irc_tensor rounded;
-  if (irc_failed(b->diag) || !irc_evaluate(b->module, &cast, &wide, &rounded, store, b->diag)) {
+  const void *wide = irc_constant_data(b->module, constant, b->diag);
+  uint16_t *rounded = wide ? irc_store_allocate(store, irc_type_bytes(&type), b->diag) : NULL;
+  if (rounded == NULL) {
     return IRC_NO_VALUE;
   }
-  irc_store_evict(store, wide.data, irc_type_bytes(&wide.type));
-  return irc_const(b, &rounded);
+  irc_round_to_f16(wide, rounded, irc_type_count(&type));
+  irc_store_evict(store, wide, irc_type_bytes(&constant->type));
+  return irc_const(b, &(irc_tensor){type, rounded});
 }
 
 // The old value in f16. The cast goes ahead of any views, where the value's producer can absorb it.

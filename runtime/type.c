@@ -71,17 +71,35 @@ static double decode_half(uint16_t bits, int fraction) {
 }
 
 static uint16_t encode_half(double value, int fraction) {
+  enum { WIDE_FRACTION = 52, WIDE_BIAS = 1023 };
+  uint64_t wide = 0;
+  memcpy(&wide, &value, sizeof wide);
   int top = (1 << (15 - fraction)) - 1;
+  int lowest = 1 - (top / 2);
+  int exponent = (int)(wide >> WIDE_FRACTION & 0x7ff) - WIDE_BIAS;
   int bits = top << fraction;
   if (isnan(value)) {
     bits |= 1 << (fraction - 1);
-  } else if (fabs(value) < ldexp(2, top / 2)) {
-    int lowest = 1 - top / 2;
-    int exponent = fabs(value) < ldexp(1, lowest) ? lowest : ilogb(value);
+  } else if (exponent <= top / 2) {
+    exponent = exponent < lowest ? lowest : exponent;
+    // Beside a number whose last place is the result's, the sum is rounded there, to even.
+    uint64_t anchor = (uint64_t)(exponent - fraction + WIDE_FRACTION + WIDE_BIAS) << WIDE_FRACTION;
+    double sum = 0;
+    memcpy(&sum, &anchor, sizeof sum);
+    sum += fabs(value);
+    memcpy(&wide, &sum, sizeof wide);
     // A mantissa that rounds up to the next power of two carries into the exponent.
-    bits = ((exponent - lowest) << fraction) + (int)rint(ldexp(fabs(value), fraction - exponent));
+    bits = ((exponent - lowest) << fraction) + (int)(wide - anchor);
   }
   return (uint16_t)(bits | (signbit(value) ? 0x8000 : 0));
+}
+
+void irc_round_to_f16(const void *floats, uint16_t *halves, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    float single = 0;
+    memcpy(&single, (const char *)floats + (i * 4), sizeof single);
+    halves[i] = encode_half(single, fraction_bits(IRC_F16));
+  }
 }
 
 // Both supported architectures are little-endian, so a value's low bytes come first.

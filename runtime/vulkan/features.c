@@ -1,6 +1,6 @@
 // Reading a physical device's features and limits, and enabling features on a logical one.
 #include "runtime/table.h"
-#include "runtime/vulkan/loader.h"
+#include "runtime/vulkan/khr_matrices.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -16,9 +16,7 @@ typedef struct {
   VkPhysicalDeviceVulkan12Features v12;
   VkPhysicalDeviceSubgroupSizeControlFeaturesEXT size_control;
   VkPhysicalDeviceCooperativeMatrixFeaturesNV matrix_nv;
-#ifdef VK_KHR_cooperative_matrix
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix_khr;
-#endif
 } feature_chain;
 
 // Gives a structure its type and, if wanted, puts it in a chain.
@@ -39,9 +37,7 @@ static void chain_features(feature_chain *chain, extension_set has) {
   LINK(chain, &chain->v12, VULKAN_1_2_FEATURES, true);
   LINK(chain, &chain->size_control, SUBGROUP_SIZE_CONTROL_FEATURES_EXT, has.size_control);
   LINK(chain, &chain->matrix_nv, COOPERATIVE_MATRIX_FEATURES_NV, has.matrix_nv);
-#ifdef VK_KHR_cooperative_matrix
   LINK(chain, &chain->matrix_khr, COOPERATIVE_MATRIX_FEATURES_KHR, has.matrix_khr);
-#endif
 }
 
 // The switch behind a feature, or NULL if it is a property, or unknown to these headers.
@@ -56,9 +52,7 @@ static VkBool32 *feature_switch(feature_chain *chain, irc_gpu_feature feature) {
       [IRC_GPU_STORAGE16] = &chain->v11.storageBuffer16BitAccess,
       [IRC_GPU_SUBGROUPS] = &chain->size_control.computeFullSubgroups,
       [IRC_GPU_MATRIX_NV] = &chain->matrix_nv.cooperativeMatrix,
-#ifdef VK_KHR_cooperative_matrix
       [IRC_GPU_MATRIX_KHR] = &chain->matrix_khr.cooperativeMatrix,
-#endif
   };
   return switches[feature];
 }
@@ -193,7 +187,6 @@ static void read_matrices_nv(const irc_vulkan *vk, irc_physical_device *device) 
   }
 }
 
-#ifdef VK_KHR_cooperative_matrix
 static void read_matrices_khr(const irc_vulkan *vk, irc_physical_device *device) {
   PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR read =
       (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)vk->GetInstanceProcAddr(
@@ -207,14 +200,13 @@ static void read_matrices_khr(const irc_vulkan *vk, irc_physical_device *device)
     return;
   }
   for (const VkCooperativeMatrixPropertiesKHR *s = shapes; s < shapes + count; s++) {
-    if (s->AType == VK_COMPONENT_TYPE_FLOAT16_KHR && s->BType == s->AType &&
-        s->CType == VK_COMPONENT_TYPE_FLOAT32_KHR && s->ResultType == s->CType &&
-        s->scope == VK_SCOPE_SUBGROUP_KHR && !s->saturatingAccumulation) {
+    if (s->AType == VK_COMPONENT_TYPE_FLOAT16_NV && s->BType == s->AType &&
+        s->CType == VK_COMPONENT_TYPE_FLOAT32_NV && s->ResultType == s->CType &&
+        s->scope == VK_SCOPE_SUBGROUP_NV && !s->saturatingAccumulation) {
       offer_shape(&device->gpu.matrix_khr, s->MSize, s->NSize, s->KSize);
     }
   }
 }
-#endif
 
 static void read_matrices(const irc_vulkan *vk, irc_physical_device *device) {
   irc_gpu *gpu = &device->gpu;
@@ -222,11 +214,9 @@ static void read_matrices(const irc_vulkan *vk, irc_physical_device *device) {
   if (possible && irc_gpu_has(gpu, IRC_GPU_MATRIX_NV)) {
     read_matrices_nv(vk, device);
   }
-#ifdef VK_KHR_cooperative_matrix
   if (possible && irc_gpu_has(gpu, IRC_GPU_MATRIX_KHR)) {
     read_matrices_khr(vk, device);
   }
-#endif
   set_feature(gpu, IRC_GPU_MATRIX_NV, gpu->matrix_nv.rows > 0);
   set_feature(gpu, IRC_GPU_MATRIX_KHR, gpu->matrix_khr.rows > 0);
 }

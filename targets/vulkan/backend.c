@@ -28,8 +28,10 @@ static void add_launches(irc_gpu_job *job, const irc_gpu_choice *choice) {
   for (int i = 0; i < job->launches.count; i++) {
     const irc_gpu_launch *launch = &job->launches.items[i];
     check_features(job->gpu, launch->code, irc_plan_diag(job->plan));
-    irc_launch_shape shape = {
-        {launch->grid[0], launch->grid[1], launch->grid[2]}, choice->name, launch->step};
+    irc_launch_shape shape = {{launch->grid[0], launch->grid[1], launch->grid[2]},
+                              choice->name,
+                              launch->step,
+                              .half_units = choice->matrices && launch->step == NULL};
     irc_plan_launch(job->plan, job->kernel, launch->code, &shape);
   }
   free(job->launches.items);
@@ -74,9 +76,6 @@ irc_backend *irc_vulkan_backend_new(const irc_compile_options *options, irc_diag
   if (!irc_gpu_choose(options->device, gpu, diag)) {
     free(backend);
     return NULL;
-  }
-  if (irc_gpu_has(gpu, IRC_GPU_MATRIX_KHR) && !irc_spirv_knows_khr_matrices()) {
-    gpu->features &= ~(1U << IRC_GPU_MATRIX_KHR);
   }
   backend->tuner = irc_tuner_open(gpu, options->tune, options->progress);
   return &backend->base;

@@ -19,10 +19,6 @@ void irc_glsl_line(irc_glsl_writer *w, const char *format, ...) {
   free(line);
 }
 
-static bool uses_khr(const irc_glsl_writer *w) {
-  return irc_gpu_matrix_feature(w->gpu) == IRC_GPU_MATRIX_KHR;
-}
-
 static const char *value_type(irc_glsl_writer *w, const irc_statement *s) {
   const char *type = irc_glsl_type(w, s->dtype, s->lanes);
   if (s->shape == 0) {
@@ -31,11 +27,15 @@ static const char *value_type(irc_glsl_writer *w, const irc_statement *s) {
   static const char *const uses[] = {
       [IRC_FRAGMENT_LHS] = "A", [IRC_FRAGMENT_RHS] = "B", [IRC_FRAGMENT_SUM] = "Accumulator"};
   irc_fragment fragment = irc_fragment_decode(s->shape);
-  return uses_khr(w)
-             ? irc_arena_format(&w->arena, "coopmat<%s, gl_ScopeSubgroup, %d, %d, gl_MatrixUse%s>",
-                                type, fragment.rows, fragment.columns, uses[fragment.use])
-             : irc_arena_format(&w->arena, "fcoopmatNV<%d, gl_ScopeSubgroup, %d, %d>",
-                                8 * irc_dtype_size(s->dtype), fragment.rows, fragment.columns);
+  if (w->khr) {
+    return irc_arena_format(&w->arena, "coopmat<%s, gl_ScopeSubgroup, %d, %d, gl_MatrixUse%s>",
+                            type, fragment.rows, fragment.columns, uses[fragment.use]);
+  }
+  const char *rows = fragment.use == IRC_FRAGMENT_RHS
+                         ? "right_rows"
+                         : irc_arena_format(&w->arena, "%d", fragment.rows);
+  return irc_arena_format(&w->arena, "fcoopmatNV<%d, gl_ScopeSubgroup, %s, %d>",
+                          8 * irc_dtype_size(s->dtype), rows, fragment.columns);
 }
 
 // With no value, the variable is left for a later statement to fill.
@@ -94,8 +94,8 @@ static void move_fragment(irc_glsl_writer *w, const irc_statement *s, const char
   static const char *const layouts[2][2] = {
       {"false", "true"},
       {"gl_CooperativeMatrixLayoutRowMajor", "gl_CooperativeMatrixLayoutColumnMajor"}};
-  irc_glsl_line(w, "coopMat%s%s(%s, %s, %s);", verb, uses_khr(w) ? "" : "NV", w->names[fragment],
-                irc_glsl_fragment_place(w, s), layouts[uses_khr(w)][s->immediate.i]);
+  irc_glsl_line(w, "coopMat%s%s(%s, %s, %s);", verb, w->khr ? "" : "NV", w->names[fragment],
+                irc_glsl_fragment_place(w, s), layouts[w->khr][s->immediate.i]);
 }
 
 static void open_loop(irc_glsl_writer *w, irc_reg reg, const irc_statement *s) {
@@ -189,9 +189,8 @@ static void emit_statement(irc_glsl_writer *w, irc_reg reg) {
     move_fragment(w, s, "Store", s->args[3]);
     break;
   case IRC_LOOP_FRAGMENT_FMA:
-    define(
-        w, reg,
-        irc_arena_format(arena, "coopMatMulAdd%s(%s, %s, %s)", uses_khr(w) ? "" : "NV", x, y, z));
+    define(w, reg,
+           irc_arena_format(arena, "coopMatMulAdd%s(%s, %s, %s)", w->khr ? "" : "NV", x, y, z));
     break;
   case IRC_LOOP_FRAGMENT_SCALE:
     define(w, reg, x);
@@ -206,8 +205,8 @@ static void emit_statement(irc_glsl_writer *w, irc_reg reg) {
   }
 }
 
-void irc_glsl_emit(const irc_loops *b, const irc_gpu *gpu, irc_text *text) {
-  irc_glsl_writer w = {.b = b, .gpu = gpu, .depth = 1};
+void irc_glsl_emit(const irc_loops *b, const irc_gpu *gpu, bool khr, irc_text *text) {
+  irc_glsl_writer w = {.b = b, .gpu = gpu, .khr = khr, .depth = 1};
   w.names = IRC_ARENA_NEW(&w.arena, const char *, b->statements.count);
   for (irc_reg reg = 1; reg < b->statements.count; reg++) {
     emit_statement(&w, reg);

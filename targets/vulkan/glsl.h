@@ -15,6 +15,7 @@ typedef struct {
 // The float controls are among the features only where the device has them.
 irc_glsl_needs irc_glsl_find_needs(const irc_loops *b, const irc_gpu *gpu);
 
-void irc_glsl_emit(const irc_loops *b, const irc_gpu *gpu, irc_text *text);
+// Matrices are written with the KHR extension if `khr`, and otherwise with the NV one.
+void irc_glsl_emit(const irc_loops *b, const irc_gpu *gpu, bool khr, irc_text *text);
 
 #endif

@@ -122,10 +122,18 @@ static void add_helpers(unsigned helpers, irc_text *text) {
 
 void irc_glsl_header(const irc_glsl_writer *w, irc_text *text) {
   unsigned features = irc_glsl_find_needs(w->b, w->gpu).features;
+  if (!w->khr && (features & BIT(MATRIX_KHR)) != 0) {
+    features ^= BIT(MATRIX_KHR) | BIT(MATRIX_NV);
+  }
   irc_text_add(text, "#version 460\n");
   add_extensions(features, text);
   add_float_controls(features, w->gpu, text);
   irc_text_format(text, "layout(local_size_x = %d) in;\n", w->b->workgroup[0]);
+  if ((features & BIT(MATRIX_NV)) != 0) {
+    // This gives right factors a type of their own, which targets/vulkan/respell.h needs.
+    irc_text_format(text, "layout(constant_id = 0) const int right_rows = %d;\n",
+                    irc_gpu_matrix(w->gpu).depth);
+  }
   add_parameters(w->b->parameters.count, text);
   add_helpers(w->helpers, text);
 }

@@ -11,6 +11,7 @@ typedef enum { IRC_HELPER_DIVIDE = 1, IRC_HELPER_BF16 = 2 } irc_glsl_helper;
 typedef struct {
   const irc_loops *b;
   const irc_gpu *gpu;
+  bool khr;           // as in irc_glsl_emit
   irc_arena arena;    // owns every piece of text but the two below
   irc_text globals;   // declarations, which are added as the body comes to need them
   irc_text body;      // of main

@@ -3,6 +3,11 @@
 # of libraries is tried until one links. Static sets come first: they start faster and travel.
 set(IRC_SHADERC_PREFIX "" CACHE PATH "A prefix with another shaderc and SPIRV-Tools than the system's")
 
+if(NOT "${IRC_SHADERC_PREFIX}" STREQUAL "${IRC_SHADERC_SEARCHED}")
+  unset(IRC_SHADERC_HEADERS CACHE)
+  unset(IRC_SHADERC_LIBRARIES CACHE)
+  set(IRC_SHADERC_SEARCHED "${IRC_SHADERC_PREFIX}" CACHE INTERNAL "")
+endif()
 set(shaderc_search "")
 if(IRC_SHADERC_PREFIX)
   set(shaderc_search PATHS ${IRC_SHADERC_PREFIX} PATH_SUFFIXES include lib NO_DEFAULT_PATH)
@@ -50,5 +55,6 @@ if(NOT IRC_SHADERC_LIBRARIES)
 endif()
 
 add_library(irc_shaderc INTERFACE IMPORTED GLOBAL)
-target_include_directories(irc_shaderc INTERFACE ${IRC_SHADERC_HEADERS})
+# Only this file sees the prefix's headers, which may hold other libraries' too.
+set_source_files_properties(vulkan/spirv.c PROPERTIES INCLUDE_DIRECTORIES ${IRC_SHADERC_HEADERS})
 target_link_libraries(irc_shaderc INTERFACE ${IRC_SHADERC_LIBRARIES})

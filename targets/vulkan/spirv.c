@@ -3,6 +3,7 @@
 
 #include "runtime/parallel.h"
 #include "targets/vulkan/glsl.h"
+#include "targets/vulkan/respell.h"
 
 #include <shaderc/shaderc.h>
 #include <spirv-tools/libspirv.h>
@@ -18,6 +19,7 @@ typedef struct {
   const irc_executable *executable;
   shaderc_compiler_t compiler;
   shader_text *shaders;
+  bool khr; // the GLSL has KHR matrices
 } shader_batch;
 
 // The driver optimises, so shaderc's own optimiser would only add to the compile time.
@@ -55,12 +57,30 @@ static bool validate(const char *name, const irc_text *spirv, irc_diag *diag) {
   return valid;
 }
 
+static bool knows_khr_matrices(shaderc_compiler_t compiler) {
+  irc_text spirv = {0};
+  irc_diag ignored = {0};
+  bool known = compile(compiler, "probe",
+                       "#version 460\n#extension GL_KHR_cooperative_matrix : require\n"
+                       "void main() {}\n",
+                       &spirv, &ignored);
+  irc_text_free(&spirv);
+  return known;
+}
+
 static bool compile_kernel(void *context, int index, irc_diag *diag) {
   const shader_batch *batch = context;
   shader_text *shader = &batch->shaders[index];
   const char *name = batch->executable->kernels.items[index].name;
-  return compile(batch->compiler, name, shader->glsl.data, &shader->spirv, diag) &&
-         validate(name, &shader->spirv, diag);
+  if (!compile(batch->compiler, name, shader->glsl.data, &shader->spirv, diag) ||
+      !validate(name, &shader->spirv, diag)) {
+    return false;
+  }
+  unsigned features = irc_glsl_find_needs(batch->code[index], batch->gpu).features;
+  if (!batch->khr && (features >> IRC_GPU_MATRIX_KHR & 1) != 0) {
+    irc_spirv_respell_matrices(&shader->spirv);
+  }
+  return true;
 }
 
 static bool list(const shader_batch *batch, const irc_listing *listing, irc_emit_stage stage,
@@ -120,8 +140,9 @@ bool irc_spirv_generate(const irc_gpu *gpu, irc_loops *const *code, const irc_li
   int count = executable->kernels.count;
   shader_batch batch = {gpu, code, executable, shaderc_compiler_initialize(),
                         IRC_NEW(shader_text, count + 1)};
+  batch.khr = irc_gpu_has(gpu, IRC_GPU_MATRIX_KHR) && knows_khr_matrices(batch.compiler);
   for (int i = 0; i < count; i++) {
-    irc_glsl_emit(code[i], gpu, &batch.shaders[i].glsl);
+    irc_glsl_emit(code[i], gpu, batch.khr, &batch.shaders[i].glsl);
   }
   bool done = list(&batch, listing, IRC_EMIT_GLSL, diag) &&
               irc_parallel_for(count, irc_default_threads(), compile_kernel, &batch, diag) &&
@@ -133,17 +154,4 @@ bool irc_spirv_generate(const irc_gpu *gpu, irc_loops *const *code, const irc_li
   free(batch.shaders);
   shaderc_compiler_release(batch.compiler);
   return done;
-}
-
-bool irc_spirv_knows_khr_matrices(void) {
-  shaderc_compiler_t compiler = shaderc_compiler_initialize();
-  irc_text spirv = {0};
-  irc_diag ignored = {0};
-  bool known = compile(compiler, "probe",
-                       "#version 460\n#extension GL_KHR_cooperative_matrix : require\n"
-                       "void main() {}\n",
-                       &spirv, &ignored);
-  irc_text_free(&spirv);
-  shaderc_compiler_release(compiler);
-  return known;
 }

@@ -10,7 +10,4 @@
 bool irc_spirv_generate(const irc_gpu *gpu, irc_loops *const *code, const irc_listing *listing,
                         irc_executable *executable, irc_diag *diag);
 
-// Whether the shaderc in use is new enough for GL_KHR_cooperative_matrix.
-bool irc_spirv_knows_khr_matrices(void);
-
 #endif

@@ -24,7 +24,7 @@ static void add_features(const irc_gpu *gpu, irc_text *text) {
     irc_text_format(text, "; %dx%dx%d matrices through %s", shape.rows, shape.columns, shape.depth,
                     irc_gpu_feature_name(irc_gpu_matrix_feature(gpu)));
   } else {
-    irc_text_add(text, "; no cooperative matrices that this build can use");
+    irc_text_add(text, "; no cooperative matrices");
   }
 }
 
