@@ -97,7 +97,8 @@ static bool take_rounds(irc_sampler *samplers, int count, irc_diag *diag) {
       if (has_enough(samplers, count, spent_s)) {
         break;
       }
-      next_check = rounds + rounds / 4;
+      next_check =
+          (int)irc_min(rounds + rounds / 4, rounds < ROUNDS_FOR_TAIL ? ROUNDS_FOR_TAIL : most);
     }
   }
   return true;
