@@ -44,7 +44,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     add("--models", type=Path, help="where models are kept; default: BUILD/bench/models")
     add("--native", type=Path, help="conda prefix for ggml and ISPC; default: BUILD/bench/native")
     options = parser.parse_intermixed_args()
-    options.models = options.models or options.build / "bench" / ("seeded" if options.seeded else "models")
+    exports = options.build / "bench" / ("seeded" if options.seeded else "models")
+    options.models = options.models or exports
     options.native = (options.native or options.build / "bench/native").resolve()
     effort = QUICK if options.quick else FULL
     options.effort = Effort(options.rounds or effort.rounds, effort.turn_s)
