@@ -79,8 +79,10 @@ def race(
     if empty:
         ours += f", whole run {show(statistics.median(times))}"
         times = [whole - launch for whole, launch in zip(times, empty[0].times, strict=True)]
-        if min(times) <= 0:
+        if statistics.quantiles(times, n=4, method="inclusive")[0] <= 0:
             raise BenchError("the kernel's time is lost in the noise")
+        # A round that noise took to zero or less stays among the quickest quarter.
+        times = [max(time, sys.float_info.epsilon) for time in times]
     peers.sort(key=lambda peer: statistics.median(peer.times))
     theirs = ", ".join(f"{peer.name} {show(statistics.median(peer.times))}" for peer in peers[:2])
     ours = f"{show(statistics.median(times))} ({ours})"
