@@ -71,6 +71,8 @@ static void reshape_strides(const irc_type *from, const int64_t *strides, const 
   for (irc_axis_run run = {0}; irc_type_count(from) > 0 && irc_next_axis_run(from, to, &run);) {
     int64_t stride = strides[run.from_end - 1];
     result->shuffled |= run.to_begin == 1 && strides[run.from_begin] < stride;
+    // Each reshape of a transposed value makes them larger.
+    stride = irc_min(stride, INT64_MAX / irc_type_count(to));
     for (int d = run.to_end - 1; d >= run.to_begin; d--) {
       result->strides[d] = stride;
       stride *= to->dims[d];
