@@ -2,6 +2,7 @@
 #include "runtime/vulkan/loader.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 static const char *explain(VkResult result) {
   switch (result) {
@@ -37,6 +38,37 @@ bool irc_vulkan_check(VkResult result, const char *action, irc_diag *diag) {
   return irc_fail(diag, IRC_UNAVAILABLE, "cannot %s: %s", action, reason);
 }
 
+// The names of the process's libraries, in the order loaded.
+typedef struct {
+  irc_arena arena;
+  IRC_VECTOR(const char *) names;
+} library_list;
+
+static int note_library(struct dl_phdr_info *info, size_t size, void *context) {
+  (void)size;
+  library_list *list = context;
+  IRC_PUSH(list->names, irc_arena_string(&list->arena, info->dlpi_name));
+  return 0;
+}
+
+// The loader would unload the drivers with each instance. They leak when it does, and NVIDIA's can
+// be loaded only some thirty times. So whatever an instance loads stays loaded.
+static VkResult create_instance(PFN_vkCreateInstance create, const VkInstanceCreateInfo *info,
+                                VkInstance *instance) {
+  library_list list = {0};
+  dl_iterate_phdr(note_library, &list);
+  int before = list.names.count;
+  VkResult result = create(info, NULL, instance);
+  list.names.count = 0;
+  dl_iterate_phdr(note_library, &list);
+  for (int i = before; i < list.names.count; i++) {
+    (void)dlopen(list.names.items[i], RTLD_LAZY | RTLD_NOLOAD);
+  }
+  free((void *)list.names.items);
+  irc_arena_free(&list.arena);
+  return result;
+}
+
 bool irc_vulkan_open(irc_vulkan *vk, irc_diag *diag) {
   // The library is never closed: drivers leave threads and exit handlers behind.
   void *library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -56,7 +88,7 @@ bool irc_vulkan_open(irc_vulkan *vk, irc_diag *diag) {
   PFN_vkCreateInstance create =
       (PFN_vkCreateInstance)vk->GetInstanceProcAddr(NULL, "vkCreateInstance");
   VkInstance instance = VK_NULL_HANDLE;
-  if (!irc_vulkan_check(create(&info, NULL, &instance), "start Vulkan", diag)) {
+  if (!irc_vulkan_check(create_instance(create, &info, &instance), "start Vulkan", diag)) {
     return false;
   }
   vk->instance = instance;

@@ -1,8 +1,10 @@
 // The public interface on Vulkan, and stored models that the device cannot run.
 #include "irc/compiler.h"
 #include "runtime/executable.h"
+#include "runtime/vulkan/device.h"
 #include "test/unit/check_main.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 static irc_executable *compile_for_vulkan(void) {
@@ -47,4 +49,17 @@ START_TEST(what_the_device_lacks_is_named) {
   irc_executable_free(executable);
 }
 
-IRC_TEST_MAIN(each_run_moves_the_bound_buffers, what_the_device_lacks_is_named)
+START_TEST(a_driver_stays_loaded_after_its_last_instance) {
+  irc_diag diag = {0};
+  irc_device device = {0};
+  ck_assert(irc_vulkan_open(&device.vk, &diag) &&
+            irc_vulkan_choose(&device.vk, -1, &device.physical, &diag) &&
+            irc_device_open(&device, 0, &diag));
+  void *in_driver = *(void **)&device.vk.QueueSubmit;
+  irc_device_close(&device);
+  Dl_info library;
+  ck_assert(dladdr(in_driver, &library));
+}
+
+IRC_TEST_MAIN(each_run_moves_the_bound_buffers, what_the_device_lacks_is_named,
+              a_driver_stays_loaded_after_its_last_instance)
