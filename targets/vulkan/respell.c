@@ -14,6 +14,7 @@ enum {
   OP_CONSTANT_TRUE = 41,
   OP_CONSTANT = 43,
   OP_SPEC_CONSTANT = 50,
+  OP_SPEC_CONSTANT_OP = 52,
   OP_TYPE_KHR = 4456, // load, store, multiply-add and length follow, as they do for NV
   OP_TYPE_NV = 5358,
   OP_LOAD_NV,
@@ -64,6 +65,9 @@ static void respell(respeller *r, const uint32_t *words, size_t count) {
   uint32_t op = opcode(words);
   if (op >= OP_TYPE_NV && op <= OP_LENGTH_NV) {
     respell_matrix_instruction(r, words, count);
+  } else if (op == OP_SPEC_CONSTANT_OP && words[3] == OP_LENGTH_NV) {
+    add(r, op, (uint32_t[]){words[1], words[2], OP_LENGTH_NV - OP_TYPE_NV + OP_TYPE_KHR, words[4]},
+        4);
   } else if (op == OP_CAPABILITY && words[1] == CAPABILITY_NV) {
     add(r, op, &(uint32_t){CAPABILITY_KHR}, 1);
   } else if (op == OP_EXTENSION &&
