@@ -1,7 +1,8 @@
 // An open Vulkan device: its queue, its memory, and copies to and from the host.
 //
-// Every submission is waited for before the next. The fence makes its writes available and the
-// next submission makes them visible, so no barrier is needed from one to the next.
+// Every submission is waited for before the next, and its writes are then visible to that one. A
+// command buffer that runs once has a fence for this. One that is kept ends with a barrier and sets
+// an event, because NVIDIA's driver takes 38 us longer to submit a fence while CUDA is in use.
 #ifndef IRC_RUNTIME_VULKAN_DEVICE_H
 #define IRC_RUNTIME_VULKAN_DEVICE_H
 
@@ -26,6 +27,7 @@ typedef struct {
   VkQueue queue;
   VkCommandPool pool;
   VkFence fence;
+  VkEvent finished;
   IRC_VECTOR(irc_allocation) allocations;
   size_t allocated;   // bytes on the device
   irc_region staging; // memory that the host can reach
@@ -34,10 +36,14 @@ typedef struct {
 
 // Zero the device and open its `vk` and `physical` first. Close it whatever the outcome.
 bool irc_device_open(irc_device *device, unsigned features, irc_diag *diag);
+// The driver may hold on to a kept command buffer after its run. Call this before destroying
+// anything that one uses.
+void irc_device_drain(const irc_device *device);
 void irc_device_close(irc_device *device);
 
 // Starts recording a new command buffer.
 bool irc_device_begin(irc_device *device, VkCommandBuffer *commands, irc_diag *diag);
+// Ends one that is to be kept, and run any number of times.
 bool irc_device_end(irc_device *device, VkCommandBuffer commands, irc_diag *diag);
 // Submits a recorded command buffer, and waits for it.
 bool irc_device_run(irc_device *device, VkCommandBuffer commands, irc_diag *diag);

@@ -168,6 +168,7 @@ static bool flush_caches(irc_executor *base, irc_diag *diag) {
 static void destroy(irc_executor *base) {
   vulkan_executor *executor = (vulkan_executor *)base;
   const irc_device *device = &executor->program.device;
+  irc_device_drain(device);
   for (int i = 0; i < executor->recordings.count; i++) {
     device->vk.DestroyQueryPool(device->handle, executor->recordings.items[i].queries, NULL);
   }

@@ -111,9 +111,8 @@ static VkResult refuse_memory(VkDevice device, const VkMemoryAllocateInfo *info,
   return VK_ERROR_OUT_OF_DEVICE_MEMORY;
 }
 
-static VkResult lose_device(VkDevice device, uint32_t count, const VkFence *fences, VkBool32 all,
-                            uint64_t timeout) {
-  REAL(WaitForFences)(device, count, fences, all, timeout);
+static VkResult lose_device(VkQueue queue) {
+  REAL(QueueWaitIdle)(queue);
   return VK_ERROR_DEVICE_LOST;
 }
 
@@ -121,7 +120,7 @@ static PFN_vkVoidFunction look_up_in_device(VkDevice device, const char *name) {
   if (has_fault("full") && strcmp(name, "vkAllocateMemory") == 0) {
     return (PFN_vkVoidFunction)refuse_memory;
   }
-  if (has_fault("lost") && strcmp(name, "vkWaitForFences") == 0) {
+  if (has_fault("lost") && strcmp(name, "vkQueueWaitIdle") == 0) {
     return (PFN_vkVoidFunction)lose_device;
   }
   return REAL(GetDeviceProcAddr)(device, name);
