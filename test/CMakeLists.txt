@@ -8,6 +8,8 @@ find_program(IRC_PYTHON python3 HINTS /usr/bin REQUIRED)
 function(irc_test_properties test)
   set_tests_properties(${test} PROPERTIES
     LABELS "${ARGN}" TIMEOUT 900 ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test/cache")
+  set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT
+    TSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/test/threads.supp)
   if("vulkan" IN_LIST ARGN)
     set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT
       VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation

@@ -325,7 +325,7 @@ static double estimate(const irc_gpu_job *job, const irc_gpu_choice *c, const at
   double cycles = each * blocks * (busy + (waiting / resident));
   // A software device spends longer compiling a large shader than running it.
   return job->gpu->software
-             ? cycles * pow((double)(c->rows * c->columns + l->words / 4) / c->threads, 2)
+             ? cycles * pow(((c->rows * c->columns) + (l->words / 4.0)) / c->threads, 2)
              : cycles;
 }
 

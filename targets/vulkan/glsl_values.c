@@ -241,7 +241,10 @@ static const char *expand(irc_glsl_writer *w, const char *text, const irc_statem
   for (; *text != '\0'; text++) {
     if (*text != '$') {
       irc_text_append(&result, text, 1);
-    } else if (*++text == 'T' || *text == 'U') {
+      continue;
+    }
+    text++;
+    if (*text == 'T' || *text == 'U') {
       irc_dtype dtype = *text == 'T' ? s->dtype : types[s->dtype].bits;
       irc_text_add(&result, irc_glsl_type(w, dtype, lane < 0 ? s->lanes : 1));
     } else {
