@@ -9,7 +9,8 @@ function(irc_test_properties test)
   set_tests_properties(${test} PROPERTIES
     LABELS "${ARGN}" TIMEOUT 900 ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test/cache")
   set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT
-    TSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/test/threads.supp)
+    TSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/test/threads.supp
+    LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/test/leaks.supp:print_suppressions=0)
   if("vulkan" IN_LIST ARGN)
     set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT
       VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation

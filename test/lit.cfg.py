@@ -24,7 +24,7 @@ config.environment["PATH"] = os.pathsep.join(
 )
 config.environment["XDG_CACHE_HOME"] = os.path.join(config.test_exec_root, "cache")
 config.environment.update(
-    {name: value for name, value in os.environ.items() if name.startswith(("VK_", "LP_"))}
+    {name: value for name, value in os.environ.items() if name.startswith(("VK_", "LP_", "LSAN_"))}
 )
 
 config.substitutions += [

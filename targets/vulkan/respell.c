@@ -15,6 +15,8 @@ enum {
   OP_CONSTANT = 43,
   OP_SPEC_CONSTANT = 50,
   OP_SPEC_CONSTANT_OP = 52,
+  OP_VARIABLE = 59,
+  OP_LABEL = 248,
   OP_TYPE_KHR = 4456, // load, store, multiply-add and length follow, as they do for NV
   OP_TYPE_NV = 5358,
   OP_LOAD_NV,
@@ -28,8 +30,10 @@ enum { USE_LEFT, USE_RIGHT, USE_SUM, USE_COUNT };
 
 typedef struct {
   irc_text result;
-  const uint32_t **definitions; // of the ids that matter here
-  uint32_t numbers;             // the id of the constant 0, which those of 1 and 2 follow
+  const uint32_t **definitions;         // of the ids that matter here
+  uint32_t numbers;                     // the id of the constant 0, which those of 1 and 2 follow
+  IRC_VECTOR(const uint32_t *) lengths; // constant expressions that are yet to be written
+  bool in_main;
 } respeller;
 
 static uint32_t opcode(const uint32_t *instruction) {
@@ -61,13 +65,29 @@ static void respell_matrix_instruction(respeller *r, const uint32_t *words, size
   add(r, op - OP_TYPE_NV + OP_TYPE_KHR, operands, count);
 }
 
+// A matrix's length is a constant expression for NV. Drivers take it only as an instruction for
+// KHR.
+static void compute_lengths(respeller *r) {
+  for (int i = 0; i < r->lengths.count; i++) {
+    const uint32_t *words = r->lengths.items[i]; // head, type, result, op, one or two operands
+    size_t count = (words[0] >> 16) - 2;
+    assert(count == 3 || count == 4);
+    uint32_t op = words[3] == OP_LENGTH_NV ? OP_LENGTH_NV - OP_TYPE_NV + OP_TYPE_KHR : words[3];
+    add(r, op, (uint32_t[]){words[1], words[2], words[4], words[count + 1]}, count);
+  }
+  r->lengths.count = 0;
+}
+
 static void respell(respeller *r, const uint32_t *words, size_t count) {
   uint32_t op = opcode(words);
+  if (r->in_main && op != OP_VARIABLE) {
+    compute_lengths(r);
+  }
+  r->in_main |= op == OP_LABEL; // it is the first function
   if (op >= OP_TYPE_NV && op <= OP_LENGTH_NV) {
     respell_matrix_instruction(r, words, count);
-  } else if (op == OP_SPEC_CONSTANT_OP && words[3] == OP_LENGTH_NV) {
-    add(r, op, (uint32_t[]){words[1], words[2], OP_LENGTH_NV - OP_TYPE_NV + OP_TYPE_KHR, words[4]},
-        4);
+  } else if (op == OP_SPEC_CONSTANT_OP) {
+    IRC_PUSH(r->lengths, words);
   } else if (op == OP_CAPABILITY && words[1] == CAPABILITY_NV) {
     add(r, op, &(uint32_t){CAPABILITY_KHR}, 1);
   } else if (op == OP_EXTENSION &&
@@ -99,6 +119,7 @@ void irc_spirv_respell_matrices(irc_text *spirv) {
   for (size_t at = HEADER_WORDS; at < spirv->size / sizeof *words; at += words[at] >> 16) {
     respell(&r, &words[at], (words[at] >> 16) - 1);
   }
+  free((void *)r.lengths.items);
   free((void *)r.definitions);
   irc_text_free(spirv);
   *spirv = r.result;

@@ -9,7 +9,7 @@
 #include "runtime/text.h"
 
 // The module is valid, and from irc's own GLSL, in which sums are f32 and only a right factor has a
-// specialisation constant for its rows.
+// specialisation constant for its rows. Its only constant expressions are matrices' lengths.
 void irc_spirv_respell_matrices(irc_text *spirv);
 
 #endif
