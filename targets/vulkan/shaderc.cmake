@@ -56,5 +56,8 @@ endif()
 
 add_library(irc_shaderc INTERFACE IMPORTED GLOBAL)
 # Only this file sees the prefix's headers, which may hold other libraries' too.
-set_source_files_properties(vulkan/spirv.c PROPERTIES INCLUDE_DIRECTORIES ${IRC_SHADERC_HEADERS})
+if(NOT IRC_SHADERC_HEADERS IN_LIST CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES)
+  set_source_files_properties(vulkan/spirv.c PROPERTIES
+                              COMPILE_OPTIONS "-isystem${IRC_SHADERC_HEADERS}")
+endif()
 target_link_libraries(irc_shaderc INTERFACE ${IRC_SHADERC_LIBRARIES})
