@@ -1,4 +1,4 @@
-// The Vulkan executor. Each form of run is recorded once, as one command buffer.
+// The Vulkan executor. Each form of run is recorded once, and is one submission.
 #include "runtime/clock.h"
 #include "runtime/table.h"
 #include "runtime/vulkan/hazards.h"
@@ -8,8 +8,13 @@
 #include <stdio.h>
 #include <string.h>
 
+// A launch's cost varies by a few percent with where its command buffer happens to lie. Runs take
+// turns among copies, so that this does not show as a difference between the kinds of run.
+enum { COPIES = 5 };
+
 typedef struct {
-  VkCommandBuffer commands;
+  VkCommandBuffer copies[COPIES];
+  int turn;
   VkQueryPool queries; // only for a timed run
 } recording;
 
@@ -59,8 +64,7 @@ static bool make_queries(irc_device *device, int count, VkQueryPool *queries, ir
 }
 
 // The run has probes if, and only if, it is to write timestamps.
-static const recording *find_recording(vulkan_executor *executor, const irc_run *run,
-                                       irc_diag *diag) {
+static recording *find_recording(vulkan_executor *executor, const irc_run *run, irc_diag *diag) {
   const irc_probes *probes = run->probes;
   run_form form = {run->kind, run->first, run->end,
                    probes ? irc_hash(probes->group_ends, probes->group_count * sizeof(int)) : 0};
@@ -72,13 +76,17 @@ static const recording *find_recording(vulkan_executor *executor, const irc_run 
   id = executor->recordings.count;
   IRC_PUSH(executor->recordings, (recording){0});
   recording *fresh = &executor->recordings.items[id];
-  if ((probes != NULL && !make_queries(device, probes->group_count + 1, &fresh->queries, diag)) ||
-      !irc_device_begin(device, &fresh->commands, diag)) {
+  if (probes != NULL && !make_queries(device, probes->group_count + 1, &fresh->queries, diag)) {
     return NULL;
   }
-  irc_device_program_record(&executor->program, run, fresh->queries, fresh->commands);
-  if (!irc_device_end(device, fresh->commands, diag)) {
-    return NULL;
+  for (int i = 0; i < COPIES; i++) {
+    if (!irc_device_begin(device, &fresh->copies[i], diag)) {
+      return NULL;
+    }
+    irc_device_program_record(&executor->program, run, fresh->queries, fresh->copies[i]);
+    if (!irc_device_end(device, fresh->copies[i], diag)) {
+      return NULL;
+    }
   }
   irc_table_put(&executor->recording_ids, &form, sizeof form, id);
   return fresh;
@@ -102,8 +110,12 @@ static bool read_timestamps(vulkan_executor *executor, VkQueryPool queries, irc_
 }
 
 static bool submit(vulkan_executor *executor, const irc_run *run, irc_diag *diag) {
-  const recording *found = find_recording(executor, run, diag);
-  return found != NULL && irc_device_run(&executor->program.device, found->commands, diag) &&
+  recording *found = find_recording(executor, run, diag);
+  if (found == NULL) {
+    return false;
+  }
+  found->turn = (found->turn + 1) % COPIES;
+  return irc_device_run(&executor->program.device, found->copies[found->turn], diag) &&
          (run->probes == NULL || read_timestamps(executor, found->queries, run->probes, diag));
 }
 
