@@ -165,10 +165,8 @@ static void emit_tiled(irc_gpu_job *job, const irc_gpu_choice *choice) {
 
 static void offer_tiled(const irc_gpu_job *job, crossing c, irc_gpu_choices *choices) {
   const irc_kernel *kernel = job->kernel;
-  int64_t shortest =
-      irc_min(kernel->axes[c.source_axis].extent, kernel->axes[c.result_axis].extent);
   bool large = irc_kernel_points(kernel, all_axes(kernel)) >= 16 * irc_gpu_capacity(job->gpu) &&
-               shortest >= 256 && irc_kernel_cost(kernel, kernel->result) < 32;
+               irc_kernel_cost(kernel, kernel->result) < 32;
   int size = (int)irc_max(4, irc_dtype_size(irc_kernel_node(kernel, c.load)->dtype));
   for (int side = 32; side <= 64 && side * (side + 1) * size <= job->gpu->shared_memory;
        side *= 2) {
@@ -176,7 +174,7 @@ static void offer_tiled(const irc_gpu_job *job, crossing c, irc_gpu_choices *cho
       int each = side * side / threads;
       if (each >= 4 && each <= 2 * MOST_UNROLL) {
         irc_gpu_choice choice = {emit_tiled, .threads = threads, .lanes = 4, .rows = side};
-        choice.cost = (large ? side != 64 : side != 32) + (threads != 256) * 0.5;
+        choice.cost = (side != 32) + ((threads != (large ? 128 : 256)) * 0.5);
         irc_gpu_offer(choices, choice, "shared tiles %dx%d, %d threads", side, side, threads);
       }
     }
