@@ -8,13 +8,13 @@
 #include <stdio.h>
 #include <string.h>
 
-// A launch's cost varies by a few percent with where its command buffer happens to lie. Runs take
+// A launch's cost varies by some 10% with where its command buffer happens to lie. Whole runs take
 // turns among copies, so that this does not show as a difference between the kinds of run.
-enum { COPIES = 5 };
+enum { MOST_COPIES = 16, MOST_COPIED_LAUNCHES = 1 << 15 };
 
 typedef struct {
-  VkCommandBuffer copies[COPIES];
-  int turn;
+  VkCommandBuffer copies[MOST_COPIES];
+  int count, turn;
   VkQueryPool queries; // only for a timed run
 } recording;
 
@@ -63,6 +63,14 @@ static bool make_queries(irc_device *device, int count, VkQueryPool *queries, ir
                           "make timestamp queries", diag);
 }
 
+static int count_copies(const irc_device_program *program, const irc_run *run) {
+  int launches = program->executable->launches.count;
+  if (program->device.physical.gpu.software || launches == 0 || run->end - run->first < launches) {
+    return 1;
+  }
+  return (int)irc_max(1, irc_min(MOST_COPIES, MOST_COPIED_LAUNCHES / launches));
+}
+
 // The run has probes if, and only if, it is to write timestamps.
 static recording *find_recording(vulkan_executor *executor, const irc_run *run, irc_diag *diag) {
   const irc_probes *probes = run->probes;
@@ -79,7 +87,8 @@ static recording *find_recording(vulkan_executor *executor, const irc_run *run, 
   if (probes != NULL && !make_queries(device, probes->group_count + 1, &fresh->queries, diag)) {
     return NULL;
   }
-  for (int i = 0; i < COPIES; i++) {
+  fresh->count = count_copies(&executor->program, run);
+  for (int i = 0; i < fresh->count; i++) {
     if (!irc_device_begin(device, &fresh->copies[i], diag)) {
       return NULL;
     }
@@ -114,7 +123,7 @@ static bool submit(vulkan_executor *executor, const irc_run *run, irc_diag *diag
   if (found == NULL) {
     return false;
   }
-  found->turn = (found->turn + 1) % COPIES;
+  found->turn = (found->turn + 1) % found->count;
   return irc_device_run(&executor->program.device, found->copies[found->turn], diag) &&
          (run->probes == NULL || read_timestamps(executor, found->queries, run->probes, diag));
 }
