@@ -53,6 +53,20 @@ static irc_reg block_end(const transposer *t, const irc_point *origin, int axis,
   return irc_loop_binary_int(t->b, IRC_LOOP_MIN, end, t->kernel->axes[axis].extent);
 }
 
+// The processor's own prefetcher does not keep up with so many runs at once.
+static void prefetch_tile(const transposer *t, irc_point point, int load) {
+  irc_loops *b = t->b;
+  const irc_node *node = irc_kernel_node(t->kernel, load);
+  int64_t stride = irc_index_stride(&t->kernel->indices, node->index, t->column_axis);
+  int64_t ahead =
+      IRC_CPU_STREAMED_READ_AHEAD / irc_dtype_size(t->kernel->buffers.items[node->buffer].dtype);
+  irc_reg offset = irc_body_index(&point, node->index);
+  for (int i = 0; i < t->lanes; i++) {
+    irc_loop_prefetch(b, irc_body_buffer(&point, node->buffer),
+                      irc_loop_plus(b, offset, (i * stride) + ahead), 2);
+  }
+}
+
 static void read_block(const transposer *t, const irc_point *origin, int load) {
   irc_loops *b = t->b;
   irc_reg column_end = block_end(t, origin, t->column_axis, t->columns + t->overlap);
@@ -60,6 +74,9 @@ static void read_block(const transposer *t, const irc_point *origin, int load) {
   irc_reg column = irc_loop_for(b, origin->at[t->column_axis], column_end, t->lanes);
   irc_point point = irc_point_along(*origin, t->column_axis, column, t->lanes);
   point.at[t->row_axis] = irc_loop_for(b, origin->at[t->row_axis], row_end, t->lanes);
+  if (t->line) {
+    prefetch_tile(t, point, t->loads[load].node);
+  }
   irc_reg vectors[IRC_MOST_LANES];
   irc_load_block(&point, t->loads[load].node, t->row_axis, vectors);
   irc_reg offset = block_offset(t, origin, &point);

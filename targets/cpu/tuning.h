@@ -49,8 +49,12 @@ enum {
   // main memory.
   // Higher: the block falls out of cache. Lower: memory is read and written in short runs.
   IRC_CPU_TRANSPOSE_BLOCK = 64,
-  IRC_CPU_STREAMED_READ_RUN = 512,
-  IRC_CPU_STREAMED_WRITE_RUN = 128,
+  IRC_CPU_STREAMED_READ_RUN = 1024,
+  IRC_CPU_STREAMED_WRITE_RUN = 64,
+
+  // Bytes by which such a block's reads are prefetched. Higher: its runs, which often share a set,
+  // push each other out of the cache. Lower: the reads wait.
+  IRC_CPU_STREAMED_READ_AHEAD = 256,
 
   // Keys and queries that attention holds at once. Higher: they fall out of cache. Lower: keys are
   // packed more often, and the running sums rescaled more often.
