@@ -262,11 +262,50 @@ static void anticipate_transpose(planner *p, const int *uses) {
   p->placements.items[source] = place_stored(p, attention);
 }
 
+// Whether the reshape merges axes that lie the other way round in memory.
+static bool interleaves(const irc_type *from, const int64_t *strides, const irc_type *to) {
+  for (irc_axis_run run = {0}; irc_type_count(from) > 0 && irc_next_axis_run(from, to, &run);) {
+    int64_t outer = INT64_MAX;
+    for (int d = run.from_begin; d < run.from_end; d++) {
+      if (from->dims[d] > 1 && strides[d] > outer) {
+        return true;
+      }
+      outer = from->dims[d] > 1 ? strides[d] : outer;
+    }
+  }
+  return false;
+}
+
+// Group norm merges channels with pixels, and reduces them. Transposing first costs far less than
+// gathering each element in every pass over the group.
+static void prepare_reduced_reshape(planner *p) {
+  irc_rewrite *r = &p->r;
+  irc_value x = r->operands[0];
+  const placement *place = &p->placements.items[x];
+  if (place->claim != FOLLOWS_NOTHING &&
+      interleaves(irc_type_of(&r->b, x), place->strides, &r->instruction->type)) {
+    r->operands[0] = irc_unary(&r->b, IRC_OP_COPY, x);
+  }
+}
+
+// Marks the operands of reductions. The caller frees the result.
+static bool *find_reduced(const irc_function *function) {
+  bool *reduced = IRC_NEW(bool, function->instructions.count);
+  for (int i = 0; i < function->instructions.count; i++) {
+    const irc_instruction *instruction = irc_at(function, i);
+    if (irc_op_is(instruction->op, IRC_TRAIT_REDUCTION)) {
+      reduced[instruction->operands[0]] = true;
+    }
+  }
+  return reduced;
+}
+
 bool irc_pass_layout(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
   if (irc_is_fused(irc_main(module))) {
     return true;
   }
   int *uses = irc_count_uses(irc_main(module));
+  bool *reduced = find_reduced(irc_main(module));
   planner p = {irc_rewrite_begin(module, diag), facts};
   irc_rewrite *r = &p.r;
   while (irc_rewrite_next(r)) {
@@ -275,6 +314,8 @@ bool irc_pass_layout(irc_module *module, const irc_pass_facts *facts, irc_diag *
       prepare_convolution(&p);
     } else if (r->instruction->op == IRC_OP_TRANSPOSE) {
       anticipate_transpose(&p, uses);
+    } else if (r->instruction->op == IRC_OP_RESHAPE && reduced[r->value]) {
+      prepare_reduced_reshape(&p);
     } else if (irc_op_is(r->instruction->op, IRC_TRAIT_EFFECT)) {
       for (int i = 0; i < r->instruction->operand_count; i++) {
         r->operands[i] = copy_for_caller(&p, r->operands[i]);
@@ -286,6 +327,7 @@ bool irc_pass_layout(irc_module *module, const irc_pass_facts *facts, irc_diag *
     irc_value *output = &r->mapped[r->old->outputs.items[i].value];
     *output = copy_for_caller(&p, *output);
   }
+  free(reduced);
   free(uses);
   free(p.placements.items);
   return irc_rewrite_end(r);
