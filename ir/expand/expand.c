@@ -311,6 +311,12 @@ void irc_expand(irc_builder *b, const irc_instruction *composite, const irc_valu
     top_k(b, composite, operands[0], results);
     return;
   }
+  // The primitives need not be valid where there is nothing to compute: a window has no place in
+  // an empty axis.
+  if (irc_type_count(&composite->type) == 0) {
+    results[0] = irc_splat(b, &composite->type, (irc_scalar){0});
+    return;
+  }
   irc_value inputs[5];
   assert(expansions[composite->op].build != NULL && composite->operand_count <= IRC_COUNT(inputs));
   for (int i = 0; i < composite->operand_count; i++) {
