@@ -60,6 +60,18 @@ static void check_printing(irc_module *module) {
   irc_text_free(&second);
 }
 
+static bool is_slow_to_print(const irc_module *module) {
+  double elements = 0;
+  for (int i = 0; i < module->functions.count; i++) {
+    const irc_function *function = module->functions.items[i];
+    for (irc_value v = 0; v < function->instructions.count; v++) {
+      const irc_instruction *instruction = irc_at(function, v);
+      elements += instruction->op == IRC_OP_CONST ? (double)irc_type_count(&instruction->type) : 0;
+    }
+  }
+  return elements > MOST_WORK;
+}
+
 static bool is_slow_to_inline(const irc_module *module) {
   for (int i = 0; i < module->functions.count; i++) {
     const irc_function *function = module->functions.items[i];
@@ -106,7 +118,9 @@ static void run(irc_module *module) {
 void irc_fuzz_check_module(irc_module *module) {
   irc_diag diag = {0};
   require(irc_verify(module, &diag), "an invalid program was accepted", diag.message);
-  check_printing(module);
+  if (!is_slow_to_print(module)) {
+    check_printing(module);
+  }
   irc_pipeline pipeline = {"inline,expand"};
   if (!is_slow_to_inline(module) &&
       irc_run_passes(module, &pipeline, &(irc_pass_facts){0}, NULL, &diag) &&
