@@ -67,13 +67,16 @@ def tokens(*, segments: bool) -> Inputs:
 def calibrated(module: torch.nn.Module, inputs: Inputs) -> Model:
     """Gives the batch norms random weights and the statistics of a batch of random images.
 
-    As initialised they are identities or zeros, and would hide a wrong fold or a wrong layer.
+    As initialised they are identities or zeros, and would hide a wrong fold or a wrong layer. So
+    would a linear layer of zeros, which gets random weights too.
     """
     for layer in module.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             torch.nn.init.uniform_(layer.weight, 0.25, 0.75)
             torch.nn.init.uniform_(layer.bias, 0.0, 0.5)
             layer.momentum = 1.0
+        elif isinstance(layer, torch.nn.Linear) and not layer.weight.any():
+            layer.reset_parameters()
     (example,) = inputs.values()
     with torch.no_grad():
         module.train()(torch.randn(4, *example.shape[1:]))
