@@ -21,8 +21,8 @@ enum {
   ENTRY_VALUE = 2,
 };
 
-// Far more than a file can hold, and small enough that byte counts cannot overflow.
-#define MOST_ELEMENTS ((uint64_t)1 << 48)
+// Far more than a file can hold, and small enough that adding a size cannot overflow.
+#define MOST_OFFSET ((uint64_t)1 << 48)
 
 // By ONNX's number. A row that has a name is not an element type of irc.
 static const struct {
@@ -92,22 +92,10 @@ static bool read_dims(irc_wire list, irc_type *type, irc_diag *diag) {
   return !list.damaged || fail_damaged(diag);
 }
 
-static bool check_size(const irc_type *type, irc_diag *diag) {
-  uint64_t count = 1;
-  for (int axis = 0; axis < type->rank; axis++) {
-    uint64_t extent = type->dims[axis] == 0 ? 1 : (uint64_t)type->dims[axis];
-    if (extent > MOST_ELEMENTS / count) {
-      return irc_fail(diag, IRC_BAD_INPUT, "%s is not a possible shape", irc_type_name(type).text);
-    }
-    count *= extent;
-  }
-  return true;
-}
-
 static bool read_offset(irc_wire digits, uint64_t *offset, irc_diag *diag) {
   *offset = 0;
   for (size_t i = 0; i < digits.size; i++) {
-    if (digits.data[i] < '0' || digits.data[i] > '9' || *offset > MOST_ELEMENTS) {
+    if (digits.data[i] < '0' || digits.data[i] > '9' || *offset > MOST_OFFSET) {
       return irc_fail(diag, IRC_BAD_INPUT, "the offset of its external data is not valid");
     }
     *offset = *offset * 10 + (uint64_t)(digits.data[i] - '0');
@@ -173,7 +161,7 @@ bool irc_tensor_proto_parse(const void *bytes, size_t size, irc_tensor_proto *pr
   } else if (proto->location.size == 0) {
     return irc_fail(diag, IRC_BAD_INPUT, "its data is external, but it names no file");
   }
-  return set_element_type(proto, element_type, diag) && check_size(&proto->type, diag);
+  return set_element_type(proto, element_type, diag) && irc_type_check(&proto->type, diag);
 }
 
 size_t irc_tensor_proto_raw_size(const irc_tensor_proto *proto) {
