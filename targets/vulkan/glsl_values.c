@@ -228,6 +228,15 @@ static pattern find_pattern(irc_glsl_writer *w, const irc_statement *s) {
     return any_width(
         "$T(uint16BitsToFloat16(float16BitsToUint16($0) | uint16_t(buffers.at[0].x & 1u)))");
   }
+  // Mesa 22 gets the order of a widened i32 and a constant wrong. The same even address hides both.
+  if (from == IRC_I64 && s->op == IRC_LOOP_LT) {
+    return (pattern){"($0 | int64_t(buffers.at[0].x & 1u)) < $1",
+                     "lessThan($0 | int64_t(buffers.at[0].x & 1u), $1)"};
+  }
+  if (from == IRC_I64 && s->op == IRC_LOOP_LE) {
+    return (pattern){"($0 | int64_t(buffers.at[0].x & 1u)) <= $1",
+                     "lessThanEqual($0 | int64_t(buffers.at[0].x & 1u), $1)"};
+  }
   if (s->op == IRC_LOOP_CONVERT) {
     return convert_pattern(w, from, s->dtype);
   }
