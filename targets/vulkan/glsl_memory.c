@@ -96,12 +96,27 @@ static bool is_buffer(const irc_glsl_writer *w, irc_reg memory) {
   return irc_loop_at(w->b, memory)->op == IRC_LOOP_BUFFER;
 }
 
+// GLSL refuses a constant subscript outside its array, even under a mask or in a branch that is
+// never taken. Such an access does not happen, so element 0 stands in for it.
+static const char *subscript(irc_glsl_writer *w, const irc_statement *s, int width, int lane) {
+  bool scattered = irc_loop_lanes(w->b, s->args[1]) > 1;
+  int extra = scattered || lane < 0 ? 0 : lane;
+  irc_scalar offset;
+  if (irc_loop_is_constant(w->b, s->args[1], &offset)) {
+    int64_t element = offset.i + extra;
+    if (element < 0 ||
+        (!is_buffer(w, s->args[0]) && element >= irc_loop_at(w->b, s->args[0])->immediate.i)) {
+      return "0";
+    }
+  }
+  return scattered ? irc_glsl_lane(w, s->args[1], lane)
+                   : element_index(w, s->args[1], width, extra);
+}
+
 // The whole access if `lane` is -1.
 static const char *place(irc_glsl_writer *w, const irc_statement *s, int lane) {
   int width = lane < 0 ? access_lanes(w->b, s) : 1;
-  const char *index = irc_loop_lanes(w->b, s->args[1]) > 1
-                          ? irc_glsl_lane(w, s->args[1], lane)
-                          : element_index(w, s->args[1], width, lane < 0 ? 0 : lane);
+  const char *index = subscript(w, s, width, lane);
   if (is_buffer(w, s->args[0])) {
     return buffer_element(w, s->args[0], s->dtype, width, index);
   }
@@ -128,8 +143,7 @@ static const char *masked(irc_glsl_writer *w, const irc_statement *s, const char
 const char *irc_glsl_load(irc_glsl_writer *w, const irc_statement *s) {
   if (s->op == IRC_LOOP_LOAD_BITS) {
     int width = 16 / irc_dtype_size(irc_loop_dtype(w->b, s->args[0]));
-    const char *index = element_index(w, s->args[1], width, 0);
-    return masked(w, s, buffer_element(w, s->args[0], IRC_U32, 4, index), -1);
+    return masked(w, s, buffer_element(w, s->args[0], IRC_U32, 4, subscript(w, s, width, -1)), -1);
   }
   if (is_whole(w, s)) {
     return masked(w, s, place(w, s, -1), -1);
