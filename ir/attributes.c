@@ -1,8 +1,8 @@
 // The attribute column of the op table.
 #include "ir/attributes.h"
 
-#include "runtime/number.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
+#include "runtime/tensor/number.h"
 
 #include <assert.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "ir/attributes.h"
 #include "ir/typing/typing.h"
-#include "runtime/limits.h"
+#include "runtime/base/limits.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // The call graph, and the limits on it.
 #include "ir/calls.h"
 
-#include "runtime/limits.h"
+#include "runtime/base/limits.h"
 
 typedef struct {
   bool listed;

@@ -3,7 +3,8 @@
 #define IRC_IR_MODULE_H
 
 #include "ir/op.h"
-#include "runtime/executable.h"
+#include "runtime/base/file.h"
+#include "runtime/tensor/tensor.h"
 
 // A value is the position of its instruction in the function. An instruction with n results is
 // followed by n - 1 `result` instructions, whose one operand is that instruction.

@@ -34,7 +34,7 @@
 #ifndef IRC_IR_OP_H
 #define IRC_IR_OP_H
 
-#include "runtime/type.h"
+#include "runtime/tensor/type.h"
 
 typedef enum {
 #define IRC_OP(id, ...) IRC_OP_##id,

@@ -3,6 +3,7 @@
 #define IRC_IR_ORIGIN_H
 
 #include "ir/module.h"
+#include "runtime/base/source.h"
 
 // A new set of one source, different from every other set even if the source is equal. `op` is what
 // the user would call the operation, such as "layer_norm". The strings are copied.

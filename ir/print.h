@@ -3,7 +3,7 @@
 #define IRC_IR_PRINT_H
 
 #include "ir/module.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 // Constants are written out in full, unless they came from `load` or `random`.
 bool irc_print(irc_module *module, irc_text *text, irc_diag *diag);

@@ -2,8 +2,8 @@
 #include "ir/read.h"
 
 #include "ir/verify.h"
-#include "runtime/limits.h"
-#include "runtime/tensor_file.h"
+#include "runtime/base/limits.h"
+#include "runtime/tensor/tensor_file.h"
 
 #include <errno.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #define IRC_IR_READ_H
 
 #include "ir/module.h"
-#include "runtime/progress.h"
+#include "runtime/base/progress.h"
 
 // An input that the user supplied. Its shape binds named dimensions, and ONNX import freezes its
 // value if a shape depends on it.

@@ -3,8 +3,8 @@
 
 #include "ir/print.h"
 #include "ir/verify.h"
-#include "passes/fuse.h"
-#include "runtime/clock.h"
+#include "passes/lower/fuse.h"
+#include "runtime/base/clock.h"
 
 #include <string.h>
 

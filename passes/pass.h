@@ -3,8 +3,9 @@
 #define IRC_PASSES_PASS_H
 
 #include "ir/builder.h"
-#include "runtime/progress.h"
-#include "runtime/text.h"
+#include "runtime/base/progress.h"
+#include "runtime/base/text.h"
+#include "runtime/program/executable.h"
 
 // What the passes know of the target and of the user's wishes.
 typedef struct {

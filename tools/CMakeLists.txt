@@ -4,7 +4,6 @@ add_library(irc_cli STATIC ${shared_sources})
 target_link_libraries(irc_cli PUBLIC irc_runtime)
 
 add_executable(irc-run cli/runner/main.c)
-target_link_options(irc-run PRIVATE -fuse-ld=gold -no-pie -Wl,--unresolved-symbols=ignore-all)
 if(IRC_STATIC)
   target_link_libraries(irc-run PRIVATE irc_cli -static)
 else()
@@ -20,8 +19,6 @@ if(IRC_COMPILER)
   list(FILTER compiler_sources EXCLUDE REGEX "/main\\.c$")
   add_library(irc_cli_compiler STATIC ${compiler_sources})
   target_link_libraries(irc_cli_compiler PUBLIC irc_cli irc_targets)
-  # Until every library is complete, a call to a missing function crashes instead of failing to link.
-  target_link_options(irc_cli_compiler INTERFACE -fuse-ld=gold -no-pie -Wl,--unresolved-symbols=ignore-all)
 
   add_executable(irc cli/compiler/main.c)
   target_link_libraries(irc PRIVATE irc_cli_compiler)

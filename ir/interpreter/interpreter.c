@@ -4,7 +4,7 @@
 #include "ir/builder.h"
 #include "ir/footprint.h"
 #include "ir/interpreter/primitives.h"
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 
 #include <string.h>
 

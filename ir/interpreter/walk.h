@@ -2,7 +2,7 @@
 #ifndef IRC_IR_INTERPRETER_WALK_H
 #define IRC_IR_INTERPRETER_WALK_H
 
-#include "runtime/type.h"
+#include "runtime/tensor/type.h"
 
 enum { IRC_WALK_TENSORS = 4, IRC_WALK_AXES = 2 * IRC_MAX_RANK };
 

@@ -13,8 +13,8 @@
 #include "ir/onnx/message.h"
 #include "ir/onnx/operators.h"
 #include "ir/read.h"
-#include "runtime/table.h"
-#include "runtime/text.h"
+#include "runtime/base/table.h"
+#include "runtime/base/text.h"
 
 #include <setjmp.h>
 

@@ -2,7 +2,7 @@
 // slimmed copy of the file whose depth has been checked.
 #include "ir/onnx/message.h"
 
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef IRC_IR_ONNX_MESSAGE_H
 #define IRC_IR_ONNX_MESSAGE_H
 
-#include "runtime/tensor_proto.h"
+#include "runtime/tensor/tensor_proto.h"
 
 #include <onnx.pb-c.h>
 

@@ -1,6 +1,6 @@
 // Constants from a model's tensors, which stay in the model's file or in the files beside it.
 #include "ir/onnx/importer.h"
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // Turning a text file's bytes into UTF-8 with plain line ends.
 #include "ir/text/decode.h"
 
-#include "runtime/limits.h"
-#include "runtime/printable.h"
+#include "runtime/base/limits.h"
+#include "runtime/base/printable.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 // The tokens of IR text, and errors that point at them.
 #include "ir/text/lexer.h"
 
-#include "runtime/limits.h"
-#include "runtime/printable.h"
+#include "runtime/base/limits.h"
+#include "runtime/base/printable.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #define IRC_IR_TEXT_LEXER_H
 
 #include "ir/module.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 typedef enum {
   IRC_TOKEN_END, // also every token after an error

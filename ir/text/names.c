@@ -2,7 +2,7 @@
 #include "ir/text/names.h"
 
 #include "ir/text/syntax.h"
-#include "runtime/printable.h"
+#include "runtime/base/printable.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
 #define IRC_IR_TEXT_NAMES_H
 
 #include "ir/module.h"
-#include "runtime/table.h"
-#include "runtime/text.h"
+#include "runtime/base/table.h"
+#include "runtime/base/text.h"
 
 // A set of names in use. Zero it before use.
 typedef struct {

@@ -3,7 +3,7 @@
 #include "ir/calls.h"
 #include "ir/text/decode.h"
 #include "ir/text/parser.h"
-#include "runtime/limits.h"
+#include "runtime/base/limits.h"
 
 static bool end_line(irc_lexer *lexer) {
   return lexer->token.kind == IRC_TOKEN_END || irc_lexer_accept(lexer, "\n") ||

@@ -1,7 +1,7 @@
 // Parsing the contents of `const`, and reading the files that `load` names.
 #include "ir/text/parser.h"
 
-#include "runtime/tensor_file.h"
+#include "runtime/tensor/tensor_file.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #include "ir/origin.h"
 #include "ir/text/parser.h"
 #include "ir/text/syntax.h"
-#include "runtime/limits.h"
+#include "runtime/base/limits.h"
 
 typedef struct {
   irc_token token;

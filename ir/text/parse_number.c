@@ -1,7 +1,7 @@
 // Parsing numbers, arithmetic on dimensions, and types.
 #include "ir/text/parser.h"
 
-#include "runtime/number.h"
+#include "runtime/tensor/number.h"
 
 #include <errno.h>
 #include <math.h>

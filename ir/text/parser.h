@@ -5,7 +5,7 @@
 #include "ir/builder.h"
 #include "ir/read.h"
 #include "ir/text/lexer.h"
-#include "runtime/table.h"
+#include "runtime/base/table.h"
 
 #include <string.h>
 

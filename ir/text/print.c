@@ -6,9 +6,9 @@
 #include "ir/origin.h"
 #include "ir/text/names.h"
 #include "ir/text/syntax.h"
-#include "runtime/number.h"
-#include "runtime/printable.h"
-#include "runtime/tensor_file.h"
+#include "runtime/base/printable.h"
+#include "runtime/tensor/number.h"
+#include "runtime/tensor/tensor_file.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #define IRC_IR_TYPING_RULES_H
 
 #include "ir/attributes.h"
-#include "runtime/limits.h"
+#include "runtime/base/limits.h"
 
 #include <inttypes.h>
 

@@ -1,10 +1,10 @@
 // Running an executable on the CPU: the calling thread walks the launches, whose pointers are
 // resolved in advance, and calls in the pool for those that have several tasks.
-#include "runtime/executor.h"
+#include "runtime/program/executor.h"
 
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/host.h"
 #include "runtime/cpu/features.h"
-#include "runtime/cpu/host.h"
 #include "runtime/cpu/loader.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/cpu/processor.h"
@@ -19,10 +19,10 @@ typedef struct {
 typedef struct {
   irc_executor base;
   irc_loaded_code code;
-  irc_pool *pool;  // NULL when every launch runs on the calling thread
-  irc_job *jobs;   // one for each launch
-  void **pointers; // the jobs' buffers, end to end
-  bool resolved;   // the pointers are up to date
+  irc_pool *pool;     // NULL when every launch runs on the calling thread
+  irc_pool_job *jobs; // one for each launch
+  void **pointers;    // the jobs' buffers, end to end
+  bool resolved;      // the pointers are up to date
   port_memory *inputs, *outputs;
   char *arena, *scratch;
   irc_store store;
@@ -66,8 +66,8 @@ static void resolve(cpu_executor *cpu) {
   void **next = cpu->pointers;
   for (int i = 0; i < executable->launches.count; i++) {
     irc_launch *launch = &executable->launches.items[i];
-    irc_job *job = &cpu->jobs[i];
-    *job = (irc_job){delay_kernel, next, launch->grid[0]};
+    irc_pool_job *job = &cpu->jobs[i];
+    *job = (irc_pool_job){delay_kernel, next, launch->grid[0]};
     for (int j = 0; j < launch->binding_count; j++) {
       *next++ = address_of(cpu, &launch->bindings[j]);
     }
@@ -80,7 +80,7 @@ static void resolve(cpu_executor *cpu) {
   cpu->resolved = true;
 }
 
-static void run_shared(cpu_executor *cpu, const irc_job *job, bool empty, double *busy_ns) {
+static void run_shared(cpu_executor *cpu, const irc_pool_job *job, bool empty, double *busy_ns) {
   if (cpu->pool == NULL || job->tasks == 0) {
     irc_cpu_kernel *kernel = empty ? irc_empty_kernel : job->kernel;
     for (int64_t task = 0; task < (empty ? 1 : job->tasks); task++) {
@@ -97,7 +97,7 @@ static void run_shared(cpu_executor *cpu, const irc_job *job, bool empty, double
 __attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end, bool empty,
                                            double *busy_ns) {
   char *scratch = cpu->scratch;
-  for (const irc_job *job = cpu->jobs + first, *last = cpu->jobs + end; job < last; job++) {
+  for (const irc_pool_job *job = cpu->jobs + first, *last = cpu->jobs + end; job < last; job++) {
     if (__builtin_expect(job->tasks == 1, 1)) {
       (empty ? irc_empty_kernel : job->kernel)(job->buffers, 0, scratch);
     } else {
@@ -107,7 +107,7 @@ __attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end
 }
 
 static void walk_dry(const cpu_executor *cpu, int first, int end) {
-  for (const irc_job *job = cpu->jobs + first; job < cpu->jobs + end; job++) {
+  for (const irc_pool_job *job = cpu->jobs + first; job < cpu->jobs + end; job++) {
     __asm__ volatile("" : : "r"(job->kernel), "r"(job->buffers), "r"(job->tasks));
   }
 }
@@ -252,7 +252,7 @@ static bool prepare(cpu_executor *cpu, bool poison, irc_diag *diag) {
     most_tasks = irc_max(most_tasks, executable->launches.items[i].grid[0]);
     pointer_count += (size_t)executable->launches.items[i].binding_count + 1;
   }
-  cpu->jobs = IRC_NEW(irc_job, executable->launches.count);
+  cpu->jobs = IRC_NEW(irc_pool_job, executable->launches.count);
   cpu->pointers = IRC_NEW(void *, pointer_count);
 
   int threads = (int)irc_min(cpu->base.threads, most_tasks);

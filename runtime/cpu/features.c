@@ -1,7 +1,7 @@
 // Which instruction set extensions this processor and its operating system provide.
 #include "runtime/cpu/features.h"
 
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 #include <string.h>
 

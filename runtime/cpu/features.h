@@ -2,7 +2,7 @@
 #ifndef IRC_RUNTIME_CPU_FEATURES_H
 #define IRC_RUNTIME_CPU_FEATURES_H
 
-#include "runtime/diag.h"
+#include "runtime/base/diag.h"
 
 // `features` is a list such as "x86-64,avx2,fma", whose first item is the architecture. Fails with
 // IRC_UNAVAILABLE, naming what this machine lacks. A feature of unknown name counts as lacking.

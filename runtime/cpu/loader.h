@@ -2,7 +2,7 @@
 #ifndef IRC_RUNTIME_CPU_LOADER_H
 #define IRC_RUNTIME_CPU_LOADER_H
 
-#include "runtime/executable.h"
+#include "runtime/program/executable.h"
 
 // Zero it before use.
 typedef struct {

@@ -1,7 +1,7 @@
 // Telling Linux perf the names of the kernels.
 #include "runtime/cpu/perf_map.h"
 
-#include "runtime/printable.h"
+#include "runtime/base/printable.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 // The threads that share a launch's tasks.
 #include "runtime/cpu/pool.h"
 
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 #include "runtime/cpu/processor.h"
 
 #include <linux/futex.h>
@@ -36,7 +36,7 @@ enum {
 
 // What a thread needs of the current job. Whoever holds an unreported piece may read it.
 typedef struct {
-  irc_job job;
+  irc_pool_job job;
   int64_t tasks_per_piece;
   double *busy_ns;
 } assignment;
@@ -183,7 +183,7 @@ static void *serve(void *argument) {
   return NULL;
 }
 
-static void hand_out(irc_pool *pool, const irc_job *job, double *busy_ns) {
+static void hand_out(irc_pool *pool, const irc_pool_job *job, double *busy_ns) {
   assignment work = {.job = *job, .tasks_per_piece = irc_ceil_div(job->tasks, MOST_PIECES)};
   work.busy_ns = busy_ns;
   int64_t pieces = irc_ceil_div(job->tasks, work.tasks_per_piece);
@@ -215,7 +215,7 @@ static void await_finish(irc_pool *pool) {
   }
 }
 
-void irc_pool_run(irc_pool *pool, const irc_job *job, double *busy_ns) {
+void irc_pool_run(irc_pool *pool, const irc_pool_job *job, double *busy_ns) {
   hand_out(pool, job, busy_ns);
   drain(pool->members, pool->members);
   steal(pool->members);
@@ -227,8 +227,8 @@ void irc_empty_kernel(void *const *buffers, int64_t task, void *scratch) {
   __asm__ volatile("" : : "r"(buffers), "r"(task), "r"(scratch));
 }
 
-void irc_pool_rehearse(irc_pool *pool, const irc_job *job, double *busy_ns) {
-  hand_out(pool, &(irc_job){irc_empty_kernel, job->buffers, irc_min(job->tasks, pool->count)},
+void irc_pool_rehearse(irc_pool *pool, const irc_pool_job *job, double *busy_ns) {
+  hand_out(pool, &(irc_pool_job){irc_empty_kernel, job->buffers, irc_min(job->tasks, pool->count)},
            busy_ns);
   drain(pool->members, pool->members);
   spinner wait = {0};

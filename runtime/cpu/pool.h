@@ -7,7 +7,7 @@
 #ifndef IRC_RUNTIME_CPU_POOL_H
 #define IRC_RUNTIME_CPU_POOL_H
 
-#include "runtime/executable.h"
+#include "runtime/program/executable.h"
 
 typedef struct irc_pool irc_pool;
 
@@ -15,7 +15,7 @@ typedef struct {
   irc_cpu_kernel *kernel;
   void *const *buffers;
   int64_t tasks;
-} irc_job;
+} irc_pool_job;
 
 // Thread t's scratch starts at scratch + t * scratch_stride.
 irc_pool *irc_pool_new(int threads, char *scratch, size_t scratch_stride, irc_diag *diag);
@@ -25,11 +25,11 @@ void irc_pool_free(irc_pool *pool);
 
 // Returns when every task is done. If `busy_ns` is not NULL, each thread adds its time on tasks to
 // its own entry.
-void irc_pool_run(irc_pool *pool, const irc_job *job, double *busy_ns);
+void irc_pool_run(irc_pool *pool, const irc_pool_job *job, double *busy_ns);
 
 // The same hand-over and barrier with no work: each thread that the job would use gets one task,
 // and is given time to come for it.
-void irc_pool_rehearse(irc_pool *pool, const irc_job *job, double *busy_ns);
+void irc_pool_rehearse(irc_pool *pool, const irc_pool_job *job, double *busy_ns);
 
 // While more jobs are expected, idle threads stay awake for longer.
 void irc_pool_expect_work(irc_pool *pool, bool expected);

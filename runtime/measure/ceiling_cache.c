@@ -1,7 +1,7 @@
 // Remembering the machine's ceilings between reports.
-#include "runtime/cache_folder.h"
+#include "runtime/base/cache_folder.h"
+#include "runtime/base/table.h"
 #include "runtime/measure/ceilings.h"
-#include "runtime/table.h"
 
 #include <inttypes.h>
 #include <math.h>

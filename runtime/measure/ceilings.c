@@ -1,8 +1,8 @@
 // Measuring the machine's limits. Each is the best of many short runs: noise only slows a run.
 #include "runtime/measure/ceilings.h"
 
-#include "runtime/clock.h"
-#include "runtime/cpu/host.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/host.h"
 
 #include <math.h>
 #include <stdio.h>

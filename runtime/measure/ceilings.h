@@ -2,8 +2,8 @@
 #ifndef IRC_RUNTIME_MEASURE_CEILINGS_H
 #define IRC_RUNTIME_MEASURE_CEILINGS_H
 
-#include "runtime/executor.h"
-#include "runtime/progress.h"
+#include "runtime/base/progress.h"
+#include "runtime/program/executor.h"
 #include "runtime/report/report.h"
 
 // The kernels come as an executable with code and no launches, in this order. They take their sizes

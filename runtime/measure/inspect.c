@@ -1,6 +1,6 @@
 // What is measured after the rounds: launches alone, transfers, and whether the outputs are finite.
 #include "runtime/measure/sampler.h"
-#include "runtime/outputs.h"
+#include "runtime/program/outputs.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef IRC_RUNTIME_MEASURE_MEASURE_H
 #define IRC_RUNTIME_MEASURE_MEASURE_H
 
-#include "runtime/inputs.h"
+#include "runtime/program/inputs.h"
 #include "runtime/report/report.h"
 
 typedef struct {

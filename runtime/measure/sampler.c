@@ -1,8 +1,8 @@
 // Taking samples.
 #include "runtime/measure/sampler.h"
 
-#include "runtime/clock.h"
-#include "runtime/cpu/host.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/host.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,8 +1,8 @@
 // What changed between two reports.
 #include "runtime/report/compare.h"
 
-#include "runtime/table.h"
-#include "runtime/text.h"
+#include "runtime/base/table.h"
+#include "runtime/base/text.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // Reports, comparisons and sweeps as CSV (RFC 4180). New columns go at the end.
-#include "runtime/printable.h"
+#include "runtime/base/printable.h"
 #include "runtime/report/writers.h"
 
 #include <inttypes.h>

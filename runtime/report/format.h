@@ -2,7 +2,7 @@
 #ifndef IRC_RUNTIME_REPORT_FORMAT_H
 #define IRC_RUNTIME_REPORT_FORMAT_H
 
-#include "runtime/printable.h"
+#include "runtime/base/printable.h"
 #include "runtime/report/report.h"
 
 enum { IRC_PAGE_WIDTH = 100 };

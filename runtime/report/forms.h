@@ -2,9 +2,9 @@
 #ifndef IRC_RUNTIME_REPORT_FORMS_H
 #define IRC_RUNTIME_REPORT_FORMS_H
 
+#include "runtime/base/text.h"
 #include "runtime/report/compare.h"
 #include "runtime/report/sweep.h"
-#include "runtime/text.h"
 
 typedef enum { IRC_AS_TEXT, IRC_AS_JSON, IRC_AS_CSV, IRC_AS_TRACE, IRC_AS_HTML } irc_report_form;
 enum { IRC_REPORT_FORM_COUNT = IRC_AS_HTML + 1 };

@@ -1,7 +1,7 @@
 // Writing JSON as it goes.
 #include "runtime/report/json_writer.h"
 
-#include "runtime/printable.h"
+#include "runtime/base/printable.h"
 
 #include <assert.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #ifndef IRC_RUNTIME_REPORT_JSON_WRITER_H
 #define IRC_RUNTIME_REPORT_JSON_WRITER_H
 
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 enum { IRC_JSON_DEPTH = 12 };
 

@@ -1,8 +1,8 @@
 // The lifetime of a report, and the figures that several forms derive from it.
 #include "runtime/report/report.h"
 
-#include "runtime/table.h"
-#include "runtime/text.h"
+#include "runtime/base/table.h"
+#include "runtime/base/text.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #ifndef IRC_RUNTIME_REPORT_REPORT_H
 #define IRC_RUNTIME_REPORT_REPORT_H
 
-#include "runtime/executable.h"
+#include "runtime/program/executable.h"
 #include "runtime/report/statistics.h"
 
 enum { IRC_MOST_LEVELS = 4 };

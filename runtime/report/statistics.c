@@ -1,7 +1,7 @@
 // Summaries of samples.
 #include "runtime/report/statistics.h"
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <math.h>
 #include <string.h>

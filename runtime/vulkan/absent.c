@@ -1,5 +1,5 @@
 // What a build with IRC_VULKAN=OFF has in place of the rest of this folder.
-#include "runtime/executor.h"
+#include "runtime/program/executor.h"
 #include "runtime/vulkan/gpu.h"
 
 static bool refuse(irc_diag *diag) {

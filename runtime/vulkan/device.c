@@ -1,7 +1,7 @@
 // Opening a Vulkan device, and running command buffers on its queue.
 #include "runtime/vulkan/device.h"
 
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 
 // How long to poll before sleeping. Waking costs tens of microseconds, which is
 // nothing against a run of this length; polling longer only takes a core from other work.

@@ -1,6 +1,6 @@
 // The Vulkan executor. Each form of run is recorded once, and is one submission.
-#include "runtime/clock.h"
-#include "runtime/table.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/table.h"
 #include "runtime/vulkan/hazards.h"
 #include "runtime/vulkan/program.h"
 

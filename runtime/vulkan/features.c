@@ -1,5 +1,5 @@
 // Reading a physical device's features and limits, and enabling features on a logical one.
-#include "runtime/table.h"
+#include "runtime/base/table.h"
 #include "runtime/vulkan/khr_matrices.h"
 
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef IRC_RUNTIME_VULKAN_GPU_H
 #define IRC_RUNTIME_VULKAN_GPU_H
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 // What some kernels need and some devices lack. An executable lists the ones it needs by name.
 typedef enum {

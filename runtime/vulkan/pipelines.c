@@ -1,10 +1,10 @@
 // Making compute pipelines from SPIR-V, in parallel and through a cache on disk.
 #include "runtime/vulkan/pipelines.h"
 
-#include "runtime/cache_folder.h"
-#include "runtime/executor.h"
-#include "runtime/parallel.h"
-#include "runtime/table.h"
+#include "runtime/base/cache_folder.h"
+#include "runtime/base/parallel.h"
+#include "runtime/base/table.h"
+#include "runtime/program/executor.h"
 #include "runtime/vulkan/convention.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef IRC_RUNTIME_VULKAN_PIPELINES_H
 #define IRC_RUNTIME_VULKAN_PIPELINES_H
 
-#include "runtime/executable.h"
+#include "runtime/program/executable.h"
 #include "runtime/vulkan/device.h"
 
 typedef struct {

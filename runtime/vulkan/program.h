@@ -2,7 +2,7 @@
 #ifndef IRC_RUNTIME_VULKAN_PROGRAM_H
 #define IRC_RUNTIME_VULKAN_PROGRAM_H
 
-#include "runtime/executor.h"
+#include "runtime/program/executor.h"
 #include "runtime/vulkan/pipelines.h"
 
 typedef struct {

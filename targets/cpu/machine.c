@@ -1,9 +1,9 @@
 // The processors that code can be generated for, and what this one is.
 #include "targets/cpu/machine.h"
 
+#include "runtime/base/host.h"
+#include "runtime/base/memory.h"
 #include "runtime/cpu/features.h"
-#include "runtime/cpu/host.h"
-#include "runtime/memory.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>

@@ -2,7 +2,7 @@
 #ifndef IRC_TARGETS_CPU_MACHINE_H
 #define IRC_TARGETS_CPU_MACHINE_H
 
-#include "runtime/diag.h"
+#include "runtime/base/diag.h"
 
 #include <stdint.h>
 

@@ -1,10 +1,10 @@
 // The Vulkan back end: gathers the choices for each kernel, and takes the best.
-#include "targets/backend.h"
+#include "targets/plan/backend.h"
 
-#include "targets/vulkan/ceilings.h"
-#include "targets/vulkan/glsl.h"
-#include "targets/vulkan/spirv.h"
-#include "targets/vulkan/tuner.h"
+#include "targets/vulkan/glsl/glsl.h"
+#include "targets/vulkan/glsl/spirv.h"
+#include "targets/vulkan/schedule/ceilings.h"
+#include "targets/vulkan/tune/tuner.h"
 
 typedef struct {
   irc_backend base;

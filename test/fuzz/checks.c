@@ -3,8 +3,8 @@
 #include "ir/print.h"
 #include "ir/read.h"
 #include "ir/verify.h"
-#include "passes/constants.h"
 #include "passes/pass.h"
+#include "passes/support/constants.h"
 #include "test/fuzz/fuzz.h"
 
 #include <stdio.h>

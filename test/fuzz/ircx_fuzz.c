@@ -1,10 +1,10 @@
 // Fuzzes the loader of .ircx files. The file's own code is never run.
+#include "runtime/base/table.h"
 #include "runtime/cpu/features.h"
-#include "runtime/inputs.h"
-#include "runtime/ircx.h"
 #include "runtime/measure/measure.h"
-#include "runtime/outputs.h"
-#include "runtime/table.h"
+#include "runtime/program/inputs.h"
+#include "runtime/program/ircx.h"
+#include "runtime/program/outputs.h"
 #include "test/fuzz/fuzz.h"
 
 #include <assert.h>

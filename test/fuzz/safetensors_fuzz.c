@@ -1,5 +1,5 @@
 // Fuzzes the reader of safetensors files.
-#include "runtime/tensor_file.h"
+#include "runtime/tensor/tensor_file.h"
 #include "test/fuzz/fuzz.h"
 
 bool irc_fuzz_read(const void *bytes, size_t size, irc_diag *diag) {

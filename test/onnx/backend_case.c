@@ -3,9 +3,9 @@
 
 #include "ir/interpreter.h"
 #include "ir/read.h"
-#include "runtime/inputs.h"
-#include "runtime/outputs.h"
-#include "targets/compile.h"
+#include "runtime/program/inputs.h"
+#include "runtime/program/outputs.h"
+#include "targets/driver/compile.h"
 
 #include <jansson.h>
 #include <unistd.h>

@@ -2,8 +2,8 @@
 // it fails; refused.txt explains the lists.
 //
 // A few processes draw tests from one counter, so start-up is paid once and a crash costs one test.
-#include "runtime/executor.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
+#include "runtime/program/executor.h"
 #include "runtime/vulkan/loader.h"
 #include "test/onnx/backend_case.h"
 

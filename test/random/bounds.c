@@ -4,7 +4,7 @@
 #include "test/random/bounds.h"
 
 #include "ir/interpreter.h"
-#include "passes/constants.h"
+#include "passes/support/constants.h"
 
 #include <assert.h>
 #include <float.h>

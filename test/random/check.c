@@ -4,8 +4,8 @@
 #include "ir/interpreter.h"
 #include "ir/print.h"
 #include "ir/read.h"
-#include "passes/constants.h"
-#include "runtime/inputs.h"
+#include "passes/support/constants.h"
+#include "runtime/program/inputs.h"
 #include "test/random/bounds.h"
 
 #include <inttypes.h>
@@ -111,7 +111,7 @@ static bool check_passes(const reference *ref, irc_module *module, irc_compile_o
   for (int i = 0; ok && i < steps.count; i++) {
     irc_text after = {0};
     options.pipeline.passes = steps.items[i]->name;
-    ok = irc_lower(module, &options, NULL, diag) && irc_print(module, &after, diag) &&
+    ok = irc_apply_passes(module, &options, NULL, diag) && irc_print(module, &after, diag) &&
          (strcmp(after.data, irc_text_string(&before)) == 0 || check_text(ref, &after, true, diag));
     if (!ok) {
       irc_diag_prefix(diag, "after %s, pass %d: ", steps.items[i]->name, i + 1);

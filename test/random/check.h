@@ -2,7 +2,7 @@
 #ifndef IRC_TEST_RANDOM_CHECK_H
 #define IRC_TEST_RANDOM_CHECK_H
 
-#include "targets/hunt/hunt.h"
+#include "targets/driver/hunt/hunt.h"
 
 typedef struct {
   int64_t exact, bounded, unbounded; // output elements, by their tolerance

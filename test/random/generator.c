@@ -2,7 +2,7 @@
 #include "test/random/generator.h"
 
 #include "ir/origin.h"
-#include "passes/constants.h"
+#include "passes/support/constants.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #define IRC_TEST_RANDOM_GENERATOR_H
 
 #include "ir/builder.h"
-#include "runtime/table.h"
+#include "runtime/base/table.h"
 
 enum { MOST_STEPS = 12, MOST_ELEMENTS = 60000 };
 

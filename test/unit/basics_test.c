@@ -1,9 +1,9 @@
 // The runtime's basics: element types, numbers as text, memory, tables and messages.
-#include "runtime/cpu/host.h"
-#include "runtime/number.h"
-#include "runtime/printable.h"
-#include "runtime/table.h"
-#include "runtime/tensor.h"
+#include "runtime/base/host.h"
+#include "runtime/base/printable.h"
+#include "runtime/base/table.h"
+#include "runtime/tensor/number.h"
+#include "runtime/tensor/tensor.h"
 #include "test/unit/check_main.h"
 
 #include <math.h>

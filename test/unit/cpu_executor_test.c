@@ -1,6 +1,6 @@
 // The CPU executor, on machine code that jumps to a C function.
-#include "runtime/cpu/host.h"
-#include "runtime/executor.h"
+#include "runtime/base/host.h"
+#include "runtime/program/executor.h"
 #include "test/unit/check_main.h"
 
 #include <fenv.h>

@@ -2,8 +2,8 @@
 #ifndef IRC_TEST_UNIT_FAKE_MACHINE_H
 #define IRC_TEST_UNIT_FAKE_MACHINE_H
 
+#include "runtime/base/text.h"
 #include "runtime/measure/measure.h"
-#include "runtime/text.h"
 #include "test/unit/check_main.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 // Index expressions: the forms that they simplify to, and their values against plain arithmetic.
-#include "targets/index.h"
+#include "targets/kernel/index.h"
 #include "test/unit/check_main.h"
 #include "test/unit/index_value.h"
 

@@ -2,7 +2,7 @@
 #ifndef IRC_TEST_UNIT_INDEX_VALUE_H
 #define IRC_TEST_UNIT_INDEX_VALUE_H
 
-#include "targets/index.h"
+#include "targets/kernel/index.h"
 
 // Division is unsigned, as in generated code, so a negative dividend gives a wrong value here too.
 static inline int64_t index_value(const irc_indices *pool, irc_index index, const int64_t *at) {

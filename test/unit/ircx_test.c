@@ -1,6 +1,6 @@
 // Storing an executable, and refusing a file that is not whole.
 #include "irc/compiler.h"
-#include "runtime/ircx.h"
+#include "runtime/program/ircx.h"
 #include "test/unit/check_main.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 // Kernels: sharing of nodes, and splitting, ordering and merging axes.
-#include "targets/kernel.h"
+#include "targets/kernel/kernel.h"
 #include "test/unit/check_main.h"
 #include "test/unit/index_value.h"
 

@@ -5,7 +5,7 @@
 #include "runtime/cpu/features.h"
 #include "runtime/cpu/loader.h"
 #include "runtime/cpu/processor.h"
-#include "targets/cpu/generate.h"
+#include "targets/cpu/llvm/generate.h"
 #include "test/unit/check_main.h"
 
 static const char *const harness_cpus[] = {"x86-64", "x86-64-v3", "x86-64-v4", "aarch64"};

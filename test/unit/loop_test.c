@@ -1,5 +1,5 @@
 // The loop IR's builder: what it folds, what it reuses, and what it knows of alignment.
-#include "targets/loop.h"
+#include "targets/loop/loop.h"
 #include "test/unit/check_main.h"
 
 static int count_statements(const irc_loops *b, irc_loop_op op) {

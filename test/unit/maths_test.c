@@ -1,6 +1,6 @@
 // The error bounds of docs/numerics.md, against the C library at a higher precision.
 // IRC_MATHS_SAMPLES in the environment takes more samples, and prints the errors found.
-#include "targets/pointwise.h"
+#include "targets/loop/pointwise.h"
 #include "test/unit/loop_harness.h"
 
 #include <float.h>

@@ -1,6 +1,6 @@
 // Every exact pointwise op on every type, as machine code, against the interpreter.
 #include "ir/interpreter.h"
-#include "targets/pointwise.h"
+#include "targets/loop/pointwise.h"
 #include "test/unit/loop_harness.h"
 
 #include <float.h>

@@ -32,7 +32,7 @@ static bool chain_is_right(int threads, int64_t tasks, int launches) {
   irc_pool *pool = new_pool(threads, (char *)scratch);
   for (int i = 0; i < launches; i++) {
     void *buffers[] = {values[i % 2], values[(i + 1) % 2], &tasks};
-    irc_job job = {rotate_and_count, buffers, tasks};
+    irc_pool_job job = {rotate_and_count, buffers, tasks};
     irc_pool_run(pool, &job, NULL);
     if (i % 16 == 0) {
       irc_pool_rehearse(pool, &job, NULL);
@@ -105,7 +105,7 @@ START_TEST(own_tasks_rise_and_stolen_ones_fall) {
   irc_pool_rest(pool);
   task_log log = {0};
   void *buffers[] = {&log};
-  irc_pool_run(pool, &(irc_job){hold_first, buffers, 8}, NULL);
+  irc_pool_run(pool, &(irc_pool_job){hold_first, buffers, 8}, NULL);
   irc_pool_free(pool);
   const int64_t expected[] = {4, 5, 6, 7, 3, 2, 1, 0};
   ck_assert_mem_eq(log.order, expected, sizeof expected);
@@ -131,7 +131,7 @@ START_TEST(a_sleeping_caller_is_woken_and_busy_time_goes_to_its_thread) {
   atomic_bool begun = false;
   void *buffers[] = {&begun};
   double busy_ns[3] = {0};
-  irc_pool_run(pool, &(irc_job){lopsided, buffers, 2}, busy_ns);
+  irc_pool_run(pool, &(irc_pool_job){lopsided, buffers, 2}, busy_ns);
   irc_pool_free(pool);
   ck_assert_double_ge(busy_ns[1], 1e7);
   ck_assert_double_eq(busy_ns[2], 0);

@@ -1,6 +1,6 @@
 // Tensor files, and writing files whole. test/ir/npy.test checks .npy files against NumPy.
-#include "runtime/file.h"
-#include "runtime/tensor_file.h"
+#include "runtime/base/file.h"
+#include "runtime/tensor/tensor_file.h"
 #include "test/unit/check_main.h"
 
 #include <signal.h>

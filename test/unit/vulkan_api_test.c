@@ -1,6 +1,6 @@
 // The public interface on Vulkan, and stored models that the device cannot run.
 #include "irc/compiler.h"
-#include "runtime/executable.h"
+#include "runtime/program/executable.h"
 #include "runtime/vulkan/device.h"
 #include "test/unit/check_main.h"
 

@@ -1,5 +1,5 @@
 // irc, with two more passes. Both are wrong on purpose, for --verify to catch.
-#include "passes/rewrite.h"
+#include "passes/support/rewrite.h"
 #include "tools/cli/compiler/compiler.h"
 
 // Wrong for any difference.

@@ -1,7 +1,7 @@
 // irc --compare.
 #include "tools/cli/report.h"
 
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 // All that the tools print.
 #include "tools/cli/console.h"
 
-#include "runtime/clock.h"
-#include "runtime/file.h"
-#include "runtime/printable.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/file.h"
+#include "runtime/base/printable.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 #ifndef IRC_TOOLS_CLI_CONSOLE_H
 #define IRC_TOOLS_CLI_CONSOLE_H
 
-#include "runtime/progress.h"
-#include "runtime/text.h"
+#include "runtime/base/progress.h"
+#include "runtime/base/text.h"
 
 typedef struct {
   const char *program;

@@ -1,6 +1,6 @@
 // --devices: what programs can run on here.
-#include "runtime/cpu/host.h"
-#include "runtime/printable.h"
+#include "runtime/base/host.h"
+#include "runtime/base/printable.h"
 #include "runtime/vulkan/gpu.h"
 #include "tools/cli/tool.h"
 

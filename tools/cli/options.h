@@ -2,7 +2,7 @@
 #ifndef IRC_TOOLS_CLI_OPTIONS_H
 #define IRC_TOOLS_CLI_OPTIONS_H
 
-#include "runtime/executor.h"
+#include "runtime/program/executor.h"
 #include "tools/cli/console.h"
 
 typedef enum {

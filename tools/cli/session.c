@@ -1,7 +1,7 @@
 // Making a model ready to run.
 #include "tools/cli/session.h"
 
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 #include "runtime/cpu/perf_map.h"
 #include "tools/cli/tool.h"
 

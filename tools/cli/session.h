@@ -2,8 +2,8 @@
 #ifndef IRC_TOOLS_CLI_SESSION_H
 #define IRC_TOOLS_CLI_SESSION_H
 
-#include "runtime/inputs.h"
-#include "runtime/outputs.h"
+#include "runtime/program/inputs.h"
+#include "runtime/program/outputs.h"
 #include "tools/cli/options.h"
 
 // It must not move while it is open.

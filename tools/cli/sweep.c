@@ -1,7 +1,7 @@
 // irc --sweep.
 #include "tools/cli/report.h"
 
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 
 #include <inttypes.h>
 

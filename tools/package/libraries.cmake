@@ -21,7 +21,7 @@ function(irc_add_library name imported_name contents description)
   file(CONFIGURE OUTPUT ${exports} CONTENT "IRC_1 { global: ${functions}; local: *; };\n")
   list(TRANSFORM functions PREPEND "LINKER:--undefined=")
 
-  add_library(lib${name} SHARED ${PROJECT_SOURCE_DIR}/runtime/api.c)
+  add_library(lib${name} SHARED ${PROJECT_SOURCE_DIR}/runtime/run/api.c)
   target_link_libraries(lib${name} PRIVATE ${contents})
   target_link_options(lib${name} PRIVATE LINKER:--version-script=${exports} ${functions})
   if(NOT IRC_SANITIZE)

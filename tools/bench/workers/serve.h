@@ -2,7 +2,7 @@
 #ifndef IRC_TOOLS_BENCH_WORKERS_SERVE_H
 #define IRC_TOOLS_BENCH_WORKERS_SERVE_H
 
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef IRC_TOOLS_CLI_COMPILER_COMPILER_H
 #define IRC_TOOLS_CLI_COMPILER_COMPILER_H
 
-#include "targets/compile.h"
+#include "targets/driver/compile.h"
 #include "tools/cli/tool.h"
 
 // A fresh copy of the session's model at source level, which the caller frees. Dimensions are bound

@@ -1,11 +1,11 @@
 // Reading a session's model, and compiling it for its target.
-#include "targets/ceilings.h"
-#include "targets/ref.h"
+#include "targets/driver/compile.h"
+#include "targets/driver/ref.h"
 #include "tools/cli/compiler/compiler.h"
 
 #include "ir/read.h"
-#include "runtime/ircx.h"
-#include "targets/cache.h"
+#include "runtime/program/ircx.h"
+#include "targets/driver/cache.h"
 
 #include <string.h>
 
@@ -112,7 +112,7 @@ bool irc_session_lower(irc_session *session, irc_module *module, irc_diag *diag)
     return names_passes(options.pipeline, options.pipeline.disabled, diag);
   }
   irc_pass_times times = {0};
-  bool ok = irc_lower(module, &options, &times, diag);
+  bool ok = irc_apply_passes(module, &options, &times, diag);
   if (ok) {
     print_times(&session->options, times.items, times.count);
   }
@@ -174,7 +174,7 @@ static bool infer_fills(irc_session *session, irc_diag *diag) {
   irc_compile_options options = {.target = IRC_TARGET_REF, .pipeline.passes = "inline,expand"};
   irc_module *copy = irc_session_read_model(session, diag);
   bool is_source = copy != NULL && !copy->lowered;
-  bool ok = copy != NULL && (!is_source || irc_lower(copy, &options, NULL, diag));
+  bool ok = copy != NULL && (!is_source || irc_apply_passes(copy, &options, NULL, diag));
   if (ok && is_source) {
     irc_fill *fills = IRC_ARENA_NEW(&executable->arena, irc_fill, executable->inputs.count);
     irc_infer_fills(copy, fills);

@@ -2,7 +2,7 @@
 #include "tools/cli/compiler/verify.h"
 
 #include "ir/interpreter.h"
-#include "runtime/printable.h"
+#include "runtime/base/printable.h"
 
 #include <inttypes.h>
 #include <string.h>

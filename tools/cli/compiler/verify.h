@@ -2,7 +2,7 @@
 #ifndef IRC_TOOLS_CLI_COMPILER_VERIFY_H
 #define IRC_TOOLS_CLI_COMPILER_VERIFY_H
 
-#include "targets/hunt/hunt.h"
+#include "targets/driver/hunt/hunt.h"
 #include "tools/cli/compiler/compiler.h"
 
 typedef struct {

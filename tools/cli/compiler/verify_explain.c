@@ -2,9 +2,9 @@
 #include "tools/cli/compiler/verify.h"
 
 #include "ir/print.h"
-#include "passes/match.h"
-#include "runtime/printable.h"
-#include "runtime/tensor_file.h"
+#include "passes/support/match.h"
+#include "runtime/base/printable.h"
+#include "runtime/tensor/tensor_file.h"
 
 #include <unistd.h>
 
@@ -48,7 +48,7 @@ static void add_command(irc_text *text, const irc_verifier *v) {
                   options->no_winograd ? " --no-winograd" : "", options->poison ? " --poison" : "");
 }
 
-static bool write_inputs(const irc_finding *finding, const char *folder, irc_arena *arena,
+static bool write_inputs(const irc_culprit *finding, const char *folder, irc_arena *arena,
                          irc_diag *diag) {
   bool ok = irc_folder_make(folder, diag);
   for (int i = 0; ok && i < finding->inputs.count; i++) {
@@ -58,7 +58,7 @@ static bool write_inputs(const irc_finding *finding, const char *folder, irc_are
   return ok;
 }
 
-static void write_reproducer(const irc_verifier *v, const irc_finding *finding, irc_text *text,
+static void write_reproducer(const irc_verifier *v, const irc_culprit *finding, irc_text *text,
                              irc_diag *diag) {
   const irc_options *options = &v->session.options;
   const char *path = reproducer_path(options);
@@ -85,7 +85,7 @@ static void write_reproducer(const irc_verifier *v, const irc_finding *finding, 
   irc_text_add(text, "\n");
 }
 
-static void add_finding(const irc_verifier *v, const irc_finding *finding, irc_text *text) {
+static void add_finding(const irc_verifier *v, const irc_culprit *finding, irc_text *text) {
   irc_text_add(text, "First wrong instruction: ");
   irc_text_add_printable(text, finding->source.name);
   irc_text_add(text, " (");
@@ -102,7 +102,7 @@ static void add_finding(const irc_verifier *v, const irc_finding *finding, irc_t
   }
 }
 
-static bool hunt(irc_verifier *v, irc_finding *finding, irc_diag *diag) {
+static bool hunt(irc_verifier *v, irc_culprit *finding, irc_diag *diag) {
   const irc_options *options = &v->session.options;
   irc_trial_options trial = {irc_session_compile_options(&v->session),
                              {.threads = (int)options->threads,
@@ -120,7 +120,7 @@ void irc_explain_mismatch(irc_verifier *verifier) {
       (options->target == IRC_TARGET_REF && options->passes == NULL)) {
     return;
   }
-  irc_finding finding = {0};
+  irc_culprit finding = {0};
   irc_text text = {0};
   irc_diag diag = {0};
   if (hunt(verifier, &finding, &diag) && finding.found) {
@@ -137,5 +137,5 @@ void irc_explain_mismatch(irc_verifier *verifier) {
     irc_diag_prefix(&diag, "the search for the cause stopped: ");
     irc_console_note(options->console, diag.message);
   }
-  irc_finding_free(&finding);
+  irc_culprit_free(&finding);
 }

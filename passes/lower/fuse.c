@@ -1,0 +1,165 @@
+// fuse: wraps each stored value, with all that is computed on the way to it, in a `kernel`.
+#include "passes/lower/fuse.h"
+
+#include "ir/origin.h"
+#include "passes/support/rewrite.h"
+
+#include <string.h>
+
+typedef struct {
+  irc_rewrite r;
+  const bool *stored;
+  int *visit;       // the last kernel that each old value was collected for, from 1
+  irc_value *inner; // its value in that kernel's body
+  int kernel_count;
+  IRC_VECTOR(irc_value) inputs, members;
+} outliner;
+
+bool irc_is_fused(const irc_function *function) {
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    if (irc_at(function, v)->op == IRC_OP_KERNEL) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void collect(outliner *o, irc_value value, bool is_root) {
+  const irc_instruction *instruction = irc_at(o->r.old, value);
+  irc_scalar uniform;
+  if (o->visit[value] == o->kernel_count) {
+    return;
+  }
+  o->visit[value] = o->kernel_count;
+  if (o->stored[value] && !is_root && !irc_constant_uniform(instruction, &uniform)) {
+    IRC_PUSH(o->inputs, value);
+    return;
+  }
+  for (int i = 0; i < instruction->operand_count; i++) {
+    collect(o, instruction->operands[i], false);
+  }
+  IRC_PUSH(o->members, value);
+}
+
+static irc_builder begin_body(outliner *o) {
+  irc_module *module = o->r.b.module;
+  const char *name = irc_arena_format(&module->arena, "kernel%d", o->kernel_count);
+  irc_builder body = o->r.b;
+  body.function = irc_function_new(name);
+  IRC_PUSH(module->functions, body.function);
+  return body;
+}
+
+static irc_value call_body(outliner *o, irc_builder *body, irc_value result,
+                           const irc_value *inputs, int count) {
+  irc_return(body, result, "result");
+  int position = o->r.b.module->functions.count - 1;
+  return irc_emit(&o->r.b, IRC_OP_KERNEL, inputs, count, IRC_ATTRS(irc_int_attr("body", position)));
+}
+
+// A kernel stands for the instructions that do work in it, or else for the views that it copies.
+static irc_origin merge_origins(const outliner *o) {
+  irc_origin work = 0;
+  irc_origin views = 0;
+  for (int i = 0; i < o->members.count; i++) {
+    const irc_instruction *member = irc_at(o->r.old, o->members.items[i]);
+    if (!irc_op_is(member->op, IRC_TRAIT_CONSTANT)) {
+      irc_origin *set = irc_op_is(member->op, IRC_TRAIT_VIEW) ? &views : &work;
+      *set = irc_origin_merge(o->r.b.module, *set, member->origin);
+    }
+  }
+  return work ? work : views;
+}
+
+static void outline(outliner *o) {
+  irc_rewrite *r = &o->r;
+  o->kernel_count++;
+  o->inputs.count = o->members.count = 0;
+  collect(o, r->value, true);
+  irc_builder body = begin_body(o);
+  body.origin = 0;
+  for (int i = 0; i < o->inputs.count; i++) {
+    irc_value *input = &o->inputs.items[i];
+    const irc_instruction *source = irc_at(r->old, *input);
+    o->inner[*input] = irc_param(&body, source->name ? source->name : "input", &source->type);
+    *input = r->mapped[*input];
+  }
+  for (int i = 0; i < o->members.count; i++) {
+    const irc_instruction *member = irc_at(r->old, o->members.items[i]);
+    for (int j = 0; j < member->operand_count; j++) {
+      r->operands[j] = o->inner[member->operands[j]];
+    }
+    irc_value copy = irc_clone(&body, member, r->operands);
+    irc_at(body.function, copy)->has_layout = false;
+    o->inner[o->members.items[i]] = copy;
+  }
+  r->b.origin = merge_origins(o);
+  irc_value call = call_body(o, &body, o->inner[r->value], o->inputs.items, o->inputs.count);
+  irc_rewrite_replace(r, call);
+  if (call != IRC_NO_VALUE) {
+    irc_instruction *kernel = irc_at(r->b.function, call);
+    kernel->has_layout = r->instruction->has_layout;
+    memcpy(kernel->layout, r->instruction->layout, sizeof kernel->layout);
+  }
+}
+
+// What the caller reads needs a row-major buffer of its own.
+static irc_value own_buffer(outliner *o, irc_value value, bool is_taken) {
+  const irc_instruction *source = irc_at(o->r.b.function, value);
+  bool computed = source->op == IRC_OP_KERNEL || source->op == IRC_OP_DELAY;
+  if (computed && !source->has_layout && !is_taken) {
+    return value;
+  }
+  o->kernel_count++;
+  o->r.b.origin = source->origin;
+  irc_builder body = begin_body(o);
+  irc_value copy = irc_unary(&body, IRC_OP_COPY, irc_param(&body, "input", &source->type));
+  irc_value call = call_body(o, &body, copy, &value, 1);
+  irc_at(o->r.b.function, call)->name = source->name;
+  return call;
+}
+
+static void fuse_instruction(outliner *o) {
+  irc_rewrite *r = &o->r;
+  irc_op op = r->instruction->op;
+  if (!o->stored[r->value]) {
+    irc_rewrite_drop(r);
+  } else if (op == IRC_OP_EXPECT) {
+    r->operands[0] = own_buffer(o, r->operands[0], false);
+    r->operands[1] = own_buffer(o, r->operands[1], false);
+  } else if (op == IRC_OP_DELAY && irc_at(r->b.function, r->operands[0])->has_layout) {
+    r->operands[0] = own_buffer(o, r->operands[0], false);
+  } else if (op != IRC_OP_KERNEL && !irc_op_is(op, IRC_TRAIT_CONSTANT | IRC_TRAIT_EFFECT)) {
+    outline(o);
+  }
+}
+
+static void give_outputs_buffers(outliner *o) {
+  irc_rewrite *r = &o->r;
+  bool *taken = IRC_NEW(bool, r->old->instructions.count);
+  for (int i = 0; i < r->old->outputs.count; i++) {
+    irc_output output = r->old->outputs.items[i];
+    irc_return(&r->b, own_buffer(o, r->mapped[output.value], taken[output.value]), output.name);
+    taken[output.value] = true;
+  }
+  free(taken);
+}
+
+bool irc_pass_fuse(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+  const irc_function *function = irc_main(module);
+  bool *stored = irc_choose_stored(function, facts);
+  outliner o = {irc_rewrite_begin(module, diag), stored, IRC_NEW(int, function->instructions.count),
+                IRC_NEW(irc_value, function->instructions.count)};
+  while (irc_rewrite_next(&o.r)) {
+    fuse_instruction(&o);
+  }
+  if (!irc_failed(diag)) {
+    give_outputs_buffers(&o);
+  }
+  free(stored);
+  free(o.visit);
+  free(o.inner);
+  free(o.inputs.items);
+  free(o.members.items);
+  return irc_rewrite_end(&o.r);
+}

@@ -1,0 +1,10 @@
+// What a layout means for memory.
+#ifndef IRC_PASSES_LOWER_LAYOUT_H
+#define IRC_PASSES_LOWER_LAYOUT_H
+
+#include "ir/module.h"
+
+// The distance in elements between neighbours along each axis of the value's buffer.
+void irc_layout_strides(const irc_instruction *instruction, int64_t *strides);
+
+#endif

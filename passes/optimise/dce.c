@@ -1,0 +1,122 @@
+// dce: removes the instructions and functions that no output and no effect needs.
+#include "passes/optimise/dce.h"
+
+#include "passes/pass.h"
+#include "passes/support/rewrite.h"
+
+typedef enum { EFFECT_UNKNOWN, EFFECT_NONE, EFFECT_SOME } effect;
+
+// `known` has an entry for each function.
+static bool has_effect(const irc_module *module, const irc_instruction *instruction,
+                       effect *known) {
+  if (irc_body(module, instruction) == NULL) {
+    return irc_op_is(instruction->op, IRC_TRAIT_EFFECT);
+  }
+  int64_t index = irc_get_int(instruction, "body");
+  if (known[index] == EFFECT_UNKNOWN) {
+    const irc_function *body = module->functions.items[index];
+    known[index] = EFFECT_NONE;
+    for (irc_value v = 0; v < body->instructions.count; v++) {
+      if (has_effect(module, irc_at(body, v), known)) {
+        known[index] = EFFECT_SOME;
+      }
+    }
+  }
+  return known[index] == EFFECT_SOME;
+}
+
+bool *irc_find_live(const irc_module *module) {
+  const irc_function *main = irc_main(module);
+  bool *live = IRC_NEW(bool, main->instructions.count);
+  effect *effects = IRC_NEW(effect, module->functions.count);
+  for (int i = 0; i < main->outputs.count; i++) {
+    live[main->outputs.items[i].value] = true;
+  }
+  for (irc_value v = main->instructions.count - 1; v >= 0; v--) {
+    const irc_instruction *instruction = irc_at(main, v);
+    if (!live[v] && !has_effect(module, instruction, effects)) {
+      continue;
+    }
+    for (int i = 0; i < irc_max(instruction->result_count, 1); i++) {
+      live[v + i] = true;
+    }
+    for (int i = 0; i < instruction->operand_count; i++) {
+      live[instruction->operands[i]] = true;
+    }
+  }
+  free(effects);
+  return live;
+}
+
+static void mark_function(const irc_module *module, int64_t index, bool *used) {
+  if (used[index]) {
+    return;
+  }
+  used[index] = true;
+  const irc_function *function = module->functions.items[index];
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    if (irc_body(module, irc_at(function, v)) != NULL) {
+      mark_function(module, irc_get_int(irc_at(function, v), "body"), used);
+    }
+  }
+}
+
+static void renumber_bodies(irc_function *function, const int *position) {
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    irc_instruction *instruction = irc_at(function, v);
+    irc_attr *attrs = irc_arena_copy(&function->arena, instruction->attrs,
+                                     (size_t)instruction->attr_count * sizeof *attrs);
+    for (int i = 0; i < instruction->attr_count; i++) {
+      if (attrs[i].kind == IRC_ATTR_FUNCTION) {
+        attrs[i].integer = position[attrs[i].integer];
+      }
+    }
+    instruction->attrs = attrs;
+  }
+}
+
+void irc_remove_unused_functions(irc_module *module) {
+  bool *used = IRC_NEW(bool, module->functions.count);
+  int *position = IRC_NEW(int, module->functions.count);
+  mark_function(module, module->main, used);
+  int kept = 0;
+  for (int i = 0; i < module->functions.count; i++) {
+    if (used[i]) {
+      position[i] = kept;
+      module->functions.items[kept++] = module->functions.items[i];
+    } else {
+      irc_function_free(module->functions.items[i]);
+    }
+  }
+  for (int i = 0; kept < module->functions.count && i < kept; i++) {
+    renumber_bodies(module->functions.items[i], position);
+  }
+  module->functions.count = kept;
+  module->main = position[module->main];
+  free(used);
+  free(position);
+}
+
+static bool remove_dead_instructions(irc_module *module, const bool *live, irc_diag *diag) {
+  irc_rewrite r = irc_rewrite_begin(module, diag);
+  while (irc_rewrite_next(&r)) {
+    if (!live[r.value]) {
+      irc_rewrite_drop(&r);
+    }
+  }
+  return irc_rewrite_end(&r);
+}
+
+bool irc_pass_dce(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+  (void)facts;
+  const irc_function *main = irc_main(module);
+  bool *live = irc_find_live(module);
+  bool all_live = true;
+  for (irc_value v = main->param_count; v < main->instructions.count; v++) {
+    all_live = all_live && live[v];
+  }
+  bool ok = all_live || remove_dead_instructions(module, live, diag);
+  free(live);
+  irc_remove_unused_functions(module);
+  return ok;
+}

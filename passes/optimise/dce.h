@@ -1,0 +1,13 @@
+// Finding and removing dead code, for the passes that make some.
+#ifndef IRC_PASSES_OPTIMISE_DCE_H
+#define IRC_PASSES_OPTIMISE_DCE_H
+
+#include "ir/module.h"
+
+// Whether an output or an effect needs each of main's values. The caller frees the array.
+bool *irc_find_live(const irc_module *module);
+
+// Removes the functions that main never reaches, and renumbers the rest.
+void irc_remove_unused_functions(irc_module *module);
+
+#endif

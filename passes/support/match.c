@@ -1,0 +1,74 @@
+// Questions that several passes ask of the graph.
+#include "passes/support/match.h"
+
+bool irc_is_scheduled(const irc_module *module) {
+  const irc_function *main = irc_main(module);
+  for (irc_value v = 0; v < main->instructions.count; v++) {
+    if (irc_at(main, v)->op == IRC_OP_KERNEL || irc_at(main, v)->has_layout) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool irc_is_plain_view(irc_op op) {
+  return irc_op_is(op, IRC_TRAIT_VIEW) && op != IRC_OP_PAD;
+}
+
+irc_value irc_view_source(const irc_function *function, irc_value value) {
+  for (int i = 0; i < IRC_LONGEST_VIEW_CHAIN && irc_is_plain_view(irc_at(function, value)->op);
+       i++) {
+    value = irc_at(function, value)->operands[0];
+  }
+  return value;
+}
+
+bool irc_is_private_constant(const irc_function *function, irc_value value, const int *uses) {
+  irc_value source = irc_view_source(function, value);
+  while (value != source && uses[value] == 1) {
+    value = irc_at(function, value)->operands[0];
+  }
+  return uses[value] == 1 && irc_op_is(irc_at(function, value)->op, IRC_TRAIT_CONSTANT);
+}
+
+bool irc_uniform_number(const irc_function *function, irc_value value, double *number) {
+  const irc_instruction *source = irc_at(function, irc_view_source(function, value));
+  irc_scalar scalar;
+  if (!irc_constant_uniform(source, &scalar)) {
+    return false;
+  }
+  *number = irc_scalar_to_double(source->type.dtype, scalar);
+  return true;
+}
+
+bool irc_is_pure(const irc_instruction *instruction) {
+  irc_op op = instruction->op;
+  return !irc_op_is(op, IRC_TRAIT_INTERNAL | IRC_TRAIT_OPAQUE | IRC_TRAIT_EFFECT) &&
+         op != IRC_OP_CALL && op != IRC_OP_REPEAT && op != IRC_OP_KERNEL &&
+         instruction->result_count == 1;
+}
+
+int irc_label_position(irc_ints labels, int64_t label) {
+  for (int i = 0; i < labels.count; i++) {
+    if (labels.items[i] == label) {
+      return i;
+    }
+  }
+  return -1;
+}
+
+int irc_varying_axis(const irc_type *operand, int rank) {
+  int axis = rank;
+  for (int d = 0; d < operand->rank; d++) {
+    if (operand->dims[d] != 1) {
+      axis = axis == rank ? d + rank - operand->rank : -1;
+    }
+  }
+  return axis;
+}
+
+irc_value irc_reemit(irc_builder *b, const irc_instruction *instruction,
+                     const irc_value *operands) {
+  return irc_emit(b, instruction->op, operands, instruction->operand_count, instruction->attrs,
+                  instruction->attr_count);
+}

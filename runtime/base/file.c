@@ -1,0 +1,264 @@
+// Writing files whole, and reading the files that a model refers to.
+#include "runtime/base/file.h"
+
+#include "runtime/base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool cannot(const char *action, const char *path, int error, irc_diag *diag) {
+  bool machine = error == ENOSPC || error == EDQUOT || error == EIO || error == ENOMEM ||
+                 error == EFBIG || error == EMFILE || error == ENFILE;
+  return irc_fail(diag, machine ? IRC_UNAVAILABLE : IRC_BAD_INPUT, "cannot %s '%s': %s", action,
+                  path, strerror(error));
+}
+
+// These return 0 or an errno.
+static int write_parts(int descriptor, const irc_bytes *parts, int count) {
+  for (int i = 0; i < count; i++) {
+    for (size_t done = 0; done < parts[i].size;) {
+      ssize_t wrote = write(descriptor, (const char *)parts[i].data + done, parts[i].size - done);
+      if (wrote < 0 && errno != EINTR) {
+        return errno;
+      }
+      done += wrote < 0 ? 0 : (size_t)wrote;
+    }
+  }
+  return 0;
+}
+
+static int write_and_close(int descriptor, const irc_bytes *parts, int count) {
+  if (descriptor < 0) {
+    return errno;
+  }
+  int error = write_parts(descriptor, parts, count);
+  return close(descriptor) != 0 && error == 0 ? errno : error;
+}
+
+// The length of the folder part of a path, with its last slash.
+static int folder_length(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? (int)(slash - path) + 1 : 0;
+}
+
+// `old` is the file that is there now, or NULL.
+static int replace_file(const char *path, const struct stat *old, const irc_bytes *parts,
+                        int count) {
+  irc_text temporary = {0};
+  int descriptor = -1;
+  for (int attempt = 0; attempt == 0 || (descriptor < 0 && errno == EEXIST); attempt++) {
+    temporary.size = 0;
+    irc_text_format(&temporary, "%.*s.irc-%d-%d.tmp", folder_length(path), path, (int)getpid(),
+                    attempt);
+    descriptor = open(temporary.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  }
+  if (descriptor >= 0 && old != NULL) {
+    fchmod(descriptor, old->st_mode & 0777);
+  }
+  int error = write_and_close(descriptor, parts, count);
+  if (error == 0 && rename(temporary.data, path) != 0) {
+    error = errno;
+  }
+  if (error != 0 && descriptor >= 0) {
+    unlink(temporary.data);
+  }
+  irc_text_free(&temporary);
+  return error;
+}
+
+static int write_file(const char *path, const irc_bytes *parts, int count) {
+  struct stat old;
+  if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0) {
+    return fflush(stdout) == 0 ? write_parts(STDOUT_FILENO, parts, count) : errno;
+  }
+  if (stat(path, &old) != 0) {
+    return replace_file(path, NULL, parts, count);
+  }
+  // A device or a pipe is written to, and a link is followed: renaming would destroy them.
+  if (!S_ISREG(old.st_mode)) {
+    return write_and_close(open(path, O_WRONLY | O_CLOEXEC), parts, count);
+  }
+  char target[PATH_MAX];
+  if (access(path, W_OK) != 0 || realpath(path, target) == NULL) {
+    return errno;
+  }
+  return replace_file(target, &old, parts, count);
+}
+
+bool irc_file_write(const char *path, const irc_bytes *parts, int count, irc_diag *diag) {
+  int error = write_file(path, parts, count);
+  return error == 0 || cannot("write", strcmp(path, "-") ? path : "/dev/stdout", error, diag);
+}
+
+bool irc_folder_make(const char *path, irc_diag *diag) {
+  irc_text prefix = {0};
+  int error = ENOENT;
+  for (size_t end = 1; path[end - 1] != '\0'; end++) {
+    irc_text_append(&prefix, &path[end - 1], 1);
+    if (path[end] == '/' || path[end] == '\0') {
+      error = mkdir(prefix.data, 0777) == 0 ? 0 : errno;
+    }
+  }
+  irc_text_free(&prefix);
+  struct stat status;
+  return (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) ||
+         cannot("make the folder", path, error, diag);
+}
+
+// The folder that holds a file, with links resolved, in PATH_MAX bytes.
+static bool resolve_folder(const char *path, char *folder) {
+  irc_text written = {0};
+  irc_text_format(&written, "%.*s.", folder_length(path), path);
+  bool ok = realpath(written.data, folder) != NULL;
+  irc_text_free(&written);
+  return ok;
+}
+
+bool irc_file_same_folder(const char *a, const char *b) {
+  char a_folder[PATH_MAX];
+  char b_folder[PATH_MAX];
+  return resolve_folder(a, a_folder) && resolve_folder(b, b_folder) &&
+         strcmp(a_folder, b_folder) == 0;
+}
+
+static bool is_within(const char *path, const char *folder) {
+  size_t length = strlen(folder);
+  return strncmp(path, folder, length) == 0 && (path[length] == '/' || length == 1);
+}
+
+// What follows `root` and "/blobs/" in the path, or NULL if it does not start so.
+static const char *after_blobs(const char *path, const char *root, size_t root_length) {
+  static const char blobs[] = "/blobs/";
+  bool inside = strncmp(path, root, root_length) == 0 &&
+                strncmp(path + root_length, blobs, strlen(blobs)) == 0;
+  return inside ? path + root_length + strlen(blobs) : NULL;
+}
+
+// A hub's cache links each file of CACHE/REPOSITORY/snapshots/REVISION to one in
+// CACHE/REPOSITORY/blobs. That may in turn link to CACHE/blobs/XX/HASH, which repositories share.
+static bool is_hub_blob(const char *path, const char *folder) {
+  static const char digits[] = "0123456789abcdef";
+  enum { PREFIX_DIGITS = 2, HASH_DIGITS = 64 };
+  for (const char *end = folder; (end = strstr(end + 1, "/snapshots/")) != NULL;) {
+    const char *repository = memrchr(folder, '/', (size_t)(end - folder));
+    const char *own = after_blobs(path, folder, (size_t)(end - folder));
+    const char *shared = after_blobs(path, folder, (size_t)(repository - folder));
+    if (own != NULL && strchr(own, '/') == NULL) {
+      return true;
+    }
+    if (shared != NULL && strspn(shared, digits) == PREFIX_DIGITS && shared[PREFIX_DIGITS] == '/') {
+      const char *hash = shared + PREFIX_DIGITS + 1;
+      return strspn(hash, digits) == HASH_DIGITS && hash[HASH_DIGITS] == '\0';
+    }
+  }
+  return false;
+}
+
+static bool climbs_out(const char *reference) {
+  int depth = 0;
+  for (const char *part = reference; *part != '\0' && depth >= 0; part += *part == '/') {
+    size_t length = strcspn(part, "/");
+    bool dots = length <= 2 && strspn(part, ".") == length;
+    depth += dots ? -(length == 2) : 1;
+    part += length;
+  }
+  return depth < 0 || reference[0] == '/';
+}
+
+static bool resolve_beside(const char *model_path, const char *reference, char *resolved,
+                           irc_diag *diag) {
+  char folder[PATH_MAX];
+  if (climbs_out(reference)) {
+    return irc_fail(diag, IRC_BAD_INPUT, "the weights file '%s' is outside the model's folder",
+                    reference);
+  }
+  if (!resolve_folder(model_path, folder)) {
+    return cannot("find the folder of", model_path, errno, diag);
+  }
+  irc_text joined = {0};
+  irc_text_format(&joined, "%s/%s", folder, reference);
+  int error = realpath(joined.data, resolved) != NULL ? 0 : errno;
+  irc_text_free(&joined);
+  if (error == ENOENT) {
+    return irc_fail(diag, IRC_BAD_INPUT,
+                    "the weights file '%s' is missing: it belongs beside the model, in '%s'",
+                    reference, folder);
+  }
+  if (error != 0) {
+    return cannot("read", reference, error, diag);
+  }
+  struct stat status;
+  if (stat(resolved, &status) != 0 || !S_ISREG(status.st_mode)) {
+    return irc_fail(diag, IRC_BAD_INPUT, "the weights file '%s' is not a regular file", reference);
+  }
+  return is_within(resolved, folder) || is_hub_blob(resolved, folder) ||
+         irc_fail(diag, IRC_BAD_INPUT,
+                  "the weights file '%s' is a link to outside the model's folder; copy it there",
+                  reference);
+}
+
+const void *irc_file_map_beside(irc_store *store, const char *model_path, const char *reference,
+                                size_t *size, irc_diag *diag) {
+  char resolved[PATH_MAX];
+  if (!resolve_beside(model_path, reference, resolved, diag)) {
+    return NULL;
+  }
+  const void *bytes = irc_store_map(store, resolved, size, diag);
+  // Raw weights can start with any few bytes, so only the longest signature is trusted here.
+  if (bytes != NULL && *size < 1024 && *size > 40 && memcmp(bytes, "version https://", 16) == 0 &&
+      !irc_file_reject_lookalike(bytes, *size, diag)) {
+    irc_diag_prefix(diag, "the weights file '%s': ", reference);
+    return NULL;
+  }
+  return bytes;
+}
+
+#define SIGNATURE(text) text, sizeof(text) - 1
+
+static const char checkpoint[] = "a PyTorch checkpoint, which holds Python objects; export the "
+                                 "model with torch.onnx.export, or save its weights as safetensors";
+static const char web_page[] = "a web page; download the file itself, not the page about it";
+
+static const struct {
+  const char *start;
+  size_t size;
+  const char *inside; // also needed near the start, unless NULL
+  const char *what;
+} lookalikes[] = {
+    {SIGNATURE("version https://git-lfs"), NULL,
+     "a Git LFS pointer, not the file itself; fetch the file with 'git lfs pull'"},
+    {SIGNATURE("PK\3\4"), ".pkl", checkpoint},
+    {SIGNATURE("PK\3\4"), "/data/", checkpoint},
+    {SIGNATURE("PK\3\4"), ".npy", "a NumPy .npz archive; save each array with numpy.save"},
+    {SIGNATURE("PK\3\4"), NULL, "a ZIP archive or a PyTorch checkpoint, not a model or a tensor"},
+    {SIGNATURE("\x80\2\x8a\x0a\x6c\xfc\x9c\x46"), NULL, checkpoint},
+    {SIGNATURE("\x80\4\x95"), NULL, "a Python pickle, such as a PyTorch checkpoint"},
+    {SIGNATURE("\x80\5\x95"), NULL, "a Python pickle, such as a PyTorch checkpoint"},
+    {SIGNATURE("\x1f\x8b\x08"), NULL, "compressed with gzip; unpack it first"},
+    {SIGNATURE("GGUF\3\0\0\0"), NULL, "a GGUF file, which has weights but no program"},
+    {SIGNATURE("\x89HDF\r\n"), NULL, "an HDF5 file, such as a Keras model; convert it to ONNX"},
+    {SIGNATURE("<!DOCTYPE"), NULL, web_page},
+    {SIGNATURE("<!doctype"), NULL, web_page},
+    {SIGNATURE("<html"), NULL, web_page},
+};
+
+bool irc_file_reject_lookalike(const void *bytes, size_t size, irc_diag *diag) {
+  const char *start = bytes;
+  for (int blank = 0; blank < 64 && size > 0 && (*start == '\n' || *start == ' '); blank++) {
+    start++;
+    size--;
+  }
+  for (int i = 0; i < IRC_COUNT(lookalikes); i++) {
+    const char *inside = lookalikes[i].inside;
+    if (size >= lookalikes[i].size && memcmp(start, lookalikes[i].start, lookalikes[i].size) == 0 &&
+        (inside == NULL || memmem(start, size < 512 ? size : 512, inside, strlen(inside)))) {
+      return irc_fail(diag, IRC_BAD_INPUT, "this is %s", lookalikes[i].what);
+    }
+  }
+  return true;
+}

@@ -1,0 +1,166 @@
+// Large memory: tensor data and mapped files.
+#include "runtime/base/store.h"
+
+#include "runtime/base/host.h"
+#include "runtime/base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct irc_store_region {
+  char *start;
+  size_t size;
+  enum { REGION_HEAP, REGION_ANONYMOUS, REGION_FILE } kind;
+};
+
+enum {
+  HUGE_PAGE = 2 << 20,
+  HEAP_LIMIT = 64 << 10, // smaller blocks come from the heap, where sanitizers can watch them
+  REGION_SIZE = 32 << 20,
+  WORTH_CHECKING = 16 << 20, // asking the system costs as much as touching some dozens of pages
+};
+
+static int64_t free_on_machine(void) {
+  static const char label[] = "MemAvailable:";
+  char content[1024] = {0};
+  FILE *file = fopen("/proc/meminfo", "re");
+  if (file == NULL) {
+    return INT64_MAX;
+  }
+  size_t size = fread(content, 1, sizeof content - 1, file);
+  fclose(file);
+  const char *found = size ? strstr(content, label) : NULL;
+  return found ? strtoll(found + strlen(label), NULL, 10) * 1024 : INT64_MAX;
+}
+
+size_t irc_available_memory(void) {
+  size_t bytes = (size_t)irc_min(free_on_machine(),
+                                 irc_host_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
+  struct rlimit limit;
+  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < bytes ? limit.rlim_cur : bytes;
+}
+
+static bool no_memory(double size, const char *what, irc_diag *diag) {
+  return irc_fail(diag, IRC_UNAVAILABLE,
+                  "not enough memory: %.0f MB are needed for %s, and %.0f MB are available",
+                  size / 1e6, what, (double)irc_available_memory() / 1e6);
+}
+
+bool irc_memory_check(double size, const char *what, irc_diag *diag) {
+  return size < WORTH_CHECKING || size <= (double)irc_available_memory() ||
+         no_memory(size, what, diag);
+}
+
+static void *allocate_on_heap(irc_store *store, size_t size, irc_diag *diag) {
+  void *block = NULL;
+  if (posix_memalign(&block, IRC_ALIGNMENT, size ? size : 1) != 0) {
+    no_memory((double)size, "one block", diag);
+    return NULL;
+  }
+  IRC_PUSH(store->regions, (struct irc_store_region){block, size, REGION_HEAP});
+  return memset(block, 0, size);
+}
+
+void *irc_store_allocate(irc_store *store, size_t size, irc_diag *diag) {
+  if (size < HEAP_LIMIT && size >= store->left) {
+    return allocate_on_heap(store, size, diag);
+  }
+  if (size > store->left) {
+    if (!irc_memory_check((double)size, "one block", diag)) {
+      return NULL;
+    }
+    size_t usable = (size_t)irc_round_up(irc_max((int64_t)size, REGION_SIZE), HUGE_PAGE);
+    size_t mapped = usable + HUGE_PAGE;
+    char *start = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) {
+      no_memory((double)size, "one block", diag);
+      return NULL;
+    }
+    IRC_PUSH(store->regions, (struct irc_store_region){start, mapped, REGION_ANONYMOUS});
+    store->next = start + (-(uintptr_t)start & (HUGE_PAGE - 1));
+    store->left = usable;
+    madvise(store->next, usable, MADV_HUGEPAGE);
+  }
+  size_t taken = (size_t)irc_round_up((int64_t)size, IRC_ALIGNMENT);
+  store->next += taken;
+  store->left -= taken;
+  return store->next - taken;
+}
+
+static const void *read_stream(irc_store *store, int descriptor, size_t *size) {
+  irc_text text = {0};
+  char block[1 << 16];
+  ssize_t got = 0;
+  irc_text_add(&text, "");
+  size_t limit = irc_available_memory() / 4;
+  while ((got = read(descriptor, block, sizeof block)) > 0 && text.size < limit) {
+    irc_text_append(&text, block, (size_t)got);
+  }
+  if (got != 0) {
+    int error = got < 0 ? errno : ENOMEM;
+    irc_text_free(&text);
+    errno = error;
+    return NULL;
+  }
+  IRC_PUSH(store->regions, (struct irc_store_region){text.data, text.size, REGION_HEAP});
+  *size = text.size;
+  return text.data;
+}
+
+static const void *map_descriptor(irc_store *store, int descriptor, size_t *size) {
+  struct stat status;
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) {
+    return read_stream(store, descriptor, size);
+  }
+  *size = (size_t)status.st_size;
+  char *start = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (start == MAP_FAILED) {
+    return NULL;
+  }
+  IRC_PUSH(store->regions, (struct irc_store_region){start, *size, REGION_FILE});
+  return start;
+}
+
+const void *irc_store_map(irc_store *store, const char *path, size_t *size, irc_diag *diag) {
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  const void *data = descriptor < 0 ? NULL : map_descriptor(store, descriptor, size);
+  if (data == NULL) {
+    irc_fail(diag, errno == ENOMEM ? IRC_UNAVAILABLE : IRC_BAD_INPUT, "cannot read '%s': %s", path,
+             strerror(errno));
+  }
+  if (descriptor >= 0) {
+    close(descriptor);
+  }
+  return data;
+}
+
+void irc_store_evict(const irc_store *store, const void *data, size_t size) {
+  for (int i = 0; i < store->regions.count && size >= HEAP_LIMIT; i++) {
+    const struct irc_store_region *region = &store->regions.items[i];
+    size_t offset = (uintptr_t)data - (uintptr_t)region->start;
+    if (region->kind == REGION_FILE && offset < region->size) {
+      size_t slack = offset % (size_t)sysconf(_SC_PAGESIZE);
+      madvise(region->start + offset - slack, size + slack, MADV_DONTNEED);
+      return;
+    }
+  }
+}
+
+void irc_store_free(irc_store *store) {
+  for (int i = 0; i < store->regions.count; i++) {
+    struct irc_store_region *region = &store->regions.items[i];
+    if (region->kind == REGION_HEAP) {
+      free(region->start);
+    } else {
+      munmap(region->start, region->size);
+    }
+  }
+  free(store->regions.items);
+  *store = (irc_store){0};
+}

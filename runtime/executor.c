@@ -1,9 +1,0 @@
-// Choosing the executor for a target.
-#include "runtime/executor.h"
-
-irc_executor *irc_executor_new(const irc_executable *executable,
-                               const irc_executor_options *options, irc_diag *diag) {
-  return executable->target == IRC_TARGET_VULKAN
-             ? irc_vulkan_executor_new(executable, options, diag)
-             : irc_cpu_executor_new(executable, options, diag);
-}

@@ -1,0 +1,131 @@
+// A compiled program: code, constants, and the list of launches. It refers to no compiler state.
+#ifndef IRC_RUNTIME_PROGRAM_EXECUTABLE_H
+#define IRC_RUNTIME_PROGRAM_EXECUTABLE_H
+
+#include "irc/runtime.h"
+#include "runtime/base/file.h"
+#include "runtime/base/source.h"
+#include "runtime/tensor/tensor.h"
+
+typedef enum { IRC_TARGET_CPU, IRC_TARGET_VULKAN, IRC_TARGET_REF } irc_target;
+
+// How to make up an input that the user did not give.
+typedef struct {
+  enum { IRC_FILL_RANDOM, IRC_FILL_ONES } kind;
+  int64_t limit; // random integers lie in [0, limit); 0 when nothing in the program limits them
+} irc_fill;
+
+typedef struct irc_port {
+  const char *name;
+  irc_type type;
+  irc_fill fill;      // inputs only
+  const void *frozen; // inputs only: when not NULL, the one value that the code was compiled for
+} irc_port;
+
+// An `expect`. Its operands are hidden outputs, which the host compares after a run.
+typedef struct {
+  int got, want;
+  irc_tolerance tolerance;
+  int line, column;
+  const char *excerpt; // the source line, or NULL
+} irc_check;
+
+typedef enum { IRC_SPACE_INPUT, IRC_SPACE_OUTPUT, IRC_SPACE_CONSTANT, IRC_SPACE_ARENA } irc_space;
+
+// The memory behind one of a kernel's parameters. It starts on an IRC_ALIGNMENT boundary, unless
+// it is a caller's own buffer, and no kernel touches a byte outside it.
+typedef struct {
+  irc_space space;
+  int index;     // which input, output or constant
+  size_t offset; // in the arena
+  size_t size;
+  bool written;
+  irc_dtype dtype;
+  bool temporary; // a step's working memory, which it need not fill
+} irc_binding;
+
+// One kernel's code, which any number of launches may share.
+typedef struct {
+  const char *name;
+  size_t offset, size; // in irc_executable.code: machine code's entry point, or a SPIR-V module
+  int workgroup[3];    // Vulkan only
+  int subgroup_size;   // Vulkan only: what the code assumes, or 0
+  int shared_memory;   // Vulkan only: bytes for a workgroup
+} irc_code;
+
+// A CPU kernel. A launch calls it once for each task, in any order and on any thread. `scratch` is
+// the calling thread's own, and aligned to IRC_ALIGNMENT.
+typedef void irc_cpu_kernel(void *const *buffers, int64_t task, void *scratch);
+
+// The `kernel` of a `delay`, which the executor performs itself: task 0 copies its first binding to
+// its second, and each task spins until delay_us have passed since it began.
+enum { IRC_KERNEL_DELAY = -1 };
+
+// One launch is one row of the report.
+typedef struct {
+  int kernel;
+  int64_t grid[3]; // workgroups; on the CPU grid[0] tasks, and one task means one thread
+  irc_binding *bindings;
+  int binding_count;
+  bool joins_previous; // writes a part of the previous launch's result that is disjoint from it
+  double delay_us;
+
+  const char *name;     // "%y", or "%y.pack" for a step towards it
+  const char *op;       // the summary group, such as "conv+add+relu"; "copy" only moves data
+  const char *shapes;   // operand and result types, which --detailed splits the groups by
+  const char *schedule; // what the scheduler chose, in a few words
+  irc_dtype dtype;      // of the arithmetic
+  double flops;         // useful ones, as the plain algorithm counts them
+  double issued_flops;  // the ones performed, which Winograd makes fewer
+  double bytes;         // read plus written, each byte once
+  irc_source *sources;
+  int source_count;
+} irc_launch;
+
+// A source instruction that no launch runs.
+typedef struct {
+  irc_source source;
+  enum { IRC_FATE_FOLDED, IRC_FATE_VIEW, IRC_FATE_DEAD } fate;
+} irc_elided;
+
+typedef struct {
+  const char *name;
+  double ms;
+} irc_stage_time;
+
+// ircx_description.c lists every field that is stored.
+typedef struct irc_executable {
+  irc_target target;
+  const char *model;    // the path that it was compiled from
+  const char *source;   // the IR text, or NULL for ONNX
+  const char *machine;  // what the code was made for: "x86-64 znver4", or the device's name
+  const char *features; // what the code needs of the machine, separated by commas
+  int threads;          // what the schedules were chosen for; any number can run them
+  int64_t batch;        // items per run
+  bool half_precision;  // --precision f16
+
+  IRC_VECTOR(irc_port) inputs;
+  IRC_VECTOR(irc_port) outputs; // the program's own, then the hidden ones
+  int visible_output_count;
+  IRC_VECTOR(irc_check) checks;
+
+  irc_bytes code; // for the CPU: position-independent when mapped at a page boundary
+  IRC_VECTOR(irc_code) kernels;
+  IRC_VECTOR(irc_bytes) constants; // each aligned to IRC_ALIGNMENT
+  size_t arena_size;
+  size_t thread_scratch_size;
+  IRC_VECTOR(irc_launch) launches;
+
+  IRC_VECTOR(irc_elided) elided;
+  IRC_VECTOR(irc_stage_time) stages; // of compiling
+  // The kernels of runtime/measure/ceilings.h, in an executable that this one owns; or NULL.
+  struct irc_executable *ceiling_kernels;
+
+  irc_arena arena; // owns the strings and small arrays
+  irc_store store; // owns the code and the constants
+} irc_executable;
+
+irc_executable *irc_executable_new(irc_target target);
+const char *irc_target_name(irc_target target);
+
+#endif

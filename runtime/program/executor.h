@@ -1,0 +1,90 @@
+// Running an executable. Every target implements this interface, and measurement uses no other.
+#ifndef IRC_RUNTIME_PROGRAM_EXECUTOR_H
+#define IRC_RUNTIME_PROGRAM_EXECUTOR_H
+
+#include "runtime/base/host.h"
+#include "runtime/program/executable.h"
+
+typedef enum {
+  IRC_RUN_PLAIN,
+  IRC_RUN_TIMED,       // with a timestamp between launches, which it serialises
+  IRC_RUN_DRY,         // the host's walk, launching nothing
+  IRC_RUN_EMPTY,       // every launch, barrier, submit and wait, with kernels that do nothing
+  IRC_RUN_EMPTY_TIMED, // the same with timestamps
+  IRC_RUN_SERIAL,      // plain, but serialised as a timed run is; only where `overlaps` is set
+} irc_run_kind;
+
+// Where a timed run puts its timestamps and what it read. A group is a run of neighbouring
+// launches with one timestamp at each end.
+typedef struct {
+  const int *group_ends; // one past each group's last launch, rising
+  int group_count;
+  double *group_ns; // out: [group_count]
+  // CPU only, may be NULL: [group_count][threads]. Each thread adds its time on the tasks of
+  // launches that several threads share.
+  double *busy_ns;
+} irc_probes;
+
+typedef struct {
+  irc_run_kind kind;
+  irc_probes *probes; // for the timed kinds
+  int first, end;     // the launches to run; both 0 for all of them
+} irc_run;
+
+typedef struct irc_executor irc_executor;
+
+typedef struct {
+  // Copy row-major data of the port's type to and from the device.
+  bool (*write_input)(irc_executor *executor, int index, const void *data, irc_diag *diag);
+  bool (*read_output)(irc_executor *executor, int index, void *data, irc_diag *diag);
+  // Copies out what a launch wrote.
+  bool (*read_binding)(irc_executor *executor, const irc_binding *binding, void *data,
+                       irc_diag *diag);
+  // Returns once the work is complete. The first run of each form may take longer to set up.
+  bool (*run)(irc_executor *executor, const irc_run *run, irc_diag *diag);
+  // Pushes the program's data out of the device's caches.
+  bool (*flush_caches)(irc_executor *executor, irc_diag *diag);
+  void (*destroy)(irc_executor *executor);
+
+  // These may be NULL.
+  // Stops using the processor until the next run, so that something else can be timed.
+  void (*rest)(irc_executor *executor);
+  // Makes later runs use the caller's memory, aligned to IRC_ALIGNMENT, as an input or an output.
+  // NULL goes back to the executor's own.
+  void (*bind)(irc_executor *executor, irc_space space, int index, void *data);
+} irc_executor_methods;
+
+// The first member of each target's own executor.
+struct irc_executor {
+  const irc_executor_methods *methods;
+  const irc_executable *executable; // outlives the executor
+  char device[256];                 // the CPU's or GPU's name
+  int threads;
+  bool software;            // a Vulkan device that is really the CPU
+  bool overlaps;            // a plain run may overlap launches
+  const void *code_address; // CPU only: where the executable's code is mapped
+};
+
+typedef struct {
+  int threads;    // 0: irc_default_threads()
+  int device;     // -1: the best one
+  bool sync_each; // Vulkan: timed runs wait on the host after every launch
+  bool poison;    // fill the arena and the outputs with NaN first, to expose reads of stale memory
+  bool transient; // Vulkan: the code will not be run again, so its pipelines are not cached
+} irc_executor_options;
+
+// For the executable's own target.
+irc_executor *irc_executor_new(const irc_executable *executable,
+                               const irc_executor_options *options, irc_diag *diag);
+irc_executor *irc_cpu_executor_new(const irc_executable *executable,
+                                   const irc_executor_options *options, irc_diag *diag);
+irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
+                                      const irc_executor_options *options, irc_diag *diag);
+
+static inline void irc_executor_rest(irc_executor *executor) {
+  if (executor->methods->rest != NULL) {
+    executor->methods->rest(executor);
+  }
+}
+
+#endif

@@ -1,0 +1,277 @@
+// A program's inputs: read from the user's files, or made up from a seed.
+#include "runtime/program/inputs.h"
+
+#include "runtime/tensor/tensor_file.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { DEFAULT_INTEGER_LIMIT = 100 }; // fits every integer type
+
+// The N of "PREFIX_N.npy" or "PREFIX_N.pb", or -1.
+static int position_in_name(const char *name, const char *prefix) {
+  size_t length = strlen(prefix);
+  if (strncmp(name, prefix, length) != 0 || name[length] != '_' ||
+      !isdigit((unsigned char)name[length + 1])) {
+    return -1;
+  }
+  char *suffix = NULL;
+  long position = strtol(name + length + 1, &suffix, 10);
+  bool is_tensor = strcmp(suffix, ".npy") == 0 || strcmp(suffix, ".pb") == 0;
+  return is_tensor && position < INT32_MAX ? (int)position : -1;
+}
+
+static int by_position(const void *left, const void *right) {
+  const irc_tensor_file *a = left;
+  const irc_tensor_file *b = right;
+  return a->position != b->position ? a->position - b->position : strcmp(a->path, b->path);
+}
+
+bool irc_tensor_files_read(const char *folder, const char *prefix, irc_arena *arena,
+                           irc_store *store, irc_tensor_files *files, irc_diag *diag) {
+  DIR *listing = opendir(folder);
+  if (listing == NULL) {
+    return irc_fail(diag, IRC_BAD_INPUT, "cannot read the folder '%s': %s", folder,
+                    strerror(errno));
+  }
+  int first = files->count;
+  for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
+    int position = position_in_name(entry->d_name, prefix);
+    if (position >= 0) {
+      const char *path = irc_arena_format(arena, "%s/%s", folder, entry->d_name);
+      IRC_PUSH(*files, (irc_tensor_file){.position = position, .path = path});
+    }
+  }
+  closedir(listing);
+  if (files->count > first) {
+    qsort(files->items + first, (size_t)(files->count - first), sizeof *files->items, by_position);
+  }
+  for (int i = first; i < files->count; i++) {
+    irc_tensor_file *file = &files->items[i];
+    if (i > first && file[-1].position == file->position) {
+      return irc_fail(diag, IRC_BAD_INPUT, "both '%s' and '%s' give %s %d", file[-1].path,
+                      file->path, prefix, file->position);
+    }
+    if (!irc_tensor_read_file(file->path, store, &file->tensor, diag)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool irc_inputs_add_file(irc_inputs *inputs, const char *name, const char *path, irc_diag *diag) {
+  irc_tensor_file file = {.name = irc_arena_string(&inputs->arena, name),
+                          .position = -1,
+                          .path = irc_arena_string(&inputs->arena, path)};
+  if (!irc_tensor_read_file(path, &inputs->store, &file.tensor, diag)) {
+    return false;
+  }
+  IRC_PUSH(inputs->files, file);
+  return true;
+}
+
+bool irc_inputs_add_folder(irc_inputs *inputs, const char *folder, irc_diag *diag) {
+  return irc_tensor_files_read(folder, "input", &inputs->arena, &inputs->store, &inputs->files,
+                               diag);
+}
+
+// SplitMix64.
+static uint64_t next_random(uint64_t *state) {
+  uint64_t bits = *state += 0x9e3779b97f4a7c15U;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
+  return bits ^ (bits >> 31);
+}
+
+static irc_scalar random_element(const irc_port *port, uint64_t bits) {
+  irc_dtype dtype = port->type.dtype;
+  if (irc_is_float(dtype)) {
+    return (irc_scalar){.f = (double)(bits >> 40) * 0x1p-23 - 1};
+  }
+  uint64_t limit = port->fill.limit > 0 ? (uint64_t)port->fill.limit : DEFAULT_INTEGER_LIMIT;
+  uint64_t highest = irc_scalar_highest(dtype).u;
+  return (irc_scalar){.u = bits % (limit > highest ? highest + 1 : limit)};
+}
+
+void irc_input_generate(const irc_port *port, int position, uint64_t seed, void *data) {
+  uint64_t state = next_random(&seed) + (uint64_t)position;
+  state = next_random(&state);
+  irc_scalar one = irc_scalar_from_double(port->type.dtype, 1);
+  int64_t count = irc_type_count(&port->type);
+  for (int64_t i = 0; i < count; i++) {
+    irc_scalar_store(port->type.dtype, data, i,
+                     port->fill.kind == IRC_FILL_ONES ? one
+                                                      : random_element(port, next_random(&state)));
+  }
+}
+
+bool irc_input_check_frozen(const irc_port *port, const void *data, irc_diag *diag) {
+  size_t size = irc_type_bytes(&port->type);
+  if (port->frozen == NULL || size == 0 || memcmp(port->frozen, data, size) == 0) {
+    return true;
+  }
+  return irc_fail(diag, IRC_BAD_INPUT,
+                  "input '%s' decides a shape or an axis, and the program was frozen at another "
+                  "value of it; convert or compile the model again with this value",
+                  port->name);
+}
+
+// Floats may round but not overflow. Integers must keep their value.
+static bool survives_cast(irc_scalar value, irc_dtype from, irc_scalar result, irc_dtype to) {
+  if (irc_is_float(from)) {
+    return !isfinite(value.f) || isfinite(result.f);
+  }
+  return value.u == result.u && (value.i >= 0 || irc_is_signed(from) == irc_is_signed(to));
+}
+
+static bool convert(irc_store *store, const irc_port *port, irc_tensor *tensor, irc_diag *diag) {
+  irc_dtype from = tensor->type.dtype;
+  irc_dtype to = port->type.dtype;
+  void *data = irc_store_allocate(store, irc_type_bytes(&port->type), diag);
+  if (data == NULL) {
+    return false;
+  }
+  int64_t count = irc_type_count(&port->type);
+  for (int64_t i = 0; i < count; i++) {
+    irc_scalar value = irc_scalar_load(from, tensor->data, i);
+    irc_scalar_store(to, data, i, irc_scalar_cast(value, from, to));
+    if (!survives_cast(value, from, irc_scalar_load(to, data, i), to)) {
+      return irc_fail(diag, IRC_BAD_INPUT,
+                      "input '%s' is %s, which cannot hold %.17g, the file's element %" PRId64,
+                      port->name, irc_dtype_name(to), irc_scalar_to_double(from, value), i);
+    }
+  }
+  *tensor = (irc_tensor){port->type, data};
+  return true;
+}
+
+static bool take_file(irc_inputs *inputs, const irc_tensor_file *file, const irc_port *port,
+                      irc_input *input, const irc_progress *progress, irc_diag *diag) {
+  const irc_type *type = &file->tensor.type;
+  if (!irc_same_shape(type, &port->type) ||
+      irc_is_float(type->dtype) != irc_is_float(port->type.dtype)) {
+    return irc_fail(diag, IRC_BAD_INPUT, "input '%s' is %s, but the file holds %s", port->name,
+                    irc_type_name(&port->type).text, irc_type_name(type).text);
+  }
+  input->tensor = file->tensor;
+  input->origin = file->path;
+  if (type->dtype != port->type.dtype) {
+    if (!convert(&inputs->store, port, &input->tensor, diag)) {
+      return false;
+    }
+    irc_progress_note(progress, irc_arena_format(&inputs->arena,
+                                                 "converted '%s' from %s to %s for input '%s'",
+                                                 file->path, irc_dtype_name(type->dtype),
+                                                 irc_dtype_name(port->type.dtype), port->name));
+  }
+  return irc_input_check_frozen(port, input->tensor.data, diag);
+}
+
+static bool make_up(irc_inputs *inputs, const irc_port *port, int position, uint64_t seed,
+                    irc_diag *diag) {
+  irc_input *input = &inputs->items[position];
+  size_t size = irc_type_bytes(&port->type);
+  void *data = irc_store_allocate(&inputs->store, size, diag);
+  if (data == NULL) {
+    irc_diag_prefix(diag, "input '%s': ", port->name);
+    return false;
+  }
+  input->tensor = (irc_tensor){port->type, data};
+  if (port->frozen != NULL) {
+    memcpy(data, port->frozen, size);
+    input->origin = "frozen";
+    return true;
+  }
+  irc_input_generate(port, position, seed, data);
+  input->origin = port->fill.kind == IRC_FILL_ONES
+                      ? "ones"
+                      : irc_arena_format(&inputs->arena, "seed %" PRIu64, seed);
+  return true;
+}
+
+static bool fail_unknown_name(const irc_executable *executable, const char *name, irc_diag *diag) {
+  irc_suggestion suggestion = {.word = name};
+  irc_text names = {0};
+  for (int i = 0; i < executable->inputs.count; i++) {
+    irc_suggest(&suggestion, executable->inputs.items[i].name);
+    irc_text_format(&names, "%s'%s'", i ? ", " : "", executable->inputs.items[i].name);
+  }
+  if (suggestion.best != NULL) {
+    irc_fail(diag, IRC_BAD_INPUT, "the model has no input '%s'; did you mean '%s'?", name,
+             suggestion.best);
+  } else {
+    irc_fail(diag, IRC_BAD_INPUT, "the model has no input '%s'; it has %s", name,
+             names.size ? names.data : "none");
+  }
+  irc_text_free(&names);
+  return false;
+}
+
+// Finds each input's file, if it has one.
+static bool match_files(const irc_tensor_files *files, const irc_executable *executable,
+                        const irc_tensor_file **matches, irc_diag *diag) {
+  int count = executable->inputs.count;
+  for (int f = 0; f < files->count; f++) {
+    const irc_tensor_file *file = &files->items[f];
+    int position = file->name != NULL ? 0 : file->position;
+    while (file->name != NULL && position < count &&
+           strcmp(executable->inputs.items[position].name, file->name) != 0) {
+      position++;
+    }
+    if (position >= count) {
+      return file->name != NULL
+                 ? fail_unknown_name(executable, file->name, diag)
+                 : irc_fail(diag, IRC_BAD_INPUT, "'%s' has no place: the model has %d input%s",
+                            file->path, count, count == 1 ? "" : "s");
+    }
+    if (matches[position] == NULL || file->name != NULL) {
+      matches[position] = file;
+    }
+  }
+  return true;
+}
+
+bool irc_inputs_bind(irc_inputs *inputs, const irc_executable *executable, uint64_t seed,
+                     const irc_progress *progress, irc_diag *diag) {
+  inputs->count = executable->inputs.count;
+  inputs->items = IRC_ARENA_NEW(&inputs->arena, irc_input, inputs->count);
+  const irc_tensor_file **matches =
+      IRC_ARENA_NEW(&inputs->arena, const irc_tensor_file *, inputs->count);
+  if (!match_files(&inputs->files, executable, matches, diag)) {
+    return false;
+  }
+  for (int i = 0; i < inputs->count; i++) {
+    const irc_port *port = &executable->inputs.items[i];
+    inputs->items[i] = (irc_input){.name = irc_arena_string(&inputs->arena, port->name),
+                                   .given = matches[i] != NULL};
+    if (matches[i] == NULL) {
+      if (!make_up(inputs, port, i, seed, diag)) {
+        return false;
+      }
+    } else if (!take_file(inputs, matches[i], port, &inputs->items[i], progress, diag)) {
+      irc_diag_locate(diag, matches[i]->path, 0, 0);
+      return false;
+    }
+  }
+  return true;
+}
+
+bool irc_inputs_write(const irc_inputs *inputs, irc_executor *executor, irc_diag *diag) {
+  for (int i = 0; i < inputs->count; i++) {
+    if (!executor->methods->write_input(executor, i, inputs->items[i].tensor.data, diag)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void irc_inputs_free(irc_inputs *inputs) {
+  free(inputs->files.items);
+  irc_arena_free(&inputs->arena);
+  irc_store_free(&inputs->store);
+  *inputs = (irc_inputs){0};
+}

@@ -1,0 +1,42 @@
+// The .ircx file: an executable, stored. docs/deploying.md describes the layout, and
+// irc/runtime.h has the functions that load and save one.
+#ifndef IRC_RUNTIME_PROGRAM_IRCX_H
+#define IRC_RUNTIME_PROGRAM_IRCX_H
+
+#include "runtime/base/text.h"
+#include "runtime/program/executable.h"
+
+// Whether the name ends in .ircx, or the file starts as one does.
+bool irc_is_ircx(const char *path);
+
+// The size of the file that it would be saved as.
+size_t irc_ircx_size(const irc_executable *executable);
+
+// A file is this header, a description of the executable, then its blocks: code, constants and
+// frozen inputs.
+typedef struct {
+  char magic[8];
+  uint64_t version;
+  uint64_t checksum; // of all that follows it, to the end of the description
+  uint64_t file_size, description_size;
+  uint64_t block_checksum;
+} irc_ircx_header;
+
+// The rest is how ircx.c gets at the description.
+
+typedef struct {
+  const void **data; // the executable's pointer to it
+  size_t size;
+} irc_ircx_block;
+
+typedef IRC_VECTOR(irc_ircx_block) irc_ircx_blocks;
+
+void irc_ircx_describe(const irc_executable *executable, irc_text *description);
+
+// Fills an empty executable with all but the blocks' data, and checks that it is consistent.
+bool irc_ircx_read_description(irc_bytes description, irc_executable *executable, irc_diag *diag);
+
+// Lists the blocks in the order that they are stored. Free the list's items.
+irc_ircx_blocks irc_ircx_list_blocks(irc_executable *executable);
+
+#endif

@@ -1,0 +1,103 @@
+// The parts of the public interface that only look inside a handle.
+#include "irc/runtime.h"
+
+#include "runtime/base/float_environment.h"
+#include "runtime/program/executable.h"
+#include "runtime/report/forms.h"
+
+#include <string.h>
+
+const char *irc_version(void) {
+  return IRC_VERSION;
+}
+
+irc_diag *irc_diag_new(void) {
+  return IRC_NEW(irc_diag, 1);
+}
+
+void irc_diag_free(irc_diag *diag) {
+  free(diag);
+}
+
+int irc_diag_status(const irc_diag *diag) {
+  return (int)diag->status;
+}
+
+const char *irc_diag_message(const irc_diag *diag) {
+  return diag->message;
+}
+
+const char *irc_diag_file(const irc_diag *diag) {
+  return diag->file;
+}
+
+int irc_diag_line(const irc_diag *diag) {
+  return diag->line;
+}
+
+int irc_diag_column(const irc_diag *diag) {
+  return diag->column;
+}
+
+int irc_executable_input_count(const irc_executable *executable) {
+  return executable->inputs.count;
+}
+
+int irc_executable_output_count(const irc_executable *executable) {
+  return executable->visible_output_count;
+}
+
+const irc_port *irc_executable_input(const irc_executable *executable, int index) {
+  return index >= 0 && index < executable->inputs.count ? &executable->inputs.items[index] : NULL;
+}
+
+const irc_port *irc_executable_output(const irc_executable *executable, int index) {
+  return index >= 0 && index < executable->visible_output_count ? &executable->outputs.items[index]
+                                                                : NULL;
+}
+
+const char *irc_port_name(const irc_port *port) {
+  return port->name;
+}
+
+const char *irc_port_element_type(const irc_port *port) {
+  return irc_dtype_name(port->type.dtype);
+}
+
+int irc_port_rank(const irc_port *port) {
+  return port->type.rank;
+}
+
+const int64_t *irc_port_shape(const irc_port *port) {
+  return port->type.dims;
+}
+
+size_t irc_port_size(const irc_port *port) {
+  return irc_type_bytes(&port->type);
+}
+
+double irc_report_total_ms(const irc_report *report) {
+  return report->total.trimmed_mean.value;
+}
+
+const char *irc_report_as(irc_report *report, const char *form, irc_diag *diag) {
+  static const char *const names[IRC_REPORT_FORM_COUNT] = {
+      [IRC_AS_TEXT] = "text",   [IRC_AS_JSON] = "json", [IRC_AS_CSV] = "csv",
+      [IRC_AS_TRACE] = "trace", [IRC_AS_HTML] = "html",
+  };
+  irc_diag_clear(diag);
+  for (int i = 0; i < IRC_REPORT_FORM_COUNT; i++) {
+    if (strcmp(form, names[i]) == 0) {
+      irc_text text = {0};
+      fenv_t callers = irc_float_environment_enter();
+      irc_document_write(&(irc_document){.report = report}, (irc_report_form)i, &text);
+      fesetenv(&callers);
+      const char *kept = irc_report_string(report, text.data);
+      irc_text_free(&text);
+      return kept;
+    }
+  }
+  irc_fail(diag, IRC_BAD_INPUT, "expected the form text, json, csv, trace or html, found '%s'",
+           form);
+  return NULL;
+}

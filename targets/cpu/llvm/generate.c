@@ -1,0 +1,228 @@
+// Runs LLVM on every kernel, on several threads. Each kernel has a context of its own, so its code
+// does not depend on which thread took it.
+#include "targets/cpu/llvm/generate.h"
+
+#include "targets/cpu/llvm/emit.h"
+#include "targets/cpu/llvm/link.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+
+// The schedulers have already vectorised and unrolled. What is left is to put variables in
+// registers and to tidy the index arithmetic.
+static const char pipeline[] = "always-inline,function(sroa,early-cse<memssa>,"
+                               "instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),"
+                               "early-cse,adce,simplifycfg),globaldce";
+
+// LLVM recurses over long chains of instructions.
+enum { THREAD_STACK_BYTES = 64 << 20 };
+
+typedef struct {
+  const irc_loops *code;
+  const char *name;
+  irc_text object, listing, error;
+} kernel_job;
+
+typedef struct {
+  const irc_cpu_machine *machine;
+  const irc_compile_options *options;
+  kernel_job *jobs;
+  kernel_job **queue; // the largest first, so that the threads finish together
+  int count;
+  atomic_int next;
+} job_list;
+
+static void register_targets(void) {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+}
+
+static LLVMTargetMachineRef new_target_machine(const irc_cpu_machine *machine) {
+  bool x86 = irc_cpu_machine_has(machine, "x86-64");
+  return LLVMCreateTargetMachine(LLVMGetTargetFromName(x86 ? "x86-64" : "aarch64"),
+                                 x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu",
+                                 x86 ? machine->level : "generic", x86 ? "" : "+neon",
+                                 LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+}
+
+// Appends one of LLVM's messages, which may be NULL, and frees it.
+static void take_message(irc_text *text, char *message) {
+  if (message != NULL) {
+    irc_text_add(text, message);
+    LLVMDisposeMessage(message);
+  }
+}
+
+static LLVMModuleRef new_module(LLVMContextRef context, LLVMTargetMachineRef target) {
+  LLVMModuleRef module = LLVMModuleCreateWithNameInContext("irc", context);
+  char *triple = LLVMGetTargetMachineTriple(target);
+  LLVMSetTarget(module, triple);
+  LLVMDisposeMessage(triple);
+  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(target);
+  LLVMSetModuleDataLayout(module, layout);
+  LLVMDisposeTargetData(layout);
+  return module;
+}
+
+static bool optimise(LLVMModuleRef module, LLVMTargetMachineRef target, irc_text *error) {
+  char *complaint = NULL;
+  bool broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &complaint);
+  take_message(error, complaint);
+  if (broken) {
+    return false;
+  }
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef failure = LLVMRunPasses(module, pipeline, target, options);
+  LLVMDisposePassBuilderOptions(options);
+  if (failure != NULL) {
+    char *message = LLVMGetErrorMessage(failure);
+    irc_text_add(error, message);
+    LLVMDisposeErrorMessage(message);
+  }
+  return failure == NULL;
+}
+
+// Changes the module.
+static void write_code(LLVMModuleRef module, LLVMTargetMachineRef target, LLVMCodeGenFileType form,
+                       irc_text *output, irc_text *error) {
+  char *complaint = NULL;
+  LLVMMemoryBufferRef buffer = NULL;
+  if (LLVMTargetMachineEmitToMemoryBuffer(target, module, form, &complaint, &buffer)) {
+    take_message(error, complaint);
+    return;
+  }
+  irc_text_append(output, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+  LLVMDisposeMemoryBuffer(buffer);
+}
+
+static void compile_kernel(const job_list *list, LLVMTargetMachineRef target, kernel_job *job) {
+  irc_emit_stage stage = list->options->listing.stage;
+  LLVMContextRef context = LLVMContextCreate();
+  LLVMModuleRef module = new_module(context, target);
+  irc_emit_kernel(module, list->machine, job->code, job->name);
+  if (optimise(module, target, &job->error)) {
+    if (stage == IRC_EMIT_LLVM) {
+      take_message(&job->listing, LLVMPrintModuleToString(module));
+    } else if (stage == IRC_EMIT_ASM) {
+      LLVMModuleRef copy = LLVMCloneModule(module);
+      write_code(copy, target, LLVMAssemblyFile, &job->listing, &job->error);
+      LLVMDisposeModule(copy);
+    }
+    write_code(module, target, LLVMObjectFile, &job->object, &job->error);
+  }
+  LLVMDisposeModule(module);
+  LLVMContextDispose(context);
+}
+
+static void take_jobs(job_list *list, const irc_progress *progress) {
+  LLVMTargetMachineRef target = new_target_machine(list->machine);
+  for (int i = atomic_fetch_add(&list->next, 1); i < list->count;
+       i = atomic_fetch_add(&list->next, 1)) {
+    irc_progress_step(progress, "generating code", (double)i / list->count);
+    compile_kernel(list, target, list->queue[i]);
+  }
+  LLVMDisposeTargetMachine(target);
+}
+
+static void *help(void *list) {
+  take_jobs(list, &(irc_progress){0});
+  return NULL;
+}
+
+static int larger_first(const void *a, const void *b) {
+  return (*(kernel_job *const *)b)->code->statements.count -
+         (*(kernel_job *const *)a)->code->statements.count;
+}
+
+// A thread that cannot be started leaves its share to the others.
+static void compile_all(job_list *list) {
+  qsort((void *)list->queue, (size_t)list->count, sizeof(kernel_job *), larger_first);
+  int wanted = (int)irc_min(irc_default_threads(), list->count) - 1;
+  pthread_t *helpers = IRC_NEW(pthread_t, irc_max(wanted, 1));
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+  int started = 0;
+  while (started < wanted && pthread_create(&helpers[started], &attributes, help, list) == 0) {
+    started++;
+  }
+  pthread_attr_destroy(&attributes);
+  take_jobs(list, &list->options->progress);
+  for (int i = 0; i < started; i++) {
+    pthread_join(helpers[i], NULL);
+  }
+  free(helpers);
+}
+
+static bool link_kernel(const kernel_job *job, const irc_listing *listing, irc_text *block,
+                        irc_code *kernel, irc_diag *diag) {
+  if (job->object.size == 0) {
+    return irc_fail(diag, IRC_UNAVAILABLE, "internal error: %s", irc_text_string(&job->error));
+  }
+  irc_bytes text = {job->listing.data, job->listing.size};
+  if (text.size > 0 && !listing->write(listing->context, job->name, text, diag)) {
+    return false;
+  }
+  return irc_cpu_link(block, (irc_bytes){job->object.data, job->object.size}, kernel, diag);
+}
+
+static bool link_all(const job_list *list, irc_executable *executable, irc_diag *diag) {
+  irc_text block = {0};
+  bool linked = true;
+  for (int i = 0; linked && i < list->count; i++) {
+    linked = link_kernel(&list->jobs[i], &list->options->listing, &block,
+                         &executable->kernels.items[i], diag);
+    if (!linked) {
+      irc_diag_prefix(diag, "kernel '%s': ", list->jobs[i].name);
+    }
+  }
+  if (linked && block.size > 0) {
+    void *code = irc_store_allocate(&executable->store, block.size, diag);
+    linked = code != NULL;
+    if (linked) {
+      executable->code = (irc_bytes){memcpy(code, block.data, block.size), block.size};
+    }
+  }
+  irc_text_free(&block);
+  return linked;
+}
+
+bool irc_cpu_generate(const irc_cpu_machine *machine, const irc_compile_options *options,
+                      irc_loops *const *code, irc_executable *executable, irc_diag *diag) {
+  static pthread_once_t registered = PTHREAD_ONCE_INIT; // LLVM's own registry is global
+  pthread_once(&registered, register_targets);
+  int count = executable->kernels.count;
+  job_list list = {machine, options, IRC_NEW(kernel_job, count), IRC_NEW(kernel_job *, count),
+                   count};
+  for (int i = 0; i < count; i++) {
+    list.jobs[i] = (kernel_job){code[i], executable->kernels.items[i].name};
+    list.queue[i] = &list.jobs[i];
+    if (code[i]->scratch_size > executable->thread_scratch_size) {
+      executable->thread_scratch_size = code[i]->scratch_size;
+    }
+  }
+  compile_all(&list);
+  bool linked = link_all(&list, executable, diag);
+  for (int i = 0; i < count; i++) {
+    irc_text_free(&list.jobs[i].object);
+    irc_text_free(&list.jobs[i].listing);
+    irc_text_free(&list.jobs[i].error);
+  }
+  free(list.jobs);
+  free((void *)list.queue);
+  executable->features = machine->features;
+  executable->machine =
+      strcmp(machine->tuning, "generic") == 0
+          ? machine->level
+          : irc_arena_format(&executable->arena, "%s %s", machine->level, machine->tuning);
+  return linked;
+}

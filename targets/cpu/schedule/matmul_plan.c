@@ -1,0 +1,184 @@
+// Chooses a matrix product's operands, tile, blocks and tasks, from its shape and the machine.
+#include "targets/cpu/schedule/matmul.h"
+#include "targets/plan/pack.h"
+
+#include <math.h>
+
+static bool choose_operands(const irc_kernel *kernel, irc_matmul *m) {
+  irc_axes parallel = irc_kernel_axes(kernel, false);
+  m->column_axis = irc_last_axis(parallel);
+  m->dtype = irc_kernel_node(kernel, kernel->lhs)->dtype;
+  if (m->column_axis < 0 || (m->dtype != IRC_F32 && m->dtype != IRC_F64 && m->dtype != IRC_I32)) {
+    return false;
+  }
+  irc_axes column = irc_axis_bit(m->column_axis);
+  bool swapped = irc_kernel_node(kernel, kernel->lhs)->axes & column;
+  m->left = swapped ? kernel->rhs : kernel->lhs;
+  m->right = swapped ? kernel->lhs : kernel->rhs;
+  irc_axes right_axes = irc_kernel_node(kernel, m->right)->axes;
+  if ((irc_kernel_node(kernel, m->left)->axes & column) || !(right_axes & column)) {
+    return false;
+  }
+  m->batch_axes = parallel & right_axes & ~column;
+  m->row_axes = parallel & ~right_axes;
+  m->batches = irc_kernel_points(kernel, m->batch_axes);
+  m->rows = irc_kernel_points(kernel, m->row_axes);
+  m->columns = kernel->axes[m->column_axis].extent;
+  m->depth = irc_kernel_points(kernel, irc_kernel_axes(kernel, true));
+  int load = irc_kernel_load_under(kernel, m->right);
+  // Packing a window or a broadcast would multiply its size.
+  m->constant_right =
+      irc_is_packable(kernel, m->right) &&
+      (double)m->batches * (double)m->depth * (double)m->columns <=
+          (double)kernel->buffers.items[irc_kernel_node(kernel, load)->buffer].count;
+
+  int last = irc_last_axis(irc_kernel_axes(kernel, true));
+  bool dot_products = kernel->axes[last].extent >= 32 &&
+                      irc_read_stride(kernel, m->left, last) == 1 &&
+                      irc_read_stride(kernel, m->right, last) == 1;
+  // Packing at run time pays only when several rows share the panel.
+  return !(dot_products && m->columns < 4) && (m->constant_right || m->rows >= 3);
+}
+
+// The reduced axis for the innermost loop, or -1 if none will do.
+static int choose_inner_axis(const irc_kernel *kernel, const irc_node *load) {
+  irc_axes irregular = irc_index_sum(&kernel->indices, load->index).tangled;
+  irregular |= load->guard == IRC_NO_NODE ? 0 : irc_kernel_node(kernel, load->guard)->axes;
+  int best = -1;
+  int64_t best_score = 0;
+  for (int axis = 0; axis < kernel->axis_count; axis++) {
+    int64_t stride = irc_index_stride(&kernel->indices, load->index, axis);
+    int64_t score = kernel->axes[axis].extent * (stride == 1 ? 8 : 1);
+    if (kernel->axes[axis].reduced && !(irregular & irc_axis_bit(axis)) && score >= best_score &&
+        (stride >= 0 || load->guard == IRC_NO_NODE)) {
+      best = axis;
+      best_score = score;
+    }
+  }
+  return best;
+}
+
+static void copy_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
+  irc_axes axes = irc_kernel_node(kernel, m->left)->axes;
+  int copy = irc_plan_temporary(c->plan, kernel, m->dtype, irc_kernel_points(kernel, axes));
+  irc_index index = irc_kernel_flat_index(kernel, axes);
+  irc_kernel *map = irc_kernel_extract(kernel, m->left, copy, index, IRC_NO_NODE);
+  irc_cpu_map(c, map, "copy");
+  irc_kernel_free(map);
+  m->left = irc_node_load(kernel, copy, index, IRC_NO_NODE);
+}
+
+// Converts all of a buffer that is read through casts. That is far less than a convolution reads.
+static void widen_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
+  irc_node load = *irc_kernel_node(kernel, irc_kernel_load_under(kernel, m->left));
+  int64_t count = kernel->buffers.items[load.buffer].count;
+  int wide = irc_plan_temporary(c->plan, kernel, m->dtype, count);
+  irc_kernel *map = irc_kernel_new(IRC_KERNEL_MAP);
+  int source = irc_kernel_add_buffer(map, kernel->buffers.items[load.buffer]);
+  map->output = irc_kernel_add_buffer(map, kernel->buffers.items[wide]);
+  map->store = irc_index_axis(&map->indices, irc_kernel_add_axis(map, count, false), count);
+  map->result = irc_kernel_repeat_casts(map, irc_node_load(map, source, map->store, IRC_NO_NODE),
+                                        kernel, m->left);
+  irc_cpu_map(c, map, "widen");
+  irc_kernel_free(map);
+  m->left = irc_node_load(kernel, wide, load.index, load.guard);
+}
+
+static int prepare_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
+  int load = irc_kernel_load_under(kernel, m->left);
+  int inner = load == IRC_NO_NODE ? -1 : choose_inner_axis(kernel, irc_kernel_node(kernel, load));
+  if (inner < 0) {
+    copy_left(c, kernel, m);
+    return choose_inner_axis(kernel, irc_kernel_node(kernel, m->left));
+  }
+  if (load != m->left) {
+    widen_left(c, kernel, m);
+  }
+  return inner;
+}
+
+// Cycles for one step of k over the whole result.
+static double set_tile(const irc_cpu_context *c, irc_matmul *m, int vectors, int most_rows) {
+  int64_t all_vectors = irc_ceil_div(m->columns, m->lanes);
+  m->vectors = vectors;
+  m->panels = irc_ceil_div(all_vectors, vectors);
+  m->tiling = irc_tile_rows(m->rows, irc_min(most_rows, irc_tile_most_rows(c->machine, vectors)));
+  int last = (int)(all_vectors - ((m->panels - 1) * vectors));
+  return ((double)(m->panels - 1) * irc_tiling_cycles(&m->tiling, vectors)) +
+         irc_tiling_cycles(&m->tiling, last);
+}
+
+static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, irc_matmul *m) {
+  const irc_node *left = irc_kernel_node(kernel, m->left);
+  m->lanes = c->machine->vector_bytes / irc_dtype_size(m->dtype);
+  while (m->lanes > 4 && m->lanes / 2 >= m->columns) {
+    m->lanes /= 2;
+  }
+  bool one_pointer = left->guard == IRC_NO_NODE && (m->row_axes & (m->row_axes - 1)) == 0 &&
+                     irc_index_sum(&kernel->indices, left->index).tangled == 0;
+  int most_rows = one_pointer ? IRC_CPU_MOST_TILE_ROWS : IRC_CPU_MOST_POINTER_ROWS;
+  // Tiles wider than four vectors are for so few rows that nothing else would fill the registers.
+  int64_t widest =
+      m->rows <= 2 && c->machine->vector_registers > 16 ? IRC_CPU_MOST_TILE_VECTORS : 4;
+  widest = irc_min(widest, irc_ceil_div(m->columns, m->lanes));
+  int best = 1;
+  double least = INFINITY;
+  for (int vectors = 1; vectors <= widest; vectors++) {
+    double cycles = set_tile(c, m, vectors, most_rows);
+    if (cycles <= least * 1.001) {
+      best = vectors;
+      least = cycles;
+    }
+  }
+  return set_tile(c, m, best, most_rows);
+}
+
+static void choose_tasks(const irc_cpu_context *c, irc_matmul *m) {
+  int64_t size = irc_dtype_size(m->dtype);
+  int64_t l2 = c->machine->l2_bytes;
+  int64_t tasks = irc_ceil_div(irc_cpu_tasks(c, m->cycles), m->batches);
+  int64_t right_bytes = m->depth * m->panels * m->vectors * m->lanes * size;
+  if (m->constant_right && right_bytes <= l2 / IRC_CPU_L2_PER_BLOCK && m->tiling.count >= tasks &&
+      irc_partition_count(&m->blocks) == 1) {
+    m->order = IRC_PANELS_WITHIN;
+    m->chunks = tasks;
+    return;
+  }
+  // Threads that keep to their own rows find them in their own caches, from one layer to the next.
+  int64_t owners = irc_min(irc_min(c->options->threads, tasks), m->rows / IRC_CPU_ROWS_PER_OWNER);
+  if (m->constant_right && owners > 1) {
+    int64_t most_rows = irc_max(l2 / 2 / (m->depth * size), 2 * (int64_t)IRC_CPU_ROWS_PER_OWNER);
+    m->order = IRC_CHUNKS_OUTSIDE;
+    m->chunks = irc_min(owners * irc_ceil_div(m->rows / owners, most_rows), m->tiling.count);
+    return;
+  }
+  m->order = m->rows > m->columns && m->constant_right ? IRC_CHUNKS_OUTSIDE : IRC_PANELS_OUTSIDE;
+  // Sums that wait between blocks, and rows that wait for the next panel, should stay in L2.
+  int64_t row_bytes =
+      (m->order == IRC_CHUNKS_OUTSIDE ? m->depth : 2 * m->vectors * m->lanes) * size;
+  m->chunks = irc_ceil_div(m->rows, irc_max(l2 / IRC_CPU_L2_PER_BLOCK / row_bytes, 96));
+  int64_t threads = tasks * m->batches > 1 ? c->options->threads : 1;
+  int64_t fewest = irc_min(tasks * m->batches, threads * 4);
+  for (; m->chunks < m->tiling.count; m->chunks++) {
+    int64_t count = m->batches * m->panels * m->chunks;
+    if (count >= fewest && irc_round_up(count, threads) * 32 <= count * 33) {
+      break;
+    }
+  }
+  m->chunks = irc_min(m->chunks, m->tiling.count);
+}
+
+bool irc_plan_matmul(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
+  if (!choose_operands(kernel, m)) {
+    return false;
+  }
+  int inner = prepare_left(c, kernel, m);
+  m->cycles = choose_tile(c, kernel, m) * (double)m->batches * (double)(m->depth + 8);
+  int64_t step_bytes = (int64_t)m->vectors * m->lanes * irc_dtype_size(m->dtype);
+  int64_t deepest =
+      irc_min(c->machine->l2_bytes / IRC_CPU_L2_PER_BLOCK / step_bytes, IRC_CPU_SUM_BLOCK);
+  m->blocks = irc_partition_axes(kernel, irc_kernel_axes(kernel, true), inner,
+                                 irc_ceil_div(m->depth, deepest), 16);
+  choose_tasks(c, m);
+  return true;
+}

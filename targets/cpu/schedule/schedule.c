@@ -1,0 +1,50 @@
+// What the CPU schedulers share.
+#include "targets/cpu/schedule/schedule.h"
+
+#include "targets/loop/pointwise.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+int irc_cpu_lanes(const irc_cpu_context *c, const irc_kernel *kernel) {
+  if (c->options->schedule == IRC_SCHEDULE_PLAIN) {
+    return 1;
+  }
+  bool *live = irc_kernel_live_nodes(kernel);
+  irc_axes innermost = irc_axis_bit(kernel->axis_count ? kernel->axis_count - 1 : 0);
+  int64_t widest = irc_dtype_size(irc_working_type(kernel->buffers.items[kernel->output].dtype));
+  for (int id = 0; id < kernel->nodes.count; id++) {
+    const irc_node *node = irc_kernel_node(kernel, id);
+    if (live[id] && (node->axes & innermost)) {
+      widest = irc_max(widest, irc_dtype_size(irc_working_type(node->dtype)));
+    }
+  }
+  free(live);
+  return c->machine->vector_bytes / (int)widest;
+}
+
+int64_t irc_cpu_tasks(const irc_cpu_context *c, double cycles) {
+  int64_t work = cycles < 1e15 ? (int64_t)cycles : (int64_t)1e15;
+  int64_t threads = irc_min(c->options->threads, work / IRC_CPU_CYCLES_PER_THREAD);
+  if (threads <= 1) {
+    return 1;
+  }
+  int64_t each = work / threads / IRC_CPU_CYCLES_PER_TASK;
+  return threads * irc_max(1, irc_min(each, IRC_CPU_MOST_TASKS_PER_THREAD));
+}
+
+bool irc_cpu_streams(const irc_cpu_context *c, const irc_kernel *kernel) {
+  const irc_buffer *output = &kernel->buffers.items[kernel->output];
+  return output->count * irc_dtype_size(output->dtype) > c->machine->l3_bytes / 2;
+}
+
+void irc_cpu_launch(const irc_cpu_context *c, const irc_kernel *kernel, irc_loops *code,
+                    irc_launch_shape shape, const char *format, ...) {
+  char description[160];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(description, sizeof description, format, arguments);
+  va_end(arguments);
+  shape.schedule = description;
+  irc_plan_launch(c->plan, kernel, code, &shape);
+}

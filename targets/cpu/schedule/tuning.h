@@ -1,0 +1,65 @@
+// Every tuning constant of the CPU schedulers, with the harm of setting it too high or too low.
+#ifndef IRC_TARGETS_CPU_SCHEDULE_TUNING_H
+#define IRC_TARGETS_CPU_SCHEDULE_TUNING_H
+
+enum {
+  // Estimated cycles of work that make one more thread worth waking. Lower: small kernels pay more
+  // for the hand-over than they gain. Higher: cores sit idle.
+  IRC_CPU_CYCLES_PER_THREAD = 3000,
+  // Cycles in a task. Lower: time goes on claiming tasks. Higher: a slow core holds the rest up.
+  IRC_CPU_CYCLES_PER_TASK = 20000,
+  IRC_CPU_MOST_TASKS_PER_THREAD = 16,
+
+  // Terms that one accumulator lane adds before it starts afresh. Higher: long sums lose accuracy.
+  // Lower: more passes over the partial sums.
+  IRC_CPU_SUM_BLOCK = 2048,
+  // Vectors in flight in a loop. Lower: chains of dependent ops stall. Higher: registers spill.
+  IRC_CPU_UNROLL = 4,
+  IRC_CPU_LONG_CHAIN_UNROLL = 8,
+
+  // A block of packed weights takes this fraction of L2, as the next block and the other operand
+  // must fit too. Larger blocks are evicted while in use; smaller ones spill accumulators more
+  // often.
+  IRC_CPU_L2_PER_BLOCK = 4,
+  // The fewest rows of a product that a thread takes through all the weights. Lower: the weights
+  // cannot be read fast enough. Higher: threads share rows, and fetch them from each other's
+  // caches.
+  IRC_CPU_ROWS_PER_OWNER = 40,
+  // Rows of a register tile whose addresses are computed one by one. Higher: they spill from the
+  // general registers. Lower: narrow tiles starve the FMA units.
+  IRC_CPU_MOST_POINTER_ROWS = 8,
+  IRC_CPU_MOST_TILE_ROWS = 14,
+  IRC_CPU_MOST_TILE_VECTORS = 8,
+  // An epilogue up to this cost is written out for every row of a tile. Higher: slow compiling, and
+  // code that falls out of the instruction cache. Lower: tiles take a trip through the stack.
+  IRC_CPU_INLINE_EPILOGUE = 10,
+
+  // What one thread reads from memory, and how many threads it takes to use up the bandwidth. They
+  // weigh Winograd's larger weights. Higher: it is chosen for layers that then wait for memory.
+  // Lower: it is passed over where it would gain.
+  IRC_CPU_MEMORY_BYTES_PER_CYCLE = 4,
+  IRC_CPU_THREADS_THAT_FILL_MEMORY = 8,
+  // Patches that share one pass over Winograd's weights. Lower: the weights cannot be read fast
+  // enough. Higher: the transformed patches fall out of L2.
+  IRC_CPU_WINOGRAD_PATCHES = 24,
+  // The fewest channels for Winograd. Lower: the transforms cost more than the products save.
+  IRC_CPU_WINOGRAD_CHANNELS = 16,
+
+  // The side of a block that is transposed in scratch memory, and the sides of one that comes from
+  // main memory.
+  // Higher: the block falls out of cache. Lower: memory is read and written in short runs.
+  IRC_CPU_TRANSPOSE_BLOCK = 64,
+  IRC_CPU_STREAMED_READ_RUN = 1024,
+  IRC_CPU_STREAMED_WRITE_RUN = 64,
+
+  // Bytes by which such a block's reads are prefetched. Higher: its runs, which often share a set,
+  // push each other out of the cache. Lower: the reads wait.
+  IRC_CPU_STREAMED_READ_AHEAD = 256,
+
+  // Keys and queries that attention holds at once. Higher: they fall out of cache. Lower: keys are
+  // packed more often, and the running sums rescaled more often.
+  IRC_CPU_ATTENTION_KEYS = 320,
+  IRC_CPU_ATTENTION_QUERIES = 320,
+};
+
+#endif

@@ -1,0 +1,206 @@
+// The compile driver: passes, then scheduling, then code generation.
+#include "targets/driver/compile.h"
+
+#include "ir/footprint.h"
+#include "runtime/base/clock.h"
+#include "targets/plan/plan_state.h"
+
+#include <string.h>
+
+static irc_backend *backend_new(const irc_compile_options *options, irc_diag *diag) {
+  return options->target == IRC_TARGET_VULKAN ? irc_vulkan_backend_new(options, diag)
+                                              : irc_cpu_backend_new(options, diag);
+}
+
+static irc_pass_facts target_facts(const irc_compile_options *options) {
+  bool gpu = options->target == IRC_TARGET_VULKAN;
+  bool tuned = options->schedule == IRC_SCHEDULE_TUNED;
+  return (irc_pass_facts){
+      .fusion = options->no_fuse ? IRC_FUSE_WITHIN_SOURCE : IRC_FUSE_ALL,
+      .half_precision = options->half_precision,
+      .merge_contractions = gpu && tuned && !options->no_fuse,
+      .pad_narrow_convolutions = !gpu && tuned,
+      .widest_attention = tuned ? (gpu ? 128 : 512) : 0,
+  };
+}
+
+bool irc_apply_passes(irc_module *module, const irc_compile_options *options, irc_pass_times *times,
+                      irc_diag *diag) {
+  irc_pass_facts facts = target_facts(options);
+  return irc_run_passes(module, &options->pipeline, &facts, times, diag);
+}
+
+static int64_t batch_size(const irc_module *module) {
+  for (int i = 0; i < module->dims.count; i++) {
+    const char *name = module->dims.items[i].name;
+    if (strcmp(name, "batch") == 0 || strcmp(name, "batch_size") == 0) {
+      return module->dims.items[i].value;
+    }
+  }
+  return 1;
+}
+
+static void freeze_inputs(irc_module *module, irc_executable *executable, irc_diag *diag) {
+  const irc_function *function = irc_main(module);
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *assume = irc_at(function, v);
+    if (assume->op != IRC_OP_ASSUME || assume->operands[0] >= function->param_count) {
+      continue;
+    }
+    irc_instruction *constant = irc_operand(function, assume, 1);
+    size_t size = irc_type_bytes(&constant->type);
+    const void *data = irc_constant_data(module, constant, diag);
+    void *copy = data ? irc_store_allocate(&executable->store, size, diag) : NULL;
+    if (copy) {
+      executable->inputs.items[assume->operands[0]].frozen = memcpy(copy, data, size);
+    }
+  }
+}
+
+static irc_executable *unless_failed(irc_executable *executable, const irc_diag *diag) {
+  if (irc_failed(diag)) {
+    irc_executable_free(executable);
+    return NULL;
+  }
+  return executable;
+}
+
+irc_executable *irc_describe(irc_module *module, irc_target target, irc_diag *diag) {
+  irc_executable *executable = irc_executable_new(target);
+  irc_arena *arena = &executable->arena;
+  const irc_function *function = irc_main(module);
+  executable->model = irc_arena_string(arena, module->path);
+  executable->source = module->source ? irc_arena_string(arena, module->source) : NULL;
+  executable->batch = batch_size(module);
+  for (irc_value v = 0; v < function->param_count; v++) {
+    const irc_instruction *param = irc_at(function, v);
+    IRC_PUSH(executable->inputs, (irc_port){irc_arena_string(arena, param->name), param->type});
+  }
+  for (int i = 0; i < function->outputs.count; i++) {
+    irc_output output = function->outputs.items[i];
+    const irc_type *type = &irc_at(function, output.value)->type;
+    IRC_PUSH(executable->outputs, (irc_port){irc_arena_string(arena, output.name), *type});
+  }
+  executable->visible_output_count = function->outputs.count;
+  if (target == IRC_TARGET_REF
+          ? irc_memory_check(irc_interpreted_bytes(function), "the program's values", diag)
+          : irc_memory_check(irc_generated_bytes(function), "the program's constants", diag)) {
+    freeze_inputs(module, executable, diag);
+  }
+  return unless_failed(executable, diag);
+}
+
+// The back ends rely on what the passes guarantee of kernels, layouts and offsets. Text that was
+// saved after those passes guarantees nothing, so it goes through them again.
+static void forget_lowering(irc_module *module) {
+  for (int f = 0; f < module->functions.count; f++) {
+    const irc_function *function = module->functions.items[f];
+    for (irc_value v = 0; v < function->instructions.count; v++) {
+      irc_instruction *instruction = irc_at(function, v);
+      instruction->op = instruction->op == IRC_OP_KERNEL ? IRC_OP_CALL : instruction->op;
+      instruction->has_layout = false;
+      instruction->offset = -1;
+    }
+  }
+}
+
+static bool prepare(irc_module *module, irc_compile_options options, irc_executable *executable,
+                    irc_diag *diag) {
+  irc_pass_times times = {0};
+  options.pipeline.fills = IRC_NEW(irc_fill, executable->inputs.count);
+  forget_lowering(module);
+  // A pipeline of the user's own may have left out what no back end can do without.
+  if (irc_apply_passes(module, &options, &times, diag) &&
+      (options.pipeline.passes || options.pipeline.disabled)) {
+    options.pipeline.passes =
+        options.pipeline.passes ? "inline,expand,fuse,plan_memory" : "inline,expand,fuse";
+    options.pipeline.disabled = "fuse";
+    irc_apply_passes(module, &options, &times, diag);
+  }
+  for (int i = 0; i < executable->inputs.count; i++) {
+    executable->inputs.items[i].fill = options.pipeline.fills[i];
+  }
+  for (int i = 0; i < times.count; i++) {
+    irc_stage_time time = {irc_arena_string(&executable->arena, times.items[i].name),
+                           times.items[i].ms};
+    IRC_PUSH(executable->stages, time);
+  }
+  free(times.items);
+  free(options.pipeline.fills);
+  return !irc_failed(diag);
+}
+
+static bool list_loops(const irc_plan *plan, const irc_listing *listing) {
+  for (int i = 0; i < plan->code.count && !irc_failed(plan->diag); i++) {
+    const char *name = plan->executable->kernels.items[i].name;
+    irc_text text = {0};
+    irc_loops_print(plan->code.items[i], name, &text);
+    listing->write(listing->context, name, (irc_bytes){text.data, text.size}, plan->diag);
+    irc_text_free(&text);
+  }
+  return !irc_failed(plan->diag);
+}
+
+static void end_stage(irc_executable *executable, const char *name, int64_t *start) {
+  int64_t now = irc_now_ns();
+  IRC_PUSH(executable->stages, (irc_stage_time){name, (double)(now - *start) / 1e6});
+  *start = now;
+}
+
+static void build(irc_module *module, irc_backend *backend, irc_executable *executable,
+                  irc_diag *diag) {
+  const irc_listing *listing = &backend->options->listing;
+  irc_plan plan = {module, executable, diag};
+  int64_t start = irc_now_ns();
+  if (irc_plan_program(&plan, backend) &&
+      (listing->stage != IRC_EMIT_LOOPS || list_loops(&plan, listing))) {
+    end_stage(executable, "schedule and pack", &start);
+    backend->generate(backend, plan.code.items, executable, diag);
+    end_stage(executable, "generate code", &start);
+  }
+  irc_plan_free(&plan);
+}
+
+irc_executable *irc_compile(irc_module *module, const irc_compile_options *options,
+                            irc_diag *diag) {
+  irc_compile_options settled = *options;
+  settled.threads = options->threads > 0 ? options->threads : irc_default_threads();
+  irc_backend *backend = backend_new(&settled, diag);
+  if (backend == NULL) {
+    return NULL;
+  }
+  irc_executable *executable = irc_describe(module, options->target, diag);
+  if (executable && prepare(module, settled, executable, diag)) {
+    executable->threads = settled.threads;
+    executable->half_precision = options->half_precision;
+    build(module, backend, executable, diag);
+  }
+  backend->destroy(backend);
+  return unless_failed(executable, diag);
+}
+
+irc_executable *irc_compile_ceilings(const irc_compile_options *options, irc_diag *diag) {
+  static const char *const names[] = {"ceiling_fma", "ceiling_read", "ceiling_update",
+                                      "ceiling_copy", "ceiling_matrix"};
+  irc_compile_options settled = {
+      .target = options->target, .threads = 1, .device = options->device, .cpu = options->cpu};
+  irc_backend *backend = backend_new(&settled, diag);
+  if (backend == NULL) {
+    return NULL;
+  }
+  irc_executable *executable = irc_executable_new(options->target);
+  irc_loops *code[IRC_COUNT(names)] = {0};
+  for (int i = 0; i < IRC_COUNT(names) && (code[i] = backend->ceiling(backend, i)) != NULL; i++) {
+    IRC_PUSH(executable->kernels, (irc_code){names[i]});
+  }
+  bool generated = backend->generate(backend, code, executable, diag);
+  for (int i = 0; i < executable->kernels.count; i++) {
+    irc_loops_free(code[i]);
+  }
+  backend->destroy(backend);
+  if (!generated) {
+    irc_executable_free(executable);
+    return NULL;
+  }
+  return executable;
+}

@@ -1,0 +1,165 @@
+// From a `kernel` instruction to kernels: finds the kind and the axes, and where the result goes.
+#include "targets/kernel/lower.h"
+
+#include "passes/lower/layout.h"
+#include "targets/kernel/lower_value.h"
+
+#include <string.h>
+
+typedef struct {
+  irc_lowering l;
+  irc_value root;
+  irc_kernels *kernels;
+} splitter;
+
+static void add_buffer(irc_kernel *kernel, const irc_type *type) {
+  irc_kernel_add_buffer(kernel, (irc_buffer){type->dtype, irc_type_count(type)});
+}
+
+// Starts a kernel with an axis for each of the type's, and returns the place that goes over them.
+static irc_place begin_kernel(splitter *s, irc_kernel_kind kind, const irc_type *type,
+                              const bool *reduced) {
+  const irc_instruction *call = s->l.call;
+  irc_kernel *kernel = s->l.kernel = irc_kernel_new(kind);
+  for (int i = 0; i < call->operand_count; i++) {
+    add_buffer(kernel, &irc_operand(irc_main(s->l.module), call, i)->type);
+  }
+  kernel->output = call->operand_count;
+  add_buffer(kernel, &call->type);
+  irc_place place = {IRC_NO_NODE};
+  for (int d = 0; d < type->rank; d++) {
+    place.at[d] = irc_lower_axis(kernel, type->dims[d], reduced && reduced[d]);
+  }
+  return place;
+}
+
+static void end_kernel(splitter *s, const irc_place *result_place) {
+  irc_kernel *kernel = s->l.kernel;
+  kernel->store = irc_place_offset(kernel, result_place, s->l.call);
+  // The accumulator may have gone unread, as when it only fed an empty tensor.
+  if (kernel->kind != IRC_KERNEL_LINE && kernel->stages.count == 0) {
+    kernel->kind = IRC_KERNEL_MAP;
+    for (int axis = 0; axis < kernel->axis_count; axis++) {
+      bool stored = irc_index_sum(&kernel->indices, kernel->store).axes & irc_axis_bit(axis);
+      kernel->axes[axis] = (irc_axis){stored ? kernel->axes[axis].extent : 1, false};
+    }
+  }
+  kernel = irc_kernel_simplify(kernel);
+  IRC_PUSH(*s->kernels, kernel);
+  irc_table_free(&s->l.lowered);
+}
+
+// The result's elements in row-major order are those of `type`.
+static void finish_at(splitter *s, const irc_place *place, const irc_type *type) {
+  irc_place result = irc_reshape_place(s->l.kernel, place, type, &s->l.call->type);
+  s->l.kernel->result = irc_lower_value(&s->l, s->root, &result);
+  end_kernel(s, &result);
+}
+
+// Copies a value into the result, from `start` along an axis.
+static void lower_part(splitter *s, irc_value part, int axis, int64_t start) {
+  const irc_type *type = &irc_at(s->l.body, part)->type;
+  if (irc_type_count(type) > 0) {
+    irc_place place = begin_kernel(s, IRC_KERNEL_MAP, type, NULL);
+    s->l.kernel->result = irc_lower_value(&s->l, part, &place);
+    place.at[axis] = irc_index_affine(&s->l.kernel->indices, place.at[axis], 1, start);
+    end_kernel(s, &place);
+  }
+}
+
+static irc_op scatter_combiner(const irc_instruction *scatter) {
+  static const irc_op combiners[] = {IRC_OP_ADD, IRC_OP_MUL, IRC_OP_MIN, IRC_OP_MAX};
+  for (int i = 0; i < IRC_COUNT(combiners); i++) {
+    if (strcmp(irc_get_string(scatter, "reduction"), irc_op_name(combiners[i])) == 0) {
+      return combiners[i];
+    }
+  }
+  return IRC_OP_COPY;
+}
+
+static void lower_line(splitter *s, const irc_instruction *root) {
+  int axis = (int)irc_get_int(root, "axis");
+  bool scatters = root->op == IRC_OP_SCATTER;
+  if (scatters) {
+    lower_part(s, root->operands[0], axis, 0);
+  }
+  const irc_type *type = &irc_operand(s->l.body, root, scatters ? 1 : 0)->type;
+  if (irc_type_count(type) == 0) {
+    return;
+  }
+  bool reduced[IRC_MAX_RANK] = {0};
+  reduced[axis] = true;
+  irc_place place = begin_kernel(s, IRC_KERNEL_LINE, type, reduced);
+  int64_t strides[IRC_MAX_RANK];
+  irc_layout_strides(s->l.call, strides);
+  irc_line *line = &s->l.kernel->line;
+  line->op = root->op;
+  line->combiner = scatters ? scatter_combiner(root) : IRC_OP_COPY;
+  line->descending = root->op == IRC_OP_ARG_SORT && irc_get_int(root, "descending");
+  line->input = irc_lower_value(&s->l, root->operands[scatters ? 2 : 0], &place);
+  line->position = scatters ? irc_lower_value(&s->l, root->operands[1], &place) : IRC_NO_NODE;
+  line->extent = root->type.dims[axis];
+  line->stride = strides[axis];
+  place.at[axis] = 0;
+  end_kernel(s, &place);
+}
+
+static void lower_rows(splitter *s, const irc_instruction *reduce) {
+  const irc_type *elements = &irc_operand(s->l.body, reduce, 0)->type;
+  irc_type rows = *elements;
+  bool reduced[IRC_MAX_RANK] = {0};
+  irc_ints axes = irc_get_ints(reduce, "axes");
+  for (int i = 0; i < axes.count; i++) {
+    reduced[axes.items[i]] = true;
+    rows.dims[axes.items[i]] = 1;
+  }
+  s->l.rows_type = elements;
+  s->l.rows_place = begin_kernel(s, IRC_KERNEL_ROWS, elements, reduced);
+  bool each_element = irc_type_count(&s->l.call->type) == irc_type_count(elements);
+  irc_place place =
+      irc_broadcast_place(&s->l.rows_place, elements, each_element ? elements : &rows);
+  finish_at(s, &place, each_element ? elements : &rows);
+}
+
+// The reduction or contraction that decides the kernel's kind and axes, or NULL.
+static const irc_instruction *find_anchor(const irc_function *body) {
+  for (irc_value v = body->instructions.count - 1; v >= 0; v--) {
+    const irc_instruction *instruction = irc_at(body, v);
+    if (irc_op_is(instruction->op, IRC_TRAIT_REDUCTION | IRC_TRAIT_CONTRACTION) &&
+        irc_combined_count(body, instruction) > 1) {
+      return instruction;
+    }
+  }
+  return NULL;
+}
+
+void irc_lower_kernels(const irc_module *module, const irc_instruction *call,
+                       irc_kernels *kernels) {
+  if (irc_type_count(&call->type) == 0) {
+    return;
+  }
+  const irc_function *body = module->functions.items[irc_get_int(call, "body")];
+  splitter s = {{module, call, body}, body->outputs.items[0].value, kernels};
+  const irc_instruction *root = irc_at(body, s.root);
+  const irc_instruction *anchor = find_anchor(body);
+  if (root->op == IRC_OP_CONCAT) {
+    int axis = (int)irc_get_int(root, "axis");
+    int64_t start = 0;
+    for (int i = 0; i < root->operand_count; i++) {
+      lower_part(&s, root->operands[i], axis, start);
+      start += irc_operand(body, root, i)->type.dims[axis];
+    }
+  } else if (irc_op_is(root->op, IRC_TRAIT_SEQUENTIAL)) {
+    lower_line(&s, root);
+  } else if (anchor && irc_op_is(anchor->op, IRC_TRAIT_REDUCTION)) {
+    lower_rows(&s, anchor);
+  } else {
+    irc_kernel_kind kind = IRC_KERNEL_MAP;
+    if (anchor) {
+      kind = anchor->op == IRC_OP_ATTENTION ? IRC_KERNEL_ATTENTION : IRC_KERNEL_CONTRACTION;
+    }
+    const irc_type *type = anchor ? &anchor->type : &call->type;
+    irc_place place = begin_kernel(&s, kind, type, NULL);
+    finish_at(&s, &place, type);
+  }
+}

@@ -1,0 +1,196 @@
+// What the report says of each launch: its name, its sources, and how much work it is.
+#include "targets/plan/plan_state.h"
+
+#include <string.h>
+
+enum { MOST_OPS_NAMED = 4 };
+
+static bool only_moves_data(const irc_function *body) {
+  for (irc_value v = body->param_count; v < body->instructions.count; v++) {
+    irc_op op = irc_at(body, v)->op;
+    if (op != IRC_OP_COPY && !irc_op_is(op, IRC_TRAIT_VIEW | IRC_TRAIT_CONSTANT)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static void add_op_names(const irc_origin_list *sources, irc_text *text) {
+  const char *named[MOST_OPS_NAMED];
+  int count = 0;
+  for (int i = 0; i < sources->count; i++) {
+    const char *op = sources->items[i].op;
+    int seen = 0;
+    while (seen < count && strcmp(named[seen], op) != 0) {
+      seen++;
+    }
+    if (seen == MOST_OPS_NAMED) {
+      irc_text_add(text, "+more");
+      return;
+    }
+    if (seen == count) {
+      irc_text_format(text, "%s%s", count ? "+" : "", op);
+      named[count++] = op;
+    }
+  }
+}
+
+static const char *group_name(irc_plan *plan) {
+  const irc_instruction *instruction = plan->instruction;
+  if (instruction->op != IRC_OP_KERNEL) {
+    return irc_op_name(instruction->op);
+  }
+  const irc_function *body = plan->module->functions.items[irc_get_int(instruction, "body")];
+  if (only_moves_data(body)) {
+    return "copy";
+  }
+  irc_text text = {0};
+  for (irc_value v = 0; v < body->instructions.count; v++) {
+    if (irc_at(body, v)->op == IRC_OP_ATTENTION) {
+      return "attention";
+    }
+  }
+  add_op_names(&plan->sources, &text);
+  const char *name = text.size ? irc_arena_string(&plan->executable->arena, text.data)
+                               : irc_op_name(irc_at(body, body->outputs.items[0].value)->op);
+  irc_text_free(&text);
+  return name;
+}
+
+static const char *shapes_of(irc_plan *plan) {
+  const irc_instruction *instruction = plan->instruction;
+  irc_text text = {0};
+  for (int i = 0; i < instruction->operand_count; i++) {
+    const irc_type *type = &irc_operand(irc_main(plan->module), instruction, i)->type;
+    irc_text_format(&text, "%s%s", irc_type_name(type).text,
+                    i + 1 < instruction->operand_count ? ", " : " ");
+  }
+  irc_text_format(&text, "-> %s", irc_type_name(&instruction->type).text);
+  const char *shapes = irc_arena_string(&plan->executable->arena, text.data);
+  irc_text_free(&text);
+  return shapes;
+}
+
+static irc_source copy_source(irc_plan *plan, irc_source source) {
+  return (irc_source){irc_arena_string(&plan->executable->arena, source.name), source.line};
+}
+
+void irc_label_instruction(irc_plan *plan) {
+  irc_arena *arena = &plan->executable->arena;
+  const irc_instruction *instruction = plan->instruction;
+  irc_origin_sources(plan->module, instruction->origin, &plan->sources);
+  int count = plan->sources.count;
+  irc_launch *label = &plan->label;
+  *label = (irc_launch){.op = group_name(plan),
+                        .shapes = shapes_of(plan),
+                        .sources = IRC_ARENA_NEW(arena, irc_source, count),
+                        .source_count = count};
+  for (int i = 0; i < count; i++) {
+    label->sources[i] = copy_source(plan, plan->sources.items[i].source);
+    if (irc_type_count(&instruction->type) > 0 || instruction->op == IRC_OP_DELAY) {
+      irc_table_put(&plan->launched, &plan->sources.items[i].id, sizeof(int), 0);
+    }
+  }
+  if (instruction->name) {
+    label->name = irc_arena_format(arena, "%%%s", instruction->name);
+  } else {
+    label->name = count ? label->sources[count - 1].name : label->op;
+  }
+}
+
+static double points_of(const irc_kernel *kernel, irc_axes axes) {
+  return (double)irc_kernel_points(kernel, axes);
+}
+
+// One for each op at each point that it depends on, but for casts and index arithmetic.
+static double count_flops(const irc_kernel *kernel, const bool *live) {
+  double flops = 0;
+  for (int id = 0; id < kernel->nodes.count; id++) {
+    const irc_node *node = irc_kernel_node(kernel, id);
+    if (live[id] && node->kind == IRC_NODE_POINTWISE && node->op != IRC_OP_CAST &&
+        node->dtype != IRC_BOOL) {
+      flops += points_of(kernel, node->axes);
+    }
+  }
+  irc_axes all = irc_kernel_axes(kernel, false) | irc_kernel_axes(kernel, true);
+  if (kernel->kind == IRC_KERNEL_ATTENTION) {
+    const irc_attention *a = &kernel->attention;
+    return flops + points_of(kernel, all & ~irc_axis_bit(a->value_axis)) +
+           (2 * points_of(kernel, all & ~irc_axis_bit(a->depth_axis)));
+  }
+  return flops + (kernel->stages.count * points_of(kernel, all));
+}
+
+// A buffer that the kernel's expressions do not mention is a scheduler's own, and is used whole.
+static double count_elements(const irc_kernel *kernel, const bool *live, int buffer) {
+  double elements = 0;
+  if (buffer == kernel->output) {
+    elements = points_of(kernel, irc_index_sum(&kernel->indices, kernel->store).axes);
+    elements *= kernel->kind == IRC_KERNEL_LINE ? (double)kernel->line.extent : 1;
+  }
+  for (int id = 0; id < kernel->nodes.count; id++) {
+    const irc_node *node = irc_kernel_node(kernel, id);
+    if (live[id] && node->kind == IRC_NODE_LOAD && node->buffer == buffer) {
+      elements += points_of(kernel, node->axes);
+    }
+  }
+  double whole = (double)kernel->buffers.items[buffer].count;
+  return elements == 0 || elements > whole ? whole : elements;
+}
+
+void irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_main_step,
+                    irc_launch *launch) {
+  bool *live = irc_kernel_live_nodes(kernel);
+  launch->flops = is_main_step ? count_flops(kernel, live) : 0;
+  launch->dtype = kernel->stages.count
+                      ? irc_kernel_node(kernel, kernel->stages.items[0].input)->dtype
+                      : kernel->buffers.items[kernel->output].dtype;
+  for (int i = 0; i < code->parameters.count; i++) {
+    int buffer = code->parameters.items[i].buffer;
+    launch->bytes +=
+        count_elements(kernel, live, buffer) * irc_dtype_size(kernel->buffers.items[buffer].dtype);
+  }
+  free(live);
+}
+
+static void note_fates(irc_plan *plan, const irc_function *function, irc_table *fates) {
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    bool is_view = irc_op_is(instruction->op, IRC_TRAIT_VIEW);
+    if (!is_view && !irc_op_is(instruction->op, IRC_TRAIT_CONSTANT | IRC_TRAIT_NO_RESULT)) {
+      continue;
+    }
+    if (irc_table_find(&fates[1], &instruction->origin, sizeof(irc_origin)) >= 0) {
+      continue;
+    }
+    irc_table_put(&fates[1], &instruction->origin, sizeof(irc_origin), 0);
+    irc_origin_sources(plan->module, instruction->origin, &plan->sources);
+    for (int i = 0; i < plan->sources.count; i++) {
+      // A check runs on the host, outside every timing: it is neither launched nor elided.
+      irc_table *table = irc_op_is(instruction->op, IRC_TRAIT_NO_RESULT) ? &plan->launched : fates;
+      irc_table_put(table, &plan->sources.items[i].id, sizeof(int),
+                    is_view ? IRC_FATE_VIEW : IRC_FATE_FOLDED);
+    }
+  }
+}
+
+void irc_label_elided(irc_plan *plan) {
+  irc_table tables[2] = {0}; // each source's fate, and the origins already seen
+  for (int i = 0; i < plan->module->functions.count; i++) {
+    note_fates(plan, plan->module->functions.items[i], tables);
+  }
+  irc_origin_all_sources(plan->module, &plan->sources);
+  for (int i = 0; i < plan->sources.count; i++) {
+    const irc_origin_entry *entry = &plan->sources.items[i];
+    bool is_structure = strcmp(entry->op, irc_op_name(IRC_OP_CALL)) == 0 ||
+                        strcmp(entry->op, irc_op_name(IRC_OP_REPEAT)) == 0 ||
+                        strcmp(entry->op, irc_op_name(IRC_OP_PARAM)) == 0;
+    if (!is_structure && irc_table_find(&plan->launched, &entry->id, sizeof(int)) < 0) {
+      int fate = irc_table_find(&tables[0], &entry->id, sizeof(int));
+      irc_elided elided = {copy_source(plan, entry->source), fate < 0 ? IRC_FATE_DEAD : fate};
+      IRC_PUSH(plan->executable->elided, elided);
+    }
+  }
+  irc_table_free(&tables[0]);
+  irc_table_free(&tables[1]);
+}

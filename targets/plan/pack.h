@@ -1,0 +1,29 @@
+// Rearranging constant operands at compile time, into the order in which a kernel reads them.
+#ifndef IRC_TARGETS_PLAN_PACK_H
+#define IRC_TARGETS_PLAN_PACK_H
+
+#include "targets/plan/plan.h"
+
+// The packed order is [batch][panel][outer depth][inner depth][width]. The column axis is cut into
+// panels of `width`, and the last is filled up with zeros. It has no padding, as it is used as a
+// key.
+typedef struct {
+  irc_axes batch, outer_depth;
+  int64_t inner_depth; // an axis, or -1
+  int64_t column;      // an axis
+  int64_t width;
+} irc_packing;
+
+// Whether the node reads a constant at regular strides, through nothing but casts.
+bool irc_is_packable(const irc_kernel *kernel, int node);
+
+// The node's value at an offset into the constant that it reads.
+irc_scalar irc_packable_value(const irc_kernel *kernel, int node, int64_t offset);
+
+// Adds to a derived constant's recipe the types that the node's elements pass through.
+void irc_describe_casts(const irc_kernel *kernel, int node, irc_text *recipe);
+
+// Returns a buffer of the node's type, or -1 on failure.
+int irc_pack(irc_plan *plan, irc_kernel *kernel, int node, const irc_packing *packing);
+
+#endif

@@ -1,0 +1,175 @@
+// Walks the fused program: gives each value its memory, and hands each kernel to the back end.
+#include "targets/kernel/lower.h"
+#include "targets/plan/plan_state.h"
+
+#include <string.h>
+
+typedef struct {
+  irc_plan *plan;
+  irc_backend *backend;
+  const irc_function *function;
+  irc_binding *homes; // of main's values
+  irc_kernels kernels;
+} planner;
+
+static int output_of(planner *p, irc_value value) {
+  irc_executable *executable = p->plan->executable;
+  irc_binding *home = &p->homes[value];
+  if (home->space != IRC_SPACE_OUTPUT) {
+    *home = (irc_binding){IRC_SPACE_OUTPUT, executable->outputs.count, .size = home->size};
+    IRC_PUSH(executable->outputs, (irc_port){"", irc_at(p->function, value)->type});
+  }
+  return home->index;
+}
+
+static const char *source_line(irc_plan *plan, int line, const char **cursor, int *cursor_line) {
+  if (line < *cursor_line) {
+    *cursor = plan->module->source;
+    *cursor_line = 1;
+  }
+  for (; *cursor && *cursor_line < line; ++*cursor_line) {
+    *cursor = strchr(*cursor, '\n');
+    *cursor = *cursor ? *cursor + 1 : NULL;
+  }
+  if (*cursor == NULL || line == 0) {
+    return NULL;
+  }
+  return irc_arena_format(&plan->executable->arena, "%.*s", (int)strcspn(*cursor, "\r\n"), *cursor);
+}
+
+static void add_checks(planner *p) {
+  const char *cursor = p->plan->module->source;
+  int cursor_line = 1;
+  for (irc_value v = 0; v < p->function->instructions.count; v++) {
+    const irc_instruction *expect = irc_at(p->function, v);
+    if (expect->op == IRC_OP_EXPECT) {
+      irc_check check = {
+          .tolerance = {irc_get_float(expect, "atol"), irc_get_float(expect, "rtol")},
+          .line = expect->line,
+          .column = expect->column,
+          .excerpt = source_line(p->plan, expect->line, &cursor, &cursor_line)};
+      check.got = output_of(p, expect->operands[0]);
+      check.want = output_of(p, expect->operands[1]);
+      IRC_PUSH(p->plan->executable->checks, check);
+    }
+  }
+}
+
+static void find_homes(planner *p) {
+  const irc_function *function = p->function;
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    irc_binding home = {IRC_SPACE_ARENA, .size = irc_type_bytes(&instruction->type)};
+    if (v < function->param_count) {
+      home = (irc_binding){IRC_SPACE_INPUT, v, .size = home.size};
+    } else if (irc_op_is(instruction->op, IRC_TRAIT_CONSTANT)) {
+      home = (irc_binding){IRC_SPACE_CONSTANT, -1, .size = home.size};
+    }
+    p->homes[v] = home;
+  }
+  for (int i = 0; i < function->outputs.count; i++) {
+    irc_binding *home = &p->homes[function->outputs.items[i].value];
+    *home = (irc_binding){IRC_SPACE_OUTPUT, i, .size = home->size};
+  }
+  add_checks(p);
+
+  // With no memory plan, every value has space of its own.
+  int64_t end = 0;
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    irc_binding *home = &p->homes[v];
+    if (home->space == IRC_SPACE_ARENA && !irc_op_is(instruction->op, IRC_TRAIT_NO_RESULT)) {
+      int64_t offset = instruction->offset < 0 ? end : instruction->offset;
+      home->offset = (size_t)offset;
+      end = irc_max(end, irc_round_up(offset + (int64_t)home->size, IRC_ALIGNMENT));
+      end = irc_min(end, INT64_MAX / 4);
+    }
+  }
+  p->plan->planned_size = p->plan->executable->arena_size = (size_t)end;
+}
+
+static const void *constant_data(planner *p, irc_value value) {
+  if (p->homes[value].space != IRC_SPACE_CONSTANT) {
+    return NULL;
+  }
+  return irc_constant_data(p->plan->module, irc_at(p->function, value), p->plan->diag);
+}
+
+static void plan_delay(planner *p, irc_value value) {
+  irc_plan *plan = p->plan;
+  irc_value operand = plan->instruction->operands[0];
+  irc_binding bindings[] = {p->homes[operand], p->homes[value]};
+  const void *data = constant_data(p, operand);
+  if (data) {
+    bindings[0] = irc_plan_constant(plan, data, bindings[0].size);
+  }
+  bindings[1].written = true;
+  irc_launch launch = plan->label;
+  launch.kernel = IRC_KERNEL_DELAY;
+  launch.grid[0] = irc_get_int(plan->instruction, "tasks");
+  launch.grid[1] = launch.grid[2] = 1;
+  launch.bindings = irc_arena_copy(&plan->executable->arena, bindings, sizeof bindings);
+  launch.binding_count = IRC_COUNT(bindings);
+  launch.delay_us = irc_get_float(plan->instruction, "us");
+  launch.schedule = "busy wait";
+  launch.dtype = plan->instruction->type.dtype;
+  launch.bytes = 2.0 * (double)bindings[0].size;
+  IRC_PUSH(plan->executable->launches, launch);
+  if (plan->executable->target != IRC_TARGET_CPU) {
+    irc_fail(plan->diag, IRC_BAD_INPUT,
+             "`delay` waits on the CPU, so only --target cpu and ref run it");
+  }
+}
+
+static void plan_kernels(planner *p, irc_value value) {
+  irc_plan *plan = p->plan;
+  const irc_instruction *call = plan->instruction;
+  p->kernels.count = 0;
+  irc_lower_kernels(plan->module, call, &p->kernels);
+  for (int k = 0; k < p->kernels.count; k++) {
+    irc_kernel *kernel = p->kernels.items[k];
+    for (int i = 0; i <= call->operand_count; i++) {
+      irc_value bound = i < call->operand_count ? call->operands[i] : value;
+      kernel->buffers.items[i].binding = p->homes[bound];
+      kernel->buffers.items[i].data = constant_data(p, bound);
+    }
+    plan->label.joins_previous = k > 0 && kernel->kind == IRC_KERNEL_MAP;
+    if (!irc_failed(plan->diag)) {
+      p->backend->schedule(p->backend, plan, kernel);
+    }
+    irc_kernel_free(kernel);
+  }
+  for (int i = 0; i < call->operand_count; i++) {
+    const irc_instruction *operand = irc_operand(p->function, call, i);
+    if (operand->data && !operand->splat) {
+      irc_store_evict(&plan->module->store, operand->data, irc_type_bytes(&operand->type));
+    }
+  }
+}
+
+bool irc_plan_program(irc_plan *plan, irc_backend *backend) {
+  const irc_function *function = irc_main(plan->module);
+  int count = function->instructions.count;
+  planner p = {plan, backend, function, IRC_NEW(irc_binding, count)};
+  find_homes(&p);
+  for (irc_value v = 0; v < count && !irc_failed(plan->diag); v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    if (instruction->op != IRC_OP_KERNEL && instruction->op != IRC_OP_DELAY) {
+      continue;
+    }
+    irc_progress_step(&backend->options->progress, "scheduling", (double)v / count);
+    irc_plan_begin_instruction(plan, instruction);
+    if (instruction->op == IRC_OP_DELAY) {
+      plan_delay(&p, v);
+    } else {
+      plan_kernels(&p, v);
+    }
+    if (irc_failed(plan->diag)) {
+      irc_diag_at(plan->diag, plan->module, instruction);
+    }
+  }
+  irc_label_elided(plan);
+  free(p.homes);
+  free(p.kernels.items);
+  return !irc_failed(plan->diag);
+}

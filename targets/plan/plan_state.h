@@ -1,0 +1,45 @@
+// The plan as the compile driver sees it.
+#ifndef IRC_TARGETS_PLAN_PLAN_STATE_H
+#define IRC_TARGETS_PLAN_PLAN_STATE_H
+
+#include "ir/origin.h"
+#include "targets/plan/backend.h"
+
+struct irc_plan {
+  irc_module *module;
+  irc_executable *executable;
+  irc_diag *diag;
+  IRC_VECTOR(irc_loops *) code; // of each of the executable's kernels
+  irc_table code_ids, constant_ids;
+  size_t planned_size; // of the arena, before the temporaries
+
+  // The instruction being scheduled.
+  const irc_instruction *instruction;
+  irc_launch label; // what its launches have in common
+  size_t temporaries_size;
+  irc_origin_list sources;
+  irc_table launched; // the ids of all sources that some launch has named
+};
+
+// Starts on one of main's instructions.
+void irc_plan_begin_instruction(irc_plan *plan, const irc_instruction *instruction);
+
+// Binds a constant's data, which is copied into the executable once.
+irc_binding irc_plan_constant(irc_plan *plan, const void *data, size_t size);
+
+void irc_plan_free(irc_plan *plan);
+
+// Adds the launches of every instruction of main, which has been fused.
+bool irc_plan_program(irc_plan *plan, irc_backend *backend);
+
+// Fills in plan->label for plan->instruction: its name, group, shapes and sources.
+void irc_label_instruction(irc_plan *plan);
+
+// Fills in a launch's arithmetic and traffic.
+void irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_main_step,
+                    irc_launch *launch);
+
+// Lists the source instructions that no launch names, each with its fate.
+void irc_label_elided(irc_plan *plan);
+
+#endif

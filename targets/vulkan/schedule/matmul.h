@@ -1,0 +1,43 @@
+// A contraction seen as a matrix product. matmul_plan.c offers tiles for it, and matmul.c writes
+// their code. A convolution is one too: its window and padding are in the left factor's index.
+#ifndef IRC_TARGETS_VULKAN_SCHEDULE_MATMUL_H
+#define IRC_TARGETS_VULKAN_SCHEDULE_MATMUL_H
+
+#include "targets/vulkan/schedule/crew.h"
+
+typedef struct {
+  int node;
+  irc_axes axes; // of its lines
+  int64_t lines;
+  bool along_depth; // in memory
+} irc_factor;
+
+// result[batch, row, column] = sum over the depth of left[batch, row, k] * right[batch, k, column]
+typedef struct {
+  irc_factor left, right; // the result's last axis is the last of the right one's
+  irc_axes batch_axes, depth_axes;
+  int64_t batches, depth;
+  bool matrices; // the factors are f16, and the device has cooperative matrices
+} irc_gpu_matmul;
+
+// Returns false if the kernel is better run as rows.
+bool irc_gpu_matmul_describe(const irc_gpu_job *job, irc_gpu_matmul *m);
+
+// How a choice uses shared memory.
+typedef struct {
+  irc_panel left, right;
+  int stage_words; // of both, which are there once for each of the choice's buffers
+  int band_rows;   // of the result that go through it at a time; 0 if none need to
+  int words;
+} irc_matmul_layout;
+
+irc_matmul_layout irc_gpu_matmul_layout(const irc_gpu *gpu, const irc_gpu_matmul *m,
+                                        const irc_gpu_choice *choice);
+
+static inline int64_t irc_matmul_steps(const irc_gpu_matmul *m, const irc_gpu_choice *choice) {
+  return irc_ceil_div(m->depth, (int64_t)choice->depth * choice->splits);
+}
+
+void irc_gpu_matmul_emit(irc_gpu_job *job, const irc_gpu_choice *choice);
+
+#endif

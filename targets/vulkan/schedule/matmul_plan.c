@@ -1,0 +1,218 @@
+// The tiles that a matrix product can have on a device.
+#include "targets/vulkan/schedule/estimate.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum {
+  FEWEST_LINES = 4, // with fewer rows or columns, a tile is mostly padding
+  MOST_SLICES = 16,
+  MOST_SPLITS = 64,
+  DEEPEST_SUM = 1 << 16, // for one workgroup, so that a sum does not stall or run for long
+  MOST_HELD_PIECES = 16,
+};
+
+static irc_factor describe_factor(const irc_kernel *kernel, int node, irc_axes axes) {
+  return (irc_factor){node, axes, irc_kernel_points(kernel, axes),
+                      irc_runs_along_depth(kernel, node, axes, irc_kernel_axes(kernel, true))};
+}
+
+bool irc_gpu_matmul_describe(const irc_gpu_job *job, irc_gpu_matmul *m) {
+  const irc_kernel *kernel = job->kernel;
+  irc_axes parallel = irc_kernel_axes(kernel, false);
+  if (parallel == 0 || irc_kernel_node(kernel, kernel->lhs)->dtype != IRC_F32) {
+    return false;
+  }
+  irc_axes last = irc_axis_bit(irc_last_axis(parallel));
+  bool swapped = (irc_kernel_node(kernel, kernel->lhs)->axes & last) != 0;
+  int left = swapped ? kernel->rhs : kernel->lhs;
+  int right = swapped ? kernel->lhs : kernel->rhs;
+  irc_axes left_axes = irc_kernel_node(kernel, left)->axes & parallel;
+  irc_axes right_axes = irc_kernel_node(kernel, right)->axes & parallel;
+  m->left = describe_factor(kernel, left, left_axes & ~right_axes);
+  m->right = describe_factor(kernel, right, parallel & ~left_axes);
+  m->batch_axes = left_axes & right_axes;
+  m->batches = irc_kernel_points(kernel, m->batch_axes);
+  m->depth_axes = irc_kernel_axes(kernel, true);
+  m->depth = irc_kernel_points(kernel, m->depth_axes);
+  m->matrices = irc_gpu_has(job->gpu, irc_gpu_matrix_feature(job->gpu)) &&
+                irc_is_widened_half(kernel, left) && irc_is_widened_half(kernel, right);
+  return (m->right.axes & last) != 0 && irc_min(m->left.lines, m->right.lines) >= FEWEST_LINES;
+}
+
+static int band_words(const irc_gpu_choice *choice, int rows) {
+  irc_panel band = irc_result_panel(rows, choice->columns, choice->slices);
+  return irc_panel_words(&band);
+}
+
+irc_matmul_layout irc_gpu_matmul_layout(const irc_gpu *gpu, const irc_gpu_matmul *m,
+                                        const irc_gpu_choice *choice) {
+  bool halves = choice->matrices;
+  irc_matmul_layout layout = {
+      {choice->rows, choice->depth, m->left.along_depth && !choice->turned, halves, 1},
+      {choice->columns, choice->depth, m->right.along_depth && !choice->turned, halves,
+       halves ? 1 : 4}};
+  layout.stage_words = irc_panel_words(&layout.left) + irc_panel_words(&layout.right);
+  layout.words = layout.stage_words * choice->buffers;
+  if (!choice->matrices && choice->slices == 1) {
+    return layout;
+  }
+  // A band may make the workgroup's memory larger, but not so much that fewer workgroups fit.
+  int room = (int)irc_max(layout.words, irc_min(gpu->shared_memory / 4, 40 * choice->threads));
+  int least = choice->down * irc_crew_cell(gpu, halves, !layout.left.along_depth).rows;
+  layout.band_rows = choice->rows;
+  while (layout.band_rows > least &&
+         (choice->rows % layout.band_rows != 0 || band_words(choice, layout.band_rows) > room)) {
+    layout.band_rows -= least;
+  }
+  layout.words = (int)irc_max(layout.words, band_words(choice, layout.band_rows));
+  return layout;
+}
+
+typedef struct {
+  const irc_gpu_job *job;
+  irc_gpu_matmul m;
+  irc_gpu_choices *choices;
+  double least_cost;
+  double slack; // how many times that a choice may cost, and still be offered
+} planner;
+
+static void offer_named(irc_gpu_choices *choices, const irc_gpu_choice *c) {
+  char slices[16] = "";
+  char splits[24] = "";
+  if (c->slices > 1) {
+    snprintf(slices, sizeof slices, "x%d", c->slices);
+  }
+  if (c->splits > 1) {
+    snprintf(splits, sizeof splits, ", split %d", c->splits);
+  }
+  irc_gpu_offer(choices, *c, "%dx%dx%d%s, %dx%d%s %s, %s, %d ahead%s", c->rows, c->columns,
+                c->depth, c->turned ? " turned" : "", c->down, c->across, slices,
+                c->matrices ? "subgroups" : "threads",
+                c->woven          ? "woven"
+                : c->buffers == 2 ? "double"
+                                  : "single",
+                c->ahead, splits);
+}
+
+static void offer(planner *p, irc_gpu_choice choice) {
+  const irc_gpu *gpu = p->job->gpu;
+  irc_matmul_layout layout = irc_gpu_matmul_layout(gpu, &p->m, &choice);
+  int left = irc_feed_passes(&layout.left, choice.turned && p->m.left.along_depth, choice.threads);
+  int right =
+      irc_feed_passes(&layout.right, choice.turned && p->m.right.along_depth, choice.threads);
+  if (layout.words * 4 > gpu->shared_memory || (left + right) * choice.ahead > MOST_HELD_PIECES) {
+    return;
+  }
+  choice.cost = irc_estimate_matmul(p->job, &p->m, &choice, &layout, left + right);
+  if (isfinite(choice.cost) && choice.cost <= p->least_cost * p->slack) {
+    p->least_cost = fmin(p->least_cost, choice.cost);
+    offer_named(p->choices, &choice);
+  }
+}
+
+static void offer_pipelines(planner *p, irc_gpu_choice choice) {
+  int64_t steps = irc_matmul_steps(&p->m, &choice);
+  for (choice.ahead = 1; choice.ahead <= irc_min(steps, 4); choice.ahead *= 2) {
+    for (int style = 0; style < (steps == 1 ? 1 : steps > choice.ahead ? 3 : 2); style++) {
+      choice.buffers = style == 0 ? 1 : 2;
+      choice.woven = style == 2;
+      offer(p, choice);
+    }
+  }
+}
+
+static void offer_splits(planner *p, irc_gpu_choice choice) {
+  const irc_gpu_matmul *m = &p->m;
+  int64_t steps = irc_ceil_div(m->depth, choice.depth);
+  int64_t tiles = m->batches * irc_ceil_div(m->left.lines, choice.rows) *
+                  irc_ceil_div(m->right.lines, choice.columns);
+  int64_t previous = 0;
+  for (int64_t each = 0; each <= 4; each = irc_max(1, 2 * each)) {
+    int64_t wanted =
+        irc_max(each * p->job->gpu->processors / tiles, irc_ceil_div(m->depth, DEEPEST_SUM));
+    int64_t splits = irc_ceil_div(steps, irc_ceil_div(steps, irc_min(wanted, MOST_SPLITS)));
+    if (splits > previous && (splits == 1 || m->depth / splits >= 64)) {
+      choice.splits = (int)splits;
+      offer_pipelines(p, choice);
+      previous = splits;
+    }
+  }
+}
+
+static void offer_depths(planner *p, irc_gpu_choice choice, int cell_depth) {
+  const irc_gpu *gpu = p->job->gpu;
+  int grid = choice.down * choice.across * (choice.matrices ? gpu->subgroup_size : 1);
+  for (choice.slices = 1; choice.slices <= MOST_SLICES; choice.slices *= 2) {
+    choice.threads = grid * choice.slices;
+    if (choice.threads < 2 * gpu->subgroup_size || choice.threads > irc_gpu_threads(gpu, 512)) {
+      continue;
+    }
+    int least = (int)irc_max(8, (int64_t)cell_depth * choice.slices);
+    for (choice.depth = least; choice.depth <= irc_min(256, 8 * cell_depth * choice.slices);
+         choice.depth *= 2) {
+      if (choice.depth / 2 < p->m.depth || (choice.depth == least && choice.slices == 1)) {
+        offer_splits(p, choice);
+      }
+    }
+  }
+}
+
+// Whether a tile has half as much padding as content, when a smaller one need not.
+static bool is_oversized(int64_t lines, int tile, int smallest) {
+  return tile > smallest && tile >= 2 * lines;
+}
+
+// `own` is a worker's share of the tile.
+static void offer_grids(planner *p, int own_rows, int own_columns, bool turned) {
+  const irc_gpu_matmul *m = &p->m;
+  bool tall = turned || !m->left.along_depth;
+  irc_matrix_shape cell = irc_crew_cell(p->job->gpu, m->matrices, tall);
+  if (own_rows % cell.rows != 0 || own_columns % cell.columns != 0 ||
+      (m->matrices && own_rows / cell.rows * own_columns / cell.columns > IRC_MOST_HELD)) {
+    return;
+  }
+  irc_gpu_choice choice = {irc_gpu_matmul_emit, .matrices = m->matrices, .turned = turned};
+  int fewest = m->matrices ? 1 : 4;
+  for (choice.down = fewest; choice.down <= 8 * fewest; choice.down *= 2) {
+    for (choice.across = fewest; choice.across <= 8 * fewest; choice.across *= 2) {
+      choice.rows = choice.down * own_rows;
+      choice.columns = choice.across * own_columns;
+      if (!is_oversized(m->left.lines, choice.rows, 16) &&
+          !is_oversized(m->right.lines, choice.columns, 16) &&
+          irc_max(choice.rows, choice.columns) <= 256) {
+        offer_depths(p, choice, cell.depth);
+      }
+    }
+  }
+}
+
+void irc_offer_tiles(const irc_gpu_job *job, irc_gpu_choices *choices) {
+  static const int for_threads[][2] = {{2, 4}, {4, 4},  {7, 4}, {8, 4},  {4, 8},  {5, 8},
+                                       {7, 8}, {4, 12}, {8, 8}, {8, 12}, {8, 16}, {16, 8}};
+  static const int for_subgroups[][2] = {{16, 16}, {16, 32}, {32, 16}, {32, 32}, {16, 48},
+                                         {32, 48}, {32, 64}, {64, 32}, {64, 48}, {64, 64}};
+  planner p = {job, .choices = choices, .least_cost = INFINITY};
+  // The estimates say little about a software device.
+  p.slack = !job->exhaustive ? 1 : job->gpu->software ? 100 : 2;
+  if (!irc_gpu_matmul_describe(job, &p.m)) {
+    return;
+  }
+  for (int i = 0; p.m.matrices && i < IRC_COUNT(for_subgroups); i++) {
+    offer_grids(&p, for_subgroups[i][0], for_subgroups[i][1], false);
+  }
+  for (int i = 0; !p.m.matrices && i < IRC_COUNT(for_threads); i++) {
+    offer_grids(&p, for_threads[i][0], for_threads[i][1], false);
+    if ((p.m.left.along_depth || p.m.right.along_depth) && for_threads[i][0] >= 8) {
+      offer_grids(&p, for_threads[i][0], for_threads[i][1], true);
+    }
+  }
+  // Some seemed good only until better ones turned up.
+  int kept = 0;
+  for (int i = 0; i < choices->count; i++) {
+    if (choices->items[i].cost <= p.slack * p.least_cost) {
+      choices->items[kept++] = choices->items[i];
+    }
+  }
+  choices->count = kept;
+}

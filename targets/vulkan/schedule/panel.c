@@ -1,0 +1,309 @@
+// Matrices in shared memory, and filling them from a kernel's operands.
+#include "targets/vulkan/schedule/panel.h"
+
+#include <assert.h>
+
+// The words of one line, or of one depth.
+static int run_words(const irc_panel *panel) {
+  return (panel->along_depth ? panel->depth : panel->lines) / (panel->halves ? 2 : 1);
+}
+
+// Threads that read different runs together find them in different banks, thanks to a gap of one
+// piece. Across an f32 panel they all read the same run.
+static int gap_words(const irc_panel *panel) {
+  return panel->along_depth || panel->halves ? IRC_PIECE_WORDS : 0;
+}
+
+static int bunch(const irc_panel *panel) {
+  return panel->along_depth && panel->bunch > 1 ? panel->bunch : 1;
+}
+
+int irc_panel_pitch(const irc_panel *panel) {
+  assert(bunch(panel) == 1);
+  return run_words(panel) + gap_words(panel);
+}
+
+int irc_panel_distance(const irc_panel *panel, int lines, int depth) {
+  int runs = panel->along_depth ? lines : depth;
+  int within = panel->along_depth ? depth : lines;
+  return (runs * run_words(panel)) + (runs / bunch(panel) * gap_words(panel)) +
+         (within / irc_piece_elements(panel) * IRC_PIECE_WORDS);
+}
+
+int irc_panel_words(const irc_panel *panel) {
+  return panel->along_depth ? irc_panel_distance(panel, panel->lines, 0)
+                            : irc_panel_distance(panel, 0, panel->depth);
+}
+
+static irc_reg piece_offset(irc_loops *b, const irc_panel *panel, irc_reg run, irc_reg piece) {
+  irc_reg offset = irc_loop_scaled(b, panel->start, piece, IRC_PIECE_WORDS);
+  if (bunch(panel) == 1) {
+    return irc_loop_scaled(b, offset, run, irc_panel_pitch(panel));
+  }
+  offset = irc_loop_scaled(b, offset, irc_loop_quotient(b, run, bunch(panel)), gap_words(panel));
+  return irc_loop_scaled(b, offset, run, run_words(panel));
+}
+
+irc_reg irc_panel_offset(irc_loops *b, const irc_panel *panel, irc_reg line, irc_reg depth) {
+  irc_reg piece =
+      irc_loop_quotient(b, panel->along_depth ? depth : line, irc_piece_elements(panel));
+  return piece_offset(b, panel, panel->along_depth ? line : depth, piece);
+}
+
+irc_reg irc_panel_load(irc_loops *b, const irc_panel *panel, irc_reg offset) {
+  irc_reg words = irc_loop_load(b, panel->memory, offset, IRC_PIECE_WORDS, IRC_NO_REG);
+  return irc_loop_bitcast(b, words, IRC_F32);
+}
+
+void irc_panel_store(irc_loops *b, const irc_panel *panel, irc_reg offset, irc_reg value,
+                     irc_reg mask) {
+  irc_loop_store(b, panel->memory, offset, irc_loop_bitcast(b, value, IRC_U32), mask);
+}
+
+// The operand of a cast from `dtype`, or IRC_NO_NODE if the node is something else.
+static int cast_from(const irc_kernel *kernel, int id, irc_dtype dtype) {
+  const irc_node *node = irc_kernel_node(kernel, id);
+  bool cast = node->kind == IRC_NODE_POINTWISE && node->op == IRC_OP_CAST &&
+              irc_kernel_node(kernel, node->operands[0])->dtype == dtype;
+  return cast ? node->operands[0] : IRC_NO_NODE;
+}
+
+bool irc_is_widened_half(const irc_kernel *kernel, int node) {
+  return cast_from(kernel, node, IRC_F16) != IRC_NO_NODE;
+}
+
+bool irc_runs_along_depth(const irc_kernel *kernel, int node, irc_axes line_axes,
+                          irc_axes depth_axes) {
+  int load = irc_kernel_largest_load(kernel, node);
+  int64_t along = irc_load_stride(kernel, load, irc_last_axis(depth_axes));
+  int64_t across = irc_load_stride(kernel, load, irc_last_axis(line_axes));
+  return along == 1 || across == 0 || along <= across;
+}
+
+// The node that is fetched. Packing f32 into a panel of halves is itself the cast to f16.
+static int source_node(const irc_feed *feed) {
+  if (!feed->panel.halves) {
+    return feed->node;
+  }
+  const irc_kernel *kernel = feed->shader->point.kernel;
+  int half = cast_from(kernel, feed->node, IRC_F16);
+  int wide = cast_from(kernel, half, IRC_F32);
+  return wide != IRC_NO_NODE ? wide : half;
+}
+
+// Whether a position among the axes can be used as it is, with no division into coordinates.
+static bool is_flat(const irc_feed *feed, irc_axes axes) {
+  const irc_kernel *kernel = feed->shader->point.kernel;
+  int id = irc_kernel_load_under(kernel, feed->node);
+  if (id == IRC_NO_NODE) {
+    return false;
+  }
+  const irc_node *load = irc_kernel_node(kernel, id);
+  irc_axes irregular = irc_index_sum(&kernel->indices, load->index).tangled;
+  irregular |= load->guard == IRC_NO_NODE ? 0 : irc_kernel_node(kernel, load->guard)->axes;
+  int64_t stride = irc_index_stride(&kernel->indices, load->index, irc_last_axis(axes));
+  for (irc_axes rest = axes; rest != 0; rest &= ~irc_axis_bit(irc_last_axis(rest))) {
+    int axis = irc_last_axis(rest);
+    if (irc_index_stride(&kernel->indices, load->index, axis) != stride) {
+      return false;
+    }
+    stride *= kernel->axes[axis].extent;
+  }
+  return (irregular & axes) == 0;
+}
+
+static void place(const irc_feed *feed, irc_point *point, irc_axes axes, irc_reg position) {
+  bool flat = is_flat(feed, axes);
+  irc_point_unflatten(point, axes, flat ? irc_loop_int(point->b, 0) : position);
+  if (flat) {
+    point->at[irc_last_axis(axes)] = position;
+  }
+}
+
+static bool reads_along_depth(const irc_feed *feed) {
+  return feed->panel.along_depth || feed->turned;
+}
+
+static irc_axes run_axes(const irc_feed *feed) {
+  return reads_along_depth(feed) ? feed->depth_axes : feed->line_axes;
+}
+
+// Whether so many neighbours always lie along one axis.
+static bool holds_vectors(const irc_feed *feed, int lanes) {
+  irc_axes axes = run_axes(feed);
+  axes = is_flat(feed, axes) ? axes : irc_axis_bit(irc_last_axis(axes));
+  return irc_kernel_points(feed->shader->point.kernel, axes) % lanes == 0;
+}
+
+// The place of `span` neighbours. Its mask tells whether they are within the depth.
+static irc_point locate(const irc_feed *feed, irc_reg line, irc_reg depth, int span) {
+  irc_point point = feed->shader->point;
+  int64_t lines = irc_kernel_points(point.kernel, feed->line_axes);
+  int64_t extent = irc_kernel_points(point.kernel, feed->depth_axes);
+  int line_span = reads_along_depth(feed) ? 1 : span;
+  line =
+      irc_clamp_position(point.b, line, feed->line_reach - line_span + 1, lines - line_span, NULL);
+  place(feed, &point, feed->line_axes, line);
+  place(feed, &point, feed->depth_axes, depth);
+  point.vector_axis = irc_last_axis(run_axes(feed));
+  point.mask = feed->depth_reach > extent ? irc_loop_below(point.b, depth, extent) : IRC_NO_REG;
+  return point;
+}
+
+// `lanes` elements, from `skip` past the start of a piece.
+static irc_reg read_elements(const irc_feed *feed, irc_reg line, irc_reg depth, int skip,
+                             int lanes) {
+  irc_loops *b = feed->shader->b;
+  bool along = reads_along_depth(feed);
+  irc_point point = locate(feed, irc_loop_plus(b, line, along ? 0 : skip),
+                           irc_loop_plus(b, depth, along ? skip : 0), lanes);
+  point.lanes = lanes;
+  irc_reg value = irc_body_value(&point, source_node(feed), NULL, 0);
+  if (point.mask && irc_kernel_load_under(point.kernel, feed->node) == IRC_NO_NODE) {
+    value = irc_loop_select(b, point.mask, value, irc_loop_number(b, IRC_F32, 0));
+  }
+  return value;
+}
+
+static irc_reg read_four(const irc_feed *feed, irc_reg line, irc_reg depth, int skip) {
+  if (holds_vectors(feed, 4)) {
+    return read_elements(feed, line, depth, skip, 4);
+  }
+  irc_reg lanes[4];
+  for (int i = 0; i < 4; i++) {
+    lanes[i] = read_elements(feed, line, depth, skip + i, 1);
+  }
+  return irc_loop_join_four(feed->shader->b, lanes);
+}
+
+// Eight f16 in one access, or IRC_NO_REG if they do not lie so.
+static irc_reg read_halves(const irc_feed *feed, irc_reg line, irc_reg depth) {
+  irc_loops *b = feed->shader->b;
+  const irc_kernel *kernel = feed->shader->point.kernel;
+  const irc_node *load = irc_kernel_node(kernel, source_node(feed));
+  int axis = irc_last_axis(run_axes(feed));
+  bool guarded = load->guard != IRC_NO_NODE;
+  if (load->kind != IRC_NODE_LOAD || load->dtype != IRC_F16 || !holds_vectors(feed, 8) ||
+      irc_load_stride(kernel, source_node(feed), axis) != 1 ||
+      irc_index_stride(&kernel->indices, load->index, axis) != 1 ||
+      (guarded && (irc_kernel_node(kernel, load->guard)->axes & irc_axis_bit(axis)))) {
+    return IRC_NO_REG;
+  }
+  irc_point point = locate(feed, line, depth, 8);
+  irc_reg offset = irc_body_index(&point, load->index);
+  if (irc_loop_known_multiple(b, offset) < 8) {
+    return IRC_NO_REG;
+  }
+  irc_reg guard = guarded ? irc_body_value(&point, load->guard, NULL, 0) : IRC_NO_REG;
+  return irc_loop_load_bits(b, irc_body_buffer(&point, load->buffer), offset,
+                            irc_loop_both(b, guard, point.mask));
+}
+
+// A thread's share of one pass: a piece, or when turned the same piece of four lines.
+typedef struct {
+  irc_reg run, piece;
+  irc_reg valid;
+} slot;
+
+static int count_slots(const irc_panel *panel, bool turned) {
+  return panel->lines * panel->depth / irc_piece_elements(panel) / (turned ? 4 : 1);
+}
+
+int irc_feed_passes(const irc_panel *panel, bool turned, int threads) {
+  return (int)irc_ceil_div(count_slots(panel, turned), threads) * (turned ? 4 : 1);
+}
+
+static slot find_slot(const irc_feed *feed, int first) {
+  irc_loops *b = feed->shader->b;
+  const irc_panel *panel = &feed->panel;
+  int threads = feed->shader->threads;
+  int slots = count_slots(panel, feed->turned);
+  int pieces = (reads_along_depth(feed) ? panel->depth : panel->lines) / irc_piece_elements(panel);
+  // Where passes differ by whole runs, their addresses differ by constants.
+  int runs = first % pieces == 0 ? first / pieces : 0;
+  slot s = {irc_loop_plus(b, feed->shader->thread, first - (runs * pieces))};
+  s.piece = irc_take_digit(b, &s.run, pieces);
+  s.run = irc_clamp_position(b, irc_loop_plus(b, s.run, runs),
+                             irc_ceil_div(first + threads, pieces), (slots / pieces) - 1, &s.valid);
+  return s;
+}
+
+static void fetch_piece(const irc_feed *feed, irc_reg line, irc_reg depth, irc_held *held) {
+  assert(held->count + 2 <= IRC_MOST_HELD);
+  irc_reg bits = feed->panel.halves ? read_halves(feed, line, depth) : IRC_NO_REG;
+  held->items[held->count++] = bits ? bits : read_four(feed, line, depth, 0);
+  if (feed->panel.halves && !bits) {
+    held->items[held->count++] = read_four(feed, line, depth, 4);
+  }
+}
+
+irc_held irc_feed_fetch(const irc_feed *feed, irc_reg first_line, irc_reg first_depth) {
+  irc_loops *b = feed->shader->b;
+  bool along = reads_along_depth(feed);
+  int runs = feed->turned ? 4 : 1;
+  irc_held held = {0};
+  for (int first = 0; first < count_slots(&feed->panel, feed->turned);
+       first += feed->shader->threads) {
+    slot s = find_slot(feed, first);
+    irc_reg within = irc_loop_times(b, s.piece, irc_piece_elements(&feed->panel));
+    for (int i = 0; i < runs; i++) {
+      irc_reg run = irc_loop_plus(b, irc_loop_times(b, s.run, runs), i);
+      fetch_piece(feed, irc_loop_add(b, first_line, along ? run : within),
+                  irc_loop_add(b, first_depth, along ? within : run), &held);
+    }
+  }
+  return held;
+}
+
+static void deposit_turned(irc_loops *b, const irc_panel *panel, slot s, const irc_reg *lines) {
+  for (int k = 0; k < 4; k++) {
+    irc_reg lanes[4];
+    for (int i = 0; i < 4; i++) {
+      lanes[i] = irc_loop_extract(b, lines[i], k);
+    }
+    irc_reg depth = irc_loop_plus(b, irc_loop_times(b, s.piece, 4), k);
+    irc_panel_store(b, panel, piece_offset(b, panel, depth, s.run), irc_loop_join_four(b, lanes),
+                    s.valid);
+  }
+}
+
+void irc_feed_deposit(const irc_feed *feed, const irc_held *held, irc_reg shift) {
+  irc_loops *b = feed->shader->b;
+  irc_panel panel = feed->panel;
+  panel.start = irc_loop_add(b, panel.start, shift);
+  const irc_reg *next = held->items;
+  for (int first = 0; first < count_slots(&panel, feed->turned); first += feed->shader->threads) {
+    slot s = find_slot(feed, first);
+    if (feed->turned) {
+      deposit_turned(b, &panel, s, next);
+      next += 4;
+      continue;
+    }
+    irc_reg value = *next++;
+    if (panel.halves && irc_loop_dtype(b, value) == IRC_F32) {
+      value = irc_loop_pack_halves(b, value, *next++);
+    }
+    irc_panel_store(b, &panel, piece_offset(b, &panel, s.run, s.piece), value, s.valid);
+  }
+}
+
+irc_held irc_held_variables(irc_loops *b, irc_held values) {
+  for (int i = 0; i < values.count; i++) {
+    values.items[i] = irc_loop_variable(b, values.items[i]);
+  }
+  return values;
+}
+
+irc_held irc_held_get(irc_loops *b, irc_held variables) {
+  for (int i = 0; i < variables.count; i++) {
+    variables.items[i] = irc_loop_get(b, variables.items[i]);
+  }
+  return variables;
+}
+
+void irc_held_set(irc_loops *b, const irc_held *variables, irc_held values) {
+  assert(variables->count == values.count);
+  for (int i = 0; i < values.count; i++) {
+    irc_loop_set(b, variables->items[i], values.items[i]);
+  }
+}
