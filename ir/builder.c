@@ -107,6 +107,20 @@ void irc_return(irc_builder *b, irc_value value, const char *name) {
   IRC_PUSH(b->function->outputs, (irc_output){value, kept});
 }
 
+irc_value irc_read_state(irc_builder *b, int state) {
+  irc_value value = irc_emit(b, IRC_OP_STATE, NULL, 0, IRC_ATTRS(irc_int_attr("state", state)));
+  if (value != IRC_NO_VALUE) {
+    // Like a parameter, it is no work of any source instruction.
+    irc_at(b->function, value)->origin = 0;
+    irc_at(b->function, value)->name = b->module->states.items[state].name;
+  }
+  return value;
+}
+
+void irc_store_state(irc_builder *b, int state, irc_value value) {
+  irc_emit(b, IRC_OP_STORE, &value, 1, IRC_ATTRS(irc_int_attr("state", state)));
+}
+
 static irc_value with_data(irc_builder *b, irc_value value, const void *data) {
   if (value != IRC_NO_VALUE) {
     irc_at(b->function, value)->data = data ? data : "";
@@ -242,5 +256,11 @@ irc_value irc_concat(irc_builder *b, const irc_value *parts, int count, int axis
 
 irc_value irc_gather(irc_builder *b, irc_value x, irc_value indices, int axis) {
   return irc_emit(b, IRC_OP_GATHER, IRC_OPERANDS(x, indices),
+                  IRC_ATTRS(irc_int_attr("axis", axis)));
+}
+
+irc_value irc_update_slice(irc_builder *b, irc_value x, irc_value update, irc_value start,
+                           int axis) {
+  return irc_emit(b, IRC_OP_UPDATE_SLICE, IRC_OPERANDS(x, update, start),
                   IRC_ATTRS(irc_int_attr("axis", axis)));
 }

@@ -58,6 +58,10 @@ void irc_set_name(irc_builder *b, irc_value value, const char *name);
 irc_value irc_param(irc_builder *b, const char *name, const irc_type *type);
 void irc_return(irc_builder *b, irc_value value, const char *name);
 
+// `state` comes from irc_add_state. A read gives the value from before the run, wherever it stands.
+irc_value irc_read_state(irc_builder *b, int state);
+void irc_store_state(irc_builder *b, int state, irc_value value);
+
 // The data is not copied: it must belong to the module's store or arena.
 irc_value irc_const(irc_builder *b, const irc_tensor *tensor);
 // These copy their values.
@@ -88,6 +92,8 @@ irc_value irc_reduce(irc_builder *b, irc_op op, irc_value x, const int64_t *axes
 
 irc_value irc_concat(irc_builder *b, const irc_value *parts, int count, int axis);
 irc_value irc_gather(irc_builder *b, irc_value x, irc_value indices, int axis);
+irc_value irc_update_slice(irc_builder *b, irc_value x, irc_value update, irc_value start,
+                           int axis);
 
 // Builds a composite, or `attention`, out of primitives, on `operands`, and gives its results.
 void irc_expand(irc_builder *b, const irc_instruction *composite, const irc_value *operands,

@@ -7,8 +7,9 @@
 // Positions in irc_module.functions. Zero it before use, and free its items after.
 typedef IRC_VECTOR(int) irc_function_order;
 
-// Lists main and what it calls, and with `unused` the other functions too, each after those that
-// it calls. Fails when calls nest too deeply, or would inline to too many instructions.
+// Lists the entries and what they call, and with `unused` the other functions too, each after those
+// that it calls, and main last. Fails when calls nest too deeply, would inline to too many
+// instructions, or would store a state twice in one run.
 bool irc_order_functions(const irc_module *module, bool unused, irc_function_order *order,
                          irc_diag *diag);
 

@@ -4,16 +4,27 @@
 
 #include "ir/module.h"
 
-// Told of each of main's values as it is computed. The tensor lasts only for the call.
+// Told of each of the entry's values as it is computed. The tensor lasts only for the call.
 typedef struct {
   void (*value)(void *context, irc_value value, const irc_tensor *tensor);
   void *context;
 } irc_observer;
 
-// Runs main. The outputs' data goes in `store`. A failed `expect` is IRC_CHECK_FAILED.
-// `observer` may be NULL.
-bool irc_interpret(irc_module *module, const irc_tensor *inputs, irc_tensor *outputs,
-                   irc_store *store, const irc_observer *observer, irc_diag *diag);
+// Runs an entry. The outputs' data goes in `store`. A failed `expect` is IRC_CHECK_FAILED.
+// `states` has the memory of each of the module's states, which a run that succeeds updates; with
+// NULL they are zeros. `observer` may be NULL.
+bool irc_interpret_entry(irc_module *module, int entry, void *const *states,
+                         const irc_tensor *inputs, irc_tensor *outputs, irc_store *store,
+                         const irc_observer *observer, irc_diag *diag);
+
+// The first run of main.
+static inline bool irc_interpret(irc_module *module, const irc_tensor *inputs, irc_tensor *outputs,
+                                 irc_store *store, const irc_observer *observer, irc_diag *diag) {
+  return irc_interpret_entry(module, 0, NULL, inputs, outputs, store, observer, diag);
+}
+
+// The module's states as zeros, in `store`; or NULL after an error.
+void **irc_interpreter_states(const irc_module *module, irc_store *store, irc_diag *diag);
 
 // Computes one instruction's results, into `store`, from its operands' values.
 bool irc_evaluate(irc_module *module, const irc_instruction *instruction,

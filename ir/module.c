@@ -20,6 +20,8 @@ void irc_module_free(irc_module *module) {
     irc_function_free(module->functions.items[i]);
   }
   free((void *)module->functions.items);
+  free(module->other_entries.items);
+  free(module->states.items);
   free(module->dims.items);
   free(module->origins.items);
   irc_arena_free(&module->arena);
@@ -41,6 +43,29 @@ void irc_function_free(irc_function *function) {
   free(function->outputs.items);
   irc_arena_free(&function->arena);
   free(function);
+}
+
+bool irc_is_entry(const irc_module *module, int position) {
+  for (int entry = 0; entry < irc_entry_count(module); entry++) {
+    if (irc_entry_position(module, entry) == position) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void irc_add_entry(irc_module *module, irc_function *function) {
+  if (strcmp(function->name, "main") == 0) {
+    module->main = module->functions.count;
+  } else {
+    IRC_PUSH(module->other_entries, module->functions.count);
+  }
+  IRC_PUSH(module->functions, function);
+}
+
+int irc_add_state(irc_module *module, const char *name, const irc_type *type) {
+  IRC_PUSH(module->states, (irc_state){irc_arena_string(&module->arena, name), *type});
+  return module->states.count - 1;
 }
 
 irc_function *irc_body(const irc_module *module, const irc_instruction *instruction) {

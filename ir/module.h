@@ -48,7 +48,7 @@ typedef struct {
   const irc_attr *attrs;
   int attr_count;
   int result_count;
-  // Without the %. A hint: it may be NULL or repeated, except on main's parameters.
+  // Without the %. A hint: it may be NULL or repeated, except on an entry's parameters.
   const char *name;
   irc_origin origin;
   int line, column; // 0 unless it comes from IR text
@@ -66,7 +66,7 @@ typedef struct {
 
 typedef struct {
   irc_value value;
-  const char *name; // what main's caller knows it by, whatever the passes do to the value
+  const char *name; // what an entry's caller knows it by, whatever the passes do to the value
 } irc_output;
 
 typedef struct {
@@ -82,12 +82,20 @@ typedef struct {
   int64_t value;
 } irc_dim;
 
+// A tensor that an instance keeps from one run to the next. It starts as zeros.
+typedef struct {
+  const char *name; // without the %
+  irc_type type;
+} irc_state;
+
 typedef struct {
   const char *path;   // for diagnostics, and what `load` is relative to
   const char *source; // the IR text as UTF-8, or NULL for ONNX
   bool lowered;
   IRC_VECTOR(irc_function *) functions;
-  int main;                 // its position in `functions`
+  int main;                      // its position in `functions`
+  IRC_VECTOR(int) other_entries; // likewise
+  IRC_VECTOR(irc_state) states;
   IRC_VECTOR(irc_dim) dims; // the named dimensions, as bound
   IRC_VECTOR(struct irc_origin_node) origins;
   irc_arena arena; // owns the names
@@ -104,6 +112,28 @@ void irc_function_free(irc_function *function);
 static inline irc_function *irc_main(const irc_module *module) {
   return module->functions.items[module->main];
 }
+
+// The entries are the functions that a user can run. Entry 0 is main.
+static inline int irc_entry_count(const irc_module *module) {
+  return 1 + module->other_entries.count;
+}
+
+static inline int irc_entry_position(const irc_module *module, int entry) {
+  return entry == 0 ? module->main : module->other_entries.items[entry - 1];
+}
+
+static inline irc_function *irc_entry_function(const irc_module *module, int entry) {
+  return module->functions.items[irc_entry_position(module, entry)];
+}
+
+// Whether the function at this position is an entry.
+bool irc_is_entry(const irc_module *module, int position);
+
+// Makes the function, which the module takes over, an entry under its own name. One must be "main".
+void irc_add_entry(irc_module *module, irc_function *function);
+
+// Declares a state, and returns its position in `states`. `name` is copied, and must be new.
+int irc_add_state(irc_module *module, const char *name, const irc_type *type);
 
 // The pointer stays valid while the function grows.
 static inline irc_instruction *irc_at(const irc_function *function, irc_value value) {

@@ -24,9 +24,13 @@
 //   gather     a negative index counts from the end, and one still out of range is clamped
 //   scatter    (x, indices, updates), as ONNX's ScatterElements, in index order; updates that are
 //              out of range are dropped. `reduction` is none, add, mul, min or max
+//   update_slice  (x, update, start): x with `update` in place of as many elements along `axis`. A
+//              negative start counts from the end, and it is then clamped so that the update fits
 //   arg_sort   stable, gives i64, and takes NaN as the largest value
 //   copy       puts its operand in memory, and no pass looks through it
 //   assume     (input, constant): the program is only valid for that value of the input
+//   state      the value that irc_module.states[`state`] had when the run began
+//   store      its value for the next run. An entry stores a state at most once
 //
 // Integer arithmetic wraps. Integer div and rem by zero give 0. `rem` takes the dividend's sign and
 // `round` goes to even. Shifts by the width or more shift everything out. Pointwise ops on f16 and
@@ -50,7 +54,7 @@ enum {
 };
 
 typedef enum {
-  IRC_TRAIT_INTERNAL = 1 << 0, // never written in IR text
+  IRC_TRAIT_INTERNAL = 1 << 0, // never written as an op in IR text
   IRC_TRAIT_LOWERED = 1 << 1,  // only in lowered programs
   IRC_TRAIT_CONSTANT = 1 << 2,
   IRC_TRAIT_POINTWISE = 1 << 3,

@@ -16,7 +16,8 @@ typedef struct {
 typedef struct {
   const irc_dim *dims; // naming a dimension that the model lacks is an error
   int dim_count;
-  int64_t batch; // when not 0, binds `batch` or `batch_size`, if the model has one
+  int64_t batch;     // when not 0, binds `batch` or `batch_size`, if the model has one
+  const char *entry; // the one that the inputs are for; NULL for main
   const irc_given_input *inputs;
   int input_count;
   irc_progress progress;

@@ -3,6 +3,9 @@
 
 #include "ir/calls.h"
 #include "ir/typing/typing.h"
+#include "runtime/base/table.h"
+
+#include <string.h>
 
 static bool broken(irc_diag *diag, const irc_instruction *instruction, const char *what) {
   return irc_fail(diag, IRC_BAD_INPUT, "%s %s", irc_op_name(instruction->op), what);
@@ -100,9 +103,36 @@ static bool check_function(const irc_module *module, const irc_function *functio
   return !irc_failed(diag);
 }
 
+// Users know entries, states and inputs by their names, which IR text must be able to tell apart.
+static bool check_names(const irc_module *module, irc_diag *diag) {
+  irc_table states = {0};
+  irc_table entries = {0};
+  for (int i = 0; i < module->states.count; i++) {
+    const char *name = module->states.items[i].name;
+    if (irc_table_intern(&states, name, strlen(name), i) != i) {
+      irc_fail(diag, IRC_BAD_INPUT, "two states are named '%%%s'", name);
+    }
+  }
+  for (int i = 0; i < irc_entry_count(module); i++) {
+    const irc_function *entry = irc_entry_function(module, i);
+    if (irc_table_intern(&entries, entry->name, strlen(entry->name), i) != i) {
+      irc_fail(diag, IRC_BAD_INPUT, "two entries are named '%s'", entry->name);
+    }
+    for (irc_value v = 0; v < entry->param_count; v++) {
+      const char *name = irc_at(entry, v)->name;
+      if (name != NULL && irc_table_find(&states, name, strlen(name)) >= 0) {
+        irc_fail(diag, IRC_BAD_INPUT, "'%%%s' is both a state and an input", name);
+      }
+    }
+  }
+  irc_table_free(&states);
+  irc_table_free(&entries);
+  return !irc_failed(diag);
+}
+
 bool irc_verify(irc_module *module, irc_diag *diag) {
   irc_function_order order = {0};
-  bool ok = irc_order_functions(module, false, &order, diag);
+  bool ok = check_names(module, diag) && irc_order_functions(module, false, &order, diag);
   for (int i = 0; ok && i < order.count; i++) {
     ok = check_function(module, module->functions.items[order.items[i]], diag);
   }

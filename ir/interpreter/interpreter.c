@@ -14,7 +14,14 @@ typedef struct {
   void *owned;
 } slot;
 
-static bool run_function(irc_module *module, const irc_function *function, const irc_tensor *inputs,
+// One run of an entry.
+typedef struct {
+  irc_module *module;
+  void *const *states; // NULL for zeros
+  slot *stored;        // the next value of each state
+} session;
+
+static bool run_function(const session *s, const irc_function *function, const irc_tensor *inputs,
                          slot *outputs, const irc_observer *observer, irc_diag *diag);
 
 static bool allocate(slot *value, const irc_type *type, irc_diag *diag) {
@@ -56,6 +63,7 @@ static irc_evaluator *evaluator_of(irc_op op) {
       [IRC_OP_GATHER] = irc_evaluate_gather,
       [IRC_OP_GATHER_ELEMENTS] = irc_evaluate_gather_elements,
       [IRC_OP_CONCAT] = irc_evaluate_concat,
+      [IRC_OP_UPDATE_SLICE] = irc_evaluate_update_slice,
       [IRC_OP_SCATTER] = irc_evaluate_scatter,
       [IRC_OP_CUMSUM] = irc_evaluate_scan,
       [IRC_OP_CUMPROD] = irc_evaluate_scan,
@@ -108,6 +116,19 @@ static bool run_check(const irc_instruction *check, const irc_tensor *operands, 
          irc_fail(diag, IRC_BAD_INPUT, "an input differs from the value that the program assumes");
 }
 
+static bool run_state(const session *s, const irc_instruction *instruction,
+                      const irc_tensor *operands, slot *result, irc_diag *diag) {
+  int64_t state = irc_get_int(instruction, "state");
+  if (s->states == NULL) {
+    return instruction->op == IRC_OP_STORE || allocate(result, &instruction->type, diag);
+  }
+  if (instruction->op == IRC_OP_STORE) {
+    return duplicate(&s->stored[state], &operands[0], diag);
+  }
+  result->tensor = (irc_tensor){instruction->type, s->states[state]};
+  return true;
+}
+
 // The expansion is built in a module of its own, which leaves the user's as it was.
 static bool run_composite(const irc_instruction *composite, const irc_tensor *operands,
                           slot *results, irc_diag *diag) {
@@ -122,14 +143,15 @@ static bool run_composite(const irc_instruction *composite, const irc_tensor *op
   for (int i = 0; i < composite->result_count; i++) {
     irc_return(&b, values[composite->operand_count + i], NULL);
   }
-  bool ok = !irc_failed(diag) && run_function(b.module, b.function, operands, results, NULL, diag);
+  bool ok = !irc_failed(diag) &&
+            run_function(&(session){b.module}, b.function, operands, results, NULL, diag);
   free(values);
   irc_module_free(b.module);
   return ok;
 }
 
-static bool run_repeat(irc_module *module, const irc_instruction *repeat,
-                       const irc_tensor *operands, slot *results, irc_diag *diag) {
+static bool run_repeat(const session *s, const irc_instruction *repeat, const irc_tensor *operands,
+                       slot *results, irc_diag *diag) {
   int count = repeat->result_count;
   irc_tensor *arguments = IRC_NEW(irc_tensor, repeat->operand_count);
   slot *next = IRC_NEW(slot, count);
@@ -141,7 +163,7 @@ static bool run_repeat(irc_module *module, const irc_instruction *repeat,
     for (int i = 0; i < repeat->operand_count; i++) {
       arguments[i] = i < count ? results[i].tensor : operands[i];
     }
-    ok = run_function(module, irc_body(module, repeat), arguments, next, NULL, diag);
+    ok = run_function(s, irc_body(s->module, repeat), arguments, next, NULL, diag);
     release(results, count);
     memcpy(results, next, (size_t)count * sizeof *next);
     memset(next, 0, (size_t)count * sizeof *next);
@@ -152,7 +174,7 @@ static bool run_repeat(irc_module *module, const irc_instruction *repeat,
 }
 
 // The caller releases the results, even after an error.
-static bool run_instruction(irc_module *module, const irc_instruction *instruction,
+static bool run_instruction(const session *s, const irc_instruction *instruction,
                             const irc_tensor *operands, slot *results, irc_diag *diag) {
   irc_op op = instruction->op;
   if (evaluator_of(op) != NULL) {
@@ -162,34 +184,37 @@ static bool run_instruction(irc_module *module, const irc_instruction *instructi
   if (irc_op_is(op, IRC_TRAIT_CONSTANT)) {
     return run_constant(instruction, results, diag);
   }
+  if (op == IRC_OP_STATE || op == IRC_OP_STORE) {
+    return run_state(s, instruction, operands, results, diag);
+  }
   if (irc_op_is(op, IRC_TRAIT_NO_RESULT)) {
     return run_check(instruction, operands, diag);
   }
   if (op == IRC_OP_REPEAT) {
-    return run_repeat(module, instruction, operands, results, diag);
+    return run_repeat(s, instruction, operands, results, diag);
   }
-  const irc_function *body = irc_body(module, instruction);
-  return body ? run_function(module, body, operands, results, NULL, diag)
+  const irc_function *body = irc_body(s->module, instruction);
+  return body ? run_function(s, body, operands, results, NULL, diag)
               : run_composite(instruction, operands, results, diag);
 }
 
-static bool run_step(irc_module *module, const irc_function *function, irc_value value,
-                     slot *values, irc_diag *diag) {
+static bool run_step(const session *s, const irc_function *function, irc_value value, slot *values,
+                     irc_diag *diag) {
   const irc_instruction *instruction = irc_at(function, value);
   irc_tensor *operands = IRC_NEW(irc_tensor, instruction->operand_count);
   for (int i = 0; i < instruction->operand_count; i++) {
     operands[i] = values[instruction->operands[i]].tensor;
   }
-  bool ok = run_instruction(module, instruction, operands, &values[value], diag);
+  bool ok = run_instruction(s, instruction, operands, &values[value], diag);
   if (!ok) {
-    irc_diag_at(diag, module, instruction);
+    irc_diag_at(diag, s->module, instruction);
   }
   free(operands);
   return ok;
 }
 
 // The outputs own their memory. The caller releases them, even after an error.
-static bool run_function(irc_module *module, const irc_function *function, const irc_tensor *inputs,
+static bool run_function(const session *s, const irc_function *function, const irc_tensor *inputs,
                          slot *outputs, const irc_observer *observer, irc_diag *diag) {
   slot *values = IRC_NEW(slot, function->instructions.count);
   irc_value *last = irc_find_last_uses(function);
@@ -199,7 +224,7 @@ static bool run_function(irc_module *module, const irc_function *function, const
     if (v < function->param_count) {
       values[v].tensor = inputs[v];
     } else if (instruction->op != IRC_OP_RESULT) {
-      ok = run_step(module, function, v, values, diag);
+      ok = run_step(s, function, v, values, diag);
     }
     if (ok && observer != NULL && instruction->result_count > 0) {
       observer->value(observer->context, v, &values[v].tensor);
@@ -238,12 +263,31 @@ static bool deliver(slot *values, int count, irc_tensor *tensors, irc_store *sto
   return !irc_failed(diag);
 }
 
-bool irc_interpret(irc_module *module, const irc_tensor *inputs, irc_tensor *outputs,
-                   irc_store *store, const irc_observer *observer, irc_diag *diag) {
-  const irc_function *entry = irc_main(module);
-  slot *values = IRC_NEW(slot, entry->outputs.count);
-  run_function(module, entry, inputs, values, observer, diag);
-  return deliver(values, entry->outputs.count, outputs, store, diag);
+bool irc_interpret_entry(irc_module *module, int entry, void *const *states,
+                         const irc_tensor *inputs, irc_tensor *outputs, irc_store *store,
+                         const irc_observer *observer, irc_diag *diag) {
+  const irc_function *function = irc_entry_function(module, entry);
+  session s = {module, states, IRC_NEW(slot, module->states.count)};
+  slot *values = IRC_NEW(slot, function->outputs.count);
+  run_function(&s, function, inputs, values, observer, diag);
+  bool ok = deliver(values, function->outputs.count, outputs, store, diag);
+  for (int i = 0; ok && states != NULL && i < module->states.count; i++) {
+    if (s.stored[i].owned != NULL) {
+      memcpy(states[i], s.stored[i].owned, irc_type_bytes(&s.stored[i].tensor.type));
+    }
+  }
+  release(s.stored, module->states.count);
+  free(s.stored);
+  return ok;
+}
+
+void **irc_interpreter_states(const irc_module *module, irc_store *store, irc_diag *diag) {
+  void **states =
+      (void **)irc_store_allocate(store, (size_t)module->states.count * sizeof *states, diag);
+  for (int i = 0; !irc_failed(diag) && i < module->states.count; i++) {
+    states[i] = irc_store_allocate(store, irc_type_bytes(&module->states.items[i].type), diag);
+  }
+  return irc_failed(diag) ? NULL : states;
 }
 
 bool irc_evaluate(irc_module *module, const irc_instruction *instruction,
@@ -256,6 +300,6 @@ bool irc_evaluate(irc_module *module, const irc_instruction *instruction,
     return ok;
   }
   slot *values = IRC_NEW(slot, instruction->result_count);
-  run_instruction(module, instruction, operands, values, diag);
+  run_instruction(&(session){module}, instruction, operands, values, diag);
   return deliver(values, instruction->result_count, results, store, diag);
 }

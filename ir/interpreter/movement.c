@@ -85,17 +85,21 @@ void irc_evaluate_window(const irc_evaluation *e) {
   copy_walk(e, &walk);
 }
 
+// Copies a part into the result, from `start` along an axis.
+static void place_part(const irc_evaluation *e, const irc_tensor *part, int axis, int64_t start) {
+  irc_walk walk = {.offsets = {start * irc_stride(e->type, axis)}};
+  for (int d = 0; d < part->type.rank; d++) {
+    IRC_WALK_AXIS(&walk, part->type.dims[d], irc_stride(e->type, d), irc_stride(&part->type, d));
+  }
+  irc_walk_copy(&walk, part->type.dtype, e->result, part->data);
+}
+
 void irc_evaluate_concat(const irc_evaluation *e) {
   int axis = (int)irc_get_int(e->instruction, "axis");
   int64_t start = 0;
   for (int i = 0; i < e->instruction->operand_count; i++) {
-    const irc_type *part = &e->operands[i].type;
-    irc_walk walk = {.offsets = {start * irc_stride(e->type, axis)}};
-    for (int d = 0; d < part->rank; d++) {
-      IRC_WALK_AXIS(&walk, part->dims[d], irc_stride(e->type, d), irc_stride(part, d));
-    }
-    irc_walk_copy(&walk, part->dtype, e->result, e->operands[i].data);
-    start += part->dims[axis];
+    place_part(e, &e->operands[i], axis, start);
+    start += e->operands[i].type.dims[axis];
   }
 }
 
@@ -110,6 +114,15 @@ static int64_t index_at(const irc_tensor *indices, int64_t element, int64_t exte
 
 static int64_t clamped_index_at(const irc_tensor *indices, int64_t element, int64_t extent) {
   return irc_min(irc_max(index_at(indices, element, extent), 0), extent - 1);
+}
+
+void irc_evaluate_update_slice(const irc_evaluation *e) {
+  const irc_tensor *update = &e->operands[1];
+  int axis = (int)irc_get_int(e->instruction, "axis");
+  int64_t extent = e->type->dims[axis];
+  int64_t start = clamped_index_at(&e->operands[2], 0, extent);
+  irc_evaluate_copy(e);
+  place_part(e, update, axis, irc_min(start, extent - update->type.dims[axis]));
 }
 
 void irc_evaluate_gather(const irc_evaluation *e) {

@@ -21,7 +21,7 @@ typedef void irc_evaluator(const irc_evaluation *e);
 irc_evaluator irc_evaluate_pointwise, irc_evaluate_iota;
 irc_evaluator irc_evaluate_copy, irc_evaluate_transpose, irc_evaluate_broadcast, irc_evaluate_slice,
     irc_evaluate_pad, irc_evaluate_window, irc_evaluate_concat, irc_evaluate_gather,
-    irc_evaluate_gather_elements, irc_evaluate_scatter;
+    irc_evaluate_gather_elements, irc_evaluate_update_slice, irc_evaluate_scatter;
 irc_evaluator irc_evaluate_reduce, irc_evaluate_scan, irc_evaluate_arg_sort;
 irc_evaluator irc_evaluate_contract, irc_evaluate_conv;
 

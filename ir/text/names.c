@@ -81,13 +81,23 @@ static void offer(irc_names *names, const char **chosen, const char *name) {
 
 // The names that callers know come first, then each hint's first bearer, so that printing a
 // printed program renames nothing.
-const char **irc_name_values(const irc_function *function, bool is_main, irc_names *names) {
+const char **irc_name_values(const irc_module *module, int position, irc_names *names) {
+  const irc_function *function = module->functions.items[position];
+  bool is_entry = irc_is_entry(module, position);
   int count = function->instructions.count;
   const char **chosen = IRC_NEW(const char *, count);
+  for (int i = 0; i < module->states.count; i++) {
+    irc_names_claim(names, module->states.items[i].name);
+  }
+  for (irc_value v = 0; v < count; v++) {
+    if (irc_at(function, v)->op == IRC_OP_STATE) {
+      chosen[v] = module->states.items[irc_get_int(irc_at(function, v), "state")].name;
+    }
+  }
   for (irc_value v = 0; v < function->param_count; v++) {
     offer(names, &chosen[v], irc_at(function, v)->name);
   }
-  for (int i = 0; is_main && i < function->outputs.count; i++) {
+  for (int i = 0; is_entry && i < function->outputs.count; i++) {
     irc_output output = function->outputs.items[i];
     if (output.value >= function->param_count) {
       offer(names, &chosen[output.value], output.name);

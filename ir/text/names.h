@@ -18,9 +18,10 @@ bool irc_names_claim(irc_names *names, const char *name);
 const char *irc_names_fresh(irc_names *names, const char *hint);
 void irc_names_free(irc_names *names);
 
-// A different name for each of the function's values. It is NULL for an instruction with no result,
-// and for a scalar constant that every use can write as a bare number. The caller frees the array.
-const char **irc_name_values(const irc_function *function, bool is_main, irc_names *names);
+// A different name for each value of a function, but that every read of a state has the state's. It
+// is NULL for an instruction with no result, and for a scalar constant that every use can write as
+// a bare number. The caller frees the array.
+const char **irc_name_values(const irc_module *module, int position, irc_names *names);
 
 void irc_text_add_quoted(irc_text *text, const char *string);
 // These add quotes where they are needed.

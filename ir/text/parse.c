@@ -55,12 +55,7 @@ static irc_token skim(irc_lexer *lexer) {
   return irc_lexer_take(lexer);
 }
 
-static void skim_dim(irc_parser *p) {
-  irc_token token = p->lexer.token;
-  const char *name = declare(p, &p->dim_positions, "dimension");
-  if (name != NULL) {
-    IRC_PUSH(p->dims, (irc_declared_dim){name, token, p->lexer});
-  }
+static void skim_line(irc_parser *p) {
   // A bracket that is left open must not swallow the next function.
   while (p->lexer.token.kind != IRC_TOKEN_NEWLINE && p->lexer.token.kind != IRC_TOKEN_END &&
          !(p->lexer.depth > 0 && irc_token_is(&p->lexer.token, "func"))) {
@@ -69,11 +64,56 @@ static void skim_dim(irc_parser *p) {
   p->lexer.depth = 0;
 }
 
-static void skim_function(irc_parser *p) {
+static void skim_dim(irc_parser *p) {
+  irc_token token = p->lexer.token;
+  const char *name = declare(p, &p->dim_positions, "dimension");
+  if (name != NULL) {
+    IRC_PUSH(p->dims, (irc_declared_dim){name, token, p->lexer});
+  }
+  skim_line(p);
+}
+
+static void skim_state(irc_parser *p) {
+  if (p->lexer.token.kind != IRC_TOKEN_VALUE) {
+    irc_lexer_unexpected(&p->lexer, "a name, as in 'state %count: i64[]'");
+    return;
+  }
+  irc_token token = irc_lexer_take(&p->lexer);
+  const char *name = irc_token_name(&token, &p->arena);
+  int known = irc_table_intern(&p->state_positions, name, strlen(name), p->states.count);
+  if (known != p->states.count) {
+    irc_lexer_fail(&p->lexer, &token, "the state '%%%s' is already declared, on line %d", name,
+                   p->states.items[known].token.line);
+  }
+  IRC_PUSH(p->states, (irc_declared_state){token, p->lexer});
+  skim_line(p);
+}
+
+static bool parse_state(irc_parser *p, const irc_declared_state *declared) {
+  irc_lexer *lexer = &p->lexer;
+  irc_type type;
+  *lexer = declared->rest;
+  if ((!irc_lexer_accept(lexer, ":") && !irc_lexer_unexpected(lexer, "':' and a type")) ||
+      !irc_parse_type(p, &type)) {
+    return false;
+  }
+  if (!irc_type_check(&type, p->diag)) {
+    return irc_lexer_locate(lexer, &declared->token);
+  }
+  if (irc_token_is(&lexer->token, "=")) {
+    return irc_lexer_fail(lexer, &lexer->token, "a state takes no value: it starts as zeros");
+  }
+  irc_add_state(p->module, irc_token_name(&declared->token, &p->arena), &type);
+  return end_line(lexer);
+}
+
+static void skim_function(irc_parser *p, bool is_entry) {
   irc_lexer *lexer = &p->lexer;
   const char *name = declare(p, &p->function_positions, "function");
   if (name != NULL) {
-    IRC_PUSH(p->functions, (irc_declared_function){name, *lexer, .position = -1});
+    IRC_PUSH(p->functions,
+             (irc_declared_function){name, *lexer, is_entry || strcmp(name, "main") == 0,
+                                     .position = -1});
   }
   // Counting here refuses a function that is too long before any of it is built.
   int instructions = 0;
@@ -96,11 +136,16 @@ static bool skim_declarations(irc_parser *p) {
     if (irc_lexer_accept(lexer, "dim")) {
       skim_dim(p);
     } else if (irc_lexer_accept(lexer, "func")) {
-      skim_function(p);
-    } else if (lexer->token.kind == IRC_TOKEN_VALUE) {
+      skim_function(p, false);
+    } else if (irc_lexer_accept(lexer, "entry")) {
+      irc_lexer_expect(lexer, "func");
+      skim_function(p, true);
+    } else if (irc_lexer_accept(lexer, "state")) {
+      skim_state(p);
+    } else if (lexer->token.kind == IRC_TOKEN_VALUE || irc_token_is(&lexer->token, "store")) {
       irc_lexer_fail(lexer, &lexer->token, "an instruction belongs inside 'func main(...) { }'");
     } else if (!irc_lexer_accept(lexer, "\n")) {
-      irc_lexer_unexpected(lexer, "'func' or 'dim'");
+      irc_lexer_unexpected(lexer, "'func', 'entry func', 'state' or 'dim'");
     }
   }
   return !irc_failed(p->diag);
@@ -115,11 +160,15 @@ static bool finish_function(irc_parser *p, irc_declared_function *declared) {
   irc_function *function = irc_function_new(declared->name);
   p->lexer = declared->rest;
   p->depth++;
-  bool ok = irc_parse_function(p, function);
+  bool ok = irc_parse_function(p, function, declared->is_entry);
   p->depth--;
   p->lexer = caller;
   declared->position = p->module->functions.count;
-  IRC_PUSH(p->module->functions, function);
+  if (declared->is_entry) {
+    irc_add_entry(p->module, function);
+  } else {
+    IRC_PUSH(p->module->functions, function);
+  }
   return ok;
 }
 
@@ -168,11 +217,14 @@ static bool parse_program(irc_parser *p) {
     irc_token start = {.line = 1, .column = 1};
     return irc_lexer_fail(&p->lexer, &start, "the program has no 'func main'");
   }
-  bool ok = irc_bind_dims(p, p->functions.items[entry].rest);
+  int chosen = p->options->entry ? irc_find_name(&p->function_positions, p->options->entry) : -1;
+  bool ok = irc_bind_dims(p, p->functions.items[chosen < 0 ? entry : chosen].rest);
+  for (int i = 0; ok && i < p->states.count; i++) {
+    ok = parse_state(p, &p->states.items[i]);
+  }
   for (int i = 0; ok && i < p->functions.count; i++) {
     ok = finish_function(p, &p->functions.items[i]);
   }
-  p->module->main = p->functions.items[entry].position;
   irc_function_order order = {0};
   ok = ok && irc_check_dims_used(p) && irc_order_functions(p->module, true, &order, p->diag);
   free(order.items);
@@ -185,9 +237,11 @@ static void parser_free(irc_parser *p) {
   }
   irc_table_free(&p->dim_positions);
   irc_table_free(&p->function_positions);
+  irc_table_free(&p->state_positions);
   irc_table_free(&p->file_positions);
   free(p->dims.items);
   free(p->functions.items);
+  free(p->states.items);
   free(p->files.items);
   irc_arena_free(&p->arena);
 }

@@ -25,6 +25,7 @@ typedef struct {
   irc_parser *p;
   irc_lexer *lexer;
   irc_builder b;
+  bool is_entry;
   irc_table values;
   IRC_VECTOR(const char *) names;
 
@@ -57,6 +58,13 @@ static bool parse_definition(scope *s, definition *d) {
 
 static bool define(scope *s, const definition *d, irc_value value) {
   irc_instruction *instruction = irc_at(s->b.function, value);
+  // The parameter of a function that is only called hides a state of its name.
+  int state = irc_find_name(&s->p->state_positions, d->name);
+  if (state >= 0 && (instruction->op != IRC_OP_PARAM || s->is_entry)) {
+    return irc_lexer_fail(s->lexer, &d->token,
+                          "'%%%s' is a state, declared on line %d; only 'store' gives it a value",
+                          d->name, s->p->states.items[state].token.line);
+  }
   irc_value known = irc_table_intern(&s->values, d->name, strlen(d->name), value);
   if (known != value) {
     return irc_lexer_fail(s->lexer, &d->token, "'%%%s' is already defined, on line %d", d->name,
@@ -85,10 +93,26 @@ static int line_defining(scope *s, const irc_token *use) {
   return 0;
 }
 
+// A function reads a state where it first names it.
+static irc_value find_value(scope *s, const char *name) {
+  irc_value value = irc_find_name(&s->values, name);
+  int state = value < 0 ? irc_find_name(&s->p->state_positions, name) : -1;
+  if (state >= 0 && (value = irc_read_state(&s->b, state)) != IRC_NO_VALUE) {
+    irc_table_put(&s->values, name, strlen(name), value);
+  }
+  return value;
+}
+
+static void suggest_states(const scope *s, irc_suggestion *suggestion) {
+  for (int i = 0; i < s->b.module->states.count; i++) {
+    irc_suggest(suggestion, s->b.module->states.items[i].name);
+  }
+}
+
 static irc_value parse_use(scope *s) {
   irc_token token = irc_lexer_take(s->lexer);
   irc_suggestion suggestion = {irc_token_name(&token, &s->scratch)};
-  irc_value value = irc_find_name(&s->values, suggestion.word);
+  irc_value value = find_value(s, suggestion.word);
   if (value >= 0) {
     return value;
   }
@@ -100,6 +124,7 @@ static irc_value parse_use(scope *s) {
   for (int i = s->names.count - 1; i >= 0; i--) {
     irc_suggest(&suggestion, s->names.items[i]);
   }
+  suggest_states(s, &suggestion);
   irc_lexer_unknown(s->lexer, &token, "value", &suggestion);
   return IRC_NO_VALUE;
 }
@@ -329,6 +354,7 @@ static bool parse_op(scope *s) {
   }
   if (s->results.count == 0) {
     irc_suggest(&suggestion, "return");
+    irc_suggest(&suggestion, "store");
   }
   return irc_lexer_unknown(s->lexer, &s->op_token, "op", &suggestion);
 }
@@ -431,9 +457,47 @@ static bool parse_instruction(scope *s) {
     return irc_lexer_locate(s->lexer, &s->op_token);
   }
   for (irc_origin origin = parse_origin(s); built < s->b.function->instructions.count; built++) {
-    irc_at(s->b.function, built)->origin = origin;
+    irc_instruction *instruction = irc_at(s->b.function, built);
+    instruction->origin = instruction->op == IRC_OP_STATE ? 0 : origin;
   }
   return define_results(s, first);
+}
+
+static irc_value parse_stored_value(scope *s, const irc_type *type) {
+  irc_token token = s->lexer->token;
+  if (token.kind == IRC_TOKEN_WORD && irc_lexer_then(s->lexer, "(")) {
+    irc_lexer_fail(s->lexer, &token, "instructions do not nest; give this one its own line");
+    return IRC_NO_VALUE;
+  }
+  if (!irc_at_literal(s->p)) {
+    return at_value(s) ? parse_use(s) : IRC_NO_VALUE;
+  }
+  irc_literal literal;
+  irc_scalar value;
+  bool ok =
+      irc_parse_literal(s->p, &literal) && irc_literal_value(s->p, &literal, type->dtype, &value);
+  return ok ? irc_splat(&s->b, type, value) : IRC_NO_VALUE;
+}
+
+static bool parse_store(scope *s) {
+  begin_instruction(s);
+  irc_token keyword = irc_lexer_take(s->lexer);
+  if (s->lexer->token.kind != IRC_TOKEN_VALUE) {
+    return irc_lexer_unexpected(s->lexer, "a state, as in 'store %count = %next'");
+  }
+  irc_token token = irc_lexer_take(s->lexer);
+  irc_suggestion suggestion = {irc_token_name(&token, &s->scratch)};
+  int state = irc_find_name(&s->p->state_positions, suggestion.word);
+  if (state < 0) {
+    suggest_states(s, &suggestion);
+    return irc_lexer_unknown(s->lexer, &token, "state", &suggestion);
+  }
+  irc_lexer_expect(s->lexer, "=");
+  s->op = IRC_OP_STORE;
+  s->b.origin = new_origin(s, irc_arena_format(&s->scratch, "store %%%s", suggestion.word));
+  irc_store_state(&s->b, state, parse_stored_value(s, &s->b.module->states.items[state].type));
+  s->b.origin = 0;
+  return !irc_failed(s->b.diag) || irc_lexer_locate(s->lexer, &keyword);
 }
 
 static bool parse_param(scope *s) {
@@ -472,23 +536,29 @@ static bool parse_return(scope *s) {
 }
 
 static bool parse_body(scope *s) {
-  bool checks = false;
+  bool has_effect = false;
   while (!irc_lexer_accept(s->lexer, "return")) {
     if (irc_lexer_accept(s->lexer, "\n")) {
       continue;
     }
     if (irc_token_is(&s->lexer->token, "}")) {
-      return checks || irc_lexer_fail(s->lexer, &s->lexer->token, "'%s' ends with no 'return'",
-                                      s->b.function->name);
+      return has_effect || irc_lexer_fail(s->lexer, &s->lexer->token, "'%s' ends with no 'return'",
+                                          s->b.function->name);
     }
-    if (irc_token_is(&s->lexer->token, "func")) {
+    const irc_token *first = &s->lexer->token;
+    if (irc_token_is(first, "func") ||
+        (irc_token_is(first, "entry") && irc_lexer_then(s->lexer, "func"))) {
       return irc_lexer_unexpected(s->lexer, "'}'");
     }
-    if (!parse_instruction(s) ||
+    if (irc_token_is(first, "state") && !irc_lexer_then(s->lexer, "=")) {
+      return irc_lexer_fail(s->lexer, first, "a state is declared outside the functions");
+    }
+    bool stores = irc_token_is(first, "store") && !irc_lexer_then(s->lexer, "=");
+    if (!(stores ? parse_store(s) : parse_instruction(s)) ||
         (!at_line_end(s) && !irc_lexer_unexpected(s->lexer, "the end of the line"))) {
       return false;
     }
-    checks = checks || s->results.count == 0;
+    has_effect = has_effect || s->results.count == 0;
   }
   return parse_return(s);
 }
@@ -498,8 +568,8 @@ static void skip_line_ends(irc_lexer *lexer) {
   }
 }
 
-bool irc_parse_function(irc_parser *p, irc_function *function) {
-  scope s = {p, &p->lexer, {p->module, function, p->diag}};
+bool irc_parse_function(irc_parser *p, irc_function *function, bool is_entry) {
+  scope s = {p, &p->lexer, {p->module, function, p->diag}, is_entry};
   irc_lexer_expect(s.lexer, "(");
   while (irc_lexer_more(s.lexer, function->param_count, ")") && parse_param(&s)) {
   }

@@ -21,9 +21,14 @@ typedef struct {
 typedef struct {
   const char *name;
   irc_lexer rest; // after its name
-  bool started;
+  bool is_entry, started;
   int position; // in the module, or -1 until it is finished
 } irc_declared_function;
+
+typedef struct {
+  irc_token token;
+  irc_lexer rest; // after its name
+} irc_declared_state;
 
 typedef struct {
   irc_named_tensor *tensors;
@@ -42,8 +47,9 @@ typedef struct {
 
   IRC_VECTOR(irc_declared_dim) dims;
   IRC_VECTOR(irc_declared_function) functions;
+  IRC_VECTOR(irc_declared_state) states;
   IRC_VECTOR(irc_weights_file) files;
-  irc_table dim_positions, function_positions, file_positions;
+  irc_table dim_positions, function_positions, state_positions, file_positions;
 } irc_parser;
 
 static inline int irc_find_name(const irc_table *table, const char *name) {
@@ -54,10 +60,10 @@ static inline int irc_find_name(const irc_table *table, const char *name) {
 bool irc_parse_callee(irc_parser *p, int64_t *position);
 
 // parse_function.c: the parameters and the body.
-bool irc_parse_function(irc_parser *p, irc_function *function);
+bool irc_parse_function(irc_parser *p, irc_function *function, bool is_entry);
 
 // parse_dims.c: gives each declared dimension its value; and, at the end, refuses an option that
-// changed one that nothing uses. `signature` stands at main's parameters.
+// changed one that nothing uses. `signature` stands at the chosen entry's parameters.
 bool irc_bind_dims(irc_parser *p, irc_lexer signature);
 bool irc_check_dims_used(irc_parser *p);
 

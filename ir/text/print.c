@@ -278,13 +278,21 @@ static void add_instruction(printer *p, irc_value value) {
   add(p, "\n");
 }
 
-static void add_return(printer *p, bool is_main) {
+static void add_store(printer *p, const irc_instruction *store) {
+  add(p, "  store ");
+  irc_text_add_value(p->text, p->module->states.items[irc_get_int(store, "state")].name);
+  add(p, " = ");
+  irc_text_add_value(p->text, p->names[store->operands[0]]);
+  add(p, "\n");
+}
+
+static void add_return(printer *p, bool is_entry) {
   add(p, "  return");
   for (int i = 0; i < p->function->outputs.count; i++) {
     irc_output output = p->function->outputs.items[i];
     add(p, i ? ", " : " ");
     irc_text_add_value(p->text, p->names[output.value]);
-    if (is_main && output.name != NULL && strcmp(output.name, p->names[output.value]) != 0) {
+    if (is_entry && output.name != NULL && strcmp(output.name, p->names[output.value]) != 0) {
       add(p, " as ");
       irc_text_add_value(p->text, output.name);
     }
@@ -296,8 +304,9 @@ static void add_function(printer *p, int position) {
   const irc_function *function = p->module->functions.items[position];
   irc_names taken = {0};
   p->function = function;
-  p->names = irc_name_values(function, position == p->module->main, &taken);
-  add(p, "\nfunc ");
+  p->names = irc_name_values(p->module, position, &taken);
+  bool is_entry = irc_is_entry(p->module, position);
+  add(p, is_entry && position != p->module->main ? "\nentry func " : "\nfunc ");
   irc_text_add_word(p->text, p->function_names[position]);
   add(p, "(");
   for (irc_value v = 0; v < function->param_count; v++) {
@@ -309,11 +318,13 @@ static void add_function(printer *p, int position) {
   for (irc_value v = function->param_count; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
     bool bare = p->names[v] == NULL && instruction->result_count > 0;
-    if (instruction->op != IRC_OP_RESULT && !bare) {
+    if (instruction->op == IRC_OP_STORE) {
+      add_store(p, instruction);
+    } else if (!irc_op_is(instruction->op, IRC_TRAIT_INTERNAL) && !bare) {
       add_instruction(p, v);
     }
   }
-  add_return(p, position == p->module->main);
+  add_return(p, is_entry);
   add(p, "}\n");
   free((void *)p->names);
   irc_names_free(&taken);
@@ -327,14 +338,22 @@ static bool print(printer p, irc_diag *diag) {
     irc_text_add_word(p.text, module->dims.items[i].name);
     irc_text_format(p.text, " = %" PRId64 "\n", module->dims.items[i].value);
   }
+  for (int i = 0; i < module->states.count; i++) {
+    add(&p, "state ");
+    irc_text_add_value(p.text, module->states.items[i].name);
+    irc_text_format(p.text, ": %s\n", irc_type_name(&module->states.items[i].type).text);
+  }
   irc_function_order order = {0};
   bool ok = irc_order_functions(module, !module->lowered, &order, diag);
   irc_names taken = {0};
   p.function_names = IRC_NEW(const char *, module->functions.count);
-  p.function_names[module->main] = irc_names_fresh(&taken, "main");
+  for (int i = 0; i < irc_entry_count(module); i++) {
+    p.function_names[irc_entry_position(module, i)] =
+        irc_names_fresh(&taken, i == 0 ? "main" : irc_entry_function(module, i)->name);
+  }
   for (int i = 0; ok && i < order.count; i++) {
     int position = order.items[i];
-    if (position != module->main) {
+    if (p.function_names[position] == NULL) {
       p.function_names[position] = irc_names_fresh(&taken, module->functions.items[position]->name);
     }
     add_function(&p, position);

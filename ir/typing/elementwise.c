@@ -98,6 +98,18 @@ bool irc_rule_assume(irc_typing *t) {
                        IRC_OPERAND_TEXT(t, 1));
 }
 
+bool irc_rule_state(irc_typing *t) {
+  int64_t position = irc_get_int(t->instruction, "state");
+  if (position < 0 || position >= t->module->states.count) {
+    return irc_rule_fail(t, "the program has no such state");
+  }
+  const irc_state *state = &t->module->states.items[position];
+  *t->result = state->type;
+  return t->instruction->op == IRC_OP_STATE || irc_same_type(t->result, irc_rule_operand(t, 0)) ||
+         irc_rule_fail(t, "the state '%%%s' is %s, not %s", state->name,
+                       irc_type_name(t->result).text, IRC_OPERAND_TEXT(t, 0));
+}
+
 bool irc_rule_norm(irc_typing *t) {
   for (int i = 1; i < t->instruction->operand_count; i++) {
     if (!irc_broadcasts_to(irc_rule_operand(t, i), t->result)) {

@@ -213,6 +213,24 @@ bool irc_rule_scatter(irc_typing *t) {
          irc_rule_fail(t, "'reduction' is none, add, mul, min or max, not '%s'", reduction);
 }
 
+bool irc_rule_update_slice(irc_typing *t) {
+  int axis = irc_rule_axis(t);
+  if (axis < 0 || !irc_rule_same_dtype(t, 0, 1)) {
+    return false;
+  }
+  irc_type widened = *irc_rule_operand(t, 1);
+  bool fits = widened.dims[axis] <= t->result->dims[axis];
+  widened.dims[axis] = t->result->dims[axis];
+  if (!fits || !irc_same_type(&widened, t->result)) {
+    return irc_rule_fail(t,
+                         "the update, %s, may differ from %s only in being shorter along axis %d",
+                         IRC_OPERAND_TEXT(t, 1), IRC_OPERAND_TEXT(t, 0), axis);
+  }
+  const irc_type *start = irc_rule_operand(t, 2);
+  return (irc_is_integer(start->dtype) && irc_type_count(start) == 1) ||
+         irc_rule_fail(t, "the start must be one integer, not %s", IRC_OPERAND_TEXT(t, 2));
+}
+
 bool irc_rule_concat(irc_typing *t) {
   int axis = irc_rule_axis(t);
   if (axis < 0) {

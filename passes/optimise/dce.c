@@ -78,7 +78,9 @@ static void renumber_bodies(irc_function *function, const int *position) {
 void irc_remove_unused_functions(irc_module *module) {
   bool *used = IRC_NEW(bool, module->functions.count);
   int *position = IRC_NEW(int, module->functions.count);
-  mark_function(module, module->main, used);
+  for (int i = 0; i < irc_entry_count(module); i++) {
+    mark_function(module, irc_entry_position(module, i), used);
+  }
   int kept = 0;
   for (int i = 0; i < module->functions.count; i++) {
     if (used[i]) {
@@ -93,6 +95,9 @@ void irc_remove_unused_functions(irc_module *module) {
   }
   module->functions.count = kept;
   module->main = position[module->main];
+  for (int i = 0; i < module->other_entries.count; i++) {
+    module->other_entries.items[i] = position[module->other_entries.items[i]];
+  }
   free(used);
   free(position);
 }

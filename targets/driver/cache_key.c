@@ -192,7 +192,15 @@ static bool add_module(key_builder *key, irc_module *module, irc_diag *diag) {
   add_string(key, module->path);
   add_string(key, module->source);
   add_integer(key, module->lowered);
-  add_integer(key, module->main);
+  add_integer(key, irc_entry_count(module));
+  for (int i = 0; i < irc_entry_count(module); i++) {
+    add_integer(key, irc_entry_position(module, i));
+  }
+  add_integer(key, module->states.count);
+  for (int i = 0; i < module->states.count; i++) {
+    add_string(key, module->states.items[i].name);
+    add_string(key, irc_type_name(&module->states.items[i].type).text);
+  }
   add_integer(key, module->dims.count);
   for (int i = 0; i < module->dims.count; i++) {
     add_string(key, module->dims.items[i].name);

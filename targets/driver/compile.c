@@ -163,6 +163,10 @@ static void build(irc_module *module, irc_backend *backend, irc_executable *exec
 
 irc_executable *irc_compile(irc_module *module, const irc_compile_options *options,
                             irc_diag *diag) {
+  if (module->states.count > 0) {
+    irc_fail(diag, IRC_BAD_INPUT, "only --target ref runs a program with state");
+    return NULL;
+  }
   irc_compile_options settled = *options;
   settled.threads = options->threads > 0 ? options->threads : irc_default_threads();
   irc_backend *backend = backend_new(&settled, diag);

@@ -60,9 +60,9 @@ int irc_kernel_add_buffer(irc_kernel *kernel, irc_buffer buffer) {
 }
 
 int irc_kernel_add_node(irc_kernel *kernel, irc_node node) {
-  int64_t key[] = {node.kind,        node.dtype,       node.op,     node.operands[0],
-                   node.operands[1], node.operands[2], node.buffer, node.index,
-                   node.guard,       node.stage,       node.value.i};
+  int64_t key[] = {node.kind,        node.dtype,       node.op,      node.operands[0],
+                   node.operands[1], node.operands[2], node.buffer,  node.index,
+                   node.guard,       node.stage,       node.value.i, node.span};
   int id = irc_table_intern(&kernel->node_ids, key, sizeof key, kernel->nodes.count);
   if (id < kernel->nodes.count) {
     return id;
@@ -127,9 +127,10 @@ int irc_node_pointwise(irc_kernel *kernel, irc_op op, irc_dtype dtype, int a, in
   return irc_kernel_add_node(kernel, node);
 }
 
-int irc_node_position(irc_kernel *kernel, int operand, int64_t extent) {
+int irc_node_position(irc_kernel *kernel, int operand, int64_t extent, int64_t span) {
   irc_node node = blank(IRC_NODE_POSITION, IRC_I64);
   node.operands[0] = operand;
+  node.span = span;
   node.value.i = extent;
   return irc_kernel_add_node(kernel, node);
 }
@@ -198,6 +199,9 @@ static bool *needed_by(const irc_kernel *kernel, int node) {
 
 bool *irc_kernel_live_nodes(const irc_kernel *kernel) {
   bool *marks = needed_by(kernel, kernel->result);
+  bool *seen_indices = IRC_NEW(bool, kernel->indices.sums.count);
+  mark_index(kernel, kernel->store, marks, seen_indices);
+  free(seen_indices);
   irc_kernel_mark(kernel, kernel->line.input, marks);
   irc_kernel_mark(kernel, kernel->line.position, marks);
   irc_kernel_mark(kernel, kernel->attention.score, marks);

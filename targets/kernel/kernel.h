@@ -55,6 +55,7 @@ typedef struct {
   irc_index index; // in elements
   int guard;       // a bool node, or IRC_NO_NODE
   int stage;
+  int64_t span; // a position leaves room for this many elements from it
   irc_scalar value;
   irc_axes axes; // all that it depends on
 } irc_node;
@@ -134,7 +135,7 @@ int irc_node_load(irc_kernel *kernel, int buffer, irc_index index, int guard);
 int irc_node_index(irc_kernel *kernel, irc_dtype dtype, irc_index index);
 int irc_node_in_range(irc_kernel *kernel, irc_index index, int64_t extent);
 int irc_node_pointwise(irc_kernel *kernel, irc_op op, irc_dtype dtype, int a, int b, int c);
-int irc_node_position(irc_kernel *kernel, int operand, int64_t extent);
+int irc_node_position(irc_kernel *kernel, int operand, int64_t extent, int64_t span);
 // Adds a stage that reduces `input` to a value that depends on `axes`, and returns its accumulator.
 int irc_kernel_add_stage(irc_kernel *kernel, irc_op combiner, int input, irc_axes axes);
 

@@ -67,6 +67,25 @@ static void lower_part(splitter *s, irc_value part, int axis, int64_t start) {
   }
 }
 
+// Writes the update alone.
+static void lower_update(splitter *s, const irc_instruction *root) {
+  int axis = (int)irc_get_int(root, "axis");
+  const irc_type *type = &irc_operand(s->l.body, root, 1)->type;
+  if (irc_type_count(type) == 0) {
+    return;
+  }
+  irc_place place = begin_kernel(s, IRC_KERNEL_MAP, type, NULL);
+  irc_kernel *kernel = s->l.kernel;
+  kernel->result = irc_lower_value(&s->l, root->operands[1], &place);
+  int64_t extent = root->type.dims[axis];
+  int64_t span = type->dims[axis];
+  int start = irc_lower_value(&s->l, root->operands[2], &(irc_place){IRC_NO_NODE});
+  int position = irc_node_position(kernel, start, extent, span);
+  irc_index shift = irc_index_node(&kernel->indices, position, extent - span + 1, 0);
+  place.at[axis] = irc_index_add(&kernel->indices, place.at[axis], shift, 1);
+  end_kernel(s, &place);
+}
+
 static irc_op scatter_combiner(const irc_instruction *scatter) {
   static const irc_op combiners[] = {IRC_OP_ADD, IRC_OP_MUL, IRC_OP_MIN, IRC_OP_MAX};
   for (int i = 0; i < IRC_COUNT(combiners); i++) {
@@ -149,6 +168,9 @@ void irc_lower_kernels(const irc_module *module, const irc_instruction *call,
       lower_part(&s, root->operands[i], axis, start);
       start += irc_operand(body, root, i)->type.dims[axis];
     }
+  } else if (root->op == IRC_OP_UPDATE_SLICE) {
+    lower_part(&s, root->operands[0], 0, 0);
+    lower_update(&s, root);
   } else if (irc_op_is(root->op, IRC_TRAIT_SEQUENTIAL)) {
     lower_line(&s, root);
   } else if (anchor && irc_op_is(anchor->op, IRC_TRAIT_REDUCTION)) {

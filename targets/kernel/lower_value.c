@@ -162,7 +162,7 @@ static int lower_gather(irc_lowering *l, const irc_instruction *gather, const ir
     }
   }
   int index = irc_lower_value(l, gather->operands[1], &index_place);
-  int position = irc_node_position(kernel, index, table->dims[axis]);
+  int position = irc_node_position(kernel, index, table->dims[axis], 1);
   source.at[axis] = irc_index_node(&kernel->indices, position, table->dims[axis],
                                    irc_kernel_node(kernel, position)->axes);
   return irc_lower_value(l, gather->operands[0], &source);

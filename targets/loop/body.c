@@ -126,7 +126,8 @@ static irc_reg emit_position(body *e, const irc_node *node) {
     x = irc_loop_select(b, irc_loop_below(b, x, 0), wrapped, x);
     x = irc_loop_binary_int(b, IRC_LOOP_MAX, x, 0);
   }
-  return irc_loop_convert(b, irc_loop_binary_int(b, IRC_LOOP_MIN, x, extent - 1), b->index_type);
+  return irc_loop_convert(b, irc_loop_binary_int(b, IRC_LOOP_MIN, x, extent - node->span),
+                          b->index_type);
 }
 
 static irc_reg emit_pointwise(body *e, const irc_node *node) {

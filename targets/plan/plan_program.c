@@ -124,6 +124,7 @@ static void plan_delay(planner *p, irc_value value) {
 static void plan_kernels(planner *p, irc_value value) {
   irc_plan *plan = p->plan;
   const irc_instruction *call = plan->instruction;
+  const irc_function *body = irc_body(plan->module, call);
   p->kernels.count = 0;
   irc_lower_kernels(plan->module, call, &p->kernels);
   for (int k = 0; k < p->kernels.count; k++) {
@@ -133,7 +134,8 @@ static void plan_kernels(planner *p, irc_value value) {
       kernel->buffers.items[i].binding = p->homes[bound];
       kernel->buffers.items[i].data = constant_data(p, bound);
     }
-    plan->label.joins_previous = k > 0 && kernel->kind == IRC_KERNEL_MAP;
+    plan->label.joins_previous =
+        k > 0 && irc_at(body, body->outputs.items[0].value)->op == IRC_OP_CONCAT;
     if (!irc_failed(plan->diag)) {
       p->backend->schedule(p->backend, plan, kernel);
     }
