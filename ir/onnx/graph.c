@@ -13,7 +13,7 @@ static const irc_text *binding_key(irc_onnx_importer *importer, const irc_onnx_s
                                    const char *name) {
   importer->key.size = 0;
   irc_text_append(&importer->key, &scope->id, sizeof scope->id);
-  irc_text_add(&importer->key, irc_onnx_text(name));
+  irc_text_add(&importer->key, name);
   return &importer->key;
 }
 
@@ -34,7 +34,7 @@ static irc_onnx_binding *find_binding(irc_onnx_importer *importer, const irc_onn
 void irc_onnx_bind(irc_onnx_importer *importer, const irc_onnx_scope *scope, const char *name,
                    irc_onnx_value value) {
   add_binding(importer, scope, name, (irc_onnx_binding){value});
-  if (value.kind == IRC_ONNX_TENSOR && irc_onnx_text(name)[0] != '\0' &&
+  if (value.kind == IRC_ONNX_TENSOR && name[0] != '\0' &&
       irc_at(importer->draft.function, value.tensor)->name == NULL) {
     irc_set_name(&importer->draft, value.tensor, name);
   }
@@ -42,7 +42,7 @@ void irc_onnx_bind(irc_onnx_importer *importer, const irc_onnx_scope *scope, con
 
 static irc_onnx_value look_up(irc_onnx_importer *importer, const irc_onnx_scope *scope,
                               const char *name) {
-  if (irc_onnx_text(name)[0] == '\0') {
+  if (name[0] == '\0') {
     return (irc_onnx_value){IRC_ONNX_ABSENT};
   }
   for (; scope != NULL; scope = scope->outer) {
@@ -58,20 +58,20 @@ static irc_onnx_value look_up(irc_onnx_importer *importer, const irc_onnx_scope 
   irc_onnx_fail(importer, "'%s' is not an input, an initializer or an earlier node's output", name);
 }
 
-int irc_onnx_opset(irc_onnx_importer *importer, Onnx__OperatorSetIdProto *const *imports,
-                   size_t count, int inherited) {
-  for (size_t i = 0; i < count; i++) {
-    int64_t version = imports[i]->version;
-    if (!irc_onnx_is_standard(imports[i]->domain)) {
+int irc_onnx_opset(irc_onnx_importer *importer, irc_proto_opsets imports, int inherited) {
+  int highest = 0;
+  for (int i = 0; i < imports.count; i++) {
+    int64_t version = imports.items[i].version;
+    if (!irc_onnx_is_standard(imports.items[i].domain)) {
       continue;
     }
     if (version < 1 || version > IRC_ONNX_NEWEST_OPSET) {
       irc_onnx_fail(importer, "opset %" PRId64 " is not supported: export at opset %d or lower",
                     version, IRC_ONNX_NEWEST_OPSET);
     }
-    return (int)version;
+    highest = (int)irc_max(highest, version);
   }
-  return inherited;
+  return highest != 0 ? highest : inherited;
 }
 
 void irc_onnx_record_sources(irc_onnx_importer *importer) {
@@ -114,31 +114,28 @@ static irc_onnx_scope inner_scope(irc_onnx_node *n) {
 }
 
 static void import_node(irc_onnx_importer *importer, const irc_onnx_scope *scope,
-                        const Onnx__NodeProto *proto);
+                        const irc_proto_node *proto);
 
-static void call_function(irc_onnx_node *n, const Onnx__FunctionProto *function) {
+static void call_function(irc_onnx_node *n, const irc_proto_function *function) {
   irc_onnx_importer *importer = n->importer;
-  if ((size_t)n->input_count > function->n_input || (size_t)n->output_count > function->n_output) {
-    irc_onnx_fail(importer, "it has %d inputs and %d outputs, but the function has %zu and %zu",
-                  n->input_count, n->output_count, function->n_input, function->n_output);
+  if (n->input_count > function->inputs.count || n->output_count > function->outputs.count) {
+    irc_onnx_fail(importer, "it has %d inputs and %d outputs, but the function has %d and %d",
+                  n->input_count, n->output_count, function->inputs.count, function->outputs.count);
   }
   irc_onnx_scope scope = inner_scope(n);
   scope.outer = NULL;
   scope.call = n;
   scope.function = function;
-  scope.opset =
-      irc_onnx_opset(importer, function->opset_import, function->n_opset_import, n->opset);
-  for (size_t i = 0; i < function->n_input; i++) {
-    add_binding(importer, &scope, function->input[i],
-                (irc_onnx_binding){irc_onnx_any_input(n, (int)i)});
+  scope.opset = irc_onnx_opset(importer, function->opsets, n->opset);
+  for (int i = 0; i < function->inputs.count; i++) {
+    add_binding(importer, &scope, function->inputs.items[i],
+                (irc_onnx_binding){irc_onnx_any_input(n, i)});
   }
-  for (size_t i = 0; i < function->n_node; i++) {
-    if (function->node[i]->op_type != NULL) {
-      import_node(importer, &scope, function->node[i]);
-    }
+  for (int i = 0; i < function->nodes.count; i++) {
+    import_node(importer, &scope, &function->nodes.items[i]);
   }
   for (int i = 0; i < n->output_count; i++) {
-    n->outputs[i] = look_up(importer, &scope, function->output[i]);
+    n->outputs[i] = look_up(importer, &scope, function->outputs.items[i]);
   }
 }
 
@@ -177,7 +174,7 @@ static void apply_operator(irc_onnx_node *n, const irc_onnx_operator *row) {
 }
 
 static void import_node(irc_onnx_importer *importer, const irc_onnx_scope *scope,
-                        const Onnx__NodeProto *proto) {
+                        const irc_proto_node *proto) {
   irc_arena *arena = &importer->arena;
   irc_onnx_node n = {importer, &importer->draft, scope, proto, .opset = scope->opset};
   n.source = IRC_ARENA_NEW(arena, irc_onnx_source, 1);
@@ -191,15 +188,15 @@ static void import_node(irc_onnx_importer *importer, const irc_onnx_scope *scope
   importer->node = &n;
   count_work(importer);
 
-  n.input_count = (int)proto->n_input;
-  n.output_count = (int)proto->n_output;
+  n.input_count = proto->inputs.count;
+  n.output_count = proto->outputs.count;
   n.inputs = irc_onnx_allocate(&n, n.input_count, sizeof *n.inputs);
   n.outputs = irc_onnx_allocate(&n, n.output_count, sizeof *n.outputs);
   for (int i = 0; i < n.input_count; i++) {
-    n.inputs[i] = look_up(importer, scope, proto->input[i]);
+    n.inputs[i] = look_up(importer, scope, proto->inputs.items[i]);
   }
   const irc_onnx_operator *row = irc_onnx_find_operator(importer, proto);
-  const Onnx__FunctionProto *function = irc_onnx_find_function(importer, proto);
+  const irc_proto_function *function = irc_onnx_find_function(importer, proto);
   if (row != NULL) {
     apply_operator(&n, row);
   } else if (function != NULL) {
@@ -209,55 +206,55 @@ static void import_node(irc_onnx_importer *importer, const irc_onnx_scope *scope
   }
   irc_onnx_check(importer);
   for (int i = 0; i < n.output_count; i++) {
-    irc_onnx_bind(importer, scope, proto->output[i], n.outputs[i]);
+    irc_onnx_bind(importer, scope, proto->outputs.items[i], n.outputs[i]);
   }
   irc_onnx_record_sources(importer);
   importer->node = outer;
 }
 
 static void bind_initializers(irc_onnx_importer *importer, const irc_onnx_scope *scope,
-                              const Onnx__GraphProto *graph) {
-  for (size_t i = 0; i < graph->n_initializer; i++) {
-    const Onnx__TensorProto *tensor = graph->initializer[i];
+                              const irc_proto_graph *graph) {
+  for (int i = 0; i < graph->initializers.count; i++) {
+    const irc_proto_tensor *tensor = &graph->initializers.items[i];
     count_work(importer);
     if (find_binding(importer, scope, tensor->name) == NULL) {
       add_binding(importer, scope, tensor->name, (irc_onnx_binding){.unread = tensor});
     }
   }
-  for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
-    const Onnx__SparseTensorProto *sparse = graph->sparse_initializer[i];
+  for (int i = 0; i < graph->sparse_initializers.count; i++) {
+    const irc_proto_sparse *sparse = &graph->sparse_initializers.items[i];
     irc_value dense = irc_onnx_import_sparse(importer, sparse);
     irc_onnx_bind(importer, scope, sparse->values->name, tensor_value(dense));
   }
 }
 
 irc_onnx_value *irc_onnx_import_graph(irc_onnx_importer *importer, const irc_onnx_scope *scope,
-                                      const Onnx__GraphProto *graph) {
+                                      const irc_proto_graph *graph) {
   bind_initializers(importer, scope, graph);
-  for (size_t i = 0; i < graph->n_node; i++) {
+  for (int i = 0; i < graph->nodes.count; i++) {
     if (scope->depth == 0) {
       irc_progress_step(&importer->options->progress, "importing",
-                        (double)i / (double)graph->n_node);
+                        (double)i / (double)graph->nodes.count);
     }
-    import_node(importer, scope, graph->node[i]);
+    import_node(importer, scope, &graph->nodes.items[i]);
   }
-  irc_onnx_value *outputs = IRC_ARENA_NEW(&importer->arena, irc_onnx_value, graph->n_output);
-  for (size_t i = 0; i < graph->n_output; i++) {
+  irc_onnx_value *outputs = IRC_ARENA_NEW(&importer->arena, irc_onnx_value, graph->outputs.count);
+  for (int i = 0; i < graph->outputs.count; i++) {
     count_work(importer);
-    outputs[i] = look_up(importer, scope, graph->output[i]->name);
+    outputs[i] = look_up(importer, scope, graph->outputs.items[i].name);
   }
   return outputs;
 }
 
-irc_onnx_value *irc_onnx_import_subgraph(irc_onnx_node *node, const Onnx__GraphProto *graph,
+irc_onnx_value *irc_onnx_import_subgraph(irc_onnx_node *node, const irc_proto_graph *graph,
                                          const irc_onnx_value *inputs, int input_count) {
-  if (graph->n_input != (size_t)input_count) {
-    irc_onnx_fail(node->importer, "its subgraph should take %d inputs, but takes %zu", input_count,
-                  graph->n_input);
+  if (graph->inputs.count != input_count) {
+    irc_onnx_fail(node->importer, "its subgraph should take %d inputs, but takes %d", input_count,
+                  graph->inputs.count);
   }
   irc_onnx_scope scope = inner_scope(node);
   for (int i = 0; i < input_count; i++) {
-    add_binding(node->importer, &scope, graph->input[i]->name, (irc_onnx_binding){inputs[i]});
+    add_binding(node->importer, &scope, graph->inputs.items[i].name, (irc_onnx_binding){inputs[i]});
   }
   return irc_onnx_import_graph(node->importer, &scope, graph);
 }

@@ -16,7 +16,7 @@ void irc_onnx_fail(irc_onnx_importer *importer, const char *format, ...) {
   const irc_onnx_node *node = importer->node;
   if (node != NULL) {
     irc_diag_prefix(importer->diag, "node '%.400s' (%.60s): ", node->source->name,
-                    irc_onnx_text(node->proto->op_type));
+                    node->proto->op_type);
   }
   longjmp(importer->on_error, 1);
 }
@@ -30,18 +30,18 @@ void irc_onnx_check(irc_onnx_importer *importer) {
 }
 
 static void import_model(irc_onnx_importer *importer) {
-  const Onnx__ModelProto *model = importer->model;
-  const Onnx__GraphProto *graph = model->graph;
+  const irc_proto_model *model = importer->model;
+  const irc_proto_graph *graph = model->graph;
   irc_onnx_scope scope = {.id = importer->scope_count++};
-  scope.opset = irc_onnx_opset(importer, model->opset_import, model->n_opset_import, 1);
+  scope.opset = irc_onnx_opset(importer, model->opsets, 1);
   irc_onnx_index_operators(importer);
   irc_onnx_import_inputs(importer, &scope);
   const irc_onnx_value *outputs = irc_onnx_import_graph(importer, &scope, graph);
-  if (graph->n_output == 0) {
+  if (graph->outputs.count == 0) {
     irc_onnx_fail(importer, "the model has no outputs");
   }
-  for (size_t i = 0; i < graph->n_output; i++) {
-    const char *name = irc_onnx_text(graph->output[i]->name);
+  for (int i = 0; i < graph->outputs.count; i++) {
+    const char *name = graph->outputs.items[i].name;
     if (outputs[i].kind != IRC_ONNX_TENSOR || outputs[i].packed) {
       irc_onnx_fail(importer, "output '%s' is %s, which is not supported", name,
                     outputs[i].kind == IRC_ONNX_SEQUENCE ? "a sequence"
@@ -82,7 +82,7 @@ bool irc_onnx_import(irc_module *module, const void *bytes, size_t size,
   const irc_read_options defaults = {0};
   irc_onnx_importer importer = {module, options != NULL ? options : &defaults, diag};
   importer.draft = (irc_builder){module, irc_function_new("main"), diag};
-  importer.model = irc_onnx_unpack(bytes, size, &importer.arena, diag);
+  importer.model = irc_onnx_read_message(bytes, size, &importer.arena, diag);
   if (importer.model != NULL) {
     import_or_unwind(&importer);
   }

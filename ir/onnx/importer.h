@@ -32,15 +32,15 @@ typedef struct irc_onnx_scope {
   int id;
   int depth;
   int opset;
-  const struct irc_onnx_scope *outer;  // whose names are visible here
-  const irc_onnx_node *call;           // of the enclosing function, if any
-  const Onnx__FunctionProto *function; // that function
+  const struct irc_onnx_scope *outer; // whose names are visible here
+  const irc_onnx_node *call;          // of the enclosing function, if any
+  const irc_proto_function *function; // that function
 } irc_onnx_scope;
 
 // An initializer is read when it is first used.
 typedef struct {
   irc_onnx_value value;
-  const Onnx__TensorProto *unread;
+  const irc_proto_tensor *unread;
 } irc_onnx_binding;
 
 typedef struct {
@@ -60,7 +60,7 @@ typedef struct {
   const irc_read_options *options;
   irc_diag *diag;
   jmp_buf on_error;
-  const Onnx__ModelProto *model;
+  const irc_proto_model *model;
 
   irc_builder draft;
   IRC_VECTOR(irc_onnx_fact) facts; // by value
@@ -83,7 +83,7 @@ struct irc_onnx_node {
   irc_onnx_importer *importer;
   irc_builder *b;
   const irc_onnx_scope *scope;
-  const Onnx__NodeProto *proto;
+  const irc_proto_node *proto;
   irc_onnx_source *source;
   int opset;
   int variant; // from the operator's row
@@ -104,22 +104,22 @@ void irc_onnx_bind(irc_onnx_importer *importer, const irc_onnx_scope *scope, con
 // Imports the nodes, and returns the graph's outputs. Inputs that are bound already override
 // initializers.
 irc_onnx_value *irc_onnx_import_graph(irc_onnx_importer *importer, const irc_onnx_scope *scope,
-                                      const Onnx__GraphProto *graph);
+                                      const irc_proto_graph *graph);
 // The same for a node's subgraph, which must take this many inputs.
-irc_onnx_value *irc_onnx_import_subgraph(irc_onnx_node *node, const Onnx__GraphProto *graph,
+irc_onnx_value *irc_onnx_import_subgraph(irc_onnx_node *node, const irc_proto_graph *graph,
                                          const irc_onnx_value *inputs, int input_count);
-// The version of the standard operators that a model or function asks for, else `inherited`.
-int irc_onnx_opset(irc_onnx_importer *importer, Onnx__OperatorSetIdProto *const *imports,
-                   size_t count, int inherited);
+// The highest version of the standard operators that a model or function asks for, else
+// `inherited`.
+int irc_onnx_opset(irc_onnx_importer *importer, irc_proto_opsets imports, int inherited);
 
 // lookup.c
 bool irc_onnx_is_standard(const char *domain);
 void irc_onnx_index_operators(irc_onnx_importer *importer);
 // Each is NULL if the node is not of its kind.
 const irc_onnx_operator *irc_onnx_find_operator(irc_onnx_importer *importer,
-                                                const Onnx__NodeProto *node);
-const Onnx__FunctionProto *irc_onnx_find_function(irc_onnx_importer *importer,
-                                                  const Onnx__NodeProto *node);
+                                                const irc_proto_node *node);
+const irc_proto_function *irc_onnx_find_function(irc_onnx_importer *importer,
+                                                 const irc_proto_node *node);
 // Adds to `problems` every operator of the model that cannot be imported.
 void irc_onnx_list_unsupported(irc_onnx_importer *importer);
 // Starts another part of `problems`.
@@ -129,9 +129,8 @@ irc_text *irc_onnx_add_problem(irc_onnx_importer *importer);
 void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *scope);
 
 // weights.c
-irc_onnx_value irc_onnx_import_tensor(irc_onnx_importer *importer, const Onnx__TensorProto *tensor);
-irc_value irc_onnx_import_sparse(irc_onnx_importer *importer,
-                                 const Onnx__SparseTensorProto *sparse);
+irc_onnx_value irc_onnx_import_tensor(irc_onnx_importer *importer, const irc_proto_tensor *tensor);
+irc_value irc_onnx_import_sparse(irc_onnx_importer *importer, const irc_proto_sparse *sparse);
 
 // evaluate.c: the value of part of the draft. Inputs that it depends on become frozen.
 const irc_tensor *irc_onnx_evaluate(irc_onnx_importer *importer, irc_value value);

@@ -45,44 +45,41 @@ static const char *declare_dim(irc_onnx_importer *importer, const char *name) {
   return name;
 }
 
-static void read_shape(irc_onnx_importer *importer, const Onnx__TensorShapeProto *shape,
+static void read_shape(irc_onnx_importer *importer, const irc_proto_port *port,
                        model_input *input) {
-  if (shape->n_dim > IRC_MAX_RANK) {
+  if (port->dims.count > IRC_MAX_RANK) {
     irc_onnx_fail(importer, "input '%s' has more than %d axes", input->name, IRC_MAX_RANK);
   }
-  input->type.rank = (int)shape->n_dim;
+  input->type.rank = port->dims.count;
   for (int axis = 0; axis < input->type.rank; axis++) {
-    const Onnx__TensorShapeProto__Dimension *dim = shape->dim[axis];
-    if (dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
-        dim->dim_value >= 0) {
-      input->type.dims[axis] = dim->dim_value;
+    const irc_proto_dim *dim = &port->dims.items[axis];
+    if (dim->extent >= 0) {
+      input->type.dims[axis] = dim->extent;
       continue;
     }
     // Some exporters write "?" for every unknown extent, equal or not.
-    bool named = dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM &&
-                 dim->dim_param[0] != '\0' && strcmp(dim->dim_param, "?") != 0;
+    bool named = dim->name[0] != '\0' && strcmp(dim->name, "?") != 0;
     input->type.dims[axis] = UNBOUND;
     input->dim_names[axis] = declare_dim(
         importer,
-        named ? dim->dim_param : irc_arena_format(&importer->arena, "%s_%d", input->name, axis));
+        named ? dim->name : irc_arena_format(&importer->arena, "%s_%d", input->name, axis));
   }
 }
 
-static void read_declaration(irc_onnx_importer *importer, const Onnx__TypeProto *type,
+static void read_declaration(irc_onnx_importer *importer, const irc_proto_port *port,
                              model_input *input) {
-  if (type == NULL || type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE) {
-    const char *kind = type == NULL ? "untyped"
-                       : type->value_case == ONNX__TYPE_PROTO__VALUE_SEQUENCE_TYPE
-                           ? "a sequence"
-                           : "not a plain tensor";
+  if (port->kind != IRC_PORT_TENSOR) {
+    const char *kind = port->kind == IRC_PORT_UNTYPED    ? "untyped"
+                       : port->kind == IRC_PORT_SEQUENCE ? "a sequence"
+                                                         : "not a plain tensor";
     irc_onnx_fail(importer, "input '%s' is %s, which is not supported", input->name, kind);
   }
-  if (!irc_dtype_from_onnx(type->tensor_type->elem_type, &input->type.dtype, importer->diag)) {
+  if (!irc_dtype_from_onnx(port->element_type, &input->type.dtype, importer->diag)) {
     irc_diag_prefix(importer->diag, "input '%.400s': ", input->name);
     irc_onnx_check(importer);
   }
-  if (type->tensor_type->shape != NULL) {
-    read_shape(importer, type->tensor_type->shape, input);
+  if (port->has_shape) {
+    read_shape(importer, port, input);
   } else if (input->given != NULL) {
     input->type.rank = input->given->type.rank;
     memcpy(input->type.dims, input->given->type.dims, sizeof input->type.dims);
@@ -110,26 +107,26 @@ static const irc_tensor *find_given(const irc_read_options *options, const char 
 // An input that has an initializer is a constant, unless the user gives it by name. Then it comes
 // after the others, so that their positions hold.
 static input_list list_inputs(irc_onnx_importer *importer) {
-  const Onnx__GraphProto *graph = importer->model->graph;
-  input_list list = {importer, IRC_ARENA_NEW(&importer->arena, model_input, graph->n_input)};
-  bool *has_default = IRC_ARENA_NEW(&importer->arena, bool, graph->n_input);
+  const irc_proto_graph *graph = importer->model->graph;
+  input_list list = {importer, IRC_ARENA_NEW(&importer->arena, model_input, graph->inputs.count)};
+  bool *has_default = IRC_ARENA_NEW(&importer->arena, bool, graph->inputs.count);
   irc_table initializers = {0};
-  for (size_t i = 0; i < graph->n_initializer; i++) {
-    const char *name = irc_onnx_text(graph->initializer[i]->name);
+  for (int i = 0; i < graph->initializers.count; i++) {
+    const char *name = graph->initializers.items[i].name;
     irc_table_put(&initializers, name, strlen(name), 0);
   }
-  for (size_t i = 0; i < graph->n_input; i++) {
-    const char *name = irc_onnx_text(graph->input[i]->name);
+  for (int i = 0; i < graph->inputs.count; i++) {
+    const char *name = graph->inputs.items[i].name;
     has_default[i] = irc_table_find(&initializers, name, strlen(name)) >= 0;
   }
   irc_table_free(&initializers);
   for (int defaults = 0; defaults < 2; defaults++) {
-    for (size_t i = 0; i < graph->n_input; i++) {
-      const char *name = irc_onnx_text(graph->input[i]->name);
+    for (int i = 0; i < graph->inputs.count; i++) {
+      const char *name = graph->inputs.items[i].name;
       const irc_tensor *given = find_given(importer->options, name, defaults ? -1 : list.count);
       if (has_default[i] == defaults && (!defaults || given != NULL)) {
         list.inputs[list.count] = (model_input){name, .given = given};
-        read_declaration(importer, graph->input[i]->type, &list.inputs[list.count++]);
+        read_declaration(importer, &graph->inputs.items[i], &list.inputs[list.count++]);
       }
     }
   }
@@ -179,7 +176,7 @@ _Noreturn static void fail_wrong_shape(irc_onnx_importer *importer, const model_
   for (int axis = 0; axis < input->type.rank; axis++) {
     const char *name = input->dim_names[axis];
     int64_t extent = name ? dim_named(importer->module, name)->value : input->type.dims[axis];
-    irc_text_format(text, "%s%s", axis > 0 ? ", " : "", irc_onnx_text(name));
+    irc_text_format(text, "%s%s", axis > 0 ? ", " : "", name != NULL ? name : "");
     if (extent != UNBOUND) {
       irc_text_format(text, "%s%" PRId64, name != NULL ? "=" : "", extent);
     }

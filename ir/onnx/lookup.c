@@ -16,7 +16,7 @@ const irc_onnx_family *irc_onnx_family_at(int position) {
 }
 
 bool irc_onnx_is_standard(const char *domain) {
-  return domain == NULL || domain[0] == '\0' || strcmp(domain, "ai.onnx") == 0;
+  return domain[0] == '\0' || strcmp(domain, "ai.onnx") == 0;
 }
 
 // Such as "Conv", "com.example.Layer" or "com.example.Layer:overload".
@@ -27,15 +27,15 @@ static const irc_text *full_name(irc_onnx_importer *importer, const char *domain
   if (!irc_onnx_is_standard(domain)) {
     irc_text_format(key, "%s.", domain);
   }
-  irc_text_add(key, irc_onnx_text(name));
-  if (irc_onnx_text(overload)[0] != '\0') {
+  irc_text_add(key, name);
+  if (overload[0] != '\0') {
     irc_text_format(key, ":%s", overload);
   }
   return key;
 }
 
-static const irc_text *type_name(irc_onnx_importer *importer, const Onnx__NodeProto *node) {
-  return full_name(importer, node->domain, node->op_type, node->doc_string);
+static const irc_text *type_name(irc_onnx_importer *importer, const irc_proto_node *node) {
+  return full_name(importer, node->domain, node->op_type, node->overload);
 }
 
 void irc_onnx_index_operators(irc_onnx_importer *importer) {
@@ -48,26 +48,25 @@ void irc_onnx_index_operators(irc_onnx_importer *importer) {
       IRC_PUSH(importer->operators, row);
     }
   }
-  for (size_t i = 0; i < importer->model->n_functions; i++) {
-    const Onnx__FunctionProto *function = importer->model->functions[i];
-    const irc_text *key =
-        full_name(importer, function->domain, function->name, function->doc_string);
-    irc_table_put(&importer->function_numbers, key->data, key->size, (int)i);
+  for (int i = 0; i < importer->model->functions.count; i++) {
+    const irc_proto_function *function = &importer->model->functions.items[i];
+    const irc_text *key = full_name(importer, function->domain, function->name, function->overload);
+    irc_table_put(&importer->function_numbers, key->data, key->size, i);
   }
 }
 
 const irc_onnx_operator *irc_onnx_find_operator(irc_onnx_importer *importer,
-                                                const Onnx__NodeProto *node) {
+                                                const irc_proto_node *node) {
   const irc_text *key = type_name(importer, node);
   int number = irc_table_find(&importer->operator_numbers, key->data, key->size);
   return number < 0 ? NULL : importer->operators.items[number];
 }
 
-const Onnx__FunctionProto *irc_onnx_find_function(irc_onnx_importer *importer,
-                                                  const Onnx__NodeProto *node) {
+const irc_proto_function *irc_onnx_find_function(irc_onnx_importer *importer,
+                                                 const irc_proto_node *node) {
   const irc_text *key = type_name(importer, node);
   int number = irc_table_find(&importer->function_numbers, key->data, key->size);
-  return number < 0 ? NULL : importer->model->functions[number];
+  return number < 0 ? NULL : &importer->model->functions.items[number];
 }
 
 irc_text *irc_onnx_add_problem(irc_onnx_importer *importer) {
@@ -78,7 +77,7 @@ irc_text *irc_onnx_add_problem(irc_onnx_importer *importer) {
 }
 
 typedef struct {
-  const Onnx__NodeProto *first;
+  const irc_proto_node *first;
   int count;
 } unsupported_type;
 
@@ -87,11 +86,10 @@ typedef struct {
   IRC_VECTOR(unsupported_type) types;
 } unsupported_list;
 
-static void collect(irc_onnx_importer *importer, Onnx__NodeProto *const *nodes, size_t count,
-                    unsupported_list *list) {
-  for (size_t i = 0; i < count; i++) {
-    const Onnx__NodeProto *node = nodes[i];
-    if (node->op_type != NULL && irc_onnx_find_operator(importer, node) == NULL &&
+static void collect(irc_onnx_importer *importer, irc_proto_nodes nodes, unsupported_list *list) {
+  for (int i = 0; i < nodes.count; i++) {
+    const irc_proto_node *node = &nodes.items[i];
+    if (irc_onnx_find_operator(importer, node) == NULL &&
         irc_onnx_find_function(importer, node) == NULL) {
       const irc_text *key = type_name(importer, node);
       int number = irc_table_intern(&list->numbers, key->data, key->size, list->types.count);
@@ -100,21 +98,21 @@ static void collect(irc_onnx_importer *importer, Onnx__NodeProto *const *nodes, 
       }
       list->types.items[number].count++;
     }
-    for (size_t j = 0; j < node->n_attribute; j++) {
-      const Onnx__GraphProto *graph = node->attribute[j]->g;
+    for (int j = 0; j < node->attributes.count; j++) {
+      const irc_proto_graph *graph = node->attributes.items[j].graph;
       if (graph != NULL) {
-        collect(importer, graph->node, graph->n_node, list);
+        collect(importer, graph->nodes, list);
       }
     }
   }
 }
 
 void irc_onnx_list_unsupported(irc_onnx_importer *importer) {
-  const Onnx__ModelProto *model = importer->model;
+  const irc_proto_model *model = importer->model;
   unsupported_list list = {0};
-  collect(importer, model->graph->node, model->graph->n_node, &list);
-  for (size_t i = 0; i < model->n_functions; i++) {
-    collect(importer, model->functions[i]->node, model->functions[i]->n_node, &list);
+  collect(importer, model->graph->nodes, &list);
+  for (int i = 0; i < model->functions.count; i++) {
+    collect(importer, model->functions.items[i].nodes, &list);
   }
   irc_text *text = &importer->problems;
   if (list.types.count != 0) {
@@ -124,7 +122,7 @@ void irc_onnx_list_unsupported(irc_onnx_importer *importer) {
   bool from_onnx_runtime = false;
   for (int i = 0; i < list.types.count; i++) {
     const unsupported_type *type = &list.types.items[i];
-    from_onnx_runtime |= strcmp(irc_onnx_text(type->first->domain), "com.microsoft") == 0;
+    from_onnx_runtime |= strcmp(type->first->domain, "com.microsoft") == 0;
     irc_text_format(text, "%s%s (node '%s'", i > 0 ? ", " : "",
                     type_name(importer, type->first)->data, irc_onnx_node_name(type->first));
     if (type->count > 1) {

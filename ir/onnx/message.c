@@ -1,202 +1,351 @@
-// Unpacking an ONNX file. protobuf-c copies every byte and recurses without limit, so it is given a
-// slimmed copy of the file whose depth has been checked.
+// Reading an ONNX file from the wire: a function for each message, with onnx.proto's field numbers.
+// After an error every message reads as empty.
 #include "ir/onnx/message.h"
-
-#include "runtime/base/text.h"
 
 #include <string.h>
 
 enum {
-  MOST_DEPTH = 100, // messages; a subgraph takes three
-  MOST_MESSAGES = 1 << 23,
-  MOST_SLIM_BYTES = 1 << 29,
-  LENGTH_BYTES = 5, // a length is padded to this, so that it can be filled in afterwards
-
-  TENSOR_NAME = 8,
-  TENSOR_RAW_DATA = 9,
-  NODE_ATTRIBUTE = 5,
-  NODE_DOC_STRING = 6,
-  NODE_OVERLOAD = 8,
-  FUNCTION_NODE = 7,
-  FUNCTION_DOC_STRING = 8,
-  FUNCTION_ATTRIBUTE_DEFAULT = 11,
-  FUNCTION_OVERLOAD = 13,
+  MOST_GRAPH_DEPTH = 32,
+  MOST_BYTES = 1 << 30, // of the structures
 };
 
 typedef struct {
-  irc_text out;
-  int messages;
+  irc_arena *arena;
   irc_diag *diag;
-} slimmer;
+  size_t allocated;
+  int graph_depth;
+} reader;
 
-// What stands in for a tensor's `raw_data`.
-typedef struct {
-  const uint8_t *data;
-  size_t size;
-} tensor_place;
-
-static bool fail_damaged(irc_diag *diag) {
-  return irc_fail(diag, IRC_BAD_INPUT, "this is not an ONNX model, or it is damaged or cut short");
+static void fail_damaged(reader *r) {
+  irc_fail(r->diag, IRC_BAD_INPUT, "this is not an ONNX model, or it is damaged or cut short");
 }
 
-static void put_tag(irc_text *out, uint32_t number, irc_wire_kind kind) {
-  uint32_t tag = number << 3 | kind;
-  for (; tag >= 0x80; tag >>= 7) {
-    irc_text_append(out, &(uint8_t){(uint8_t)(tag | 0x80)}, 1);
+static bool next(reader *r, irc_wire *wire, irc_wire_field *field) {
+  bool found = !irc_failed(r->diag) && irc_wire_next(wire, field);
+  if (wire->damaged) {
+    fail_damaged(r);
   }
-  irc_text_append(out, &(uint8_t){(uint8_t)tag}, 1);
+  return found;
 }
 
-static size_t open_bytes(irc_text *out, uint32_t number) {
-  put_tag(out, number, IRC_WIRE_BYTES);
-  irc_text_append(out, (uint8_t[LENGTH_BYTES]){0}, LENGTH_BYTES);
-  return out->size;
+static bool has_room(reader *r, size_t size) {
+  r->allocated += size;
+  return r->allocated <= MOST_BYTES ||
+         irc_fail(r->diag, IRC_BAD_INPUT,
+                  "the graph is too large: the limit is %d MiB in memory, without weights",
+                  MOST_BYTES >> 20);
 }
 
-static void close_bytes(irc_text *out, size_t start) {
-  size_t length = out->size - start;
-  uint8_t *digits = (uint8_t *)out->data + start - LENGTH_BYTES;
-  for (int i = 0; i < LENGTH_BYTES; i++) {
-    digits[i] = (uint8_t)((length >> (7 * i) & 0x7f) | (i + 1 < LENGTH_BYTES ? 0x80 : 0));
+static void *allocate(reader *r, size_t size) {
+  has_room(r, size);
+  return irc_arena_allocate(r->arena, size);
+}
+
+// A list's capacity is the power of two that its count has reached. Past the limit on memory, the
+// list starts again, and reading ends before its next item.
+static void *with_room(reader *r, void *items, int *count, size_t size) {
+  size_t used = (size_t)*count * size;
+  if ((*count & (*count - 1)) != 0) {
+    return items;
   }
-}
-
-static bool fail_too_large(slimmer *s) {
-  return irc_fail(s->diag, IRC_BAD_INPUT,
-                  "the graph is too large: the limits are %d parts and %d MiB, without weights",
-                  MOST_MESSAGES, MOST_SLIM_BYTES >> 20);
-}
-
-static bool put_bytes(slimmer *s, uint32_t number, const void *data, size_t size) {
-  if (s->out.size + size > MOST_SLIM_BYTES) {
-    return fail_too_large(s);
+  if (*count == 0 || !has_room(r, 2 * used)) {
+    *count = 0;
+    return allocate(r, size);
   }
-  size_t start = open_bytes(&s->out, number);
-  irc_text_append(&s->out, data, size);
-  close_bytes(&s->out, start);
-  return true;
+  return memcpy(irc_arena_allocate(r->arena, 2 * used), items, used);
 }
 
-static bool slim_tensor(slimmer *s, irc_wire wire) {
-  tensor_place place = {wire.data, wire.size};
-  bool ok = put_bytes(s, TENSOR_RAW_DATA, &place, sizeof place);
-  irc_wire_field field;
-  while (ok && irc_wire_next(&wire, &field)) {
-    if (field.number == TENSOR_NAME) {
-      ok = put_bytes(s, TENSOR_NAME, field.content.data, field.content.size);
-    }
-  }
-  return ok && (!wire.damaged || fail_damaged(s->diag));
-}
+#define APPEND(r, list, item)                                                                      \
+  ((list).items = (__typeof__((list).items))with_room(r, (void *)(list).items, &(list).count,      \
+                                                      sizeof *(list).items),                       \
+   (list).items[(list).count] = (item), (void)(list).count++)
 
-static bool is_unused(const ProtobufCFieldDescriptor *field) {
-  static const char *const names[] = {"doc_string",
-                                      "value_info",
-                                      "metadata_props",
-                                      "training_info",
-                                      "configuration",
-                                      "device_configurations",
-                                      "quantization_annotation"};
-  for (int i = 0; i < IRC_COUNT(names); i++) {
-    if (strcmp(field->name, names[i]) == 0) {
-      return true;
-    }
-  }
-  return false;
-}
-
-static bool slim_message(slimmer *s, const ProtobufCMessageDescriptor *type, irc_wire wire,
-                         int depth);
-
-static bool put_message(slimmer *s, uint32_t number, const ProtobufCMessageDescriptor *type,
-                        const irc_wire_field *field, int depth) {
+static irc_wire bytes_of(reader *r, const irc_wire_field *field) {
   if (field->kind != IRC_WIRE_BYTES) {
-    return fail_damaged(s->diag);
+    fail_damaged(r);
   }
-  if (depth > MOST_DEPTH) {
-    return irc_fail(s->diag, IRC_BAD_INPUT, "the model's parts are nested more than %d deep",
-                    MOST_DEPTH);
-  }
-  if (++s->messages > MOST_MESSAGES) {
-    return fail_too_large(s);
-  }
-  size_t start = open_bytes(&s->out, number);
-  bool ok = type == &onnx__tensor_proto__descriptor ? slim_tensor(s, field->content)
-                                                    : slim_message(s, type, field->content, depth);
-  close_bytes(&s->out, start);
-  return ok;
+  return field->content;
 }
 
-static bool slim_field(slimmer *s, const ProtobufCMessageDescriptor *type,
-                       const irc_wire_field *field, int depth) {
-  const irc_wire *content = &field->content;
-  bool in_function = type == &onnx__function_proto__descriptor;
-  if (type == &onnx__node_proto__descriptor && field->number == NODE_OVERLOAD) {
-    return put_bytes(s, NODE_DOC_STRING, content->data, content->size);
+static int64_t integer_of(reader *r, const irc_wire_field *field) {
+  if (field->kind != IRC_WIRE_VARINT) {
+    fail_damaged(r);
   }
-  if (in_function && field->number == FUNCTION_OVERLOAD) {
-    return put_bytes(s, FUNCTION_DOC_STRING, content->data, content->size);
-  }
-  if (in_function && field->number == FUNCTION_ATTRIBUTE_DEFAULT) {
-    size_t start = open_bytes(&s->out, FUNCTION_NODE);
-    bool ok = put_message(s, NODE_ATTRIBUTE, &onnx__attribute_proto__descriptor, field, depth + 1);
-    close_bytes(&s->out, start);
-    return ok;
-  }
-  const ProtobufCFieldDescriptor *known =
-      protobuf_c_message_descriptor_get_field(type, field->number);
-  if (known == NULL || is_unused(known)) {
-    return true;
-  }
-  if (known->type == PROTOBUF_C_TYPE_MESSAGE) {
-    return put_message(s, field->number, known->descriptor, field, depth + 1);
-  }
-  if (field->kind == IRC_WIRE_BYTES) {
-    return put_bytes(s, field->number, content->data, content->size);
-  }
-  put_tag(&s->out, field->number, field->kind);
-  irc_text_append(&s->out, content->data, content->size);
-  return s->out.size <= MOST_SLIM_BYTES || fail_too_large(s);
+  return (int64_t)field->value;
 }
 
-static bool slim_message(slimmer *s, const ProtobufCMessageDescriptor *type, irc_wire wire,
-                         int depth) {
-  irc_wire_field field;
-  while (irc_wire_next(&wire, &field)) {
-    if (!slim_field(s, type, &field, depth)) {
-      return false;
+static float float_from_bits(uint64_t bits) {
+  float number = 0;
+  memcpy(&number, &(uint32_t){(uint32_t)bits}, sizeof number);
+  return number;
+}
+
+static const char *string_of(reader *r, const irc_wire_field *field) {
+  irc_wire bytes = bytes_of(r, field);
+  return has_room(r, bytes.size + 1)
+             ? memcpy(irc_arena_allocate(r->arena, bytes.size + 1), bytes.data, bytes.size)
+             : "";
+}
+
+// A field of a list of numbers holds one of them, or many packed together.
+static bool next_number(reader *r, irc_wire_field *field, irc_wire_kind kind, uint64_t *bits) {
+  bool found = !irc_failed(r->diag) && irc_wire_number(&field->content, kind, bits);
+  if (field->content.damaged || (field->kind != kind && field->kind != IRC_WIRE_BYTES)) {
+    fail_damaged(r);
+  }
+  return found;
+}
+
+static void read_ints(reader *r, irc_wire_field *field, irc_proto_ints *list) {
+  for (uint64_t bits = 0; next_number(r, field, IRC_WIRE_VARINT, &bits);) {
+    APPEND(r, *list, (int64_t)bits);
+  }
+}
+
+static void read_floats(reader *r, irc_wire_field *field, irc_proto_floats *list) {
+  for (uint64_t bits = 0; next_number(r, field, IRC_WIRE_FIXED32, &bits);) {
+    APPEND(r, *list, float_from_bits(bits));
+  }
+}
+
+static irc_proto_tensor read_tensor(reader *r, irc_wire wire) {
+  enum { NAME = 8 };
+  irc_proto_tensor tensor = {"", wire};
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == NAME) {
+      tensor.name = string_of(r, &field);
     }
   }
-  return !wire.damaged || fail_damaged(s->diag);
+  return tensor;
 }
 
-static void *allocate(void *arena, size_t size) {
-  return irc_arena_allocate(arena, size);
+static const irc_proto_tensor *new_tensor(reader *r, irc_wire wire) {
+  irc_proto_tensor *tensor = allocate(r, sizeof *tensor);
+  *tensor = read_tensor(r, wire);
+  return tensor;
 }
 
-static void release(void *arena, void *pointer) {
-  (void)arena;
-  (void)pointer;
-}
-
-const Onnx__ModelProto *irc_onnx_unpack(const void *bytes, size_t size, irc_arena *arena,
-                                        irc_diag *diag) {
-  slimmer s = {.diag = diag};
-  const Onnx__ModelProto *model = NULL;
-  if (slim_message(&s, &onnx__model_proto__descriptor, (irc_wire){bytes, size}, 0)) {
-    ProtobufCAllocator allocator = {allocate, release, arena};
-    model = onnx__model_proto__unpack(&allocator, s.out.size, (const uint8_t *)s.out.data);
+static irc_proto_sparse read_sparse(reader *r, irc_wire wire) {
+  enum { VALUES = 1, INDICES = 2, DIMS = 3 };
+  irc_proto_sparse sparse = {0};
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == VALUES) {
+      sparse.values = new_tensor(r, bytes_of(r, &field));
+    } else if (field.number == INDICES) {
+      sparse.indices = new_tensor(r, bytes_of(r, &field));
+    } else if (field.number == DIMS) {
+      read_ints(r, &field, &sparse.dims);
+    }
   }
-  irc_text_free(&s.out);
-  if (model == NULL || model->graph == NULL) {
-    fail_damaged(diag);
-    return NULL;
+  if (sparse.values == NULL || sparse.indices == NULL) {
+    irc_fail(r->diag, IRC_BAD_INPUT, "a sparse tensor lacks its values or its indices");
   }
-  return model;
+  return sparse;
 }
 
-irc_wire irc_onnx_tensor_bytes(const Onnx__TensorProto *tensor) {
-  tensor_place place;
-  memcpy(&place, tensor->raw_data.data, sizeof place);
-  return (irc_wire){place.data, place.size};
+static const irc_proto_sparse *new_sparse(reader *r, irc_wire wire) {
+  irc_proto_sparse *sparse = allocate(r, sizeof *sparse);
+  *sparse = read_sparse(r, wire);
+  return sparse;
+}
+
+static irc_proto_graph *new_graph(reader *r, irc_wire wire);
+
+static irc_proto_attribute read_attribute(reader *r, irc_wire wire) {
+  enum { NAME = 1, F, I, S, T, G, FLOATS, INTS, STRINGS, TYPE = 20, REFERENCE, SPARSE };
+  irc_proto_attribute attribute = {.name = "", .reference = "", .string = ""};
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == NAME) {
+      attribute.name = string_of(r, &field);
+    } else if (field.number == F) {
+      attribute.number = float_from_bits(field.value);
+    } else if (field.number == I) {
+      attribute.integer = integer_of(r, &field);
+    } else if (field.number == S) {
+      attribute.string = string_of(r, &field);
+    } else if (field.number == T) {
+      attribute.tensor = new_tensor(r, bytes_of(r, &field));
+    } else if (field.number == G) {
+      attribute.graph = new_graph(r, bytes_of(r, &field));
+    } else if (field.number == FLOATS) {
+      read_floats(r, &field, &attribute.floats);
+    } else if (field.number == INTS) {
+      read_ints(r, &field, &attribute.ints);
+    } else if (field.number == STRINGS) {
+      APPEND(r, attribute.strings, string_of(r, &field));
+    } else if (field.number == TYPE) {
+      attribute.type = integer_of(r, &field);
+    } else if (field.number == REFERENCE) {
+      attribute.reference = string_of(r, &field);
+    } else if (field.number == SPARSE) {
+      attribute.sparse = new_sparse(r, bytes_of(r, &field));
+    }
+  }
+  return attribute;
+}
+
+static irc_proto_node read_node(reader *r, irc_wire wire) {
+  enum { INPUT = 1, OUTPUT, NAME, OP_TYPE, ATTRIBUTE, DOMAIN = 7, OVERLOAD };
+  irc_proto_node node = {"", "", "", ""};
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == INPUT) {
+      APPEND(r, node.inputs, string_of(r, &field));
+    } else if (field.number == OUTPUT) {
+      APPEND(r, node.outputs, string_of(r, &field));
+    } else if (field.number == NAME) {
+      node.name = string_of(r, &field);
+    } else if (field.number == OP_TYPE) {
+      node.op_type = string_of(r, &field);
+    } else if (field.number == ATTRIBUTE) {
+      APPEND(r, node.attributes, read_attribute(r, bytes_of(r, &field)));
+    } else if (field.number == DOMAIN) {
+      node.domain = string_of(r, &field);
+    } else if (field.number == OVERLOAD) {
+      node.overload = string_of(r, &field);
+    }
+  }
+  return node;
+}
+
+static irc_proto_dim read_dim(reader *r, irc_wire wire) {
+  enum { VALUE = 1, PARAM };
+  irc_proto_dim dim = {-1, ""};
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == VALUE) {
+      dim = (irc_proto_dim){integer_of(r, &field), ""};
+    } else if (field.number == PARAM) {
+      dim = (irc_proto_dim){-1, string_of(r, &field)};
+    }
+  }
+  return dim;
+}
+
+static void read_shape(reader *r, irc_wire wire, irc_proto_port *port) {
+  enum { DIM = 1 };
+  port->has_shape = true;
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == DIM) {
+      APPEND(r, port->dims, read_dim(r, bytes_of(r, &field)));
+    }
+  }
+}
+
+static void read_tensor_type(reader *r, irc_wire wire, irc_proto_port *port) {
+  enum { ELEMENT_TYPE = 1, SHAPE };
+  port->kind = IRC_PORT_TENSOR;
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == ELEMENT_TYPE) {
+      port->element_type = integer_of(r, &field);
+    } else if (field.number == SHAPE) {
+      read_shape(r, bytes_of(r, &field), port);
+    }
+  }
+}
+
+static void read_type(reader *r, irc_wire wire, irc_proto_port *port) {
+  enum { TENSOR = 1, SEQUENCE = 4 };
+  port->kind = IRC_PORT_OTHER;
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == TENSOR) {
+      read_tensor_type(r, bytes_of(r, &field), port);
+    } else if (field.number == SEQUENCE) {
+      port->kind = IRC_PORT_SEQUENCE;
+    }
+  }
+}
+
+static irc_proto_port read_port(reader *r, irc_wire wire) {
+  enum { NAME = 1, TYPE };
+  irc_proto_port port = {""};
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == NAME) {
+      port.name = string_of(r, &field);
+    } else if (field.number == TYPE) {
+      read_type(r, bytes_of(r, &field), &port);
+    }
+  }
+  return port;
+}
+
+static irc_proto_graph *new_graph(reader *r, irc_wire wire) {
+  enum { NODE = 1, INITIALIZER = 5, INPUT = 11, OUTPUT, SPARSE_INITIALIZER = 15 };
+  irc_proto_graph *graph = allocate(r, sizeof *graph);
+  if (r->graph_depth++ > MOST_GRAPH_DEPTH) {
+    irc_fail(r->diag, IRC_BAD_INPUT, "the model's graphs are nested more than %d deep",
+             MOST_GRAPH_DEPTH);
+  }
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == NODE) {
+      APPEND(r, graph->nodes, read_node(r, bytes_of(r, &field)));
+    } else if (field.number == INITIALIZER) {
+      APPEND(r, graph->initializers, read_tensor(r, bytes_of(r, &field)));
+    } else if (field.number == INPUT) {
+      APPEND(r, graph->inputs, read_port(r, bytes_of(r, &field)));
+    } else if (field.number == OUTPUT) {
+      APPEND(r, graph->outputs, read_port(r, bytes_of(r, &field)));
+    } else if (field.number == SPARSE_INITIALIZER) {
+      APPEND(r, graph->sparse_initializers, read_sparse(r, bytes_of(r, &field)));
+    }
+  }
+  r->graph_depth--;
+  return graph;
+}
+
+static irc_proto_opset read_opset(reader *r, irc_wire wire) {
+  enum { DOMAIN = 1, VERSION };
+  irc_proto_opset opset = {""};
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == DOMAIN) {
+      opset.domain = string_of(r, &field);
+    } else if (field.number == VERSION) {
+      opset.version = integer_of(r, &field);
+    }
+  }
+  return opset;
+}
+
+static irc_proto_function read_function(reader *r, irc_wire wire) {
+  enum { NAME = 1, INPUT = 4, OUTPUT, NODE = 7, OPSET = 9, DOMAIN, DEFAULT, OVERLOAD = 13 };
+  irc_proto_function function = {"", "", ""};
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == NAME) {
+      function.name = string_of(r, &field);
+    } else if (field.number == INPUT) {
+      APPEND(r, function.inputs, string_of(r, &field));
+    } else if (field.number == OUTPUT) {
+      APPEND(r, function.outputs, string_of(r, &field));
+    } else if (field.number == NODE) {
+      APPEND(r, function.nodes, read_node(r, bytes_of(r, &field)));
+    } else if (field.number == OPSET) {
+      APPEND(r, function.opsets, read_opset(r, bytes_of(r, &field)));
+    } else if (field.number == DOMAIN) {
+      function.domain = string_of(r, &field);
+    } else if (field.number == DEFAULT) {
+      APPEND(r, function.defaults, read_attribute(r, bytes_of(r, &field)));
+    } else if (field.number == OVERLOAD) {
+      function.overload = string_of(r, &field);
+    }
+  }
+  return function;
+}
+
+irc_proto_model *irc_onnx_read_message(const void *bytes, size_t size, irc_arena *arena,
+                                       irc_diag *diag) {
+  enum { GRAPH = 7, OPSET, FUNCTION = 25 };
+  reader r = {arena, diag};
+  irc_proto_model *model = allocate(&r, sizeof *model);
+  irc_wire wire = {bytes, size};
+  for (irc_wire_field field; next(&r, &wire, &field);) {
+    if (field.number == GRAPH) {
+      model->graph = new_graph(&r, bytes_of(&r, &field));
+    } else if (field.number == OPSET) {
+      APPEND(&r, model->opsets, read_opset(&r, bytes_of(&r, &field)));
+    } else if (field.number == FUNCTION) {
+      APPEND(&r, model->functions, read_function(&r, bytes_of(&r, &field)));
+    }
+  }
+  if (model->graph == NULL) {
+    fail_damaged(&r);
+  }
+  return irc_failed(diag) ? NULL : model;
 }

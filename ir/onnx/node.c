@@ -47,7 +47,7 @@ irc_onnx_value irc_onnx_any_input(const irc_onnx_node *n, int position) {
 irc_value irc_onnx_input(irc_onnx_node *n, int position) {
   irc_onnx_value value = irc_onnx_any_input(n, position);
   REQUIRE(n, value.kind != IRC_ONNX_ABSENT, "input %d is missing", position);
-  const char *name = n->proto->input[position];
+  const char *name = n->proto->inputs.items[position];
   REQUIRE(n, value.kind == IRC_ONNX_TENSOR, "'%s' should be a tensor, but is a sequence", name);
   REQUIRE(n, !value.packed, "'%s' holds packed integers, which can only be dequantised or cast",
           name);
@@ -63,7 +63,7 @@ irc_value irc_onnx_ranked_input(irc_onnx_node *n, int position, int lowest_rank,
   irc_value x = input(n, position);
   int rank = rank_of(n, x);
   REQUIRE(n, rank >= lowest_rank && rank <= highest_rank, "'%s' should have rank %d%s, but is %s",
-          n->proto->input[position], rank < lowest_rank ? lowest_rank : highest_rank,
+          n->proto->inputs.items[position], rank < lowest_rank ? lowest_rank : highest_rank,
           lowest_rank == highest_rank ? ""
           : rank < lowest_rank        ? " or more"
                                       : " or less",
@@ -78,7 +78,7 @@ irc_onnx_value irc_onnx_sequence_input(irc_onnx_node *n, int position) {
 }
 
 bool irc_onnx_wants_output(const irc_onnx_node *n, int position) {
-  return position < n->output_count && n->proto->output[position][0] != '\0';
+  return position < n->output_count && n->proto->outputs.items[position][0] != '\0';
 }
 
 void irc_onnx_set_output(irc_onnx_node *n, int position, irc_value value) {
@@ -102,7 +102,7 @@ irc_ints irc_onnx_known_ints(irc_onnx_node *n, int position) {
 static void require_one_element(irc_onnx_node *n, int position) {
   const irc_type *type = type_of(n, input(n, position));
   REQUIRE(n, irc_type_count(type) == 1, "'%s' should be one number, but is %s",
-          n->proto->input[position], irc_type_name(type).text);
+          n->proto->inputs.items[position], irc_type_name(type).text);
 }
 
 int64_t irc_onnx_known_int(irc_onnx_node *n, int position) {
@@ -117,53 +117,44 @@ double irc_onnx_known_number(irc_onnx_node *n, int position) {
   return irc_scalar_to_double(dtype, irc_scalar_load(dtype, tensor->data, 0));
 }
 
-static const Onnx__AttributeProto *own_attribute(const Onnx__NodeProto *node, const char *name) {
-  for (size_t i = 0; i < node->n_attribute; i++) {
-    if (strcmp(irc_onnx_text(node->attribute[i]->name), name) == 0) {
-      return node->attribute[i];
+static const irc_proto_attribute *find_attribute(irc_proto_attributes list, const char *name) {
+  for (int i = 0; i < list.count; i++) {
+    if (strcmp(list.items[i].name, name) == 0) {
+      return &list.items[i];
     }
   }
   return NULL;
 }
 
-const Onnx__AttributeProto *irc_onnx_attribute(const irc_onnx_node *n, const char *name) {
-  const Onnx__AttributeProto *attribute = own_attribute(n->proto, name);
-  if (attribute == NULL || irc_onnx_text(attribute->ref_attr_name)[0] == '\0') {
-    return attribute;
+const irc_proto_attribute *irc_onnx_attribute(const irc_onnx_node *n, const char *name) {
+  const irc_proto_attribute *own = find_attribute(n->proto->attributes, name);
+  if (own == NULL || own->reference[0] == '\0') {
+    return own;
   }
-  const Onnx__FunctionProto *function = n->scope->function;
-  if (function == NULL) {
+  if (n->scope->function == NULL) {
     return NULL;
   }
-  const char *outer_name = attribute->ref_attr_name;
-  attribute = irc_onnx_attribute(n->scope->call, outer_name);
-  for (size_t i = 0; attribute == NULL && i < function->n_node; i++) {
-    if (function->node[i]->op_type == NULL) {
-      attribute = own_attribute(function->node[i], outer_name);
-    }
-  }
-  return attribute;
+  const irc_proto_attribute *passed = irc_onnx_attribute(n->scope->call, own->reference);
+  return passed != NULL ? passed : find_attribute(n->scope->function->defaults, own->reference);
 }
 
-const Onnx__AttributeProto *irc_onnx_required(irc_onnx_node *n, const char *name) {
-  const Onnx__AttributeProto *attribute = irc_onnx_attribute(n, name);
+const irc_proto_attribute *irc_onnx_required(irc_onnx_node *n, const char *name) {
+  const irc_proto_attribute *attribute = irc_onnx_attribute(n, name);
   REQUIRE(n, attribute != NULL, "the attribute '%s' is missing", name);
   return attribute;
 }
 
-static const Onnx__AttributeProto *typed(irc_onnx_node *n, const char *name,
-                                         Onnx__AttributeProto__AttributeType type,
-                                         const char *kind) {
-  const Onnx__AttributeProto *attribute = irc_onnx_attribute(n, name);
-  REQUIRE(n, attribute == NULL || !attribute->has_type || attribute->type == type,
+static const irc_proto_attribute *typed(irc_onnx_node *n, const char *name,
+                                        irc_proto_attribute_type type, const char *kind) {
+  const irc_proto_attribute *attribute = irc_onnx_attribute(n, name);
+  REQUIRE(n, attribute == NULL || attribute->type == IRC_PROTO_UNTYPED || attribute->type == type,
           "the attribute '%s' should be %s", name, kind);
   return attribute;
 }
 
 int64_t irc_onnx_int(irc_onnx_node *n, const char *name, int64_t fallback) {
-  const Onnx__AttributeProto *attribute =
-      typed(n, name, ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT, "an integer");
-  return attribute != NULL ? attribute->i : fallback;
+  const irc_proto_attribute *attribute = typed(n, name, IRC_PROTO_INT, "an integer");
+  return attribute != NULL ? attribute->integer : fallback;
 }
 
 static int64_t checked_size(irc_onnx_node *n, const char *name, int64_t lowest, int64_t size) {
@@ -180,19 +171,13 @@ int64_t irc_onnx_size(irc_onnx_node *n, const char *name, int64_t lowest, int64_
 }
 
 double irc_onnx_float(irc_onnx_node *n, const char *name, double fallback) {
-  const Onnx__AttributeProto *attribute =
-      typed(n, name, ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT, "a float");
-  return attribute != NULL ? attribute->f : fallback;
+  const irc_proto_attribute *attribute = typed(n, name, IRC_PROTO_FLOAT, "a float");
+  return attribute != NULL ? attribute->number : fallback;
 }
 
 const char *irc_onnx_string(irc_onnx_node *n, const char *name, const char *fallback) {
-  const Onnx__AttributeProto *attribute =
-      typed(n, name, ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING, "a string");
-  if (attribute == NULL) {
-    return fallback;
-  }
-  char *text = irc_onnx_allocate(n, (int64_t)attribute->s.len + 1, 1);
-  return attribute->s.len != 0 ? memcpy(text, attribute->s.data, attribute->s.len) : text;
+  const irc_proto_attribute *attribute = typed(n, name, IRC_PROTO_STRING, "a string");
+  return attribute != NULL ? attribute->string : fallback;
 }
 
 int irc_onnx_choice(irc_onnx_node *n, const char *name, const char *choices) {
@@ -218,9 +203,9 @@ irc_dtype irc_onnx_dtype(irc_onnx_node *n, const char *name, irc_dtype fallback)
 }
 
 irc_ints irc_onnx_ints(irc_onnx_node *n, const char *name) {
-  const Onnx__AttributeProto *attribute =
-      typed(n, name, ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS, "a list of integers");
-  return attribute != NULL ? (irc_ints){attribute->ints, (int)attribute->n_ints} : (irc_ints){0};
+  const irc_proto_attribute *attribute = typed(n, name, IRC_PROTO_INTS, "a list of integers");
+  return attribute != NULL ? (irc_ints){attribute->ints.items, attribute->ints.count}
+                           : (irc_ints){0};
 }
 
 void irc_onnx_sizes(irc_onnx_node *n, const char *name, int count, int64_t lowest, int64_t fallback,
@@ -240,8 +225,8 @@ irc_ints irc_onnx_list(irc_onnx_node *n, const char *name, int position, int sin
   return has_input(n, position) ? irc_onnx_known_ints(n, position) : (irc_ints){0};
 }
 
-const Onnx__GraphProto *irc_onnx_graph(irc_onnx_node *n, const char *name) {
-  const Onnx__GraphProto *graph = irc_onnx_required(n, name)->g;
+const irc_proto_graph *irc_onnx_graph(irc_onnx_node *n, const char *name) {
+  const irc_proto_graph *graph = irc_onnx_required(n, name)->graph;
   REQUIRE(n, graph != NULL, "the attribute '%s' should be a graph", name);
   return graph;
 }

@@ -33,8 +33,8 @@ int64_t irc_onnx_known_int(irc_onnx_node *n, int position);
 double irc_onnx_known_number(irc_onnx_node *n, int position);
 
 // NULL if the node does not have it.
-const Onnx__AttributeProto *irc_onnx_attribute(const irc_onnx_node *n, const char *name);
-const Onnx__AttributeProto *irc_onnx_required(irc_onnx_node *n, const char *name);
+const irc_proto_attribute *irc_onnx_attribute(const irc_onnx_node *n, const char *name);
+const irc_proto_attribute *irc_onnx_required(irc_onnx_node *n, const char *name);
 int64_t irc_onnx_int(irc_onnx_node *n, const char *name, int64_t fallback);
 // An integer from `lowest` to INT32_MAX. With a fallback below that, it is required.
 int64_t irc_onnx_size(irc_onnx_node *n, const char *name, int64_t lowest, int64_t fallback);
@@ -50,7 +50,7 @@ void irc_onnx_sizes(irc_onnx_node *n, const char *name, int count, int64_t lowes
                     int64_t *sizes);
 // A list that was an attribute until opset `since`, and an optional input from then on.
 irc_ints irc_onnx_list(irc_onnx_node *n, const char *name, int position, int since);
-const Onnx__GraphProto *irc_onnx_graph(irc_onnx_node *n, const char *name);
+const irc_proto_graph *irc_onnx_graph(irc_onnx_node *n, const char *name);
 
 // Counts a negative axis from the end, and checks the range.
 int irc_onnx_axis(irc_onnx_node *n, int64_t axis, int rank);

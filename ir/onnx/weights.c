@@ -42,23 +42,22 @@ static bool find_external_data(irc_onnx_importer *importer, irc_tensor_proto *pr
 }
 
 // Returns whether the file holds it packed.
-static bool read_tensor(irc_onnx_importer *importer, const Onnx__TensorProto *message,
+static bool read_tensor(irc_onnx_importer *importer, const irc_proto_tensor *message,
                         irc_tensor *tensor) {
-  irc_wire bytes = irc_onnx_tensor_bytes(message);
+  irc_wire bytes = message->bytes;
   irc_tensor_proto proto;
   if (irc_tensor_proto_parse(bytes.data, bytes.size, &proto, importer->diag) &&
       (proto.location.size == 0 || find_external_data(importer, &proto)) &&
       irc_tensor_proto_decode(&proto, &importer->module->store, tensor, importer->diag)) {
     return proto.packed_bits != 0;
   }
-  if (irc_onnx_text(message->name)[0] != '\0') {
+  if (message->name[0] != '\0') {
     irc_diag_prefix(importer->diag, "tensor '%.400s': ", message->name);
   }
   irc_onnx_fail(importer, "a tensor cannot be read");
 }
 
-irc_onnx_value irc_onnx_import_tensor(irc_onnx_importer *importer,
-                                      const Onnx__TensorProto *tensor) {
+irc_onnx_value irc_onnx_import_tensor(irc_onnx_importer *importer, const irc_proto_tensor *tensor) {
   irc_tensor contents;
   bool packed = read_tensor(importer, tensor, &contents);
   irc_value value = irc_const(&importer->draft, &contents);
@@ -66,29 +65,28 @@ irc_onnx_value irc_onnx_import_tensor(irc_onnx_importer *importer,
   return (irc_onnx_value){IRC_ONNX_TENSOR, value, packed};
 }
 
-irc_value irc_onnx_import_sparse(irc_onnx_importer *importer,
-                                 const Onnx__SparseTensorProto *sparse) {
-  if (sparse->values == NULL || sparse->indices == NULL || sparse->n_dims > IRC_MAX_RANK) {
-    irc_onnx_fail(importer, "a sparse tensor lacks its values, its indices or a possible shape");
+irc_value irc_onnx_import_sparse(irc_onnx_importer *importer, const irc_proto_sparse *sparse) {
+  if (sparse->dims.count > IRC_MAX_RANK) {
+    irc_onnx_fail(importer, "a sparse tensor has more than %d axes", IRC_MAX_RANK);
   }
   irc_builder *b = &importer->draft;
   irc_value values = irc_onnx_import_tensor(importer, sparse->values).tensor;
   irc_value indices = irc_onnx_import_tensor(importer, sparse->indices).tensor;
-  int rank = (int)sparse->n_dims;
+  int rank = sparse->dims.count;
   irc_value zeros =
-      irc_broadcast(b, irc_number(b, irc_type_of(b, values)->dtype, 0), sparse->dims, rank);
+      irc_broadcast(b, irc_number(b, irc_type_of(b, values)->dtype, 0), sparse->dims.items, rank);
   irc_onnx_check(importer);
   if (irc_type_of(b, indices)->rank == 2) {
     int64_t strides[IRC_MAX_RANK];
     for (int axis = rank - 1; axis >= 0; axis--) {
-      strides[axis] = axis == rank - 1 ? 1 : strides[axis + 1] * sparse->dims[axis + 1];
+      strides[axis] = axis == rank - 1 ? 1 : strides[axis + 1] * sparse->dims.items[axis + 1];
     }
     indices = irc_binary(b, IRC_OP_MUL, indices, irc_const_ints(b, strides, rank));
     indices = irc_reduce(b, IRC_OP_REDUCE_SUM, indices, IRC_INTS(1), false);
   }
   irc_value flat = irc_reshape(b, zeros, IRC_INTS(irc_type_count(irc_type_of(b, zeros))));
   flat = irc_emit(b, IRC_OP_SCATTER, IRC_OPERANDS(flat, indices, values), IRC_NO_ATTRS);
-  irc_value dense = irc_reshape(b, flat, sparse->dims, rank);
+  irc_value dense = irc_reshape(b, flat, sparse->dims.items, rank);
   irc_onnx_check(importer);
   return dense;
 }

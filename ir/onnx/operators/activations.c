@@ -1,7 +1,6 @@
 // Activation functions, and the softmax family.
 #include "ir/onnx/operators/activations.h"
 
-#include <string.h>
 #include <strings.h>
 
 typedef enum {
@@ -35,13 +34,13 @@ static const struct {
     {"ThresholdedRelu", {THRESHOLDED_RELU, 1, 1}},
 };
 
-irc_onnx_activation irc_onnx_find_activation(irc_onnx_node *n, const char *name, size_t length) {
+irc_onnx_activation irc_onnx_find_activation(irc_onnx_node *n, const char *name) {
   for (int i = 0; i < IRC_COUNT(named); i++) {
-    if (strlen(named[i].name) == length && strncasecmp(named[i].name, name, length) == 0) {
+    if (strcasecmp(named[i].name, name) == 0) {
       return named[i].defaults;
     }
   }
-  REFUSE(n, "'%.*s' is not an activation function", (int)length, length != 0 ? name : "");
+  REFUSE(n, "'%s' is not an activation function", name);
 }
 
 static irc_value if_negative(irc_onnx_node *n, irc_value x, irc_value replacement) {
@@ -87,8 +86,7 @@ irc_value irc_onnx_activate(irc_onnx_node *n, irc_onnx_activation activation, ir
 }
 
 static irc_value import_named(irc_onnx_node *n) {
-  const char *name = n->proto->op_type;
-  irc_onnx_activation activation = irc_onnx_find_activation(n, name, strlen(name));
+  irc_onnx_activation activation = irc_onnx_find_activation(n, n->proto->op_type);
   activation.alpha = irc_onnx_float(n, "alpha", activation.alpha);
   activation.beta = irc_onnx_float(n, "beta", activation.beta);
   return irc_onnx_activate(n, activation, input(n, 0));

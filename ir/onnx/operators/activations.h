@@ -11,7 +11,7 @@ typedef struct {
 } irc_onnx_activation;
 
 // With its default parameters. The name is an operator's, in any case.
-irc_onnx_activation irc_onnx_find_activation(irc_onnx_node *n, const char *name, size_t length);
+irc_onnx_activation irc_onnx_find_activation(irc_onnx_node *n, const char *name);
 irc_value irc_onnx_activate(irc_onnx_node *n, irc_onnx_activation activation, irc_value x);
 
 #endif

@@ -1,28 +1,28 @@
 // Operators that make a tensor from attributes, or from another tensor's shape.
 #include "ir/onnx/node.h"
 
-static irc_value constant_floats(irc_onnx_node *n, const float *items, size_t count) {
-  irc_type type = {IRC_F32, 1, {(int64_t)count}};
+static irc_value constant_floats(irc_onnx_node *n, const float *items, int count) {
+  irc_type type = {IRC_F32, 1, {count}};
   float *data = irc_onnx_new_elements(n, &type);
-  for (size_t i = 0; i < count; i++) {
+  for (int i = 0; i < count; i++) {
     data[i] = items[i];
   }
   return constant(n, &type, data);
 }
 
 static irc_value import_constant(irc_onnx_node *n) {
-  const Onnx__AttributeProto *attribute = irc_onnx_attribute(n, "value");
-  if (attribute != NULL && attribute->t != NULL && n->output_count > 0) {
-    n->outputs[0] = irc_onnx_import_tensor(n->importer, attribute->t);
+  const irc_proto_attribute *attribute = irc_onnx_attribute(n, "value");
+  if (attribute != NULL && attribute->tensor != NULL && n->output_count > 0) {
+    n->outputs[0] = irc_onnx_import_tensor(n->importer, attribute->tensor);
     return IRC_NO_VALUE;
   }
   attribute = irc_onnx_attribute(n, "sparse_value");
-  if (attribute != NULL && attribute->sparse_tensor != NULL) {
-    return irc_onnx_import_sparse(n->importer, attribute->sparse_tensor);
+  if (attribute != NULL && attribute->sparse != NULL) {
+    return irc_onnx_import_sparse(n->importer, attribute->sparse);
   }
   attribute = irc_onnx_attribute(n, "value_floats");
   if (attribute != NULL) {
-    return constant_floats(n, attribute->floats, attribute->n_floats);
+    return constant_floats(n, attribute->floats.items, attribute->floats.count);
   }
   if (irc_onnx_attribute(n, "value_float") != NULL) {
     return irc_number(n->b, IRC_F32, irc_onnx_float(n, "value_float", 0));
@@ -37,11 +37,11 @@ static irc_value import_constant(irc_onnx_node *n) {
 
 static irc_value import_constant_of_shape(irc_onnx_node *n) {
   irc_ints shape = irc_onnx_known_ints(n, 0);
-  const Onnx__AttributeProto *attribute = irc_onnx_attribute(n, "value");
+  const irc_proto_attribute *attribute = irc_onnx_attribute(n, "value");
   irc_value fill = irc_number(n->b, IRC_F32, 0);
   if (attribute != NULL) {
-    REQUIRE(n, attribute->t != NULL, "the attribute 'value' should be a tensor");
-    irc_onnx_value value = irc_onnx_import_tensor(n->importer, attribute->t);
+    REQUIRE(n, attribute->tensor != NULL, "the attribute 'value' should be a tensor");
+    irc_onnx_value value = irc_onnx_import_tensor(n->importer, attribute->tensor);
     REQUIRE(n, !value.packed, "packed integers are not supported here");
     fill = irc_reshape(n->b, value.tensor, NULL, 0);
   }

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-static void require_outputs(irc_onnx_node *n, const Onnx__GraphProto *graph, int count) {
-  REQUIRE(n, graph->n_output == (size_t)count, "its subgraph should give %d outputs, but gives %zu",
-          count, graph->n_output);
+static void require_outputs(irc_onnx_node *n, const irc_proto_graph *graph, int count) {
+  REQUIRE(n, graph->outputs.count == count, "its subgraph should give %d outputs, but gives %d",
+          count, graph->outputs.count);
 }
 
 static irc_value tensor_of(irc_onnx_node *n, irc_onnx_value value) {
@@ -23,7 +23,7 @@ static bool is_true(irc_onnx_node *n, irc_onnx_value condition) {
 
 static irc_value import_if(irc_onnx_node *n) {
   bool taken = is_true(n, tensor_value(input(n, 0)));
-  const Onnx__GraphProto *branch = irc_onnx_graph(n, taken ? "then_branch" : "else_branch");
+  const irc_proto_graph *branch = irc_onnx_graph(n, taken ? "then_branch" : "else_branch");
   require_outputs(n, branch, n->output_count);
   n->outputs = irc_onnx_import_subgraph(n, branch, NULL, 0);
   return IRC_NO_VALUE;
@@ -35,7 +35,7 @@ typedef struct round {
   const struct round *previous;
 } round_outputs;
 
-static const round_outputs *run_round(irc_onnx_node *n, const Onnx__GraphProto *body,
+static const round_outputs *run_round(irc_onnx_node *n, const irc_proto_graph *body,
                                       const irc_onnx_value *inputs, int input_count,
                                       const round_outputs *previous) {
   round_outputs *latest = irc_onnx_allocate(n, 1, sizeof *latest);
@@ -55,7 +55,7 @@ static irc_onnx_value collect(irc_onnx_node *n, const round_outputs *latest, int
 
 static irc_value import_loop(irc_onnx_node *n) {
   enum { COUNTER, CONDITION, FIRST_CARRIED };
-  const Onnx__GraphProto *body = irc_onnx_graph(n, "body");
+  const irc_proto_graph *body = irc_onnx_graph(n, "body");
   int carried = (int)irc_max(n->input_count - FIRST_CARRIED, 0);
   REQUIRE(n, n->output_count >= carried, "it has fewer outputs than carried values");
   REQUIRE(n, has_input(n, COUNTER) || has_input(n, CONDITION), "the loop never ends");
@@ -88,7 +88,7 @@ static int64_t list_item(irc_onnx_node *n, const char *name, int position) {
 
 // `given` holds the initial states, then the tensors that are scanned.
 static irc_onnx_value *scan(irc_onnx_node *n, const irc_value *given, int count) {
-  const Onnx__GraphProto *body = irc_onnx_graph(n, "body");
+  const irc_proto_graph *body = irc_onnx_graph(n, "body");
   int64_t scanned = irc_onnx_size(n, "num_scan_inputs", 1, 0);
   REQUIRE(n, scanned <= count && n->output_count >= count - scanned,
           "'num_scan_inputs' does not fit its inputs and outputs");
@@ -157,7 +157,7 @@ static irc_value import_scan(irc_onnx_node *n) {
 }
 
 static irc_value import_sequence_map(irc_onnx_node *n) {
-  const Onnx__GraphProto *body = irc_onnx_graph(n, "body");
+  const irc_proto_graph *body = irc_onnx_graph(n, "body");
   require_outputs(n, body, n->output_count);
   int count = irc_onnx_sequence_input(n, 0).count;
   irc_onnx_value *inputs = irc_onnx_allocate(n, n->input_count, sizeof *inputs);

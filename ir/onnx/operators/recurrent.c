@@ -1,8 +1,6 @@
 // RNN, GRU and LSTM, unrolled over their sequence.
 #include "ir/onnx/operators/activations.h"
 
-#include <string.h>
-
 typedef enum { RNN, GRU, LSTM } cell_kind;
 enum { X, WEIGHTS, RECURRENCE, BIAS, LENGTHS, INITIAL_HIDDEN, INITIAL_CELL, PEEPHOLES };
 enum { MOST_FUNCTIONS = 3 };
@@ -91,22 +89,20 @@ static state step(const cell *c, irc_value projected, state before) {
   return before;
 }
 
-static double take_parameter(const Onnx__AttributeProto *list, size_t *next, double fallback) {
-  return list != NULL && *next < list->n_floats ? list->floats[(*next)++] : fallback;
+static double take_parameter(const irc_proto_attribute *list, int *next, double fallback) {
+  return list != NULL && *next < list->floats.count ? list->floats.items[(*next)++] : fallback;
 }
 
 // The lists of parameters have entries only for the functions that take them.
 static void read_functions(irc_onnx_node *n, int direction, cell *c) {
-  const Onnx__AttributeProto *names = irc_onnx_attribute(n, "activations");
-  size_t count = (size_t)kinds[n->variant].function_count;
-  size_t next_alpha = 0;
-  size_t next_beta = 0;
-  for (size_t i = 0; i < count * (size_t)(direction + 1); i++) {
+  const irc_proto_attribute *names = irc_onnx_attribute(n, "activations");
+  int count = kinds[n->variant].function_count;
+  int next_alpha = 0;
+  int next_beta = 0;
+  for (int i = 0; i < count * (direction + 1); i++) {
     const char *usual = kinds[n->variant].functions[i % count];
-    irc_onnx_activation f =
-        names != NULL && i < names->n_strings
-            ? irc_onnx_find_activation(n, (char *)names->strings[i].data, names->strings[i].len)
-            : irc_onnx_find_activation(n, usual, strlen(usual));
+    irc_onnx_activation f = irc_onnx_find_activation(
+        n, names != NULL && i < names->strings.count ? names->strings.items[i] : usual);
     if (f.parameter_count > 0) {
       f.alpha = take_parameter(irc_onnx_attribute(n, "activation_alpha"), &next_alpha, f.alpha);
     }

@@ -194,7 +194,7 @@ static const double *known_numbers(irc_onnx_node *n, int position, int count) {
   const irc_tensor *tensor = irc_onnx_evaluate(n->importer, input(n, position));
   irc_dtype dtype = tensor->type.dtype;
   REQUIRE(n, irc_type_count(&tensor->type) == count, "'%s' should have %d numbers, but is %s",
-          n->proto->input[position], count, irc_type_name(&tensor->type).text);
+          n->proto->inputs.items[position], count, irc_type_name(&tensor->type).text);
   double *numbers = irc_onnx_allocate(n, count, sizeof *numbers);
   for (int i = 0; i < count; i++) {
     numbers[i] = irc_scalar_to_double(dtype, irc_scalar_load(dtype, tensor->data, i));
@@ -213,10 +213,10 @@ static const double *read_scales(irc_onnx_node *n, int count) {
     scales[3] = irc_onnx_float(n, "width_scale", 0);
     return scales;
   }
-  const Onnx__AttributeProto *list = irc_onnx_required(n, "scales");
-  REQUIRE(n, list->n_floats == (size_t)count, "'scales' should have %d numbers", count);
+  const irc_proto_attribute *list = irc_onnx_required(n, "scales");
+  REQUIRE(n, list->floats.count == count, "'scales' should have %d numbers", count);
   for (int i = 0; i < count; i++) {
-    scales[i] = list->floats[i];
+    scales[i] = list->floats.items[i];
   }
   return scales;
 }
