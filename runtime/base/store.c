@@ -152,6 +152,15 @@ void irc_store_evict(const irc_store *store, const void *data, size_t size) {
   }
 }
 
+void irc_store_move(const irc_store *store, void *to, const void *from, size_t size) {
+  enum { PIECE = 4 << 20 };
+  for (size_t done = 0; done < size; done += PIECE) {
+    size_t piece = size - done < PIECE ? size - done : PIECE;
+    memcpy((char *)to + done, (const char *)from + done, piece);
+    irc_store_evict(store, (const char *)from + done, piece);
+  }
+}
+
 void irc_store_free(irc_store *store) {
   for (int i = 0; i < store->regions.count; i++) {
     struct irc_store_region *region = &store->regions.items[i];

@@ -24,6 +24,9 @@ const void *irc_store_map(irc_store *store, const char *path, size_t *size, irc_
 // resident memory, and stay readable.
 void irc_store_evict(const irc_store *store, const void *data, size_t size);
 
+// Copies bytes and evicts them, a piece at a time, so that they are never resident twice.
+void irc_store_move(const irc_store *store, void *to, const void *from, size_t size);
+
 void irc_store_free(irc_store *store);
 
 // The bytes that this process could still use, by the limits of the machine, of its control groups

@@ -159,7 +159,7 @@ static bool run(irc_executor *executor, const irc_run *request, irc_diag *diag) 
 }
 
 static bool copy(void *to, const void *from, size_t size) {
-  if (size > 0) {
+  if (size > 0 && to != from) {
     memmove(to, from, size);
   }
   return true;

@@ -66,7 +66,7 @@ static void keep_higher(irc_limits *limits, const irc_limits *earlier) {
 bool irc_report_add_ceilings(irc_report *report, const irc_ceiling_source *source, irc_diag *diag) {
   entry_name name = name_for(report);
   irc_ceilings cached = {0};
-  if (!source->fresh && load(name.text, &cached)) {
+  if (!source->fresh && !source->no_cache && load(name.text, &cached)) {
     irc_report_apply_ceilings(report, &cached);
   }
   bool calmer_now = cached.disturbed && report->starved < IRC_BUSY_MACHINE / 2;
@@ -79,7 +79,9 @@ bool irc_report_add_ceilings(irc_report *report, const irc_ceiling_source *sourc
     keep_higher(&ceilings.machine, &cached.machine);
     keep_higher(&ceilings.one_thread, &cached.one_thread);
     ceilings.disturbed = ceilings.disturbed && (cached.disturbed || !report->has_ceilings);
-    irc_cache_save(name.text, (irc_bytes){&ceilings, sizeof ceilings});
+    if (!source->no_cache) {
+      irc_cache_save(name.text, (irc_bytes){&ceilings, sizeof ceilings});
+    }
     irc_report_apply_ceilings(report, &ceilings);
   }
   irc_report_find(report);

@@ -177,7 +177,8 @@ static bool run_trials(const irc_executable *kernels, trial_list *list, int thre
   irc_arena arena = {0};
   irc_executable program = link_trials(kernels, list, &arena);
   // Memory that was never written is one shared page of zeros, which would stay in the cache.
-  irc_executor_options options = {.threads = threads, .device = source->device, .poison = true};
+  irc_executor_options options = {
+      .threads = threads, .device = source->device, .poison = true, .transient = source->no_cache};
   irc_executor *executor = irc_executor_new(&program, &options, diag);
   bool fine = executor != NULL && time_trials(executor, list, &source->progress, diag);
   if (executor != NULL) {

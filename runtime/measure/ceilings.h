@@ -33,6 +33,7 @@ typedef struct {
   int device; // as in irc_executor_options
   bool fresh; // measure them even if they are cached
   irc_progress progress;
+  bool no_cache; // neither read nor write the cache folder
 } irc_ceiling_source;
 
 // Gives the report its roofline, and draws its findings again. Cached ceilings are measured anew

@@ -162,11 +162,13 @@ bool irc_sampler_inspect(const irc_sampler *sampler, irc_report *report, irc_dia
                            executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN}, diag))) {
     return false;
   }
-  irc_outputs outputs = {0};
-  bool fine = irc_outputs_read(&outputs, executor, diag) &&
-              time_transfer(sampler, &outputs, upload, &report->upload_ms, diag) &&
-              time_transfer(sampler, &outputs, download, &report->download_ms, diag) &&
-              examine_outputs(sampler, &outputs, report, diag);
-  irc_outputs_free(&outputs);
+  irc_outputs own = {0};
+  const irc_outputs *outputs = sampler->subject->outputs != NULL ? sampler->subject->outputs : &own;
+  bool fine = (outputs != &own || irc_outputs_allocate(&own, executor->executable, diag)) &&
+              download(sampler, outputs, diag) &&
+              time_transfer(sampler, outputs, upload, &report->upload_ms, diag) &&
+              time_transfer(sampler, outputs, download, &report->download_ms, diag) &&
+              examine_outputs(sampler, outputs, report, diag);
+  irc_outputs_free(&own);
   return fine;
 }

@@ -3,6 +3,7 @@
 #define IRC_RUNTIME_MEASURE_MEASURE_H
 
 #include "runtime/program/inputs.h"
+#include "runtime/program/outputs.h"
 #include "runtime/report/report.h"
 
 typedef struct {
@@ -36,6 +37,7 @@ typedef struct {
   const irc_inputs *inputs; // what was written; NULL leaves uploads untimed
   double compile_ms;
   irc_measure_options options;
+  const irc_outputs *outputs; // room for the visible ones, or NULL to make some
 } irc_subject;
 
 // Afterwards the executor holds the outputs of a whole run.

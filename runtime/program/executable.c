@@ -13,6 +13,9 @@ void irc_executable_free(irc_executable *executable) {
     return;
   }
   irc_executable_free(executable->ceiling_kernels);
+  if (executable->interpreted.module != NULL) {
+    executable->interpreted.free(executable->interpreted.module);
+  }
   free(executable->inputs.items);
   free(executable->outputs.items);
   free(executable->checks.items);

@@ -121,6 +121,15 @@ typedef struct irc_executable {
   // The kernels of runtime/measure/ceilings.h, in an executable that this one owns; or NULL.
   struct irc_executable *ceiling_kernels;
 
+  // The rest is not stored.
+  double compile_ms; // the whole of reading and compiling the model; 0 if it was loaded
+  // The ref target's program, which the executable owns, and its executor.
+  struct {
+    void *module;
+    void (*free)(void *module);
+    struct irc_executor *(*open)(const struct irc_executable *executable);
+  } interpreted;
+
   irc_arena arena; // owns the strings and small arrays
   irc_store store; // owns the code and the constants
 } irc_executable;

@@ -70,7 +70,7 @@ typedef struct {
   int device;     // -1: the best one
   bool sync_each; // Vulkan: timed runs wait on the host after every launch
   bool poison;    // fill the arena and the outputs with NaN first, to expose reads of stale memory
-  bool transient; // Vulkan: the code will not be run again, so its pipelines are not cached
+  bool transient; // Vulkan: its pipelines are not cached
 } irc_executor_options;
 
 // For the executable's own target.

@@ -98,6 +98,10 @@ static irc_scalar random_element(const irc_port *port, uint64_t bits) {
 }
 
 void irc_input_generate(const irc_port *port, int position, uint64_t seed, void *data) {
+  if (port->frozen != NULL) {
+    memcpy(data, port->frozen, irc_type_bytes(&port->type));
+    return;
+  }
   uint64_t state = next_random(&seed) + (uint64_t)position;
   state = next_random(&state);
   irc_scalar one = irc_scalar_from_double(port->type.dtype, 1);
@@ -149,6 +153,17 @@ static bool convert(irc_store *store, const irc_port *port, irc_tensor *tensor, 
   return true;
 }
 
+// Out of the file's mapping, which it then leaves, into memory that a kernel can use in place.
+static bool move_in(irc_store *store, irc_tensor *tensor, irc_diag *diag) {
+  size_t size = irc_type_bytes(&tensor->type);
+  void *data = irc_store_allocate(store, size, diag);
+  if (data != NULL) {
+    irc_store_move(store, data, tensor->data, size);
+    tensor->data = data;
+  }
+  return data != NULL;
+}
+
 static bool take_file(irc_inputs *inputs, const irc_tensor_file *file, const irc_port *port,
                       irc_input *input, const irc_progress *progress, irc_diag *diag) {
   const irc_type *type = &file->tensor.type;
@@ -167,6 +182,9 @@ static bool take_file(irc_inputs *inputs, const irc_tensor_file *file, const irc
                                                  "converted '%s' from %s to %s for input '%s'",
                                                  file->path, irc_dtype_name(type->dtype),
                                                  irc_dtype_name(port->type.dtype), port->name));
+    irc_store_evict(&inputs->store, file->tensor.data, irc_type_bytes(type));
+  } else if (!move_in(&inputs->store, &input->tensor, diag)) {
+    return false;
   }
   return irc_input_check_frozen(port, input->tensor.data, diag);
 }
@@ -181,13 +199,9 @@ static bool make_up(irc_inputs *inputs, const irc_port *port, int position, uint
     return false;
   }
   input->tensor = (irc_tensor){port->type, data};
-  if (port->frozen != NULL) {
-    memcpy(data, port->frozen, size);
-    input->origin = "frozen";
-    return true;
-  }
   irc_input_generate(port, position, seed, data);
-  input->origin = port->fill.kind == IRC_FILL_ONES
+  input->origin = port->frozen != NULL ? "frozen"
+                  : port->fill.kind == IRC_FILL_ONES
                       ? "ones"
                       : irc_arena_format(&inputs->arena, "seed %" PRIu64, seed);
   return true;

@@ -46,7 +46,8 @@ bool irc_inputs_bind(irc_inputs *inputs, const irc_executable *executable, uint6
 bool irc_inputs_write(const irc_inputs *inputs, irc_executor *executor, irc_diag *diag);
 void irc_inputs_free(irc_inputs *inputs);
 
-// Makes up the input at `position`. Floats are uniform in [-1, 1), and integers in [0, limit).
+// Makes up the input at `position`. Floats are uniform in [-1, 1), and integers in [0, limit). A
+// frozen input has its one value.
 void irc_input_generate(const irc_port *port, int position, uint64_t seed, void *data);
 
 // Fails when the port is frozen at a value other than `data`.

@@ -57,6 +57,9 @@ size_t irc_ircx_size(const irc_executable *executable) {
 
 bool irc_executable_save(const irc_executable *executable, const char *path, irc_diag *diag) {
   irc_diag_clear(diag);
+  if (executable->target == IRC_TARGET_REF) {
+    return irc_fail(diag, IRC_BAD_INPUT, "the ref target has no compiled form to save");
+  }
   irc_ircx_header header = {.version = FORMAT_VERSION};
   irc_text head = {0};
   irc_text_append(&head, &header, sizeof header);

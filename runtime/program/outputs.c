@@ -10,20 +10,43 @@
 
 enum { SHOWN_ELEMENTS = 6 };
 
-bool irc_outputs_read(irc_outputs *outputs, irc_executor *executor, irc_diag *diag) {
-  const irc_executable *executable = executor->executable;
+static void reset(irc_outputs *outputs, int count) {
   irc_outputs_free(outputs);
-  outputs->count = executable->outputs.count;
-  outputs->items = IRC_NEW(irc_tensor, outputs->count);
-  for (int i = 0; i < outputs->count; i++) {
-    const irc_type *type = &executable->outputs.items[i].type;
-    void *data = irc_store_allocate(&outputs->store, irc_type_bytes(type), diag);
-    if (data == NULL || !executor->methods->read_output(executor, i, data, diag)) {
-      return false;
-    }
-    outputs->items[i] = (irc_tensor){*type, data};
+  outputs->count = count;
+  outputs->items = IRC_NEW(irc_tensor, count);
+}
+
+static bool allocate_one(irc_outputs *outputs, const irc_executable *executable, int index,
+                         irc_diag *diag) {
+  const irc_type *type = &executable->outputs.items[index].type;
+  outputs->items[index] =
+      (irc_tensor){*type, irc_store_allocate(&outputs->store, irc_type_bytes(type), diag)};
+  return outputs->items[index].data != NULL;
+}
+
+static bool read_one(irc_outputs *outputs, irc_executor *executor, int index, irc_diag *diag) {
+  return outputs->items[index].data != NULL ||
+         (allocate_one(outputs, executor->executable, index, diag) &&
+          executor->methods->read_output(executor, index, (void *)outputs->items[index].data,
+                                         diag));
+}
+
+bool irc_outputs_allocate(irc_outputs *outputs, const irc_executable *executable, irc_diag *diag) {
+  reset(outputs, executable->visible_output_count);
+  bool ok = true;
+  for (int i = 0; ok && i < outputs->count; i++) {
+    ok = allocate_one(outputs, executable, i, diag);
   }
-  return true;
+  return ok;
+}
+
+bool irc_outputs_read(irc_outputs *outputs, irc_executor *executor, irc_diag *diag) {
+  reset(outputs, executor->executable->outputs.count);
+  bool ok = true;
+  for (int i = 0; ok && i < outputs->count; i++) {
+    ok = read_one(outputs, executor, i, diag);
+  }
+  return ok;
 }
 
 bool irc_outputs_check(const irc_outputs *outputs, const irc_executable *executable,
@@ -42,6 +65,21 @@ bool irc_outputs_check(const irc_outputs *outputs, const irc_executable *executa
     return false;
   }
   return true;
+}
+
+bool irc_outputs_check_run(irc_executor *executor, irc_diag *diag) {
+  const irc_executable *executable = executor->executable;
+  irc_outputs outputs = {0};
+  reset(&outputs, executable->outputs.count);
+  bool ok = true;
+  for (int i = 0; ok && i < executable->checks.count; i++) {
+    const irc_check *check = &executable->checks.items[i];
+    ok = read_one(&outputs, executor, check->got, diag) &&
+         read_one(&outputs, executor, check->want, diag);
+  }
+  ok = ok && irc_outputs_check(&outputs, executable, diag);
+  irc_outputs_free(&outputs);
+  return ok;
 }
 
 bool irc_outputs_save(const irc_outputs *outputs, const irc_executable *executable,

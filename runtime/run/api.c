@@ -2,8 +2,8 @@
 #include "irc/runtime.h"
 
 #include "runtime/base/float_environment.h"
-#include "runtime/program/executable.h"
 #include "runtime/report/forms.h"
+#include "runtime/run/options.h"
 
 #include <string.h>
 
@@ -37,6 +37,10 @@ int irc_diag_line(const irc_diag *diag) {
 
 int irc_diag_column(const irc_diag *diag) {
   return diag->column;
+}
+
+const char *irc_executable_target(const irc_executable *executable) {
+  return irc_target_name(executable->target);
 }
 
 int irc_executable_input_count(const irc_executable *executable) {
@@ -76,11 +80,16 @@ size_t irc_port_size(const irc_port *port) {
   return irc_type_bytes(&port->type);
 }
 
+const void *irc_port_frozen_value(const irc_port *port) {
+  return port->frozen;
+}
+
 double irc_report_total_ms(const irc_report *report) {
   return report->total.trimmed_mean.value;
 }
 
-const char *irc_report_as(irc_report *report, const char *form, irc_diag *diag) {
+static const char *write_document(const irc_document *document, const char *form, irc_report *owner,
+                                  irc_diag *diag) {
   static const char *const names[IRC_REPORT_FORM_COUNT] = {
       [IRC_AS_TEXT] = "text",   [IRC_AS_JSON] = "json", [IRC_AS_CSV] = "csv",
       [IRC_AS_TRACE] = "trace", [IRC_AS_HTML] = "html",
@@ -90,9 +99,9 @@ const char *irc_report_as(irc_report *report, const char *form, irc_diag *diag) 
     if (strcmp(form, names[i]) == 0) {
       irc_text text = {0};
       fenv_t callers = irc_float_environment_enter();
-      irc_document_write(&(irc_document){.report = report}, (irc_report_form)i, &text);
+      irc_document_write(document, (irc_report_form)i, &text);
       fesetenv(&callers);
-      const char *kept = irc_report_string(report, text.data);
+      const char *kept = irc_report_string(owner, text.data);
       irc_text_free(&text);
       return kept;
     }
@@ -100,4 +109,29 @@ const char *irc_report_as(irc_report *report, const char *form, irc_diag *diag) 
   irc_fail(diag, IRC_BAD_INPUT, "expected the form text, json, csv, trace or html, found '%s'",
            form);
   return NULL;
+}
+
+const char *irc_report_as(irc_report *report, const char *form, irc_diag *diag) {
+  return write_document(&(irc_document){.report = report}, form, report, diag);
+}
+
+const char *irc_report_as_with(irc_report *report, const char *form, const irc_options *options,
+                               irc_diag *diag) {
+  return write_document(&(irc_document){.report = report, .detailed = options->detailed}, form,
+                        report, diag);
+}
+
+const char *irc_report_compare(const irc_report *before, irc_report *after, bool paired,
+                               const char *form, irc_diag *diag) {
+  irc_diag_clear(diag);
+  if (paired && before->rounds != after->rounds) {
+    irc_fail(diag, IRC_BAD_INPUT, "the reports were not measured as a pair");
+    return NULL;
+  }
+  fenv_t callers = irc_float_environment_enter();
+  irc_comparison comparison = irc_compare(before, after, paired);
+  fesetenv(&callers);
+  const char *text = write_document(&(irc_document){.comparison = &comparison}, form, after, diag);
+  irc_comparison_free(&comparison);
+  return text;
 }

@@ -1,96 +1,141 @@
 // Running an executable on a caller's buffers: the public face of an executor.
-#include "irc/runtime.h"
+#include "runtime/run/instance.h"
 
 #include "runtime/base/clock.h"
 #include "runtime/base/float_environment.h"
-#include "runtime/measure/ceilings.h"
-#include "runtime/measure/measure.h"
+#include "runtime/cpu/perf_map.h"
+#include "runtime/program/inputs.h"
 #include "runtime/program/outputs.h"
 
-typedef struct {
-  char *data; // NULL while it is not bound
-  size_t size;
-  bool in_place;
-} buffer;
+#include <string.h>
 
-struct irc_instance {
-  const irc_executable *executable;
-  irc_executor *executor;
-  buffer *buffers; // the inputs, then the visible outputs
-  int count;
-  bool settled; // the executor knows of the present bindings
-  int device;
-  double ready_ms; // spent compiling or loading the executable, and making the executor
-};
+static double preparation_ms(const irc_executable *executable) {
+  double staged_ms = 0;
+  for (int i = 0; i < executable->stages.count; i++) {
+    staged_ms += executable->stages.items[i].ms;
+  }
+  return executable->compile_ms > 0 ? executable->compile_ms : staged_ms;
+}
 
-irc_instance *irc_instance_new(const irc_executable *executable, int threads, int device,
-                               irc_diag *diag) {
+irc_instance *irc_instance_new_with(const irc_executable *executable, const irc_options *options,
+                                    irc_diag *diag) {
   irc_diag_clear(diag);
-  if (threads < 0 || threads > IRC_MOST_THREADS || device < -1) {
-    irc_fail(diag, IRC_BAD_INPUT, "expected 0 to %d threads and a device from -1, found %d and %d",
-             IRC_MOST_THREADS, threads, device);
+  if (options->sync_each && executable->target != IRC_TARGET_VULKAN) {
+    irc_fail(diag, IRC_BAD_INPUT, "--sync-each is only for the vulkan target");
     return NULL;
   }
   fenv_t callers = irc_float_environment_enter();
   int64_t start_ns = irc_now_ns();
-  irc_executor *executor =
-      irc_executor_new(executable, &(irc_executor_options){threads, device}, diag);
+  irc_executor_options settings = irc_executor_options_of(options);
+  irc_executor *executor = irc_executor_new(executable, &settings, diag);
   irc_instance *instance = NULL;
   if (executor != NULL) {
     int count = executable->inputs.count + executable->visible_output_count;
     instance = IRC_NEW(irc_instance, 1);
-    *instance = (irc_instance){
-        executable, executor,         IRC_NEW(buffer, count),
-        count,      .device = device, .ready_ms = (double)(irc_now_ns() - start_ns) / 1e6};
-    for (int i = 0; i < executable->stages.count; i++) {
-      instance->ready_ms += executable->stages.items[i].ms;
-    }
+    *instance = (irc_instance){.executable = executable,
+                               .executor = executor,
+                               .settings = settings,
+                               .buffers = IRC_NEW(irc_bound_buffer, count),
+                               .count = count,
+                               .ready_ms = preparation_ms(executable) +
+                                           (double)(irc_now_ns() - start_ns) / 1e6};
   }
   fesetenv(&callers);
+  if (instance != NULL && options->perf_map && !irc_perf_map_add(executor, diag)) {
+    irc_instance_free(instance);
+    return NULL;
+  }
   return instance;
+}
+
+irc_instance *irc_instance_new(const irc_executable *executable, int threads, int device,
+                               irc_diag *diag) {
+  irc_diag_clear(diag);
+  if (!irc_check_threads_and_device(threads, device, diag)) {
+    return NULL;
+  }
+  irc_options options = irc_options_default(NULL);
+  options.threads = threads;
+  options.device = device;
+  return irc_instance_new_with(executable, &options, diag);
 }
 
 void irc_instance_free(irc_instance *instance) {
   if (instance != NULL) {
     instance->executor->methods->destroy(instance->executor);
+    for (int i = 0; i < instance->count; i++) {
+      irc_text_free(&instance->buffers[i].origin);
+    }
     free(instance->buffers);
     free(instance);
   }
 }
 
-static bool bind(irc_instance *instance, bool is_input, int index, buffer wanted, irc_diag *diag) {
+// The port, if there is one and `data` is NULL or has its size.
+static const irc_port *find_port(const irc_executable *executable, bool is_input, int index,
+                                 const void *data, size_t size, irc_diag *diag) {
   irc_diag_clear(diag);
-  const irc_executable *executable = instance->executable;
   const char *kind = is_input ? "input" : "output";
   const irc_port *port =
       (is_input ? irc_executable_input : irc_executable_output)(executable, index);
   if (port == NULL) {
-    return irc_fail(diag, IRC_BAD_INPUT, "the model has no %s %d", kind, index);
+    irc_fail(diag, IRC_BAD_INPUT, "the model has no %s %d", kind, index);
+  } else if (data != NULL && size != irc_port_size(port)) {
+    irc_fail(diag, IRC_BAD_INPUT, "the %s '%s' is %s, of %zu bytes, but the buffer has %zu", kind,
+             port->name, irc_type_name(&port->type).text, irc_port_size(port), size);
   }
-  if (wanted.data != NULL && wanted.size != irc_port_size(port)) {
-    return irc_fail(diag, IRC_BAD_INPUT, "the %s '%s' is %s, of %zu bytes, but the buffer has %zu",
-                    kind, port->name, irc_type_name(&port->type).text, irc_port_size(port),
-                    wanted.size);
+  return irc_failed(diag) ? NULL : port;
+}
+
+bool irc_executable_make_up_input(const irc_executable *executable, int index, uint64_t seed,
+                                  void *data, size_t size, irc_diag *diag) {
+  const irc_port *port = find_port(executable, true, index, data, size, diag);
+  if (port != NULL && data != NULL) {
+    fenv_t callers = irc_float_environment_enter();
+    irc_input_generate(port, index, seed, data);
+    fesetenv(&callers);
   }
-  instance->buffers[is_input ? index : executable->inputs.count + index] = wanted;
+  return port != NULL;
+}
+
+static bool bind(irc_instance *instance, bool is_input, int index, void *data, size_t size,
+                 irc_diag *diag) {
+  const irc_executable *executable = instance->executable;
+  if (find_port(executable, is_input, index, data, size, diag) == NULL) {
+    return false;
+  }
+  irc_bound_buffer *buffer =
+      &instance->buffers[is_input ? index : executable->inputs.count + index];
+  irc_text_free(&buffer->origin);
+  *buffer = (irc_bound_buffer){data, size};
   instance->settled = false;
   return true;
 }
 
 bool irc_instance_bind_input(irc_instance *instance, int index, const void *data, size_t size,
                              irc_diag *diag) {
-  return bind(instance, true, index, (buffer){(char *)data, size}, diag);
+  return bind(instance, true, index, (void *)data, size, diag);
 }
 
 bool irc_instance_bind_output(irc_instance *instance, int index, void *data, size_t size,
                               irc_diag *diag) {
-  return bind(instance, false, index, (buffer){data, size}, diag);
+  return bind(instance, false, index, data, size, diag);
 }
 
-static bool overlaps_another(const irc_instance *instance, const buffer *one) {
+bool irc_instance_set_origin(irc_instance *instance, int index, const char *origin,
+                             irc_diag *diag) {
+  if (find_port(instance->executable, true, index, NULL, 0, diag) == NULL) {
+    return false;
+  }
+  irc_text_free(&instance->buffers[index].origin);
+  irc_text_add(&instance->buffers[index].origin, origin);
+  return true;
+}
+
+bool irc_instance_overlaps(const irc_instance *instance, const irc_bound_buffer *one) {
   uintptr_t start = (uintptr_t)one->data;
-  for (const buffer *other = instance->buffers; other < instance->buffers + instance->count;
-       other++) {
+  for (const irc_bound_buffer *other = instance->buffers;
+       other < instance->buffers + instance->count; other++) {
     uintptr_t other_start = (uintptr_t)other->data;
     if (other != one && other->data != NULL && start < other_start + other->size &&
         other_start < start + one->size) {
@@ -101,111 +146,98 @@ static bool overlaps_another(const irc_instance *instance, const buffer *one) {
 }
 
 // Kernels assume that buffers are aligned, and that one which they write overlaps no other.
-static void settle(irc_instance *instance, bool copy_all) {
+static void settle(irc_instance *instance, size_t least_in_place) {
   irc_executor *executor = instance->executor;
   int inputs = instance->executable->inputs.count;
   for (int i = 0; executor->methods->bind != NULL && i < instance->count; i++) {
-    buffer *b = &instance->buffers[i];
-    b->in_place = !copy_all && b->data != NULL && (uintptr_t)b->data % IRC_ALIGNMENT == 0 &&
-                  (i < inputs || !overlaps_another(instance, b));
+    irc_bound_buffer *b = &instance->buffers[i];
+    b->in_place = b->data != NULL && b->size >= least_in_place &&
+                  (uintptr_t)b->data % IRC_ALIGNMENT == 0 &&
+                  (i < inputs || !irc_instance_overlaps(instance, b));
     executor->methods->bind(executor, i < inputs ? IRC_SPACE_INPUT : IRC_SPACE_OUTPUT,
                             i < inputs ? i : i - inputs, b->in_place ? b->data : NULL);
+    if (b->in_place && i >= inputs && instance->settings.poison) {
+      memset(b->data, 0xff, b->size); // as the executor's own memory was
+    }
   }
-  instance->settled = !copy_all;
+  instance->least_in_place = least_in_place;
 }
 
-static bool write_inputs(const irc_instance *instance, irc_diag *diag) {
+bool irc_instance_load_inputs(irc_instance *instance, size_t least_in_place, irc_diag *diag) {
   irc_executor *executor = instance->executor;
+  if (!instance->settled || instance->least_in_place != least_in_place) {
+    settle(instance, least_in_place);
+    instance->executed = false;
+  }
+  instance->settled = false;
   for (int i = 0; i < instance->executable->inputs.count; i++) {
     const irc_port *port = &instance->executable->inputs.items[i];
-    const buffer *input = &instance->buffers[i];
+    const irc_bound_buffer *input = &instance->buffers[i];
     if (input->data == NULL && irc_port_size(port) > 0) {
       return irc_fail(diag, IRC_BAD_INPUT, "the input '%s' is not bound", port->name);
     }
-    if (input->data != NULL &&
-        (!irc_input_check_frozen(port, input->data, diag) ||
-         (!input->in_place && !executor->methods->write_input(executor, i, input->data, diag)))) {
+    const void *data = input->data != NULL ? input->data : "";
+    if (!irc_input_check_frozen(port, data, diag) ||
+        (!input->in_place && !executor->methods->write_input(executor, i, data, diag))) {
       return false;
     }
   }
+  instance->settled = true;
   return true;
 }
 
-static bool read_outputs(const irc_instance *instance, irc_diag *diag) {
+bool irc_instance_write_inputs(irc_instance *instance, irc_diag *diag) {
+  irc_diag_clear(diag);
+  return irc_instance_load_inputs(instance, 0, diag);
+}
+
+static bool launch(irc_instance *instance, irc_run_kind kind, irc_diag *diag) {
+  irc_diag_clear(diag);
+  if (!instance->settled) {
+    return irc_fail(diag, IRC_BAD_INPUT, "the inputs have not been written since the last binding");
+  }
   irc_executor *executor = instance->executor;
-  const buffer *outputs = instance->buffers + instance->executable->inputs.count;
+  if (instance->executable->target != IRC_TARGET_REF) {
+    return executor->methods->run(executor, &(irc_run){.kind = kind}, diag);
+  }
+  fenv_t callers = irc_float_environment_enter();
+  bool done = executor->methods->run(executor, &(irc_run){.kind = kind}, diag);
+  fesetenv(&callers);
+  return done;
+}
+
+bool irc_instance_execute(irc_instance *instance, irc_diag *diag) {
+  instance->executed = launch(instance, IRC_RUN_PLAIN, diag);
+  return instance->executed;
+}
+
+bool irc_instance_rehearse(irc_instance *instance, irc_diag *diag) {
+  return launch(instance, IRC_RUN_EMPTY, diag);
+}
+
+bool irc_instance_read_outputs(irc_instance *instance, irc_diag *diag) {
+  irc_diag_clear(diag);
+  if (!instance->settled || !instance->executed) {
+    return irc_fail(diag, IRC_BAD_INPUT, "the model has not been executed since the last binding");
+  }
+  irc_executor *executor = instance->executor;
+  const irc_bound_buffer *outputs = instance->buffers + instance->executable->inputs.count;
   for (int i = 0; i < instance->executable->visible_output_count; i++) {
     if (outputs[i].data != NULL && !outputs[i].in_place &&
         !executor->methods->read_output(executor, i, outputs[i].data, diag)) {
       return false;
     }
   }
-  return true;
-}
-
-static bool perform_checks(const irc_instance *instance, irc_diag *diag) {
+  if (instance->executable->checks.count == 0) {
+    return true;
+  }
   fenv_t callers = irc_float_environment_enter();
-  irc_outputs outputs = {0};
-  bool passed = irc_outputs_read(&outputs, instance->executor, diag) &&
-                irc_outputs_check(&outputs, instance->executable, diag);
-  irc_outputs_free(&outputs);
+  bool passed = irc_outputs_check_run(executor, diag);
   fesetenv(&callers);
   return passed;
 }
 
 bool irc_instance_run(irc_instance *instance, irc_diag *diag) {
-  irc_diag_clear(diag);
-  irc_executor *executor = instance->executor;
-  if (!instance->settled) {
-    settle(instance, false);
-  }
-  return write_inputs(instance, diag) &&
-         executor->methods->run(executor, &(irc_run){.kind = IRC_RUN_PLAIN}, diag) &&
-         read_outputs(instance, diag) &&
-         (instance->executable->checks.count == 0 || perform_checks(instance, diag));
-}
-
-static const irc_executable *ceiling_kernels_of(void *instance, irc_diag *diag) {
-  const irc_executable *kernels = ((irc_instance *)instance)->executable->ceiling_kernels;
-  if (kernels == NULL) {
-    irc_fail(diag, IRC_BAD_INPUT, "the model lacks the kernels that measure the machine");
-  }
-  return kernels;
-}
-
-static irc_report *measure(irc_instance *instance, int iterations, irc_diag *diag) {
-  const irc_executable *executable = instance->executable;
-  irc_inputs inputs = {.count = executable->inputs.count};
-  inputs.items = IRC_NEW(irc_input, inputs.count);
-  for (int i = 0; i < inputs.count; i++) {
-    const irc_port *port = &executable->inputs.items[i];
-    const char *data = instance->buffers[i].data;
-    inputs.items[i] =
-        (irc_input){port->name, {port->type, data != NULL ? data : ""}, "given", true};
-  }
-  irc_subject subject = {instance->executor, &inputs, instance->ready_ms, {iterations}};
-  irc_report *report = irc_measure(&subject, diag);
-  free(inputs.items);
-  if (report == NULL || !read_outputs(instance, diag) || !perform_checks(instance, diag)) {
-    irc_report_free(report);
-    return NULL;
-  }
-  irc_diag ignored = {0}; // a report is still of use without its roofline
-  irc_report_add_ceilings(
-      report, &(irc_ceiling_source){ceiling_kernels_of, instance, instance->device}, &ignored);
-  return report;
-}
-
-irc_report *irc_instance_measure(irc_instance *instance, int iterations, irc_diag *diag) {
-  irc_diag_clear(diag);
-  if (iterations < 0 || iterations > IRC_MOST_ITERATIONS) {
-    irc_fail(diag, IRC_BAD_INPUT, "expected 0 to %d iterations, found %d", IRC_MOST_ITERATIONS,
-             iterations);
-    return NULL;
-  }
-  settle(instance, true); // the report times the transfers
-  fenv_t callers = irc_float_environment_enter();
-  irc_report *report = write_inputs(instance, diag) ? measure(instance, iterations, diag) : NULL;
-  fesetenv(&callers);
-  return report;
+  return irc_instance_write_inputs(instance, diag) && irc_instance_execute(instance, diag) &&
+         irc_instance_read_outputs(instance, diag);
 }

@@ -1,135 +1,24 @@
-// The public interface to the compiler: options by name, and reading and compiling in one call.
-#include "irc/compiler.h"
+// The public interface to the compiler: reading and compiling a model in one call, for any target.
+#include "targets/driver/api.h"
 
-#include "ir/read.h"
+#include "ir/verify.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/float_environment.h"
-#include "targets/cpu/machine.h"
 #include "targets/driver/cache.h"
+#include "targets/driver/ref.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-typedef enum {
-  TARGET,
-  THREADS,
-  DEVICE,
-  BATCH,
-  PRECISION,
-  SCHEDULE,
-  FUSE,
-  WINOGRAD,
-  CACHE,
-  OPTION_COUNT
-} option_id;
-
-// Each takes one of two words, or else a number. Its default is `least`, which is the first word.
-static const struct {
-  const char *name;
-  const char *words[2];
-  int least, most;
-} option_table[OPTION_COUNT] = {
-    [TARGET] = {"target", {"cpu", "vulkan"}},
-    [THREADS] = {"threads", .most = IRC_MOST_THREADS},
-    [DEVICE] = {"device", .least = -1, .most = INT32_MAX},
-    [BATCH] = {"batch", .most = INT32_MAX},
-    [PRECISION] = {"precision", {"f32", "f16"}},
-    [SCHEDULE] = {"schedule", {"tuned", "plain"}},
-    [FUSE] = {"fuse", {"on", "off"}},
-    [WINOGRAD] = {"winograd", {"on", "off"}},
-    [CACHE] = {"cache", {"off", "on"}},
-};
-
-struct irc_compiler {
-  int values[OPTION_COUNT];
-  const char *cpu;
-  IRC_VECTOR(irc_dim) dims;
-  irc_arena arena;
-};
-
-irc_compiler *irc_compiler_new(void) {
-  irc_compiler *compiler = IRC_NEW(irc_compiler, 1);
-  for (int id = 0; id < OPTION_COUNT; id++) {
-    compiler->values[id] = option_table[id].least;
+static irc_module *read_model(irc_model model, const irc_read_options *options, irc_diag *diag) {
+  if (model.form == IRC_MODEL_FILE) {
+    return irc_read_model(model.path, options, diag);
   }
-  return compiler;
-}
-
-void irc_compiler_free(irc_compiler *compiler) {
-  if (compiler != NULL) {
-    free(compiler->dims.items);
-    irc_arena_free(&compiler->arena);
-    free(compiler);
+  if (model.form == IRC_MODEL_TEXT) {
+    return irc_parse(model.path, model.bytes.data, model.bytes.size, options, diag);
   }
-}
-
-static bool set_word(irc_compiler *compiler, int id, const char *value, irc_diag *diag) {
-  const char *const *words = option_table[id].words;
-  if (strcmp(value, words[0]) != 0 && strcmp(value, words[1]) != 0) {
-    return irc_fail(diag, IRC_BAD_INPUT, "%s: expected %s or %s, found '%s'", option_table[id].name,
-                    words[0], words[1], value);
-  }
-  compiler->values[id] = strcmp(value, words[1]) == 0;
-  return true;
-}
-
-static bool set_number(irc_compiler *compiler, int id, const char *value, irc_diag *diag) {
-  char *end = NULL;
-  long number = strtol(value, &end, 10);
-  if (end == value || *end != '\0' || number < option_table[id].least ||
-      number > option_table[id].most) {
-    return irc_fail(diag, IRC_BAD_INPUT, "%s: expected a number from %d to %d, found '%s'",
-                    option_table[id].name, option_table[id].least, option_table[id].most, value);
-  }
-  compiler->values[id] = (int)number;
-  return true;
-}
-
-bool irc_compiler_set(irc_compiler *compiler, const char *option, const char *value,
-                      irc_diag *diag) {
-  irc_diag_clear(diag);
-  if (strcmp(option, "cpu") == 0) {
-    if (!irc_cpu_machine_describe(value, &(irc_cpu_machine){0}, diag)) {
-      return false;
-    }
-    compiler->cpu = irc_arena_string(&compiler->arena, value);
-    return true;
-  }
-  for (int id = 0; id < OPTION_COUNT; id++) {
-    if (strcmp(option, option_table[id].name) == 0) {
-      return (option_table[id].words[0] ? set_word : set_number)(compiler, id, value, diag);
-    }
-  }
-  return irc_fail(diag, IRC_BAD_INPUT, "unknown option '%s'", option);
-}
-
-bool irc_compiler_set_dim(irc_compiler *compiler, const char *name, int64_t value, irc_diag *diag) {
-  irc_diag_clear(diag);
-  if (value < 0) {
-    return irc_fail(diag, IRC_BAD_INPUT, "the dimension '%s' cannot be %" PRId64, name, value);
-  }
-  for (int i = 0; i < compiler->dims.count; i++) {
-    if (strcmp(compiler->dims.items[i].name, name) == 0) {
-      compiler->dims.items[i].value = value;
-      return true;
-    }
-  }
-  IRC_PUSH(compiler->dims, (irc_dim){irc_arena_string(&compiler->arena, name), value});
-  return true;
-}
-
-typedef enum { FROM_FILE, FROM_TEXT, FROM_ONNX } model_form;
-
-static irc_module *read_model(const irc_compiler *compiler, model_form form, const char *path,
-                              irc_bytes model, irc_diag *diag) {
-  irc_read_options options = {compiler->dims.items, compiler->dims.count, compiler->values[BATCH]};
-  if (form == FROM_FILE) {
-    return irc_read_model(path, &options, diag);
-  }
-  if (form == FROM_TEXT) {
-    return irc_parse(path, model.data, model.size, &options, diag);
-  }
-  irc_module *module = irc_module_new(path);
-  if (!irc_onnx_import(module, model.data, model.size, &options, diag)) {
+  irc_module *module = irc_module_new(model.path);
+  if (!irc_onnx_import(module, model.bytes.data, model.bytes.size, options, diag) ||
+      !irc_verify(module, diag)) {
     irc_diag_locate(diag, module->path, 0, 0);
     irc_module_free(module);
     return NULL;
@@ -137,49 +26,169 @@ static irc_module *read_model(const irc_compiler *compiler, model_form form, con
   return module;
 }
 
-static irc_executable *compile(const irc_compiler *compiler, model_form form, const char *path,
-                               irc_bytes model, irc_diag *diag) {
+irc_module *irc_compiler_read(const irc_compiler *compiler, irc_model model, irc_diag *diag) {
+  const irc_options *options = &compiler->options;
+  irc_dim *dims = IRC_NEW(irc_dim, options->dims.count);
+  for (int i = 0; i < options->dims.count; i++) {
+    dims[i] = (irc_dim){options->dims.items[i].name, options->dims.items[i].value};
+  }
+  irc_read_options read = {.dims = dims,
+                           .dim_count = options->dims.count,
+                           .batch = options->batch,
+                           .inputs = compiler->inputs.items,
+                           .input_count = compiler->inputs.count,
+                           .progress = options->progress};
+  irc_module *module = read_model(model, &read, diag);
+  free(dims);
+  return module;
+}
+
+static void list_times(const irc_options *options, const irc_stage_time *stages, int count) {
+  if (!options->time_passes || options->listing == NULL) {
+    return;
+  }
+  double total = 0;
+  irc_text text = {0};
+  for (int i = 0; i < count; i++) {
+    irc_text_format(&text, "%10.3f ms  %s\n", stages[i].ms, stages[i].name);
+    total += stages[i].ms;
+  }
+  irc_text_format(&text, "%10.3f ms  total\n", total);
+  options->listing(options->progress.context, text.data);
+  irc_text_free(&text);
+}
+
+// Catches a misspelling in a list that nothing else is going to read.
+static bool names_passes(irc_pipeline pipeline, const char *list, irc_diag *diag) {
+  irc_pass_list steps = {0};
+  pipeline.passes = list;
+  bool ok = irc_pipeline_steps(&pipeline, &steps, diag);
+  free(steps.items);
+  return ok;
+}
+
+static bool run_passes(const irc_compiler *compiler, const irc_compile_options *settled,
+                       irc_module *module, irc_diag *diag) {
+  if (settled->pipeline.passes == NULL) {
+    return names_passes(settled->pipeline, settled->pipeline.disabled, diag);
+  }
+  irc_pass_times times = {0};
+  bool ok = irc_apply_passes(module, settled, &times, diag);
+  if (ok) {
+    list_times(&compiler->options, times.items, times.count);
+  }
+  free(times.items);
+  return ok;
+}
+
+bool irc_compiler_run_passes(const irc_compiler *compiler, irc_module *module, irc_diag *diag) {
+  irc_compile_options options = irc_compile_options_of(compiler);
+  return run_passes(compiler, &options, module, diag);
+}
+
+// The interpreter runs the program as it was written, but has to be given the inputs that the other
+// targets make up, which are inferred from a copy in primitives.
+static bool infer_fills(const irc_compiler *compiler, irc_model model, irc_executable *executable,
+                        irc_diag *diag) {
+  if (executable->inputs.count == 0) {
+    return true;
+  }
+  if (executable->source != NULL) { // a pipe gives its text only once
+    model = (irc_model){
+        IRC_MODEL_TEXT, executable->model, {executable->source, strlen(executable->source)}};
+  }
+  irc_compiler quiet = *compiler;
+  quiet.options.progress.note = NULL;
+  irc_compile_options options = {.target = IRC_TARGET_REF, .pipeline.passes = "inline,expand"};
+  irc_module *copy = irc_compiler_read(&quiet, model, diag);
+  bool is_source = copy != NULL && !copy->lowered;
+  bool ok = copy != NULL && (!is_source || irc_apply_passes(copy, &options, NULL, diag));
+  if (ok && is_source) {
+    irc_fill *fills = IRC_ARENA_NEW(&executable->arena, irc_fill, executable->inputs.count);
+    irc_infer_fills(copy, fills);
+    for (int i = 0; i < executable->inputs.count; i++) {
+      executable->inputs.items[i].fill = fills[i];
+    }
+  }
+  irc_module_free(copy);
+  return ok;
+}
+
+// This and the next take the module. They may return an executable although they have failed.
+static irc_executable *build_for_interpreter(const irc_compiler *compiler, irc_model model,
+                                             const irc_compile_options *settled, irc_module *module,
+                                             irc_diag *diag) {
+  irc_executable *executable = run_passes(compiler, settled, module, diag)
+                                   ? irc_describe(module, IRC_TARGET_REF, diag)
+                                   : NULL;
+  if (executable == NULL) {
+    irc_module_free(module);
+    return NULL;
+  }
+  executable->half_precision = settled->half_precision;
+  irc_ref_attach(module, executable);
+  infer_fills(compiler, model, executable, diag);
+  return executable;
+}
+
+static irc_executable *build_code(const irc_options *options, const irc_compile_options *settled,
+                                  irc_module *module, irc_diag *diag) {
+  bool cached = options->caches_programs && !options->time_passes;
+  irc_executable *executable = (cached ? irc_compile_cached : irc_compile)(module, settled, diag);
+  irc_module_free(module);
+  if (executable == NULL) {
+    return NULL;
+  }
+  list_times(options, executable->stages.items, executable->stages.count);
+  if (options->compile_ceilings == NULL) {
+    executable->ceiling_kernels = irc_compile_ceilings(settled, diag);
+  }
+  return executable;
+}
+
+irc_executable *irc_compile_ceilings_for(const irc_options *options, irc_diag *diag) {
+  irc_compile_options settled = irc_compile_options_of(&(irc_compiler){*options});
+  return irc_compile_ceilings(&settled, diag);
+}
+
+static irc_executable *compile(const irc_compiler *compiler, irc_model model, irc_diag *diag) {
   irc_diag_clear(diag);
-  const int *values = compiler->values;
-  irc_compile_options options = {
-      .target = values[TARGET] ? IRC_TARGET_VULKAN : IRC_TARGET_CPU,
-      .threads = values[THREADS],
-      .device = values[DEVICE],
-      .cpu = compiler->cpu,
-      .schedule = values[SCHEDULE] ? IRC_SCHEDULE_PLAIN : IRC_SCHEDULE_TUNED,
-      .half_precision = values[PRECISION],
-      .no_fuse = values[FUSE],
-      .no_winograd = values[WINOGRAD],
-  };
   fenv_t callers = irc_float_environment_enter();
-  irc_module *module = read_model(compiler, form, path, model, diag);
+  int64_t start_ns = irc_now_ns();
+  const irc_options *options = &compiler->options;
+  irc_arena arena = {0};
+  irc_compile_options settled;
+  irc_module *module = irc_compiler_settle(compiler, &settled, &arena, diag)
+                           ? irc_compiler_read(compiler, model, diag)
+                           : NULL;
   irc_executable *executable = NULL;
   if (module != NULL) {
-    executable = (values[CACHE] ? irc_compile_cached : irc_compile)(module, &options, diag);
+    executable = settled.target == IRC_TARGET_REF
+                     ? build_for_interpreter(compiler, model, &settled, module, diag)
+                     : build_code(options, &settled, module, diag);
   }
-  irc_module_free(module);
-  if (executable != NULL) {
-    executable->batch = values[BATCH] != 0 ? values[BATCH] : executable->batch;
-    executable->ceiling_kernels = irc_compile_ceilings(&options, diag);
-    if (executable->ceiling_kernels == NULL) {
-      irc_executable_free(executable);
-      executable = NULL;
-    }
+  irc_arena_free(&arena);
+  if (executable == NULL || irc_failed(diag)) {
+    irc_executable_free(executable);
+    executable = NULL;
+  } else {
+    executable->batch = options->batch != 0 ? options->batch : executable->batch;
+    executable->compile_ms = (double)(irc_now_ns() - start_ns) / 1e6;
   }
   fesetenv(&callers);
   return executable;
 }
 
 irc_executable *irc_compile_file(const irc_compiler *compiler, const char *path, irc_diag *diag) {
-  return compile(compiler, FROM_FILE, path, (irc_bytes){0}, diag);
+  return compile(compiler, (irc_model){IRC_MODEL_FILE, path}, diag);
 }
 
 irc_executable *irc_compile_text(const irc_compiler *compiler, const char *path, const char *text,
                                  size_t size, irc_diag *diag) {
-  return compile(compiler, FROM_TEXT, path, (irc_bytes){text, size}, diag);
+  return compile(compiler, (irc_model){IRC_MODEL_TEXT, path, {text, size}}, diag);
 }
 
 irc_executable *irc_compile_onnx(const irc_compiler *compiler, const char *path, const void *bytes,
                                  size_t size, irc_diag *diag) {
-  return compile(compiler, FROM_ONNX, path, (irc_bytes){bytes, size}, diag);
+  return compile(compiler, (irc_model){IRC_MODEL_ONNX, path, {bytes, size}}, diag);
 }

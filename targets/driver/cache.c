@@ -12,8 +12,8 @@
 static bool find_entry(irc_module *module, const irc_compile_options *options, irc_text *path) {
   bool watched =
       options->listing.stage != IRC_EMIT_NOTHING || options->pipeline.print_after != NULL;
-  if (watched || options->tune || options->pipeline.extra_count > 0 || !irc_cache_path("", path) ||
-      !irc_cache_key(module, options, path)) {
+  if (watched || options->tune || options->no_cache || options->pipeline.extra_count > 0 ||
+      !irc_cache_path("", path) || !irc_cache_key(module, options, path)) {
     return false;
   }
   irc_text_add(path, ".ircx");

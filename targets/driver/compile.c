@@ -186,8 +186,11 @@ irc_executable *irc_compile(irc_module *module, const irc_compile_options *optio
 irc_executable *irc_compile_ceilings(const irc_compile_options *options, irc_diag *diag) {
   static const char *const names[] = {"ceiling_fma", "ceiling_read", "ceiling_update",
                                       "ceiling_copy", "ceiling_matrix"};
-  irc_compile_options settled = {
-      .target = options->target, .threads = 1, .device = options->device, .cpu = options->cpu};
+  irc_compile_options settled = {.target = options->target,
+                                 .threads = 1,
+                                 .device = options->device,
+                                 .cpu = options->cpu,
+                                 .no_cache = true};
   irc_backend *backend = backend_new(&settled, diag);
   if (backend == NULL) {
     return NULL;

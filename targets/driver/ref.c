@@ -145,7 +145,22 @@ static irc_launch describe_launch(irc_module *module, irc_value value, irc_arena
   return launch;
 }
 
-irc_executor *irc_ref_executor_new(irc_module *module, irc_executable *executable) {
+static bool is_launched(const irc_function *function, irc_value value) {
+  return !irc_op_is(irc_at(function, value)->op,
+                    IRC_TRAIT_INTERNAL | IRC_TRAIT_CONSTANT | IRC_TRAIT_NO_RESULT);
+}
+
+static void describe_launches(irc_module *module, irc_executable *executable) {
+  executable->machine = "interpreter";
+  executable->threads = 1;
+  for (irc_value value = 0; value < irc_main(module)->instructions.count; value++) {
+    if (is_launched(irc_main(module), value)) {
+      IRC_PUSH(executable->launches, describe_launch(module, value, &executable->arena));
+    }
+  }
+}
+
+static irc_executor *new_executor(irc_module *module, const irc_executable *executable) {
   static const irc_executor_methods methods = {
       .write_input = write_input,
       .read_output = read_output,
@@ -168,15 +183,29 @@ irc_executor *irc_ref_executor_new(irc_module *module, irc_executable *executabl
       .outputs = IRC_NEW(irc_tensor, function->outputs.count),
       .input_data = IRC_NEW(void *, function->param_count),
   };
-  executable->machine = "interpreter";
-  executable->threads = 1;
+  int launches = 0;
   for (irc_value value = 0; value < function->instructions.count; value++) {
-    bool computes = !irc_op_is(irc_at(function, value)->op,
-                               IRC_TRAIT_INTERNAL | IRC_TRAIT_CONSTANT | IRC_TRAIT_NO_RESULT);
-    executor->launch_of[value] = computes ? executable->launches.count : -1;
-    if (computes) {
-      IRC_PUSH(executable->launches, describe_launch(module, value, &executable->arena));
-    }
+    executor->launch_of[value] = is_launched(function, value) ? launches++ : -1;
   }
   return &executor->base;
+}
+
+irc_executor *irc_ref_executor_new(irc_module *module, irc_executable *executable) {
+  describe_launches(module, executable);
+  return new_executor(module, executable);
+}
+
+static irc_executor *open_attached(const irc_executable *executable) {
+  return new_executor(executable->interpreted.module, executable);
+}
+
+static void free_attached(void *module) {
+  irc_module_free(module);
+}
+
+void irc_ref_attach(irc_module *module, irc_executable *executable) {
+  describe_launches(module, executable);
+  executable->interpreted.module = module;
+  executable->interpreted.free = free_attached;
+  executable->interpreted.open = open_attached;
 }

@@ -10,4 +10,7 @@
 // fails the run itself.
 irc_executor *irc_ref_executor_new(irc_module *module, irc_executable *executable);
 
+// Adds the launches likewise, and gives the module to the executable, for irc_executor_new.
+void irc_ref_attach(irc_module *module, irc_executable *executable);
+
 #endif

@@ -37,6 +37,7 @@ typedef struct {
   bool no_fuse;
   bool no_winograd;
   bool tune;
+  bool no_cache; // tuned schedules are neither read nor stored
   irc_pipeline pipeline;
   irc_listing listing;
   irc_progress progress;

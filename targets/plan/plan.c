@@ -49,13 +49,10 @@ static irc_binding intern_constant(irc_plan *plan, const void *source, irc_bytes
 }
 
 irc_binding irc_plan_constant(irc_plan *plan, const void *data, size_t size) {
-  enum { PIECE = 16 << 20 }; // copied and evicted in pieces, so that it is never resident twice
   void *fresh = NULL;
   irc_binding binding = intern_constant(plan, data, (irc_bytes){0}, size, &fresh);
-  for (size_t done = 0; fresh && done < size; done += PIECE) {
-    size_t piece = size - done < PIECE ? size - done : PIECE;
-    memcpy((char *)fresh + done, (const char *)data + done, piece);
-    irc_store_evict(&plan->module->store, (const char *)data + done, piece);
+  if (fresh != NULL) {
+    irc_store_move(&plan->module->store, fresh, data, size);
   }
   return binding;
 }

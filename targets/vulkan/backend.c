@@ -77,6 +77,6 @@ irc_backend *irc_vulkan_backend_new(const irc_compile_options *options, irc_diag
     free(backend);
     return NULL;
   }
-  backend->tuner = irc_tuner_open(gpu, options->tune, options->progress);
+  backend->tuner = irc_tuner_open(gpu, options->tune, !options->no_cache, options->progress);
   return &backend->base;
 }

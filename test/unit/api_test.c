@@ -135,7 +135,7 @@ START_TEST(mistakes_are_returned_and_never_printed) {
 
   irc_compiler *compiler = irc_compiler_new();
   ck_assert(!irc_compiler_set(compiler, "precision", "f8", p.diag));
-  check_error(p.diag, 2, "expected f32 or f16, found 'f8'");
+  check_error(p.diag, 2, "not 'f8'");
   ck_assert(!irc_compiler_set(compiler, "cpu", "z80", p.diag));
   check_error(p.diag, 2, "unknown CPU 'z80'");
   ck_assert_ptr_null(irc_compile_onnx(compiler, "model.onnx", "\x08", 1, p.diag));

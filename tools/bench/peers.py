@@ -90,7 +90,7 @@ class Stage:
         command = [program, "--threads", self.threads, "--output-dir", results, *arguments]
         environment = {"XDG_CACHE_HOME": str(cache or self.new_folder())}
         if empty:
-            environment["IRC_WORKER_EMPTY"] = "1"
+            command.insert(1, "--empty-kernels")
         name = "baseline" if baseline else "irc"
         return self.start(name, [*command, *shlex.split(flags)], results, **environment)
 

@@ -37,8 +37,13 @@ static void print_note(void *context, const char *message) {
   irc_console_note(context, message);
 }
 
-irc_progress irc_console_progress(irc_console *console) {
-  return (irc_progress){console->has_terminal ? draw_bar : NULL, print_note, console};
+static void print_listing(void *context, const char *listing) {
+  irc_console_log(context, listing);
+}
+
+void irc_console_listen(irc_console *console, irc_options *options) {
+  irc_options_set_callbacks(options, console->has_terminal ? draw_bar : NULL, print_note,
+                            print_listing, console);
 }
 
 void irc_console_clear(irc_console *console) {

@@ -3,7 +3,7 @@
 #ifndef IRC_TOOLS_CLI_CONSOLE_H
 #define IRC_TOOLS_CLI_CONSOLE_H
 
-#include "runtime/base/progress.h"
+#include "irc/runtime.h"
 #include "runtime/base/text.h"
 
 typedef struct {
@@ -15,8 +15,9 @@ typedef struct {
 
 irc_console irc_console_open(const char *program);
 
-// Draws a bar, once the tool has run for a second on a terminal, and prints notes.
-irc_progress irc_console_progress(irc_console *console);
+// Sets the callbacks, which print notes and listings, and draw a bar once the tool has run for a
+// second on a terminal.
+void irc_console_listen(irc_console *console, irc_options *options);
 // Erases the bar. Call it before anything else writes to standard output.
 void irc_console_clear(irc_console *console);
 

@@ -48,7 +48,7 @@ static void add_gpu(const irc_gpu *gpu, bool best, irc_text *text) {
 }
 
 // A machine with no Vulkan is no error here: the list says why it has none.
-bool irc_command_devices(const irc_options *options, irc_diag *diag) {
+bool irc_command_devices(const irc_arguments *arguments, irc_diag *diag) {
   char cpu[256];
   irc_host_cpu_name(cpu, sizeof cpu);
   irc_text text = {0};
@@ -65,5 +65,5 @@ bool irc_command_devices(const irc_options *options, irc_diag *diag) {
     add_gpu(&gpus.items[i], i == irc_gpus_best(&gpus), &text);
   }
   free(gpus.items);
-  return irc_console_print(options->console, &text, diag);
+  return irc_console_print(arguments->console, &text, diag);
 }

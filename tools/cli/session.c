@@ -2,36 +2,23 @@
 #include "tools/cli/session.h"
 
 #include "runtime/base/clock.h"
-#include "runtime/cpu/perf_map.h"
 #include "tools/cli/tool.h"
 
 #include <string.h>
 
-bool irc_session_begin(irc_session *session, const char *path, const irc_options *options,
+bool irc_session_begin(irc_session *session, const char *path, const irc_arguments *arguments,
                        irc_diag *diag) {
-  *session = (irc_session){
-      .options = *options, .path = path, .progress = irc_console_progress(options->console)};
-  for (int i = 0; i < options->inputs.count; i++) {
-    const irc_setting *input = &options->inputs.items[i];
+  *session = (irc_session){.arguments = *arguments, .path = path};
+  for (int i = 0; i < arguments->inputs.count; i++) {
+    const irc_setting *input = &arguments->inputs.items[i];
     if (!irc_inputs_add_file(&session->inputs, input->name, input->path, diag)) {
       return false;
     }
   }
-  return options->data == NULL || irc_inputs_add_folder(&session->inputs, options->data, diag);
+  return arguments->data == NULL || irc_inputs_add_folder(&session->inputs, arguments->data, diag);
 }
 
-static irc_executor *new_executor(const irc_executable *executable, const irc_options *options,
-                                  irc_diag *diag) {
-  irc_executor_options settings = {
-      .threads = (int)options->threads,
-      .device = (int)options->device,
-      .sync_each = options->sync_each,
-      .poison = options->poison,
-  };
-  return irc_executor_new(executable, &settings, diag);
-}
-
-// The session has a copy of each input and output, and so has an executor that runs on the host.
+// The CPU works in the session's own inputs and outputs. The interpreter has a copy of them.
 static bool check_memory(const irc_executable *executable, irc_diag *diag) {
   double ports = 0;
   for (int i = 0; i < executable->inputs.count; i++) {
@@ -41,37 +28,38 @@ static bool check_memory(const irc_executable *executable, irc_diag *diag) {
     ports += (double)irc_type_bytes(&executable->outputs.items[i].type);
   }
   bool on_host = executable->target != IRC_TARGET_VULKAN;
-  return irc_memory_check(on_host ? 2 * ports + (double)executable->arena_size : ports,
+  ports *= executable->target == IRC_TARGET_REF ? 2 : 1;
+  return irc_memory_check(on_host ? ports + (double)executable->arena_size : ports,
                           "the inputs, outputs and working memory", diag);
 }
 
 // Input files that were overlooked would give plausible results for other data.
 static void note_made_up_inputs(irc_session *session) {
-  for (int i = 0; session->options.data != NULL && i < session->inputs.count; i++) {
+  for (int i = 0; session->arguments.data != NULL && i < session->inputs.count; i++) {
     const irc_input *input = &session->inputs.items[i];
     if (!input->given) {
-      irc_progress_note(&session->progress,
+      irc_progress_note(&session->arguments.options.progress,
                         irc_arena_format(&session->inputs.arena,
                                          "'%s' has no input_%d.npy or .pb, so '%s' is made up (%s)",
-                                         session->options.data, i, input->name, input->origin));
+                                         session->arguments.data, i, input->name, input->origin));
     }
   }
 }
 
 // Whoever gave these believes that a GPU is running the model.
 static void note_unused_gpu_flags(const irc_session *session) {
-  const irc_options *options = &session->options;
-  if (session->executable->target != IRC_TARGET_VULKAN && options->target_count < 2 &&
-      (options->device >= 0 || options->tune)) {
-    irc_progress_note(&session->progress, options->tune
-                                              ? "--tune has no effect without --target vulkan"
+  const irc_arguments *arguments = &session->arguments;
+  if (session->executable->target != IRC_TARGET_VULKAN && arguments->target_count < 2 &&
+      (arguments->options.device >= 0 || arguments->options.tune)) {
+    irc_progress_note(&session->arguments.options.progress,
+                      arguments->options.tune ? "--tune has no effect without --target vulkan"
                                               : "--device has no effect without --target vulkan");
   }
 }
 
 bool irc_session_load_compiled(irc_session *session, irc_diag *diag) {
-  const irc_options *options = &session->options;
-  const char *flag = irc_options_compiler_flag(options);
+  const irc_arguments *arguments = &session->arguments;
+  const char *flag = irc_arguments_compiler_flag(arguments);
   if (flag != NULL) {
     return irc_fail(diag, IRC_BAD_INPUT, "%s cannot apply to '%s', which is already compiled", flag,
                     session->path);
@@ -85,61 +73,91 @@ bool irc_session_load_compiled(irc_session *session, irc_diag *diag) {
     return false;
   }
   irc_target target = session->executable->target;
-  if (options->target_count > 0 && options->target != target) {
+  if (arguments->target_count > 0 && arguments->options.target != target) {
     return irc_fail(diag, IRC_BAD_INPUT, "'%s' was compiled for the %s target, not for %s",
-                    session->path, irc_target_name(target), irc_target_name(options->target));
+                    session->path, irc_target_name(target),
+                    irc_target_name(arguments->options.target));
   }
-  session->options.target = target;
+  session->arguments.options.target = target;
+  if (arguments->options.batch != 0) {
+    session->executable->batch = arguments->options.batch;
+  }
   return true;
 }
 
-bool irc_session_open(irc_session *session, const char *path, const irc_options *options,
+static bool bind_buffers(irc_session *session, irc_diag *diag) {
+  bool ok = irc_outputs_allocate(&session->outputs, session->executable, diag);
+  for (int i = 0; ok && i < session->inputs.count; i++) {
+    const irc_input *input = &session->inputs.items[i];
+    ok = irc_instance_bind_input(session->instance, i, input->tensor.data,
+                                 irc_type_bytes(&input->tensor.type), diag) &&
+         irc_instance_set_origin(session->instance, i, input->origin, diag);
+  }
+  for (int i = 0; ok && i < session->outputs.count; i++) {
+    const irc_tensor *output = &session->outputs.items[i];
+    ok = irc_instance_bind_output(session->instance, i, (void *)output->data,
+                                  irc_type_bytes(&output->type), diag);
+  }
+  return ok;
+}
+
+bool irc_session_open(irc_session *session, const char *path, const irc_arguments *arguments,
                       irc_diag *diag) {
-  if (!irc_session_begin(session, path, options, diag) || !options->tool->load(session, diag) ||
+  if (!irc_session_begin(session, path, arguments, diag) || !arguments->tool->load(session, diag) ||
       !check_memory(session->executable, diag)) {
     return false;
   }
-  if (options->batch != 0) {
-    session->executable->batch = options->batch;
+  irc_options *options = &session->arguments.options;
+  if (arguments->target_count > 1) {
+    options->sync_each &= options->target == IRC_TARGET_VULKAN;
   }
-  if (session->executor == NULL) {
-    session->executor = new_executor(session->executable, options, diag);
-  }
+  session->instance = irc_instance_new_with(session->executable, options, diag);
   session->ready_ns = irc_now_ns();
-  if (session->executor == NULL ||
-      !irc_inputs_bind(&session->inputs, session->executable, (uint64_t)options->seed,
-                       &session->progress, diag)) {
-    return false;
-  }
-  if (options->perf_map && !irc_perf_map_add(session->executor, diag)) {
+  if (session->instance == NULL ||
+      !irc_inputs_bind(&session->inputs, session->executable, (uint64_t)arguments->seed,
+                       &options->progress, diag)) {
     return false;
   }
   note_made_up_inputs(session);
   note_unused_gpu_flags(session);
-  return irc_inputs_write(&session->inputs, session->executor, diag);
+  return bind_buffers(session, diag);
 }
 
-bool irc_session_run(irc_session *session, irc_diag *diag) {
-  return session->executor->methods->run(session->executor, &(irc_run){.kind = IRC_RUN_PLAIN},
-                                         diag);
+bool irc_session_save(const irc_session *session, irc_diag *diag) {
+  const char *folder = session->arguments.output_dir;
+  return folder == NULL || irc_outputs_save(&session->outputs, session->executable, folder, diag);
 }
 
-bool irc_session_collect(irc_session *session, irc_diag *diag) {
-  const char *folder = session->options.output_dir;
-  return irc_outputs_read(&session->outputs, session->executor, diag) &&
-         (folder == NULL ||
-          irc_outputs_save(&session->outputs, session->executable, folder, diag)) &&
-         irc_outputs_check(&session->outputs, session->executable, diag);
+static bool execute(irc_session *session, irc_diag *diag) {
+  int64_t runs = session->arguments.runs;
+  // Runs may be as short as a clock read, and someone may be timing them from outside.
+  int64_t runs_per_step = runs / 100 + 1;
+  for (int64_t done = 0; done < runs;) {
+    irc_progress_step(&session->arguments.options.progress, "running", (double)done / (double)runs);
+    for (int64_t end = done + irc_min(runs - done, runs_per_step); done < end; done++) {
+      if (!irc_instance_execute(session->instance, diag)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+bool irc_session_run(irc_session *session, irc_diag *failed_check, irc_diag *diag) {
+  if (!irc_instance_write_inputs(session->instance, diag) || !execute(session, diag)) {
+    return false;
+  }
+  if (!irc_instance_read_outputs(session->instance, failed_check) &&
+      failed_check->status != IRC_CHECK_FAILED) {
+    *diag = *failed_check;
+    return false;
+  }
+  return irc_session_save(session, diag);
 }
 
 void irc_session_close(irc_session *session) {
-  if (session->executor != NULL) {
-    session->executor->methods->destroy(session->executor);
-  }
+  irc_instance_free(session->instance);
   irc_executable_free(session->executable);
-  if (session->model != NULL) {
-    session->free_model(session->model);
-  }
   irc_outputs_free(&session->outputs);
   irc_inputs_free(&session->inputs);
   *session = (irc_session){0};

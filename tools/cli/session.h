@@ -1,44 +1,39 @@
-// A model made ready to run: its executable, an executor, and its inputs already written.
+// A model made ready to run: an instance, bound to the inputs that were read or made up.
 #ifndef IRC_TOOLS_CLI_SESSION_H
 #define IRC_TOOLS_CLI_SESSION_H
 
 #include "runtime/program/inputs.h"
 #include "runtime/program/outputs.h"
-#include "tools/cli/options.h"
+#include "tools/cli/arguments.h"
 
 // It must not move while it is open.
 typedef struct {
-  irc_options options; // a copy
+  irc_arguments arguments; // a copy
   const char *path;
-  irc_progress progress;
   irc_inputs inputs;
-  irc_outputs outputs; // after irc_session_collect
+  irc_outputs outputs; // the visible ones
   irc_executable *executable;
-  irc_executor *executor;
-  int64_t ready_ns; // by irc_now_ns: when the executor was ready, before inputs were made up
-
-  // What the tool's `load` keeps until the session closes.
-  bool has_read_model;
-  void *model;
-  void (*free_model)(void *model);
+  irc_instance *instance;
+  int64_t ready_ns; // by irc_now_ns: when the instance was ready, before inputs were made up
 } irc_session;
 
 // Close the session whether or not this succeeds.
-bool irc_session_open(irc_session *session, const char *path, const irc_options *options,
+bool irc_session_open(irc_session *session, const char *path, const irc_arguments *arguments,
                       irc_diag *diag);
 
 // The first step of opening, for a command that runs nothing: reads the input files.
-bool irc_session_begin(irc_session *session, const char *path, const irc_options *options,
+bool irc_session_begin(irc_session *session, const char *path, const irc_arguments *arguments,
                        irc_diag *diag);
 
 // The `load` of a tool, for a .ircx file.
 bool irc_session_load_compiled(irc_session *session, irc_diag *diag);
 
-// One plain run.
-bool irc_session_run(irc_session *session, irc_diag *diag);
+// Writes the outputs to --output-dir.
+bool irc_session_save(const irc_session *session, irc_diag *diag);
 
-// After a run: reads the outputs, writes them to --output-dir, and performs each `expect`.
-bool irc_session_collect(irc_session *session, irc_diag *diag);
+// Runs the model --runs times between one transfer of the inputs and one of the outputs, and saves
+// the outputs. When an `expect` fails they are still saved, and *failed_check has the error.
+bool irc_session_run(irc_session *session, irc_diag *failed_check, irc_diag *diag);
 
 void irc_session_close(irc_session *session);
 

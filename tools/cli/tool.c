@@ -4,19 +4,19 @@
 #include <assert.h>
 #include <signal.h>
 
-static bool print_version(const irc_options *options, irc_diag *diag) {
+static bool print_version(const irc_arguments *arguments, irc_diag *diag) {
   irc_text text = {0};
-  irc_text_format(&text, "%s %s\n", options->tool->name, irc_version());
-  return irc_console_print(options->console, &text, diag);
+  irc_text_format(&text, "%s %s\n", arguments->tool->name, irc_version());
+  return irc_console_print(arguments->console, &text, diag);
 }
 
-static bool print_help(const irc_options *options, irc_diag *diag) {
+static bool print_help(const irc_arguments *arguments, irc_diag *diag) {
   irc_text text = {0};
-  irc_options_help(options->tool, &text);
-  return irc_console_print(options->console, &text, diag);
+  irc_arguments_help(arguments->tool, &text);
+  return irc_console_print(arguments->console, &text, diag);
 }
 
-static bool perform(const irc_options *options, irc_diag *diag) {
+static bool perform(const irc_arguments *arguments, irc_diag *diag) {
   static irc_command_function *const shared[IRC_COMMAND_COUNT] = {
       [IRC_COMMAND_RUN] = irc_command_run,
       [IRC_COMMAND_REPORT] = irc_command_report,
@@ -26,11 +26,8 @@ static bool perform(const irc_options *options, irc_diag *diag) {
       [IRC_COMMAND_VERSION] = print_version,
       [IRC_COMMAND_HELP] = print_help,
   };
-  if (options->no_cache) {
-    setenv("IRC_NO_CACHE", "1", true);
-  }
-  irc_command_function *own = options->tool->commands[options->command];
-  return (own != NULL ? own : shared[options->command])(options, diag);
+  irc_command_function *own = arguments->tool->commands[arguments->command];
+  return (own != NULL ? own : shared[arguments->command])(arguments, diag);
 }
 
 int irc_tool_main(const irc_tool *tool, int argc, char **argv) {
@@ -39,9 +36,9 @@ int irc_tool_main(const irc_tool *tool, int argc, char **argv) {
   irc_console console = irc_console_open(tool->name);
   irc_arena arena = {0};
   irc_diag diag = {0};
-  irc_options options = irc_options_default(tool, &console, &arena);
-  if (!irc_options_parse(&options, argc - 1, argv + 1, &diag) ||
-      !irc_options_finish(&options, &diag) || !perform(&options, &diag)) {
+  irc_arguments arguments = irc_arguments_default(tool, &console, &arena);
+  if (!irc_arguments_parse(&arguments, argc - 1, argv + 1, &diag) ||
+      !irc_arguments_finish(&arguments, &diag) || !perform(&arguments, &diag)) {
     assert(irc_failed(&diag));
     irc_console_error(&console, &diag);
   }

@@ -4,16 +4,16 @@
 
 #include "tools/cli/session.h"
 
-typedef bool irc_command_function(const irc_options *options, irc_diag *diag);
+typedef bool irc_command_function(const irc_arguments *arguments, irc_diag *diag);
 
 struct irc_tool {
   const char *name;
   const char *usage; // the top of the help
   bool compiles;
-  // Sets session->executable from session->path. It may also set session->executor.
+  // Sets session->executable from session->path.
   bool (*load)(irc_session *session, irc_diag *diag);
-  // Sets session->executable->ceiling_kernels. NULL in a tool that cannot compile.
-  bool (*compile_ceilings)(irc_session *session, irc_diag *diag);
+  // As in irc_options. NULL in a tool that cannot compile.
+  irc_executable *(*compile_ceilings)(const irc_options *options, irc_diag *diag);
   // The commands that need the compiler; the rest are the same for every tool.
   irc_command_function *commands[IRC_COMMAND_COUNT];
   const struct irc_pass *extra_passes; // more passes that --passes may name

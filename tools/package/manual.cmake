@@ -1,16 +1,16 @@
 # The manual pages, whose options come from the table that --help is printed from.
-set(option_table ${PROJECT_SOURCE_DIR}/tools/cli/options.def)
+set(option_table ${PROJECT_SOURCE_DIR}/runtime/run/options.def)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${option_table})
 
 # Sets `options` to roff for the flags that the program takes.
 function(irc_list_options program)
-  file(STRINGS ${option_table} rows REGEX "^(HEADING|OPTION)\\(")
+  file(STRINGS ${option_table} rows REGEX "^(HEADING|OPTION|FLAG|COMMAND)\\(")
   set(options "")
   foreach(row IN LISTS rows)
     string(REPLACE "-" "\\-" row "${row}")
     if(row MATCHES "^HEADING\\(\"(.*)\"\\)$")
       set(heading ".SS ${CMAKE_MATCH_1}\n")
-    elseif(NOT row MATCHES "^OPTION\\(\"([^\"]*)\", *\"([^\"]*)\", *([A-Z]+),[^\"]*\"(.*)\"\\)$")
+    elseif(NOT row MATCHES "^[A-Z]+\\( *\"([^\"]*)\", *\"([^\"]*)\", *([A-Z]+),[^\"]*\"(.*)\"\\)$")
       message(FATAL_ERROR "The manual cannot be made from this row of options.def: ${row}")
     elseif(program STREQUAL "irc" OR CMAKE_MATCH_3 STREQUAL "BOTH")
       string(APPEND options "${heading}.TP\n"

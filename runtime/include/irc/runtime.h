@@ -17,6 +17,7 @@ extern "C" {
 #endif
 
 typedef struct irc_diag irc_diag;             // an error
+typedef struct irc_options irc_options;       // how to compile, run and measure
 typedef struct irc_executable irc_executable; // a compiled model
 typedef struct irc_port irc_port;             // one of its inputs or outputs
 typedef struct irc_instance irc_instance;     // threads or a device, and memory, to run it with
@@ -35,12 +36,32 @@ const char *irc_diag_file(const irc_diag *diag);
 int irc_diag_line(const irc_diag *diag);
 int irc_diag_column(const irc_diag *diag);
 
+irc_options *irc_options_new(void);
+void irc_options_free(irc_options *options);
+// An option is named and written as the irc command's flag is: "threads" and "2" for --threads 2.
+// A flag with no value is "on" or "off", and --no-fuse is "fuse" and "off". Values of "dim" and of
+// the lists of passes add up. NULL goes back to the default, as do 0 threads, device -1 and batch
+// 0. Each function takes notice of the options that concern it.
+bool irc_options_set(irc_options *options, const char *name, const char *value, irc_diag *diag);
+// The options that there are, and their values, such as "cpu|vulkan|ref" or "N". Past the last is
+// NULL.
+const char *irc_option_name(int index);
+const char *irc_option_values(int index);
+
+// These are called on the caller's thread, and may be NULL. A note is a remark for people, such as
+// that an input was frozen. A listing is what "print-after" or "time-passes" asks for.
+typedef void (*irc_progress_callback)(void *user, const char *stage, double fraction_done);
+typedef void (*irc_note_callback)(void *user, const char *text);
+void irc_options_set_callbacks(irc_options *options, irc_progress_callback progress,
+                               irc_note_callback note, irc_note_callback listing, void *user);
+
 // A .ircx file holds machine code: load only one that you would run as a program.
 irc_executable *irc_executable_load(const char *path, irc_diag *diag);
 // The bytes are not needed afterwards.
 irc_executable *irc_executable_load_bytes(const void *bytes, size_t size, irc_diag *diag);
 bool irc_executable_save(const irc_executable *executable, const char *path, irc_diag *diag);
 void irc_executable_free(irc_executable *executable);
+const char *irc_executable_target(const irc_executable *executable); // "cpu", "vulkan" or "ref"
 
 // Ports are in the model's order, and last as long as the executable. Past the last is NULL.
 int irc_executable_input_count(const irc_executable *executable);
@@ -53,11 +74,20 @@ const char *irc_port_element_type(const irc_port *port); // "f32", "i64", "bool"
 int irc_port_rank(const irc_port *port);
 const int64_t *irc_port_shape(const irc_port *port);
 size_t irc_port_size(const irc_port *port); // in bytes
+// The one value that an input may have, if it decides a shape or an axis; or NULL.
+const void *irc_port_frozen_value(const irc_port *port);
+
+// Fills a buffer of the input's size with what `irc --seed` makes up for it.
+bool irc_executable_make_up_input(const irc_executable *executable, int index, uint64_t seed,
+                                  void *data, size_t size, irc_diag *diag);
 
 // The executable must outlive the instance. 0 threads means as many as the process may use, and
 // device -1 the best Vulkan device.
 irc_instance *irc_instance_new(const irc_executable *executable, int threads, int device,
                                irc_diag *diag);
+// The options are not needed afterwards.
+irc_instance *irc_instance_new_with(const irc_executable *executable, const irc_options *options,
+                                    irc_diag *diag);
 void irc_instance_free(irc_instance *instance);
 
 // Each later run reads or writes this row-major buffer, whose size must be the port's. NULL
@@ -67,20 +97,41 @@ bool irc_instance_bind_input(irc_instance *instance, int index, const void *data
                              irc_diag *diag);
 bool irc_instance_bind_output(irc_instance *instance, int index, void *data, size_t size,
                               irc_diag *diag);
+// What a report says of where a bound input came from, in place of "given".
+bool irc_instance_set_origin(irc_instance *instance, int index, const char *origin, irc_diag *diag);
 
 // Runs the model once, and returns when the bound outputs are written. Every input must be bound.
 bool irc_instance_run(irc_instance *instance, irc_diag *diag);
+// The three steps of a run, for executing many times with no transfers between. Write the inputs
+// again after changing any binding. Reading the outputs also performs each `expect`.
+bool irc_instance_write_inputs(irc_instance *instance, irc_diag *diag);
+bool irc_instance_execute(irc_instance *instance, irc_diag *diag);
+bool irc_instance_read_outputs(irc_instance *instance, irc_diag *diag);
+// Every launch and wait of executing, with kernels that do nothing: for timing the overhead.
+bool irc_instance_rehearse(irc_instance *instance, irc_diag *diag);
 
 // Measures the model on the bound inputs, as `irc --perf-report` does, and writes the bound
 // outputs. 0 iterations means until the total is stable, for a few seconds at most. The machine's
 // ceilings are kept in the user's cache folder. A report refers to neither the instance nor the
 // executable.
 irc_report *irc_instance_measure(irc_instance *instance, int iterations, irc_diag *diag);
+irc_report *irc_instance_measure_with(irc_instance *instance, const irc_options *options,
+                                      irc_diag *diag);
+// Measures two in alternate rounds, as `irc --compare` does, for as long as the first options say.
+bool irc_instance_measure_pair(irc_instance *const instances[2],
+                               const irc_options *const options[2], irc_report *reports[2],
+                               irc_diag *diag);
 void irc_report_free(irc_report *report);
 // The mean of the middle half of the runs.
 double irc_report_total_ms(const irc_report *report);
 // `form` is "text", "json", "csv", "trace" or "html". The result lasts as long as the report.
 const char *irc_report_as(irc_report *report, const char *form, irc_diag *diag);
+const char *irc_report_as_with(irc_report *report, const char *form, const irc_options *options,
+                               irc_diag *diag);
+// What changed from one report to another, in a form as above. `paired` says that they came from
+// one irc_instance_measure_pair. The result lasts as long as `after`.
+const char *irc_report_compare(const irc_report *before, irc_report *after, bool paired,
+                               const char *form, irc_diag *diag);
 
 #ifdef __cplusplus
 }

@@ -9,26 +9,26 @@
 extern "C" {
 #endif
 
-typedef struct irc_compiler irc_compiler; // a set of options
+typedef struct irc_compiler irc_compiler; // a set of options, and of known inputs
 
 irc_compiler *irc_compiler_new(void);
 void irc_compiler_free(irc_compiler *compiler);
 
-// The options, each with its default first. Most mean what the irc command's flags do.
-//   target     cpu, vulkan
-//   cpu        native, or another name that --cpu takes
-//   threads    0 for as many as the process may use, or a number
-//   device     -1 for the best, or a number
-//   batch      0 for the model's own, or a number
-//   precision  f32, f16
-//   schedule   tuned, plain
-//   fuse       on, off
-//   winograd   on, off
-//   cache      off, on
+// The compiler's own options, which last as long as it does. They serve for running and measuring
+// too.
+irc_options *irc_compiler_options(irc_compiler *compiler);
+// irc_options_set on those. An executable for the target "ref" runs on the interpreter: it cannot
+// be saved, and its instances are for one thread at a time.
 bool irc_compiler_set(irc_compiler *compiler, const char *option, const char *value,
                       irc_diag *diag);
 // Binds a named dimension, which every model then compiled must have.
 bool irc_compiler_set_dim(irc_compiler *compiler, const char *name, int64_t value, irc_diag *diag);
+// Gives the value of an input, by its name, or by its position if that is NULL. Its shape binds the
+// named dimensions, and its value is frozen if it decides a shape or an axis. The data is not
+// copied, and must last until the last compilation. A NULL element type forgets the input.
+bool irc_compiler_set_input(irc_compiler *compiler, const char *name, int position,
+                            const char *element_type, int rank, const int64_t *shape,
+                            const void *data, irc_diag *diag);
 
 // An executable refers to neither the compiler nor the model. `path` is a .ir or .onnx file.
 irc_executable *irc_compile_file(const irc_compiler *compiler, const char *path, irc_diag *diag);

@@ -55,14 +55,16 @@ static void read_winners(irc_tuner *tuner) {
   }
 }
 
-irc_tuner irc_tuner_open(const irc_gpu *gpu, bool tuning, irc_progress progress) {
-  irc_tuner tuner = {gpu, tuning, progress};
-  read_winners(&tuner);
+irc_tuner irc_tuner_open(const irc_gpu *gpu, bool tuning, bool cached, irc_progress progress) {
+  irc_tuner tuner = {gpu, tuning, cached, progress};
+  if (cached) {
+    read_winners(&tuner);
+  }
   return tuner;
 }
 
 void irc_tuner_close(irc_tuner *tuner) {
-  if (tuner->tuning && tuner->winners.count > 0) {
+  if (tuner->tuning && tuner->cached && tuner->winners.count > 0) {
     read_winners(tuner); // another process may have added some meanwhile
     irc_text text = {0};
     for (int i = 0; i < tuner->winners.count; i++) {

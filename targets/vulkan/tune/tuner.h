@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
   const irc_gpu *gpu;
   bool tuning; // hold a trial for each kernel
+  bool cached; // winners are read from the cache folder, and stored there
   irc_progress progress;
   IRC_VECTOR(irc_winner) winners;
   irc_table positions; // in `winners`, by key
@@ -23,7 +24,7 @@ typedef struct {
 // The device's stored winners, as they lie in the cache folder. They decide a program's code.
 irc_bytes irc_tuner_stored(const irc_gpu *gpu, irc_store *store);
 
-irc_tuner irc_tuner_open(const irc_gpu *gpu, bool tuning, irc_progress progress);
+irc_tuner irc_tuner_open(const irc_gpu *gpu, bool tuning, bool cached, irc_progress progress);
 // Stores any new winners.
 void irc_tuner_close(irc_tuner *tuner);
 

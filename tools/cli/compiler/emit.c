@@ -61,18 +61,18 @@ static bool is_standard_output(const char *path) {
 }
 
 // Without --target, the stage implies one.
-static bool choose_target(irc_options *options, const stage_form *form, irc_diag *diag) {
-  if (options->target_count == 0) {
-    options->target = (irc_target)__builtin_ctz(form->targets);
+static bool choose_target(irc_arguments *arguments, const stage_form *form, irc_diag *diag) {
+  if (arguments->target_count == 0) {
+    arguments->options.target = (irc_target)__builtin_ctz(form->targets);
   }
-  return (form->targets & 1U << options->target) ||
+  return (form->targets & 1U << arguments->options.target) ||
          irc_fail(diag, IRC_BAD_INPUT, "the %s target has no %s to emit",
-                  irc_target_name(options->target), form->name);
+                  irc_target_name(arguments->options.target), form->name);
 }
 
 static bool emit_stage(irc_session *session, irc_diag *diag) {
-  const stage_form *form = &stage_forms[session->options.form];
-  const char *path = session->options.output;
+  const stage_form *form = &stage_forms[session->arguments.form];
+  const char *path = session->arguments.output;
   if (form->stage == IRC_EMIT_SPIRV && is_standard_output(path)) {
     return irc_fail(diag, IRC_BAD_INPUT, "--emit spirv needs -o DIR, for a file for each kernel");
   }
@@ -80,15 +80,19 @@ static bool emit_stage(irc_session *session, irc_diag *diag) {
     return irc_fail(diag, IRC_BAD_INPUT, "--emit ircx needs -o FILE, since the result is not text");
   }
   kernel_listings listings = {0};
-  bool ok = choose_target(&session->options, form, diag) &&
-            irc_session_compile(session, (irc_listing){form->stage, keep_listing, &listings}, diag);
-  irc_console_clear(session->options.console);
+  if (!choose_target(&session->arguments, form, diag)) {
+    return false;
+  }
+  if (form->stage == IRC_EMIT_NOTHING) {
+    session->arguments.options.compile_ceilings = NULL; // the file has to hold them
+  }
+  irc_compiler *compiler = irc_session_compiler(session);
+  compiler->listing = (irc_listing){form->stage, keep_listing, &listings};
+  bool ok = irc_session_compile(session, compiler, diag);
+  irc_compiler_free(compiler);
+  irc_console_clear(session->arguments.console);
   if (ok && form->stage == IRC_EMIT_NOTHING) {
-    if (session->options.batch != 0) {
-      session->executable->batch = session->options.batch;
-    }
-    ok = irc_session_compile_ceilings(session, diag) &&
-         irc_executable_save(session->executable, path != NULL ? path : "-", diag);
+    ok = irc_executable_save(session->executable, path != NULL ? path : "-", diag);
   } else if (ok && form->extension != NULL && !is_standard_output(path)) {
     ok = write_each(&listings, path, form->extension, diag);
   } else if (ok) {
@@ -101,24 +105,26 @@ static bool emit_stage(irc_session *session, irc_diag *diag) {
 }
 
 static bool emit_ir(irc_session *session, irc_diag *diag) {
-  const irc_options *options = &session->options;
-  irc_module *module = irc_session_read_model(session, diag);
-  bool ok = module != NULL && irc_session_lower(session, module, diag);
-  if (ok && is_standard_output(options->output)) {
+  const irc_arguments *arguments = &session->arguments;
+  irc_compiler *compiler = irc_session_compiler(session);
+  irc_module *module = irc_session_read_model(session, compiler, diag);
+  bool ok = module != NULL && irc_compiler_run_passes(compiler, module, diag);
+  irc_compiler_free(compiler);
+  if (ok && is_standard_output(arguments->output)) {
     irc_text text = {0};
-    ok = irc_print(module, &text, diag) && irc_console_print(options->console, &text, diag);
+    ok = irc_print(module, &text, diag) && irc_console_print(arguments->console, &text, diag);
     irc_text_free(&text);
   } else if (ok) {
-    ok = irc_print_to_file(module, options->output, diag);
+    ok = irc_print_to_file(module, arguments->output, diag);
   }
   irc_module_free(module);
   return ok;
 }
 
-bool irc_command_emit(const irc_options *options, irc_diag *diag) {
+bool irc_command_emit(const irc_arguments *arguments, irc_diag *diag) {
   irc_session session;
-  bool ok = irc_session_begin(&session, options->models[0], options, diag) &&
-            (options->form == IRC_FORM_IR ? emit_ir : emit_stage)(&session, diag);
+  bool ok = irc_session_begin(&session, arguments->models[0], arguments, diag) &&
+            (arguments->form == IRC_FORM_IR ? emit_ir : emit_stage)(&session, diag);
   irc_session_close(&session);
   return ok;
 }

@@ -1,7 +1,7 @@
 // The irc command.
 #include "tools/cli/compiler/compiler.h"
 
-static bool list_passes(const irc_options *options, irc_diag *diag) {
+static bool list_passes(const irc_arguments *arguments, irc_diag *diag) {
   irc_text text = {0};
   const irc_pass *pass = NULL;
   for (int i = 0; (pass = irc_pass_at(i)) != NULL; i++) {
@@ -15,7 +15,7 @@ static bool list_passes(const irc_options *options, irc_diag *diag) {
   }
   irc_text_add(&text, "\n");
   free(steps.items);
-  return irc_console_print(options->console, &text, diag) && ok;
+  return irc_console_print(arguments->console, &text, diag) && ok;
 }
 
 int main(int argc, char **argv) {
@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
                "or - for IR text\non standard input.\n",
       .compiles = true,
       .load = irc_session_load,
-      .compile_ceilings = irc_session_compile_ceilings,
+      .compile_ceilings = irc_compile_ceilings_for,
       .commands = {[IRC_COMMAND_VERIFY] = irc_command_verify,
                    [IRC_COMMAND_EMIT] = irc_command_emit,
                    [IRC_COMMAND_LIST_PASSES] = list_passes},

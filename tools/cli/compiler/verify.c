@@ -14,7 +14,7 @@ static bool interpret(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
         diag, IRC_BAD_INPUT,
         "a compiled model cannot be interpreted; give its expected outputs with --data");
   }
-  irc_progress_step(&v->session.progress, "interpreting", 0);
+  irc_progress_step(&v->session.arguments.options.progress, "interpreting", 0);
   return irc_interpret(v->module, v->inputs, wanted, &v->session.outputs.store, NULL, diag);
 }
 
@@ -22,14 +22,14 @@ static bool find_wanted(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
   irc_session *session = &v->session;
   int count = session->executable->visible_output_count;
   irc_tensor_files files = {0};
-  bool ok = session->options.data == NULL ||
-            irc_tensor_files_read(session->options.data, "output", &session->inputs.arena,
+  bool ok = session->arguments.data == NULL ||
+            irc_tensor_files_read(session->arguments.data, "output", &session->inputs.arena,
                                   &session->inputs.store, &files, diag);
   if (ok && files.count == 0) {
     ok = interpret(v, wanted, diag);
   } else if (ok && (files.count != count || files.items[count - 1].position != count - 1)) {
     ok = irc_fail(diag, IRC_BAD_INPUT, "'%s' should hold output_0 to output_%d, and no others",
-                  session->options.data, count - 1);
+                  session->arguments.data, count - 1);
   }
   for (int i = 0; ok && i < files.count; i++) {
     wanted[i] = files.items[i].tensor;
@@ -97,18 +97,21 @@ static void compare(const irc_verifier *v, int index, const irc_tensor *want, ir
 
 static bool prepare(irc_verifier *v, irc_diag *diag) {
   irc_session *session = &v->session;
-  const irc_options *options = &session->options;
+  const irc_arguments *arguments = &session->arguments;
   v->inputs = IRC_ARENA_NEW(&session->inputs.arena, irc_tensor, session->inputs.count);
   for (int i = 0; i < session->inputs.count; i++) {
     v->inputs[i] = session->inputs.items[i].tensor;
   }
-  bool half = session->executable->half_precision || options->precision == 1;
-  v->accuracy = (irc_accuracy){{options->atol, options->rtol}, half ? IRC_F16 : IRC_F32};
+  bool half = session->executable->half_precision;
+  v->accuracy = (irc_accuracy){{arguments->atol, arguments->rtol}, half ? IRC_F16 : IRC_F32};
   const char *suffix = strrchr(session->path, '.');
   if (suffix != NULL && strcmp(suffix, ".ircx") == 0) {
     return true;
   }
-  v->module = irc_session_read_model(session, diag);
+  irc_compiler *compiler = irc_session_compiler(session);
+  compiler->options.progress.note = NULL; // compiling gave the notes
+  v->module = irc_session_read_model(session, compiler, diag);
+  irc_compiler_free(compiler);
   if (v->module != NULL) {
     v->accuracy.precision = irc_least_precision(v->module, half);
   }
@@ -120,27 +123,21 @@ static bool verify(irc_verifier *v, irc_diag *verdict, irc_diag *diag) {
   irc_session *session = &v->session;
   int count = session->executable->visible_output_count;
   irc_tensor *wanted = IRC_ARENA_NEW(&session->inputs.arena, irc_tensor, count);
-  if (!prepare(v, diag) || !irc_session_run(session, diag)) {
-    return false;
-  }
-  if (!irc_session_collect(session, verdict) && verdict->status != IRC_CHECK_FAILED) {
-    *diag = *verdict;
-    return false;
-  }
-  if (!find_wanted(v, wanted, diag)) {
+  if (!prepare(v, diag) || !irc_session_run(session, verdict, diag) ||
+      !find_wanted(v, wanted, diag)) {
     return false;
   }
   irc_text text = {0};
   for (int i = 0; i < count; i++) {
     compare(v, i, &wanted[i], &text, verdict);
   }
-  return irc_console_print(session->options.console, &text, diag);
+  return irc_console_print(session->arguments.console, &text, diag);
 }
 
-bool irc_command_verify(const irc_options *options, irc_diag *diag) {
+bool irc_command_verify(const irc_arguments *arguments, irc_diag *diag) {
   irc_verifier v = {0};
   irc_diag verdict = {0};
-  if (irc_session_open(&v.session, options->models[0], options, diag) &&
+  if (irc_session_open(&v.session, arguments->models[0], arguments, diag) &&
       verify(&v, &verdict, diag) && irc_failed(&verdict)) {
     *diag = verdict;
     irc_explain_mismatch(&v);

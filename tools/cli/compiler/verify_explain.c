@@ -9,17 +9,17 @@
 #include <unistd.h>
 
 // -o, or else a name that overwrites nothing.
-static const char *reproducer_path(const irc_options *options) {
+static const char *reproducer_path(const irc_arguments *arguments) {
   const char *stem = "reproducer";
-  for (int i = 2; options->output == NULL; i++) {
-    const char *path = irc_arena_format(options->arena, "%s.ir", stem);
+  for (int i = 2; arguments->output == NULL; i++) {
+    const char *path = irc_arena_format(arguments->options.arena, "%s.ir", stem);
     if (access(path, F_OK) != 0 &&
-        access(irc_arena_format(options->arena, "%s.safetensors", stem), F_OK) != 0) {
+        access(irc_arena_format(arguments->options.arena, "%s.safetensors", stem), F_OK) != 0) {
       return path;
     }
-    stem = irc_arena_format(options->arena, "reproducer-%d", i);
+    stem = irc_arena_format(arguments->options.arena, "reproducer-%d", i);
   }
-  return options->output;
+  return arguments->output;
 }
 
 static void add_flag(irc_text *text, const char *flag, const char *value) {
@@ -31,21 +31,18 @@ static void add_flag(irc_text *text, const char *flag, const char *value) {
 
 // The flags that decide what code is made and how it runs.
 static void add_command(irc_text *text, const irc_verifier *v) {
-  const irc_options *options = &v->session.options;
-  irc_text_format(text, "irc --target %s", irc_target_name(options->target));
-  if (options->target == IRC_TARGET_CPU) {
-    irc_text_format(text, " --threads %d", v->session.executor->threads);
+  const irc_arguments *arguments = &v->session.arguments;
+  irc_text_format(text, "irc --target %s", irc_target_name(arguments->options.target));
+  if (arguments->options.target == IRC_TARGET_CPU) {
+    int threads = (int)arguments->options.threads;
+    irc_text_format(text, " --threads %d", threads != 0 ? threads : irc_default_threads());
   }
-  if (options->device >= 0) {
-    irc_text_format(text, " --device %d", (int)options->device);
+  static const char *const flags[] = {"--device",   "--cpu",         "--precision",
+                                      "--schedule", "--passes",      "--disable-pass",
+                                      "--no-fuse",  "--no-winograd", "--poison"};
+  for (int i = 0; i < IRC_COUNT(flags); i++) {
+    irc_arguments_spell(arguments, flags[i], text);
   }
-  add_flag(text, "--cpu", options->cpu);
-  add_flag(text, "--precision", options->precision == 1 ? "f16" : NULL);
-  add_flag(text, "--schedule", options->schedule == IRC_SCHEDULE_PLAIN ? "plain" : NULL);
-  add_flag(text, "--passes", options->passes);
-  add_flag(text, "--disable-pass", options->disabled_passes);
-  irc_text_format(text, "%s%s%s", options->no_fuse ? " --no-fuse" : "",
-                  options->no_winograd ? " --no-winograd" : "", options->poison ? " --poison" : "");
 }
 
 static bool write_inputs(const irc_culprit *finding, const char *folder, irc_arena *arena,
@@ -60,13 +57,14 @@ static bool write_inputs(const irc_culprit *finding, const char *folder, irc_are
 
 static void write_reproducer(const irc_verifier *v, const irc_culprit *finding, irc_text *text,
                              irc_diag *diag) {
-  const irc_options *options = &v->session.options;
-  const char *path = reproducer_path(options);
+  const irc_arguments *arguments = &v->session.arguments;
+  const char *path = reproducer_path(arguments);
   bool checks_itself = irc_main(finding->reproducer)->outputs.count == 0;
-  const char *folder =
-      finding->inputs.count > 0 ? irc_arena_format(options->arena, "%s.data", path) : NULL;
+  const char *folder = finding->inputs.count > 0
+                           ? irc_arena_format(arguments->options.arena, "%s.data", path)
+                           : NULL;
   if (!irc_print_to_file(finding->reproducer, path, diag) ||
-      (folder != NULL && !write_inputs(finding, folder, options->arena, diag))) {
+      (folder != NULL && !write_inputs(finding, folder, arguments->options.arena, diag))) {
     return;
   }
   irc_text_format(text, "Reproducer, of %d instruction%s: ", finding->instructions,
@@ -76,9 +74,13 @@ static void write_reproducer(const irc_verifier *v, const irc_culprit *finding, 
     irc_text_add(text, " --verify");
     add_flag(text, "--data", folder);
     add_flag(text, "--atol",
-             options->atol < 0 ? NULL : irc_arena_format(options->arena, "%g", options->atol));
+             arguments->atol < 0
+                 ? NULL
+                 : irc_arena_format(arguments->options.arena, "%g", arguments->atol));
     add_flag(text, "--rtol",
-             options->rtol < 0 ? NULL : irc_arena_format(options->arena, "%g", options->rtol));
+             arguments->rtol < 0
+                 ? NULL
+                 : irc_arena_format(arguments->options.arena, "%g", arguments->rtol));
   }
   irc_text_add(text, " ");
   irc_text_add_printable(text, path);
@@ -98,26 +100,25 @@ static void add_finding(const irc_verifier *v, const irc_culprit *finding, irc_t
     irc_text_format(text, "\nBroken by: the pass '%s'\n", finding->pass);
   } else {
     irc_text_format(text, "\nBroken by: the %s back end; the program is right after every pass\n",
-                    irc_target_name(v->session.options.target));
+                    irc_target_name(v->session.arguments.options.target));
   }
 }
 
 static bool hunt(irc_verifier *v, irc_culprit *finding, irc_diag *diag) {
-  const irc_options *options = &v->session.options;
-  irc_trial_options trial = {irc_session_compile_options(&v->session),
-                             {.threads = (int)options->threads,
-                              .device = (int)options->device,
-                              .poison = options->poison}};
+  const irc_options *options = &v->session.arguments.options;
+  irc_compiler *compiler = irc_session_compiler(&v->session);
+  irc_trial_options trial = {.executor = irc_executor_options_of(options)};
+  bool ok = irc_compiler_settle(compiler, &trial.compile, options->arena, diag);
+  irc_compiler_free(compiler);
   trial.compile.tune = false;
-  return (options->target == IRC_TARGET_REF ||
-          irc_complete_pipeline(&trial.compile.pipeline, options->arena, diag)) &&
-         irc_hunt(v->module, v->inputs, &trial, v->accuracy, finding, diag);
+  return ok && irc_hunt(v->module, v->inputs, &trial, v->accuracy, finding, diag);
 }
 
 void irc_explain_mismatch(irc_verifier *verifier) {
-  const irc_options *options = &verifier->session.options;
+  const irc_arguments *arguments = &verifier->session.arguments;
   if (verifier->module == NULL || irc_is_scheduled(verifier->module) ||
-      (options->target == IRC_TARGET_REF && options->passes == NULL)) {
+      (arguments->options.target == IRC_TARGET_REF && arguments->options.passes == NULL &&
+       !verifier->session.executable->half_precision)) {
     return;
   }
   irc_culprit finding = {0};
@@ -132,10 +133,10 @@ void irc_explain_mismatch(irc_verifier *verifier) {
                               "outputs, or at how the model was imported.\n"
                             : "The mismatch did not recur in a second compilation and run.\n");
   }
-  irc_console_print(options->console, &text, &diag);
+  irc_console_print(arguments->console, &text, &diag);
   if (irc_failed(&diag)) {
     irc_diag_prefix(&diag, "the search for the cause stopped: ");
-    irc_console_note(options->console, diag.message);
+    irc_console_note(arguments->console, diag.message);
   }
   irc_culprit_free(&finding);
 }
