@@ -95,6 +95,9 @@ irc_value irc_gather(irc_builder *b, irc_value x, irc_value indices, int axis);
 irc_value irc_update_slice(irc_builder *b, irc_value x, irc_value update, irc_value start,
                            int axis);
 
+// The primitives of `round_to_int8`, for an x of f32 or f64 that is not empty.
+irc_value irc_round_to_int8(irc_builder *b, irc_value x, int axis, int64_t block);
+
 // Builds a composite, or `attention`, out of primitives, on `operands`, and gives its results.
 void irc_expand(irc_builder *b, const irc_instruction *composite, const irc_value *operands,
                 irc_value *results);

@@ -19,6 +19,7 @@ enum {
   OPAQUE = IRC_TRAIT_OPAQUE,
   EFFECT = IRC_TRAIT_EFFECT,
   NO_RESULT = IRC_TRAIT_NO_RESULT,
+  DECODES = IRC_TRAIT_DECODES,
 };
 
 static const struct {
@@ -65,4 +66,16 @@ irc_scalar irc_op_identity(irc_op combiner, irc_dtype dtype) {
   }
   assert(combiner == IRC_OP_ADD || combiner == IRC_OP_MUL);
   return irc_scalar_from_double(dtype, combiner == IRC_OP_MUL);
+}
+
+irc_type irc_parameter_shape(const irc_type *parameter, int axis, int rank) {
+  if (parameter->rank > rank) {
+    return *parameter;
+  }
+  irc_type shape = {parameter->dtype, rank};
+  int first = parameter->rank == 1 ? axis : rank - parameter->rank;
+  for (int d = 0; d < rank; d++) {
+    shape.dims[d] = d >= first && d < first + parameter->rank ? parameter->dims[d - first] : 1;
+  }
+  return shape;
 }

@@ -13,6 +13,8 @@
 //              second operand, 0 if absent, is the scalar that fills the rest
 //   window     slides over the last n axes: [..., x1..xn] gives [..., o1..on, k1..kn], whose
 //              element is at x = o * stride + k * dilation
+//   dequantize (codes, scales, zero points, offsets) is (code - zero) * scale + offset, with one of
+//              each parameter for every `block` elements along `axis`; see irc_parameter_shape
 //   contract   `lhs`, `rhs` and `result` label each tensor's axes with numbers from 0, no label
 //              twice in one tensor. Equal labels have equal extents; those not in `result` are
 //              summed
@@ -68,13 +70,20 @@ typedef enum {
   IRC_TRAIT_OPAQUE = 1 << 11, // never folded, merged or looked through
   IRC_TRAIT_EFFECT = 1 << 12, // never removed
   IRC_TRAIT_NO_RESULT = 1 << 13,
+  IRC_TRAIT_DECODES = 1 << 14, // its result is larger than its operands, and is not to be stored
 } irc_trait;
+
+enum { IRC_MOST_DEQUANTIZE_OPERANDS = 4 };
 
 const char *irc_op_name(irc_op op);
 // Finds the op that IR text spells this way.
 bool irc_op_find(const char *name, irc_op *op);
 // Whether the op has any of these traits.
 bool irc_op_is(irc_op op, unsigned traits);
+
+// A parameter of `quantize` or `dequantize`, in the rank of the tensor that it serves. A vector
+// lies along the axis, and anything else broadcasts as usual.
+irc_type irc_parameter_shape(const irc_type *parameter, int axis, int rank);
 
 // The pointwise op that a reduction or a scan combines with, and the identity of such an op.
 irc_op irc_op_combiner(irc_op op);

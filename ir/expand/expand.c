@@ -302,6 +302,8 @@ static const struct {
     [IRC_OP_MAX_POOL] = {irc_expand_max_pool, false},
     [IRC_OP_AVG_POOL] = {irc_expand_avg_pool, true},
     [IRC_OP_CONV_TRANSPOSE] = {irc_expand_conv_transpose, true},
+    [IRC_OP_QUANTIZE] = {irc_expand_quantize, false},
+    [IRC_OP_ROUND_TO_INT8] = {irc_expand_round_to_int8, true},
     [IRC_OP_ATTENTION] = {attention, true},
 };
 

@@ -58,6 +58,8 @@ static irc_evaluator *evaluator_of(irc_op op) {
       [IRC_OP_SLICE] = irc_evaluate_slice,
       [IRC_OP_PAD] = irc_evaluate_pad,
       [IRC_OP_WINDOW] = irc_evaluate_window,
+      [IRC_OP_UNPACK] = irc_evaluate_unpack,
+      [IRC_OP_DEQUANTIZE] = irc_evaluate_dequantize,
       [IRC_OP_CONTRACT] = irc_evaluate_contract,
       [IRC_OP_CONV] = irc_evaluate_conv,
       [IRC_OP_GATHER] = irc_evaluate_gather,

@@ -23,6 +23,7 @@ irc_evaluator irc_evaluate_copy, irc_evaluate_transpose, irc_evaluate_broadcast,
     irc_evaluate_pad, irc_evaluate_window, irc_evaluate_concat, irc_evaluate_gather,
     irc_evaluate_gather_elements, irc_evaluate_update_slice, irc_evaluate_scatter;
 irc_evaluator irc_evaluate_reduce, irc_evaluate_scan, irc_evaluate_arg_sort;
+irc_evaluator irc_evaluate_unpack, irc_evaluate_dequantize;
 irc_evaluator irc_evaluate_contract, irc_evaluate_conv;
 
 // Zeroed scratch memory, or NULL after an error.

@@ -29,6 +29,7 @@ irc_type_rule irc_rule_reshape, irc_rule_transpose, irc_rule_broadcast, irc_rule
     irc_rule_scatter;
 irc_type_rule irc_rule_reduce, irc_rule_arg_reduce, irc_rule_along_axis, irc_rule_arg_sort,
     irc_rule_top_k, irc_rule_contract, irc_rule_matmul, irc_rule_attention;
+irc_type_rule irc_rule_unpack, irc_rule_dequantize, irc_rule_quantize, irc_rule_round_to_int8;
 irc_type_rule irc_rule_window, irc_rule_conv, irc_rule_conv_transpose, irc_rule_pool;
 
 static inline const irc_type *irc_rule_operand(const irc_typing *t, int position) {

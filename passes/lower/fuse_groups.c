@@ -5,6 +5,7 @@
 // group, so that no value is computed twice. Views are free, and are repeated for each user.
 #include "passes/lower/fuse.h"
 
+#include "passes/support/match.h"
 #include "passes/support/rewrite.h"
 #include "runtime/base/table.h"
 
@@ -13,6 +14,7 @@ enum {
   MOST_INPUTS = 14,    // more streams than this defeat the prefetchers
   MOST_REDUCTIONS = 4, // each one computes all that comes before it again
   LONGEST_VIEW_CHAIN = 24,
+  LONGEST_DECODING = 400, // steps from a compact weight's bytes to one of its elements
   // Few rows longer than this are shared among threads, which takes a kernel for each reduction.
   LONG_ROW = 1 << 16,
   MANY_ROWS = 32,
@@ -108,13 +110,15 @@ static int broadcast_route(fuser *f, irc_value root, int parent, const irc_type 
 
 static int view_route(fuser *f, irc_value root, int parent, irc_value value) {
   const irc_instruction *view = irc_at(f->function, value);
-  if (view->op == IRC_OP_RESHAPE || view->op == IRC_OP_CAST) {
+  if (view->op == IRC_OP_RESHAPE || view->op == IRC_OP_CAST || view->op == IRC_OP_DEQUANTIZE) {
     return parent;
   }
   if (view->op == IRC_OP_BROADCAST) {
     return broadcast_route(f, root, parent, &irc_operand(f->function, view, 0)->type, &view->type);
   }
-  return extend(f, (route){parent, -1, .repeats = view->op == IRC_OP_WINDOW}, value);
+  return extend(
+      f, (route){parent, -1, .repeats = view->op == IRC_OP_WINDOW || view->op == IRC_OP_UNPACK},
+      value);
 }
 
 static void claim_value(fuser *f, irc_value value, irc_value root, int by);
@@ -128,8 +132,8 @@ static void claim_through(fuser *f, irc_value value, irc_value root, int by) {
   if (view->operand_count > 0) {
     claim_value(f, view->operands[0], root, view_route(f, root, by, value));
   }
-  if (view->operand_count > 1) {
-    claim_closed(f, view->operands[1], root);
+  for (int i = 1; i < view->operand_count; i++) {
+    claim_closed(f, view->operands[i], root);
   }
 }
 
@@ -147,7 +151,7 @@ static void claim_value(fuser *f, irc_value value, irc_value root, int by) {
 
 static void claim_operands(fuser *f, irc_value value, irc_value root, int by) {
   const irc_instruction *user = irc_at(f->function, value);
-  if (irc_op_is(user->op, IRC_TRAIT_VIEW)) {
+  if (irc_op_is(user->op, IRC_TRAIT_VIEW | IRC_TRAIT_DECODES)) {
     claim_through(f, value, root, by);
     return;
   }
@@ -301,20 +305,21 @@ static int inherited_rows(const fuser *f, const irc_instruction *instruction) {
 static void survey(fuser *f) {
   const irc_function *function = f->function;
   int *uses = irc_count_uses(function);
+  bool *compact = irc_find_compact_weights(function);
   int *chain = IRC_NEW(int, function->instructions.count);
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
     irc_op op = instruction->op;
     irc_scalar uniform;
-    f->is_free[v] = irc_op_is(op, IRC_TRAIT_VIEW) || op == IRC_OP_IOTA ||
-                    irc_constant_uniform(instruction, &uniform) ||
+    f->is_free[v] = irc_op_is(op, IRC_TRAIT_VIEW | IRC_TRAIT_DECODES) || compact[v] ||
+                    op == IRC_OP_IOTA || irc_constant_uniform(instruction, &uniform) ||
                     is_free_cast(f, instruction, uses);
     for (int i = 0; i < instruction->operand_count; i++) {
       irc_value operand = instruction->operands[i];
       chain[v] += f->is_free[v] ? chain[operand] + 1 : 0;
       f->stored[operand] |= op == IRC_OP_KERNEL || irc_op_is(op, IRC_TRAIT_EFFECT);
     }
-    if (chain[v] > LONGEST_VIEW_CHAIN) {
+    if (chain[v] > (compact[v] ? LONGEST_DECODING : LONGEST_VIEW_CHAIN)) {
       f->stored[v] = true;
       chain[v] = 0;
     }
@@ -325,6 +330,7 @@ static void survey(fuser *f) {
     f->stored[function->outputs.items[i].value] = true;
   }
   free(chain);
+  free(compact);
   free(uses);
 }
 

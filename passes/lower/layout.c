@@ -5,6 +5,7 @@
 
 #include "passes/lower/fuse.h"
 #include "passes/pass.h"
+#include "passes/support/match.h"
 #include "passes/support/rewrite.h"
 #include "passes/support/shape.h"
 
@@ -152,6 +153,12 @@ static placement place_stored(const planner *p, irc_instruction *instruction) {
     if (table->claim != FOLLOWS_NOTHING) {
       set_layout(instruction, table->strides);
     }
+  } else if (op == IRC_OP_DEQUANTIZE) {
+    const placement *codes = &p->placements.items[instruction->operands[0]];
+    result.claim = codes->claim;
+    if (codes->claim != FOLLOWS_NOTHING) {
+      set_layout(instruction, codes->strides);
+    }
   } else if (irc_op_is(op, IRC_TRAIT_REDUCTION)) {
     follow_reduction(p, instruction);
   } else if (irc_op_is(op, IRC_TRAIT_CONTRACTION)) {
@@ -197,6 +204,13 @@ static irc_value copy_channels_last(planner *p, irc_value x) {
   for (int d = 2; d < type->rank; d++) {
     innermost = innermost && (type->dims[d] == 1 || place->strides[d] > place->strides[1]);
   }
+  const irc_instruction *source = irc_at(p->r.b.function, x);
+  if (!innermost && source->op == IRC_OP_DEQUANTIZE) {
+    irc_value operands[IRC_MOST_DEQUANTIZE_OPERANDS];
+    memcpy(operands, source->operands, (size_t)source->operand_count * sizeof *operands);
+    operands[0] = copy_channels_last(p, operands[0]);
+    return irc_reemit(&p->r.b, source, operands);
+  }
   if (!innermost && !place->channels_last) {
     place->channels_last = irc_unary(&p->r.b, IRC_OP_COPY, x);
     set_channels_last(irc_at(p->r.b.function, place->channels_last));
@@ -239,7 +253,8 @@ static void prepare_convolution(planner *p) {
   int64_t channels = irc_type_of(&p->r.b, x)->dims[1];
   if (channels >= FEW_CHANNELS || irc_get_int(p->r.instruction, "groups") > 1) {
     p->r.operands[0] = copy_channels_last(p, x);
-  } else if (p->facts->pad_narrow_convolutions) {
+  } else if (p->facts->pad_narrow_convolutions &&
+             irc_at(p->r.b.function, x)->op != IRC_OP_DEQUANTIZE) {
     pad_in_memory(p);
   }
 }

@@ -9,6 +9,7 @@
 enum {
   MOST_INSTRUCTIONS = 64, // behind one value that is tried
   SORT_STEPS = 16,        // for each element
+  LONGEST_DECODED = 1 << 14,
 };
 
 // The products that make one element of a contraction.
@@ -33,6 +34,10 @@ double irc_evaluation_work(const irc_function *function, const irc_instruction *
   double count = (double)irc_type_count(&instruction->type);
   if (!irc_is_pure(instruction) || irc_op_is(op, IRC_TRAIT_COMPOSITE) || op == IRC_OP_ATTENTION) {
     return INFINITY;
+  }
+  // Weights stay compact. A bias or a short table is better decoded once.
+  if (irc_op_is(op, IRC_TRAIT_DECODES)) {
+    return instruction->type.rank <= 1 && count <= LONGEST_DECODED ? count : INFINITY;
   }
   if (irc_op_is(op, IRC_TRAIT_CONSTANT)) {
     return instruction->splat || instruction->data == NULL ? count : 0;

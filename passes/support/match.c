@@ -72,3 +72,23 @@ irc_value irc_reemit(irc_builder *b, const irc_instruction *instruction,
   return irc_emit(b, instruction->op, operands, instruction->operand_count, instruction->attrs,
                   instruction->attr_count);
 }
+
+bool *irc_find_compact_weights(const irc_function *function) {
+  bool *compact = IRC_NEW(bool, function->instructions.count);
+  bool *constant = IRC_NEW(bool, function->instructions.count);
+  for (irc_value v = function->param_count; v < function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    irc_op op = instruction->op;
+    bool decodes = irc_op_is(op, IRC_TRAIT_DECODES);
+    constant[v] = op == IRC_OP_GATHER || op == IRC_OP_IOTA ||
+                  irc_op_is(op, IRC_TRAIT_CONSTANT | IRC_TRAIT_DECODES | IRC_TRAIT_VIEW |
+                                    IRC_TRAIT_POINTWISE);
+    for (int i = 0; i < instruction->operand_count; i++) {
+      constant[v] &= constant[instruction->operands[i]];
+      decodes |= compact[instruction->operands[i]];
+    }
+    compact[v] = constant[v] && decodes;
+  }
+  free(constant);
+  return compact;
+}

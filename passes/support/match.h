@@ -22,6 +22,10 @@ bool irc_is_private_constant(const irc_function *function, irc_value value, cons
 // Whether the value is a constant whose elements are all the same, or a plain view of one.
 bool irc_uniform_number(const irc_function *function, irc_value value, double *number);
 
+// Marks the values that are decoded from constants alone, an element at a time. Storing one would
+// widen the weights. The caller frees the array.
+bool *irc_find_compact_weights(const irc_function *function);
+
 // Whether the result depends on the operands' values alone, so that it may be folded or shared.
 bool irc_is_pure(const irc_instruction *instruction);
 

@@ -168,6 +168,67 @@ static int lower_gather(irc_lowering *l, const irc_instruction *gather, const ir
   return irc_lower_value(l, gather->operands[0], &source);
 }
 
+static int lower_unpack(irc_lowering *l, const irc_instruction *unpack, const irc_place *place) {
+  irc_kernel *kernel = l->kernel;
+  irc_indices *pool = &kernel->indices;
+  int64_t bits = irc_get_int(unpack, "bits");
+  int last = unpack->type.rank - 1;
+  irc_place byte = *place;
+  byte.at[last] = irc_index_div(pool, place->at[last], 8 / bits);
+  int field = irc_lower_value(l, unpack->operands[0], &byte);
+  if (bits == 8) {
+    return irc_lower_cast(kernel, field, unpack->type.dtype);
+  }
+  irc_index shift = irc_index_affine(pool, irc_index_mod(pool, place->at[last], 8 / bits), bits, 0);
+  field =
+      irc_lower_binary(kernel, IRC_OP_SHIFT_RIGHT, field, irc_node_index(kernel, IRC_U8, shift));
+  field = irc_lower_binary(kernel, IRC_OP_AND, field,
+                           irc_lower_number(kernel, IRC_U8, (1 << bits) - 1));
+  if (unpack->type.dtype == IRC_U8) {
+    return field;
+  }
+  int sign = 1 << (bits - 1);
+  field = irc_lower_binary(kernel, IRC_OP_XOR, field, irc_lower_number(kernel, IRC_U8, sign));
+  return irc_lower_binary(kernel, IRC_OP_SUB, irc_lower_cast(kernel, field, IRC_I8),
+                          irc_lower_number(kernel, IRC_I8, sign));
+}
+
+// A parameter of `dequantize`. One that no place can lie outside of is read with no guard.
+static int lower_parameter(irc_lowering *l, const irc_instruction *dequantize, int operand,
+                           const irc_place *place) {
+  irc_indices *pool = &l->kernel->indices;
+  const irc_type *type = &irc_operand(l->body, dequantize, operand)->type;
+  int axis = (int)irc_get_int(dequantize, "axis");
+  irc_type shape = irc_parameter_shape(type, axis, dequantize->type.rank);
+  irc_place block = irc_broadcast_place(place, &dequantize->type, &shape);
+  block.at[axis] = irc_index_div(pool, block.at[axis], irc_get_int(dequantize, "block"));
+  bool inside = true;
+  for (int d = 0; d < shape.rank; d++) {
+    irc_sum sum = irc_index_sum(pool, block.at[d]);
+    inside &= sum.low >= 0 && sum.high < shape.dims[d];
+  }
+  block.guard = inside ? IRC_NO_NODE : block.guard;
+  block = irc_reshape_place(l->kernel, &block, &shape, type);
+  return irc_lower_cast(l->kernel, irc_lower_value(l, dequantize->operands[operand], &block),
+                        irc_working_type(dequantize->type.dtype));
+}
+
+// targets/kernel/factor.c recognises this form.
+static int lower_dequantize(irc_lowering *l, const irc_instruction *dequantize,
+                            const irc_place *place) {
+  irc_kernel *kernel = l->kernel;
+  int value = irc_lower_cast(kernel, irc_lower_value(l, dequantize->operands[0], place),
+                             irc_working_type(dequantize->type.dtype));
+  if (dequantize->operand_count > 2) {
+    value = irc_lower_binary(kernel, IRC_OP_SUB, value, lower_parameter(l, dequantize, 2, place));
+  }
+  value = irc_lower_binary(kernel, IRC_OP_MUL, value, lower_parameter(l, dequantize, 1, place));
+  if (dequantize->operand_count > 3) {
+    value = irc_lower_binary(kernel, IRC_OP_ADD, value, lower_parameter(l, dequantize, 3, place));
+  }
+  return irc_lower_cast(kernel, value, dequantize->type.dtype);
+}
+
 static int lower_pointwise(irc_lowering *l, const irc_instruction *op, const irc_place *place) {
   int nodes[3] = {IRC_NO_NODE, IRC_NO_NODE, IRC_NO_NODE};
   for (int i = 0; i < op->operand_count; i++) {
@@ -217,6 +278,10 @@ static int lower_instruction(irc_lowering *l, irc_value value, const irc_place *
   }
   if (op == IRC_OP_GATHER || op == IRC_OP_GATHER_ELEMENTS) {
     return lower_gather(l, instruction, place);
+  }
+  if (irc_op_is(op, IRC_TRAIT_DECODES)) {
+    return op == IRC_OP_UNPACK ? lower_unpack(l, instruction, place)
+                               : lower_dequantize(l, instruction, place);
   }
   if (irc_op_is(op, IRC_TRAIT_POINTWISE)) {
     return lower_pointwise(l, instruction, place);
