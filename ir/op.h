@@ -32,7 +32,8 @@
 //   copy       puts its operand in memory, and no pass looks through it
 //   assume     (input, constant): the program is only valid for that value of the input
 //   state      the value that irc_module.states[`state`] had when the run began
-//   store      its value for the next run. An entry stores a state at most once
+//   store      its value for the next run. An entry stores a state at most once. In a lowered
+//              program the operand may have any shape with the state's number of elements
 //
 // Integer arithmetic wraps. Integer div and rem by zero give 0. `rem` takes the dividend's sign and
 // `round` goes to even. Shifts by the width or more shift everything out. Pointwise ops on f16 and

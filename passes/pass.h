@@ -20,13 +20,15 @@ typedef struct {
   int widest_attention;         // the largest head size that the attention kernel takes
 } irc_pass_facts;
 
-// A pass replaces the module's main function with one that computes the same outputs.
-typedef bool irc_pass_function(irc_module *module, const irc_pass_facts *facts, irc_diag *diag);
+// A pass rewrites one of the module's entries into a function with the same outputs and stores.
+typedef bool irc_pass_function(irc_module *module, irc_function *function,
+                               const irc_pass_facts *facts, irc_diag *diag);
 
 typedef struct irc_pass {
   const char *name;
   const char *summary;
   irc_pass_function *run;
+  bool needs_primitives; // it cannot take calls or composites
 } irc_pass;
 
 irc_pass_function irc_pass_inline, irc_pass_expand, irc_pass_fold_constants, irc_pass_simplify,
@@ -42,7 +44,6 @@ typedef struct {
   irc_progress progress;
   const irc_pass *extra; // more passes that the lists may name
   int extra_count;
-  irc_fill *fills; // may be NULL; receives irc_infer_fills of the program that `fuse` is given
 } irc_pipeline;
 
 typedef IRC_VECTOR(const irc_pass *) irc_pass_list;
@@ -55,12 +56,17 @@ bool irc_pipeline_steps(const irc_pipeline *pipeline, irc_pass_list *steps, irc_
 
 typedef IRC_VECTOR(irc_stage_time) irc_pass_times;
 
-// Runs the passes, and the verifier after each. `times` may be NULL.
+// Runs each pass on every entry, and the verifier after each. `times` may be NULL.
 bool irc_run_passes(irc_module *module, const irc_pipeline *pipeline, const irc_pass_facts *facts,
                     irc_pass_times *times, irc_diag *diag);
 
-// How to make up each of main's inputs, from what reads it. Run it after `inline` and `expand`, and
-// before `fuse`.
-void irc_infer_fills(const irc_module *module, irc_fill *fills);
+// The same for a back end: whatever the pipeline leaves out, every entry ends as kernels. fills[e]
+// receives irc_infer_fills of entry e.
+bool irc_lower_module(irc_module *module, const irc_pipeline *pipeline, const irc_pass_facts *facts,
+                      irc_fill *const *fills, irc_pass_times *times, irc_diag *diag);
+
+// How to make up each of an entry's inputs, from what reads it. Run it after `inline` and `expand`,
+// and before `fuse`.
+void irc_infer_fills(const irc_function *function, irc_fill *fills);
 
 #endif

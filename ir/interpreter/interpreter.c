@@ -275,7 +275,7 @@ bool irc_interpret_entry(irc_module *module, int entry, void *const *states,
   bool ok = deliver(values, function->outputs.count, outputs, store, diag);
   for (int i = 0; ok && states != NULL && i < module->states.count; i++) {
     if (s.stored[i].owned != NULL) {
-      memcpy(states[i], s.stored[i].owned, irc_type_bytes(&s.stored[i].tensor.type));
+      memcpy(states[i], s.stored[i].owned, irc_type_bytes(&module->states.items[i].type));
     }
   }
   release(s.stored, module->states.count);

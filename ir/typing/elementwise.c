@@ -105,7 +105,13 @@ bool irc_rule_state(irc_typing *t) {
   }
   const irc_state *state = &t->module->states.items[position];
   *t->result = state->type;
-  return t->instruction->op == IRC_OP_STATE || irc_same_type(t->result, irc_rule_operand(t, 0)) ||
+  if (t->instruction->op == IRC_OP_STATE) {
+    return true;
+  }
+  const irc_type *stored = irc_rule_operand(t, 0);
+  bool same_elements =
+      stored->dtype == state->type.dtype && irc_type_count(stored) == irc_type_count(&state->type);
+  return (t->module->lowered ? same_elements : irc_same_type(t->result, stored)) ||
          irc_rule_fail(t, "the state '%%%s' is %s, not %s", state->name,
                        irc_type_name(t->result).text, IRC_OPERAND_TEXT(t, 0));
 }

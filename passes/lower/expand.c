@@ -22,8 +22,9 @@ static void expand_instruction(irc_rewrite *r) {
   irc_rewrite_replace(r, results[0]);
 }
 
-bool irc_pass_expand(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+bool irc_pass_expand(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                     irc_diag *diag) {
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   while (irc_rewrite_next(&r)) {
     if (expands(r.old, r.instruction, facts)) {
       expand_instruction(&r);

@@ -28,9 +28,10 @@ static bool is_elementwise(const irc_instruction *instruction, int position) {
 }
 
 // The limit on an operand that keeps `limit` on the sum or product of it and a constant.
-static int64_t limit_before_arithmetic(const irc_function *main, const irc_instruction *instruction,
-                                       int position, int64_t limit) {
-  const irc_instruction *other = irc_operand(main, instruction, 1 - position);
+static int64_t limit_before_arithmetic(const irc_function *function,
+                                       const irc_instruction *instruction, int position,
+                                       int64_t limit) {
+  const irc_instruction *other = irc_operand(function, instruction, 1 - position);
   irc_scalar value;
   if (limit == 0 || !irc_constant_uniform(other, &value)) {
     return limit;
@@ -43,22 +44,27 @@ static int64_t limit_before_arithmetic(const irc_function *main, const irc_instr
                                        : irc_ceil_div(limit, (int64_t)amount);
 }
 
-static int64_t operand_limit(const irc_function *main, const irc_instruction *instruction,
+static int64_t operand_limit(const irc_function *function, const irc_instruction *instruction,
                              int position, int64_t limit) {
   irc_op op = instruction->op;
   if (position == 1 &&
       (op == IRC_OP_GATHER || op == IRC_OP_GATHER_ELEMENTS || op == IRC_OP_SCATTER)) {
-    return irc_operand(main, instruction, 0)->type.dims[irc_get_int(instruction, "axis")];
+    return irc_operand(function, instruction, 0)->type.dims[irc_get_int(instruction, "axis")];
+  }
+  if (position == 2 && op == IRC_OP_UPDATE_SLICE) {
+    int64_t axis = irc_get_int(instruction, "axis");
+    return instruction->type.dims[axis] - irc_operand(function, instruction, 1)->type.dims[axis] +
+           1;
   }
   if (op == IRC_OP_ADD || op == IRC_OP_MUL) {
-    return limit_before_arithmetic(main, instruction, position, limit);
+    return limit_before_arithmetic(function, instruction, position, limit);
   }
   return passes_through(instruction, position) ? limit : 0;
 }
 
-static void find_scores(const irc_function *main, role *roles) {
-  for (irc_value v = 0; v < main->instructions.count; v++) {
-    const irc_instruction *instruction = irc_at(main, v);
+static void find_scores(const irc_function *function, role *roles) {
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
     roles[v].is_score = instruction->op == IRC_OP_CONTRACT;
     for (int i = 0; i < instruction->operand_count; i++) {
       roles[v].is_score |=
@@ -67,12 +73,12 @@ static void find_scores(const irc_function *main, role *roles) {
   }
 }
 
-static void pass_roles_back(const irc_function *main, irc_value v, role *roles) {
-  const irc_instruction *instruction = irc_at(main, v);
+static void pass_roles_back(const irc_function *function, irc_value v, role *roles) {
+  const irc_instruction *instruction = irc_at(function, v);
   role user = roles[v];
   for (int i = 0; i < instruction->operand_count; i++) {
     role *operand = &roles[instruction->operands[i]];
-    int64_t limit = operand_limit(main, instruction, i, user.limit);
+    int64_t limit = operand_limit(function, instruction, i, user.limit);
     if (limit > 0 && (operand->limit == 0 || limit < operand->limit)) {
       operand->limit = limit;
     }
@@ -86,15 +92,14 @@ static void pass_roles_back(const irc_function *main, irc_value v, role *roles) 
   }
 }
 
-void irc_infer_fills(const irc_module *module, irc_fill *fills) {
-  const irc_function *main = irc_main(module);
-  role *roles = IRC_NEW(role, main->instructions.count);
-  find_scores(main, roles);
-  for (irc_value v = main->instructions.count - 1; v >= main->param_count; v--) {
-    pass_roles_back(main, v, roles);
+void irc_infer_fills(const irc_function *function, irc_fill *fills) {
+  role *roles = IRC_NEW(role, function->instructions.count);
+  find_scores(function, roles);
+  for (irc_value v = function->instructions.count - 1; v >= function->param_count; v--) {
+    pass_roles_back(function, v, roles);
   }
-  for (irc_value v = 0; v < main->param_count; v++) {
-    const irc_instruction *param = irc_at(main, v);
+  for (irc_value v = 0; v < function->param_count; v++) {
+    const irc_instruction *param = irc_at(function, v);
     bool named_mask = param->name != NULL && strcasestr(param->name, "mask") != NULL;
     bool used_as_mask = roles[v].is_mask && !irc_is_float(param->type.dtype) && roles[v].limit == 0;
     fills[v] =

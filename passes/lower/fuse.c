@@ -2,6 +2,7 @@
 #include "passes/lower/fuse.h"
 
 #include "ir/origin.h"
+#include "passes/lower/in_place.h"
 #include "passes/support/rewrite.h"
 
 #include <string.h>
@@ -103,6 +104,14 @@ static void outline(outliner *o) {
   }
 }
 
+static irc_value copy_kernel(outliner *o, irc_value value, irc_origin origin) {
+  o->kernel_count++;
+  o->r.b.origin = origin;
+  irc_builder body = begin_body(o);
+  irc_value input = irc_param(&body, "input", irc_type_of(&o->r.b, value));
+  return call_body(o, &body, irc_unary(&body, IRC_OP_COPY, input), &value, 1);
+}
+
 // What the caller reads needs a row-major buffer of its own.
 static irc_value own_buffer(outliner *o, irc_value value, bool is_taken) {
   const irc_instruction *source = irc_at(o->r.b.function, value);
@@ -110,11 +119,7 @@ static irc_value own_buffer(outliner *o, irc_value value, bool is_taken) {
   if (computed && !source->has_layout && !is_taken) {
     return value;
   }
-  o->kernel_count++;
-  o->r.b.origin = source->origin;
-  irc_builder body = begin_body(o);
-  irc_value copy = irc_unary(&body, IRC_OP_COPY, irc_param(&body, "input", &source->type));
-  irc_value call = call_body(o, &body, copy, &value, 1);
+  irc_value call = copy_kernel(o, value, source->origin);
   irc_at(o->r.b.function, call)->name = source->name;
   return call;
 }
@@ -129,7 +134,8 @@ static void fuse_instruction(outliner *o) {
     r->operands[1] = own_buffer(o, r->operands[1], false);
   } else if (op == IRC_OP_DELAY && irc_at(r->b.function, r->operands[0])->has_layout) {
     r->operands[0] = own_buffer(o, r->operands[0], false);
-  } else if (op != IRC_OP_KERNEL && !irc_op_is(op, IRC_TRAIT_CONSTANT | IRC_TRAIT_EFFECT)) {
+  } else if (op != IRC_OP_KERNEL && op != IRC_OP_STATE &&
+             !irc_op_is(op, IRC_TRAIT_CONSTANT | IRC_TRAIT_EFFECT)) {
     outline(o);
   }
 }
@@ -145,10 +151,11 @@ static void give_outputs_buffers(outliner *o) {
   free(taken);
 }
 
-bool irc_pass_fuse(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
-  const irc_function *function = irc_main(module);
+static bool form_kernels(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                         int *kernel_count, irc_diag *diag) {
   bool *stored = irc_choose_stored(function, facts);
-  outliner o = {irc_rewrite_begin(module, diag), stored, IRC_NEW(int, function->instructions.count),
+  outliner o = {irc_rewrite_begin(module, function, diag), stored,
+                IRC_NEW(int, function->instructions.count),
                 IRC_NEW(irc_value, function->instructions.count)};
   while (irc_rewrite_next(&o.r)) {
     fuse_instruction(&o);
@@ -156,10 +163,53 @@ bool irc_pass_fuse(irc_module *module, const irc_pass_facts *facts, irc_diag *di
   if (!irc_failed(diag)) {
     give_outputs_buffers(&o);
   }
+  *kernel_count = o.kernel_count;
   free(stored);
   free(o.visit);
   free(o.inner);
   free(o.inputs.items);
   free(o.members.items);
   return irc_rewrite_end(&o.r);
+}
+
+// Copies each stored value that does not lie in its state. Those that are other states go first,
+// as that frees the memory which they lie in.
+static bool copy_to_states(irc_module *module, irc_function *function, int *kernel_count,
+                           irc_diag *diag) {
+  irc_residence *residences = irc_find_residences(module, function);
+  IRC_VECTOR(const irc_instruction *) stores[2] = {0};
+  outliner o = {irc_rewrite_begin(module, function, diag), .kernel_count = *kernel_count};
+  while (irc_rewrite_next(&o.r)) {
+    const irc_instruction *store = o.r.instruction;
+    if (store->op == IRC_OP_STORE &&
+        residences[store->operands[0]].state != irc_get_int(store, "state")) {
+      IRC_PUSH(stores[irc_operand(function, store, 0)->op != IRC_OP_STATE], store);
+      irc_rewrite_drop(&o.r);
+    }
+  }
+  for (int turn = 0; turn < IRC_COUNT(stores); turn++) {
+    for (int i = 0; i < stores[turn].count && !irc_failed(diag); i++) {
+      const irc_instruction *store = stores[turn].items[i];
+      irc_value copy = copy_kernel(&o, o.r.mapped[store->operands[0]], store->origin);
+      irc_clone(&o.r.b, store, &copy);
+    }
+    free((void *)stores[turn].items);
+  }
+  *kernel_count = o.kernel_count;
+  free(residences);
+  return irc_rewrite_end(&o.r);
+}
+
+bool irc_pass_fuse(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                   irc_diag *diag) {
+  int kernel_count = 0;
+  bool has_states = module->states.count > 0;
+  bool ok = (!has_states || irc_is_fused(function) || irc_reserve_states(module, function, diag)) &&
+            form_kernels(module, function, facts, &kernel_count, diag);
+  // When states trade values, one copy is made while its state is still to be read. The second
+  // round copies that again, after every read.
+  for (int round = 0; ok && has_states && round < 2; round++) {
+    ok = copy_to_states(module, function, &kernel_count, diag);
+  }
+  return ok;
 }

@@ -13,6 +13,8 @@
 //     element for each row or for each element, and a reduction is only read by its own row;
 //   - a concatenation or a sequential op, as its result;
 //   - none of these.
+// An `update_slice` is always a kernel's result, and what leads to its update is like a kernel of
+// its own, with a contraction or reductions.
 bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *facts);
 
 // Whether the function has been through `fuse`.

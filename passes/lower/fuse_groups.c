@@ -5,6 +5,8 @@
 // group, so that no value is computed twice. Views are free, and are repeated for each user.
 #include "passes/lower/fuse.h"
 
+#include "ir/footprint.h"
+#include "passes/lower/in_place.h"
 #include "passes/support/match.h"
 #include "passes/support/rewrite.h"
 #include "runtime/base/table.h"
@@ -49,6 +51,7 @@ typedef struct {
   bool *has_epilogue; // a group that the first walk found a contraction for
   bool *is_free;      // repeated for each user
   int *rows;          // the rows of the reduction that the value is computed from, or -1
+  irc_value *due;     // the first update that overwrites what the value reads, or past the end
   claim *claims;
   group *groups;
   IRC_VECTOR(route) routes;
@@ -78,12 +81,20 @@ static int reduction_rows(fuser *f, const irc_instruction *reduce) {
   return name_rows(f, &irc_operand(f->function, reduce, 0)->type, reduced);
 }
 
-// `step` tells this way of going on from the parent from any other.
-static int extend(fuser *f, route next, int64_t step) {
+// What tells one way of going on from a route from any other. Two claims on a value agree only if
+// they took the same steps. Broadcasts that make the same rows are one step, wherever they stand,
+// but no other two instructions or operands are taken to map their elements alike.
+typedef struct {
+  enum { BY_BROADCAST, BY_REDUCTION, BY_OPERAND, BY_DEAD_END } kind;
+  irc_value user; // with `operand`, for BY_OPERAND
+  int operand;
+} step;
+
+static int extend(fuser *f, route next, step by) {
   const route *parent = &f->routes.items[next.parent];
   next.repeats |= parent->repeats;
   next.closed |= parent->closed || f->epilogues_only;
-  int64_t key[] = {next.parent, next.rows, next.repeats, next.closed, step};
+  int64_t key[] = {next.parent, next.rows, next.repeats, next.closed, by.kind, by.user, by.operand};
   int id = irc_table_intern(&f->route_ids, key, sizeof key, f->routes.count);
   if (id == f->routes.count) {
     IRC_PUSH(f->routes, next);
@@ -105,7 +116,7 @@ static int broadcast_route(fuser *f, irc_value root, int parent, const irc_type 
   if (g->rows == rows && g->element_route == parent) {
     return g->row_route;
   }
-  return extend(f, (route){parent, rows, .repeats = true}, -1);
+  return extend(f, (route){parent, rows, .repeats = true}, (step){BY_BROADCAST});
 }
 
 static int view_route(fuser *f, irc_value root, int parent, irc_value value) {
@@ -118,13 +129,13 @@ static int view_route(fuser *f, irc_value root, int parent, irc_value value) {
   }
   return extend(
       f, (route){parent, -1, .repeats = view->op == IRC_OP_WINDOW || view->op == IRC_OP_UNPACK},
-      value);
+      (step){BY_OPERAND, value});
 }
 
 static void claim_value(fuser *f, irc_value value, irc_value root, int by);
 
 static void claim_closed(fuser *f, irc_value value, irc_value root) {
-  claim_value(f, value, root, extend(f, (route){0, -1, .closed = true}, -1));
+  claim_value(f, value, root, extend(f, (route){0, -1, .closed = true}, (step){BY_DEAD_END}));
 }
 
 static void claim_through(fuser *f, irc_value value, irc_value root, int by) {
@@ -162,11 +173,13 @@ static void claim_operands(fuser *f, irc_value value, irc_value root, int by) {
       onward = broadcast_route(f, root, by, type, &user->type);
     } else if (irc_op_is(user->op, IRC_TRAIT_REDUCTION)) {
       onward = f->groups[root].element_route;
+    } else if (user->op == IRC_OP_UPDATE_SLICE && i == 1) {
+      onward = by; // the kernel goes over the update's elements
     } else {
       bool gathered = (user->op == IRC_OP_GATHER || user->op == IRC_OP_GATHER_ELEMENTS) && i == 0;
       route next = {by, -1, gathered && irc_type_count(&user->type) > irc_type_count(type),
                     irc_op_is(user->op, IRC_TRAIT_CONTRACTION) || user->op == IRC_OP_ARG_SORT};
-      onward = extend(f, next, ((int64_t)value << 32) + i + ((int64_t)1 << 31));
+      onward = extend(f, next, (step){BY_OPERAND, value, i});
     }
     claim_value(f, user->operands[i], root, onward);
   }
@@ -189,7 +202,7 @@ static bool admit_reduction(fuser *f, irc_value value, claim c) {
   int rows = f->rows[value];
   if (c.route == 0 && g->rows < 0 && !g->has_contraction && !f->has_epilogue[c.group]) {
     g->rows = rows;
-    g->element_route = extend(f, (route){0, -1}, -2);
+    g->element_route = extend(f, (route){0, -1}, (step){BY_REDUCTION});
     g->reductions = 1;
     return true;
   }
@@ -208,6 +221,7 @@ static bool admit_reduction(fuser *f, irc_value value, claim c) {
 static bool admit_contraction(fuser *f, const irc_instruction *contraction, claim c) {
   group *g = &f->groups[c.group];
   const irc_instruction *root = irc_at(f->function, c.group);
+  root = root->op == IRC_OP_UPDATE_SLICE ? irc_operand(f->function, root, 1) : root;
   // The result is written in the contraction's own order. Attention's axes cannot be split.
   bool same_shape = irc_same_shape(&root->type, &contraction->type);
   if (c.route != 0 || g->has_contraction || g->rows >= 0 ||
@@ -226,7 +240,7 @@ static bool admit(fuser *f, irc_value value) {
   }
   const group *g = &f->groups[c.group];
   route by = f->routes.items[c.route];
-  if (by.closed || g->members >= MOST_MEMBERS ||
+  if (by.closed || c.group >= f->due[value] || g->members >= MOST_MEMBERS ||
       g->inputs + instruction->operand_count > MOST_INPUTS ||
       (f->facts->fusion == IRC_FUSE_WITHIN_SOURCE &&
        instruction->origin != irc_at(f->function, c.group)->origin)) {
@@ -334,6 +348,49 @@ static void survey(fuser *f) {
   free(uses);
 }
 
+// For each value, the update that is its last reader and could so overwrite it; or past the end.
+static irc_value *find_overwriters(const fuser *f) {
+  const irc_function *function = f->function;
+  int count = function->instructions.count;
+  irc_value *last = irc_find_last_uses(function);
+  irc_value *overwriters = IRC_NEW(irc_value, count);
+  for (irc_value v = 0; v < count; v++) {
+    overwriters[v] = count;
+    if (irc_is_update(irc_at(function, v)->op)) {
+      irc_value old = irc_before_reshapes(function, irc_at(function, v)->operands[0]);
+      bool is_writable = old >= function->param_count && !f->is_free[old] &&
+                         !irc_op_is(irc_at(function, old)->op, IRC_TRAIT_CONSTANT);
+      overwriters[old] = is_writable && last[old] <= v ? v : overwriters[old];
+    }
+  }
+  free(last);
+  return overwriters;
+}
+
+// Fusion puts a read off until the end of its group. That must not take it to or past an update of
+// what it reads, which could then not be in place. A view that lives so long is stored instead.
+static void keep_reads_early(fuser *f) {
+  const irc_function *function = f->function;
+  int count = function->instructions.count;
+  irc_value *overwriters = find_overwriters(f);
+  for (irc_value v = 0; v < count; v++) {
+    const irc_instruction *user = irc_at(function, v);
+    f->due[v] = count;
+    for (int i = 0; i < user->operand_count; i++) {
+      irc_value operand = user->operands[i];
+      irc_value due = f->is_free[operand] && !f->stored[operand] ? f->due[operand] : count;
+      bool is_late = due < v || (due == v && i > 0);
+      if (is_late && irc_type_bytes(&irc_at(function, operand)->type) <=
+                         irc_type_bytes(&irc_at(function, due)->type)) {
+        f->stored[operand] = true;
+        due = count;
+      }
+      f->due[v] = (irc_value)irc_min(f->due[v], irc_min(due, overwriters[operand]));
+    }
+  }
+  free(overwriters);
+}
+
 bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *facts) {
   int count = function->instructions.count;
   fuser f = {function,
@@ -342,10 +399,12 @@ bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *fact
              .has_epilogue = IRC_NEW(bool, count),
              .is_free = IRC_NEW(bool, count),
              .rows = IRC_NEW(int, count),
+             .due = IRC_NEW(irc_value, count),
              .claims = IRC_NEW(claim, count),
              .groups = IRC_NEW(group, count)};
   IRC_PUSH(f.routes, (route){-1, -1});
   survey(&f);
+  keep_reads_early(&f);
 
   // Pointwise work is cheapest while a contraction's tile is in registers, so that has first pick.
   bool *starts = IRC_NEW(bool, count);
@@ -362,6 +421,7 @@ bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *fact
   free(f.has_epilogue);
   free(f.is_free);
   free(f.rows);
+  free(f.due);
   free(f.claims);
   free(f.groups);
   free(f.routes.items);

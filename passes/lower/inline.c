@@ -77,7 +77,8 @@ static void inline_call(inliner *in, const irc_instruction *call, irc_value *arg
   memmove(results, destination, (size_t)body->outputs.count * sizeof *results);
 }
 
-bool irc_pass_inline(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+bool irc_pass_inline(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                     irc_diag *diag) {
   (void)facts;
   if (module->functions.count == 1) {
     return true;
@@ -88,7 +89,7 @@ bool irc_pass_inline(irc_module *module, const irc_pass_facts *facts, irc_diag *
   if (!within_limits) {
     return false;
   }
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   inliner in = {&r.b, IRC_NEW(irc_value *, module->functions.count)};
   while (irc_rewrite_next(&r)) {
     if (is_call(r.instruction)) {

@@ -4,6 +4,7 @@
 #include "passes/lower/layout.h"
 
 #include "passes/lower/fuse.h"
+#include "passes/lower/in_place.h"
 #include "passes/pass.h"
 #include "passes/support/match.h"
 #include "passes/support/rewrite.h"
@@ -159,6 +160,11 @@ static placement place_stored(const planner *p, irc_instruction *instruction) {
     if (codes->claim != FOLLOWS_NOTHING) {
       set_layout(instruction, codes->strides);
     }
+  } else if (irc_is_update(op)) {
+    // To work in place, it lies as its destination does.
+    const irc_instruction *old = irc_at(p->r.b.function, instruction->operands[0]);
+    instruction->has_layout = old->has_layout;
+    memcpy(instruction->layout, old->layout, sizeof old->layout);
   } else if (irc_op_is(op, IRC_TRAIT_REDUCTION)) {
     follow_reduction(p, instruction);
   } else if (irc_op_is(op, IRC_TRAIT_CONTRACTION)) {
@@ -315,13 +321,14 @@ static bool *find_reduced(const irc_function *function) {
   return reduced;
 }
 
-bool irc_pass_layout(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
-  if (irc_is_fused(irc_main(module))) {
+bool irc_pass_layout(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                     irc_diag *diag) {
+  if (irc_is_fused(function)) {
     return true;
   }
-  int *uses = irc_count_uses(irc_main(module));
-  bool *reduced = find_reduced(irc_main(module));
-  planner p = {irc_rewrite_begin(module, diag), facts};
+  int *uses = irc_count_uses(function);
+  bool *reduced = find_reduced(function);
+  planner p = {irc_rewrite_begin(module, function, diag), facts};
   irc_rewrite *r = &p.r;
   while (irc_rewrite_next(r)) {
     catch_up(&p);

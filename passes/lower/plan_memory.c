@@ -1,5 +1,7 @@
 // plan_memory: gives each intermediate value an offset in one arena, reusing the space of values
-// that are no longer needed. A result never shares space with an operand of its own instruction.
+// that are no longer needed. A result never shares space with an operand of its own instruction,
+// but for an update in place.
+#include "passes/lower/in_place.h"
 #include "passes/pass.h"
 
 #include <string.h>
@@ -67,12 +69,13 @@ static int64_t footprint(const irc_instruction *instruction) {
 enum { NOT_IN_ARENA = -1 };
 
 // The last instruction that needs each value. What the caller reads has a buffer of its own.
-static irc_value *find_last_uses(const irc_function *function) {
+static irc_value *find_last_uses(const irc_function *function, const irc_residence *residences) {
   irc_value *last = IRC_NEW(irc_value, function->instructions.count);
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *user = irc_at(function, v);
     bool computed = user->op == IRC_OP_KERNEL || user->op == IRC_OP_DELAY;
-    last[v] = computed && footprint(user) > 0 ? v : NOT_IN_ARENA;
+    last[v] =
+        computed && footprint(user) > 0 && residences[v].state == IRC_NO_STATE ? v : NOT_IN_ARENA;
     for (int i = 0; i < user->operand_count; i++) {
       irc_value *use = &last[user->operands[i]];
       *use = *use == NOT_IN_ARENA || user->op == IRC_OP_EXPECT ? NOT_IN_ARENA : v;
@@ -81,24 +84,32 @@ static irc_value *find_last_uses(const irc_function *function) {
   for (int i = 0; i < function->outputs.count; i++) {
     last[function->outputs.items[i].value] = NOT_IN_ARENA;
   }
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    last[v] = last[residences[v].last];
+  }
   return last;
 }
 
-bool irc_pass_plan_memory(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+bool irc_pass_plan_memory(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                          irc_diag *diag) {
   (void)facts;
-  const irc_function *function = irc_main(module);
-  irc_value *last = find_last_uses(function);
+  irc_residence *residences = irc_find_residences(module, function);
+  irc_value *last = find_last_uses(function, residences);
   free_space space = {0};
   for (irc_value v = 0; v < function->instructions.count && !irc_failed(diag); v++) {
     irc_instruction *instruction = irc_at(function, v);
-    instruction->offset = last[v] == NOT_IN_ARENA ? -1 : take(&space, footprint(instruction));
+    if (residences[v].first != v) {
+      instruction->offset = irc_at(function, residences[v].first)->offset;
+    } else {
+      instruction->offset = last[v] == NOT_IN_ARENA ? -1 : take(&space, footprint(instruction));
+    }
     if (space.end > INT64_MAX / 4) {
       irc_fail(diag, IRC_UNAVAILABLE, "the intermediate values need more memory than there is");
       irc_diag_at(diag, module, instruction);
     }
     for (int i = 0; i <= instruction->operand_count; i++) {
       irc_value used = i < instruction->operand_count ? instruction->operands[i] : v;
-      if (last[used] == v) {
+      if (last[used] == v && residences[used].last == used) {
         release(&space, (hole){irc_at(function, used)->offset, footprint(irc_at(function, used))});
         last[used] = NOT_IN_ARENA;
       }
@@ -106,5 +117,6 @@ bool irc_pass_plan_memory(irc_module *module, const irc_pass_facts *facts, irc_d
   }
   free(space.holes.items);
   free(last);
+  free(residences);
   return !irc_failed(diag);
 }

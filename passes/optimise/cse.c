@@ -58,14 +58,15 @@ static void describe(const irc_instruction *instruction, const irc_value *operan
   }
 }
 
-bool irc_pass_cse(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+bool irc_pass_cse(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                  irc_diag *diag) {
   (void)facts;
-  if (irc_is_scheduled(module)) {
+  if (irc_is_scheduled(function)) {
     return true;
   }
   irc_table seen = {0};
   irc_text key = {0};
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   while (irc_rewrite_next(&r)) {
     if (irc_is_pure(r.instruction)) {
       describe(r.instruction, r.operands, &key);

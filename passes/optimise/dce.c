@@ -25,15 +25,14 @@ static bool has_effect(const irc_module *module, const irc_instruction *instruct
   return known[index] == EFFECT_SOME;
 }
 
-bool *irc_find_live(const irc_module *module) {
-  const irc_function *main = irc_main(module);
-  bool *live = IRC_NEW(bool, main->instructions.count);
+bool *irc_find_live(const irc_module *module, const irc_function *function) {
+  bool *live = IRC_NEW(bool, function->instructions.count);
   effect *effects = IRC_NEW(effect, module->functions.count);
-  for (int i = 0; i < main->outputs.count; i++) {
-    live[main->outputs.items[i].value] = true;
+  for (int i = 0; i < function->outputs.count; i++) {
+    live[function->outputs.items[i].value] = true;
   }
-  for (irc_value v = main->instructions.count - 1; v >= 0; v--) {
-    const irc_instruction *instruction = irc_at(main, v);
+  for (irc_value v = function->instructions.count - 1; v >= 0; v--) {
+    const irc_instruction *instruction = irc_at(function, v);
     if (!live[v] && !has_effect(module, instruction, effects)) {
       continue;
     }
@@ -102,8 +101,9 @@ void irc_remove_unused_functions(irc_module *module) {
   free(position);
 }
 
-static bool remove_dead_instructions(irc_module *module, const bool *live, irc_diag *diag) {
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+static bool remove_dead_instructions(irc_module *module, irc_function *function, const bool *live,
+                                     irc_diag *diag) {
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   while (irc_rewrite_next(&r)) {
     if (!live[r.value]) {
       irc_rewrite_drop(&r);
@@ -112,15 +112,15 @@ static bool remove_dead_instructions(irc_module *module, const bool *live, irc_d
   return irc_rewrite_end(&r);
 }
 
-bool irc_pass_dce(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+bool irc_pass_dce(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                  irc_diag *diag) {
   (void)facts;
-  const irc_function *main = irc_main(module);
-  bool *live = irc_find_live(module);
+  bool *live = irc_find_live(module, function);
   bool all_live = true;
-  for (irc_value v = main->param_count; v < main->instructions.count; v++) {
+  for (irc_value v = function->param_count; v < function->instructions.count; v++) {
     all_live = all_live && live[v];
   }
-  bool ok = all_live || remove_dead_instructions(module, live, diag);
+  bool ok = all_live || remove_dead_instructions(module, function, live, diag);
   free(live);
   irc_remove_unused_functions(module);
   return ok;

@@ -4,10 +4,10 @@
 
 #include "ir/module.h"
 
-// Whether an output or an effect needs each of main's values. The caller frees the array.
-bool *irc_find_live(const irc_module *module);
+// Whether an output or an effect needs each value. The caller frees the array.
+bool *irc_find_live(const irc_module *module, const irc_function *function);
 
-// Removes the functions that main never reaches, and renumbers the rest.
+// Removes the functions that no entry reaches, and renumbers the rest.
 void irc_remove_unused_functions(irc_module *module);
 
 #endif

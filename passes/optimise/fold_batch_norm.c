@@ -145,11 +145,12 @@ static void fold_step(irc_rewrite *r, const int *uses, affine *chains) {
   }
 }
 
-bool irc_pass_fold_batch_norm(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
-  if (facts->fusion == IRC_FUSE_WITHIN_SOURCE || irc_is_scheduled(module)) {
+bool irc_pass_fold_batch_norm(irc_module *module, irc_function *function,
+                              const irc_pass_facts *facts, irc_diag *diag) {
+  if (facts->fusion == IRC_FUSE_WITHIN_SOURCE || irc_is_scheduled(function)) {
     return true;
   }
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   int *uses = irc_count_uses(r.old);
   affine *chains = IRC_NEW(affine, r.old->instructions.count);
   while (irc_rewrite_next(&r)) {

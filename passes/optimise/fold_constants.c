@@ -39,7 +39,7 @@ static bool is_leaf(const irc_instruction *instruction) {
   return irc_op_is(instruction->op, IRC_TRAIT_CONSTANT);
 }
 
-static bool find_uniform(const irc_function *main, const irc_instruction *instruction,
+static bool find_uniform(const irc_function *function, const irc_instruction *instruction,
                          const value_state *states, irc_scalar *scalar) {
   if (is_leaf(instruction)) {
     return irc_constant_uniform(instruction, scalar);
@@ -55,19 +55,19 @@ static bool find_uniform(const irc_function *main, const irc_instruction *instru
     }
     operands[i] = states[instruction->operands[i]].scalar;
   }
-  irc_dtype from = irc_operand(main, instruction, instruction->operand_count - 1)->type.dtype;
+  irc_dtype from = irc_operand(function, instruction, instruction->operand_count - 1)->type.dtype;
   *scalar = is_view ? operands[0]
                     : irc_evaluate_scalar(instruction->op, from, instruction->type.dtype, operands);
   return true;
 }
 
-static void find_foldable(const irc_function *main, value_state *states) {
+static void find_foldable(const irc_function *function, value_state *states) {
   double budget = BASE_BUDGET;
-  for (irc_value v = main->param_count; v < main->instructions.count; v++) {
-    const irc_instruction *instruction = irc_at(main, v);
+  for (irc_value v = function->param_count; v < function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
     value_state *state = &states[v];
     double count = (double)irc_type_count(&instruction->type);
-    state->uniform = find_uniform(main, instruction, states, &state->scalar);
+    state->uniform = find_uniform(function, instruction, states, &state->scalar);
     state->foldable = true;
     if (state->uniform || is_leaf(instruction)) {
       state->weights = state->uniform ? 1 : count;
@@ -80,10 +80,11 @@ static void find_foldable(const irc_function *main, value_state *states) {
       const value_state *operand = &states[instruction->operands[i]];
       state->foldable &= operand->foldable;
       weights += operand->weights;
-      splats +=
-          operand->uniform ? (double)irc_type_count(&irc_operand(main, instruction, i)->type) : 0;
+      splats += operand->uniform
+                    ? (double)irc_type_count(&irc_operand(function, instruction, i)->type)
+                    : 0;
     }
-    double work = fmax(irc_evaluation_work(main, instruction), splats);
+    double work = fmax(irc_evaluation_work(function, instruction), splats);
     state->foldable &= work <= FREE_WORK || work <= fmin(budget, fmax(MOST_WORK, 2 * weights));
     state->weights = fmin(weights, count);
     budget -= state->foldable ? work : 0;
@@ -91,11 +92,11 @@ static void find_foldable(const irc_function *main, value_state *states) {
 }
 
 // Kernels read through views and widening casts at no cost. Weights in half precision stay so.
-static bool is_worth_storing(const irc_function *main, const irc_instruction *instruction) {
+static bool is_worth_storing(const irc_function *function, const irc_instruction *instruction) {
   irc_op op = instruction->op;
   bool is_small = irc_type_count(&instruction->type) <= SMALL_ELEMENTS;
   if (op == IRC_OP_CAST) {
-    irc_dtype from = irc_operand(main, instruction, 0)->type.dtype;
+    irc_dtype from = irc_operand(function, instruction, 0)->type.dtype;
     return irc_dtype_size(instruction->type.dtype) <= irc_dtype_size(from) ||
            (is_small && !irc_is_half(from));
   }
@@ -103,8 +104,8 @@ static bool is_worth_storing(const irc_function *main, const irc_instruction *in
     return false;
   }
   // Axes that are merged out of order could not be read at one stride.
-  if (op == IRC_OP_RESHAPE && irc_operand(main, instruction, 0)->op == IRC_OP_TRANSPOSE &&
-      irc_operand(main, instruction, 0)->type.rank > instruction->type.rank) {
+  if (op == IRC_OP_RESHAPE && irc_operand(function, instruction, 0)->op == IRC_OP_TRANSPOSE &&
+      irc_operand(function, instruction, 0)->type.rank > instruction->type.rank) {
     return true;
   }
   return is_small || !(op == IRC_OP_IOTA || irc_op_is(op, IRC_TRAIT_VIEW));
@@ -118,15 +119,15 @@ static bool is_evaluated(const value_state *state) {
   return state->readers > 0 || (state->stored && !state->uniform);
 }
 
-static void choose_stored(const irc_function *main, value_state *states) {
-  for (int i = 0; i < main->outputs.count; i++) {
-    states[main->outputs.items[i].value].wanted = true;
+static void choose_stored(const irc_function *function, value_state *states) {
+  for (int i = 0; i < function->outputs.count; i++) {
+    states[function->outputs.items[i].value].wanted = true;
   }
-  for (irc_value v = main->instructions.count - 1; v >= main->param_count; v--) {
-    const irc_instruction *instruction = irc_at(main, v);
+  for (irc_value v = function->instructions.count - 1; v >= function->param_count; v--) {
+    const irc_instruction *instruction = irc_at(function, v);
     value_state *state = &states[v];
     state->stored = state->foldable && state->wanted && !is_leaf(instruction) &&
-                    (state->uniform || is_worth_storing(main, instruction));
+                    (state->uniform || is_worth_storing(function, instruction));
     for (int i = 0; i < instruction->operand_count; i++) {
       states[instruction->operands[i]].wanted |= stays(state);
       states[instruction->operands[i]].readers += is_evaluated(state) && !state->uniform;
@@ -198,12 +199,13 @@ static void fold(irc_rewrite *r, value_state *states) {
   }
 }
 
-bool irc_pass_fold_constants(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+bool irc_pass_fold_constants(irc_module *module, irc_function *function,
+                             const irc_pass_facts *facts, irc_diag *diag) {
   (void)facts;
-  if (irc_is_scheduled(module)) {
+  if (irc_is_scheduled(function)) {
     return true;
   }
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   value_state *states = IRC_NEW(value_state, r.old->instructions.count);
   find_foldable(r.old, states);
   choose_stored(r.old, states);

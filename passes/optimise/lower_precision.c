@@ -51,11 +51,12 @@ static irc_value round_value(irc_rewrite *r, irc_value value, irc_value *halves,
   return half;
 }
 
-bool irc_pass_lower_precision(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
-  if (!facts->half_precision || irc_is_scheduled(module)) {
+bool irc_pass_lower_precision(irc_module *module, irc_function *function,
+                              const irc_pass_facts *facts, irc_diag *diag) {
+  if (!facts->half_precision || irc_is_scheduled(function)) {
     return true;
   }
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   irc_value *halves = IRC_NEW(irc_value, r.old->instructions.count);
   while (irc_rewrite_next(&r)) {
     const irc_instruction *instruction = r.instruction;

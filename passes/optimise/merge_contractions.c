@@ -54,28 +54,29 @@ static bool same_labels(const irc_instruction *a, const irc_instruction *b, cons
           memcmp(first.items, second.items, (size_t)first.count * sizeof *first.items) == 0);
 }
 
-static bool can_join(const irc_function *main, const group *g, const irc_instruction *contract) {
+static bool can_join(const irc_function *function, const group *g,
+                     const irc_instruction *contract) {
   const irc_instruction *first = g->members[0].contract;
   if (g->count == MOST_MEMBERS || !same_labels(first, contract, "lhs") ||
       !same_labels(first, contract, "rhs") || !same_labels(first, contract, "result")) {
     return false;
   }
-  irc_type weights = irc_operand(main, contract, 1)->type;
+  irc_type weights = irc_operand(function, contract, 1)->type;
   weights.dims[weight_axis(contract)] = channels(first);
-  return irc_same_type(&weights, &irc_operand(main, first, 1)->type);
+  return irc_same_type(&weights, &irc_operand(function, first, 1)->type);
 }
 
 static member find_bias(const merger *m, irc_value value) {
-  const irc_function *main = m->r.old;
-  member found = {irc_at(main, value), value, IRC_NO_VALUE};
+  const irc_function *function = m->r.old;
+  member found = {irc_at(function, value), value, IRC_NO_VALUE};
   const irc_type *type = &found.contract->type;
-  const irc_instruction *add = irc_at(main, m->last_user[value]);
+  const irc_instruction *add = irc_at(function, m->last_user[value]);
   if (m->uses[value] != 1 || add->op != IRC_OP_ADD || !irc_same_shape(&add->type, type)) {
     return found;
   }
   irc_value bias = add->operands[add->operands[0] == value ? 1 : 0];
-  if (irc_op_is(irc_at(main, irc_view_source(main, bias))->op, IRC_TRAIT_CONSTANT) &&
-      irc_varying_axis(&irc_at(main, bias)->type, type->rank) >= type->rank - 1) {
+  if (irc_op_is(irc_at(function, irc_view_source(function, bias))->op, IRC_TRAIT_CONSTANT) &&
+      irc_varying_axis(&irc_at(function, bias)->type, type->rank) >= type->rank - 1) {
     found.result = m->last_user[value];
     found.bias = bias;
   }
@@ -83,10 +84,10 @@ static member find_bias(const merger *m, irc_value value) {
 }
 
 static void consider(merger *m, irc_value value) {
-  const irc_function *main = m->r.old;
-  const irc_instruction *contract = irc_at(main, value);
+  const irc_function *function = m->r.old;
+  const irc_instruction *contract = irc_at(function, value);
   if (contract->op != IRC_OP_CONTRACT || weight_axis(contract) < 0 ||
-      !irc_is_private_constant(main, contract->operands[1], m->uses)) {
+      !irc_is_private_constant(function, contract->operands[1], m->uses)) {
     return;
   }
   // An activation runs for free at the end of its own contraction, and would lose that place.
@@ -95,7 +96,7 @@ static void consider(merger *m, irc_value value) {
     return;
   }
   int *number = &m->group_of_input[contract->operands[0]];
-  if (*number == 0 || !can_join(main, &m->groups.items[*number - 1], contract)) {
+  if (*number == 0 || !can_join(function, &m->groups.items[*number - 1], contract)) {
     IRC_PUSH(m->groups, (group){.merged = IRC_NO_VALUE});
     *number = m->groups.count;
   }
@@ -162,21 +163,21 @@ static void replace_member(irc_rewrite *r, group *g) {
                                         start + channels(r->instruction), 1));
 }
 
-bool irc_pass_merge_contractions(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+bool irc_pass_merge_contractions(irc_module *module, irc_function *function,
+                                 const irc_pass_facts *facts, irc_diag *diag) {
   if (!facts->merge_contractions || facts->fusion == IRC_FUSE_WITHIN_SOURCE ||
-      irc_is_scheduled(module)) {
+      irc_is_scheduled(function)) {
     return true;
   }
-  const irc_function *main = irc_main(module);
-  int count = main->instructions.count;
-  merger m = {irc_rewrite_begin(module, diag),
-              irc_count_uses(main),
+  int count = function->instructions.count;
+  merger m = {irc_rewrite_begin(module, function, diag),
+              irc_count_uses(function),
               IRC_NEW(irc_value, count),
               IRC_NEW(bool, count),
               IRC_NEW(int, count),
               IRC_NEW(int, count)};
   for (irc_value v = 0; v < count; v++) {
-    const irc_instruction *instruction = irc_at(main, v);
+    const irc_instruction *instruction = irc_at(function, v);
     for (int i = 0; i < instruction->operand_count; i++) {
       m.last_user[instruction->operands[i]] = v;
       m.feeds_pointwise[instruction->operands[i]] |=

@@ -217,13 +217,14 @@ static bool has_slice(const irc_function *function) {
   return false;
 }
 
-bool irc_pass_narrow(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+bool irc_pass_narrow(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                     irc_diag *diag) {
   (void)facts;
-  if (!has_slice(irc_main(module)) || irc_is_scheduled(module)) {
+  if (!has_slice(function) || irc_is_scheduled(function)) {
     return true;
   }
-  box *boxes = find_boxes(irc_main(module));
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+  box *boxes = find_boxes(function);
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   while (irc_rewrite_next(&r)) {
     narrow_instruction(&r, boxes);
   }

@@ -268,11 +268,12 @@ static void replace_match(recogniser *s, const int *uses, const irc_pass_facts *
   }
 }
 
-bool irc_pass_recognise_attention(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
-  if (facts->fusion == IRC_FUSE_WITHIN_SOURCE || irc_is_scheduled(module)) {
+bool irc_pass_recognise_attention(irc_module *module, irc_function *function,
+                                  const irc_pass_facts *facts, irc_diag *diag) {
+  if (facts->fusion == IRC_FUSE_WITHIN_SOURCE || irc_is_scheduled(function)) {
     return true;
   }
-  recogniser s = {irc_rewrite_begin(module, diag)};
+  recogniser s = {irc_rewrite_begin(module, function, diag)};
   s.kinds = irc_allocate((size_t)s.r.old->instructions.count, sizeof *s.kinds);
   int *uses = irc_count_uses(s.r.old);
   while (irc_rewrite_next(&s.r)) {

@@ -162,13 +162,14 @@ static void apply_gains(irc_module *module, const irc_function *function, gains 
   }
 }
 
-bool irc_pass_simplify(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+bool irc_pass_simplify(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                       irc_diag *diag) {
   (void)facts;
-  if (irc_is_scheduled(module)) {
+  if (irc_is_scheduled(function)) {
     return true;
   }
   gains gained = {IRC_NEW(irc_origin, module->origins.count + 1), module->origins.count + 1};
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   while (irc_rewrite_next(&r)) {
     if (irc_is_pure(r.instruction) && !irc_op_is(r.instruction->op, IRC_TRAIT_CONSTANT)) {
       irc_simplifier s = {&r.b, r.instruction, r.operands};

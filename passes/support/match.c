@@ -1,10 +1,9 @@
 // Questions that several passes ask of the graph.
 #include "passes/support/match.h"
 
-bool irc_is_scheduled(const irc_module *module) {
-  const irc_function *main = irc_main(module);
-  for (irc_value v = 0; v < main->instructions.count; v++) {
-    if (irc_at(main, v)->op == IRC_OP_KERNEL || irc_at(main, v)->has_layout) {
+bool irc_is_scheduled(const irc_function *function) {
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    if (irc_at(function, v)->op == IRC_OP_KERNEL || irc_at(function, v)->has_layout) {
       return true;
     }
   }

@@ -7,8 +7,8 @@
 // How far a pattern follows a chain of views, which keeps every pass linear.
 enum { IRC_LONGEST_VIEW_CHAIN = 16 };
 
-// Whether layouts have been chosen or kernels formed. The optimising passes then leave main alone.
-bool irc_is_scheduled(const irc_module *module);
+// Whether layouts have been chosen or kernels formed. The optimising passes then leave it alone.
+bool irc_is_scheduled(const irc_function *function);
 
 // A view whose every element is one of its operand's: any but `pad`.
 bool irc_is_plain_view(irc_op op);

@@ -1,13 +1,13 @@
-// The frame of a pass: read main, and build its successor.
+// The frame of a pass: read a function, and build its successor.
 #include "passes/support/rewrite.h"
 
 #include "ir/origin.h"
 
-irc_rewrite irc_rewrite_begin(irc_module *module, irc_diag *diag) {
-  const irc_function *old = irc_main(module);
+irc_rewrite irc_rewrite_begin(irc_module *module, irc_function *old, irc_diag *diag) {
   irc_rewrite r = {.b = {module, irc_function_new(old->name), diag},
                    .old = old,
                    .mapped = IRC_NEW(irc_value, old->instructions.count),
+                   .reads = IRC_NEW(irc_value, module->states.count),
                    .value = old->param_count - 1,
                    .settled = true};
   int64_t most_operands = 0;
@@ -41,7 +41,12 @@ bool irc_rewrite_next(irc_rewrite *r) {
 
 irc_value irc_rewrite_keep(irc_rewrite *r) {
   r->settled = true;
-  r->mapped[r->value] = irc_clone(&r->b, r->instruction, r->operands);
+  bool is_read = r->instruction->op == IRC_OP_STATE;
+  irc_value *read = is_read ? &r->reads[irc_get_int(r->instruction, "state")] : &(irc_value){0};
+  if (*read == 0) {
+    *read = irc_clone(&r->b, r->instruction, r->operands) + 1;
+  }
+  r->mapped[r->value] = *read - 1;
   return r->mapped[r->value];
 }
 
@@ -54,7 +59,7 @@ void irc_rewrite_replace(irc_rewrite *r, irc_value replacement) {
   irc_instruction *instruction = irc_at(r->b.function, replacement);
   if (replacement >= r->first_built) {
     instruction->name = r->instruction->name;
-  } else if (instruction->op != IRC_OP_PARAM) {
+  } else if (instruction->op != IRC_OP_PARAM && instruction->op != IRC_OP_STATE) {
     instruction->origin = irc_origin_merge(r->b.module, instruction->origin, r->b.origin);
   }
 }
@@ -71,14 +76,14 @@ bool irc_rewrite_end(irc_rewrite *r) {
       irc_output output = r->old->outputs.items[i];
       irc_return(&r->b, r->mapped[output.value], output.name);
     }
-    irc_function_free(irc_main(module));
-    module->functions.items[module->main] = r->b.function;
-  } else {
-    if (r->instruction != NULL) {
-      irc_diag_at(r->b.diag, module, r->instruction);
-    }
-    irc_function_free(r->b.function);
+    irc_function built = *r->b.function;
+    *r->b.function = *r->old;
+    *r->old = built;
+  } else if (r->instruction != NULL) {
+    irc_diag_at(r->b.diag, module, r->instruction);
   }
+  irc_function_free(r->b.function);
+  free(r->reads);
   free(r->mapped);
   free(r->operands);
   return ok;

@@ -1,6 +1,6 @@
-// The frame of a pass: read main, and build its successor.
+// The frame of a pass: read a function, and build its successor.
 //
-//   irc_rewrite r = irc_rewrite_begin(module, diag);
+//   irc_rewrite r = irc_rewrite_begin(module, function, diag);
 //   while (irc_rewrite_next(&r)) {
 //     if (r.instruction->op == ...) {
 //       irc_rewrite_replace(&r, irc_binary(&r.b, ..., r.operands[0], ...));
@@ -14,8 +14,9 @@
 
 typedef struct {
   irc_builder b; // builds the new function, stamping the current instruction's origin
-  const irc_function *old;
+  irc_function *old;
   irc_value *mapped; // the new value of each old one
+  irc_value *reads;  // the new function's one read of each state, plus 1
 
   irc_value value; // the current instruction
   const irc_instruction *instruction;
@@ -24,7 +25,7 @@ typedef struct {
   int first_built;     // the first new value that was built for it
 } irc_rewrite;
 
-irc_rewrite irc_rewrite_begin(irc_module *module, irc_diag *diag);
+irc_rewrite irc_rewrite_begin(irc_module *module, irc_function *old, irc_diag *diag);
 
 // Keeps the current instruction unless it is settled, then moves to the next one after the
 // parameters. Returns false at the end, or after an error.
@@ -36,8 +37,8 @@ irc_value irc_rewrite_keep(irc_rewrite *r);
 void irc_rewrite_replace(irc_rewrite *r, irc_value replacement);
 void irc_rewrite_drop(irc_rewrite *r);
 
-// Returns the outputs that the pass has not. Makes the new function main, or discards it after an
-// error.
+// Returns the outputs that the pass has not. The new function takes the old one's place and
+// address, or is discarded after an error.
 bool irc_rewrite_end(irc_rewrite *r);
 
 // How many operands and outputs refer to each value. The caller frees the array.

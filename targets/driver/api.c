@@ -105,7 +105,7 @@ static bool infer_fills(const irc_compiler *compiler, irc_model model, irc_execu
   bool ok = copy != NULL && (!is_source || irc_apply_passes(copy, &options, NULL, diag));
   if (ok && is_source) {
     irc_fill *fills = IRC_ARENA_NEW(&executable->arena, irc_fill, executable->inputs.count);
-    irc_infer_fills(copy, fills);
+    irc_infer_fills(irc_main(copy), fills);
     for (int i = 0; i < executable->inputs.count; i++) {
       executable->inputs.items[i].fill = fills[i];
     }

@@ -107,18 +107,12 @@ static void forget_lowering(irc_module *module) {
 static bool prepare(irc_module *module, irc_compile_options options, irc_executable *executable,
                     irc_diag *diag) {
   irc_pass_times times = {0};
-  options.pipeline.fills = IRC_NEW(irc_fill, executable->inputs.count);
+  irc_pass_facts facts = target_facts(&options);
+  irc_fill *fills = IRC_NEW(irc_fill, executable->inputs.count);
   forget_lowering(module);
-  // A pipeline of the user's own may have left out what no back end can do without.
-  if (irc_apply_passes(module, &options, &times, diag) &&
-      (options.pipeline.passes || options.pipeline.disabled)) {
-    options.pipeline.passes =
-        options.pipeline.passes ? "inline,expand,fuse,plan_memory" : "inline,expand,fuse";
-    options.pipeline.disabled = "fuse";
-    irc_apply_passes(module, &options, &times, diag);
-  }
+  irc_lower_module(module, &options.pipeline, &facts, &fills, &times, diag);
   for (int i = 0; i < executable->inputs.count; i++) {
-    executable->inputs.items[i].fill = options.pipeline.fills[i];
+    executable->inputs.items[i].fill = fills[i];
   }
   for (int i = 0; i < times.count; i++) {
     irc_stage_time time = {irc_arena_string(&executable->arena, times.items[i].name),
@@ -126,7 +120,7 @@ static bool prepare(irc_module *module, irc_compile_options options, irc_executa
     IRC_PUSH(executable->stages, time);
   }
   free(times.items);
-  free(options.pipeline.fills);
+  free(fills);
   return !irc_failed(diag);
 }
 
@@ -163,7 +157,7 @@ static void build(irc_module *module, irc_backend *backend, irc_executable *exec
 
 irc_executable *irc_compile(irc_module *module, const irc_compile_options *options,
                             irc_diag *diag) {
-  if (module->states.count > 0) {
+  if (module->states.count + module->other_entries.count > 0) {
     irc_fail(diag, IRC_BAD_INPUT, "only --target ref runs a program with state");
     return NULL;
   }

@@ -1,6 +1,7 @@
 // From a `kernel` instruction to kernels: finds the kind and the axes, and where the result goes.
 #include "targets/kernel/lower.h"
 
+#include "passes/lower/in_place.h"
 #include "passes/lower/layout.h"
 #include "targets/kernel/lower_value.h"
 
@@ -8,7 +9,8 @@
 
 typedef struct {
   irc_lowering l;
-  irc_value root;
+  irc_value computed;            // the result, or the update of `update`
+  const irc_instruction *update; // the `update_slice` that is the result, or NULL
   irc_kernels *kernels;
 } splitter;
 
@@ -22,7 +24,7 @@ static irc_place begin_kernel(splitter *s, irc_kernel_kind kind, const irc_type 
   const irc_instruction *call = s->l.call;
   irc_kernel *kernel = s->l.kernel = irc_kernel_new(kind);
   for (int i = 0; i < call->operand_count; i++) {
-    add_buffer(kernel, &irc_operand(irc_main(s->l.module), call, i)->type);
+    add_buffer(kernel, &irc_operand(s->l.entry, call, i)->type);
   }
   kernel->output = call->operand_count;
   add_buffer(kernel, &call->type);
@@ -49,10 +51,25 @@ static void end_kernel(splitter *s, const irc_place *result_place) {
   irc_table_free(&s->l.lowered);
 }
 
-// The result's elements in row-major order are those of `type`.
+// Where an element of the update goes in the result.
+static irc_place place_update(splitter *s, irc_place place) {
+  irc_kernel *kernel = s->l.kernel;
+  int axis = (int)irc_get_int(s->update, "axis");
+  int64_t extent = s->update->type.dims[axis];
+  int64_t span = irc_at(s->l.body, s->computed)->type.dims[axis];
+  int start = irc_lower_value(&s->l, s->update->operands[2], &(irc_place){IRC_NO_NODE});
+  int position = irc_node_position(kernel, start, extent, span);
+  irc_index shift = irc_index_node(&kernel->indices, position, extent - span + 1, 0);
+  place.at[axis] = irc_index_add(&kernel->indices, place.at[axis], shift, 1);
+  return place;
+}
+
+// The computed elements in row-major order are those of `type`.
 static void finish_at(splitter *s, const irc_place *place, const irc_type *type) {
-  irc_place result = irc_reshape_place(s->l.kernel, place, type, &s->l.call->type);
-  s->l.kernel->result = irc_lower_value(&s->l, s->root, &result);
+  irc_place result =
+      irc_reshape_place(s->l.kernel, place, type, &irc_at(s->l.body, s->computed)->type);
+  s->l.kernel->result = irc_lower_value(&s->l, s->computed, &result);
+  result = s->update != NULL ? place_update(s, result) : result;
   end_kernel(s, &result);
 }
 
@@ -65,25 +82,6 @@ static void lower_part(splitter *s, irc_value part, int axis, int64_t start) {
     place.at[axis] = irc_index_affine(&s->l.kernel->indices, place.at[axis], 1, start);
     end_kernel(s, &place);
   }
-}
-
-// Writes the update alone.
-static void lower_update(splitter *s, const irc_instruction *root) {
-  int axis = (int)irc_get_int(root, "axis");
-  const irc_type *type = &irc_operand(s->l.body, root, 1)->type;
-  if (irc_type_count(type) == 0) {
-    return;
-  }
-  irc_place place = begin_kernel(s, IRC_KERNEL_MAP, type, NULL);
-  irc_kernel *kernel = s->l.kernel;
-  kernel->result = irc_lower_value(&s->l, root->operands[1], &place);
-  int64_t extent = root->type.dims[axis];
-  int64_t span = type->dims[axis];
-  int start = irc_lower_value(&s->l, root->operands[2], &(irc_place){IRC_NO_NODE});
-  int position = irc_node_position(kernel, start, extent, span);
-  irc_index shift = irc_index_node(&kernel->indices, position, extent - span + 1, 0);
-  place.at[axis] = irc_index_add(&kernel->indices, place.at[axis], shift, 1);
-  end_kernel(s, &place);
 }
 
 static irc_op scatter_combiner(const irc_instruction *scatter) {
@@ -99,9 +97,6 @@ static irc_op scatter_combiner(const irc_instruction *scatter) {
 static void lower_line(splitter *s, const irc_instruction *root) {
   int axis = (int)irc_get_int(root, "axis");
   bool scatters = root->op == IRC_OP_SCATTER;
-  if (scatters) {
-    lower_part(s, root->operands[0], axis, 0);
-  }
   const irc_type *type = &irc_operand(s->l.body, root, scatters ? 1 : 0)->type;
   if (irc_type_count(type) == 0) {
     return;
@@ -134,7 +129,8 @@ static void lower_rows(splitter *s, const irc_instruction *reduce) {
   }
   s->l.rows_type = elements;
   s->l.rows_place = begin_kernel(s, IRC_KERNEL_ROWS, elements, reduced);
-  bool each_element = irc_type_count(&s->l.call->type) == irc_type_count(elements);
+  bool each_element =
+      irc_type_count(&irc_at(s->l.body, s->computed)->type) == irc_type_count(elements);
   irc_place place =
       irc_broadcast_place(&s->l.rows_place, elements, each_element ? elements : &rows);
   finish_at(s, &place, each_element ? elements : &rows);
@@ -152,15 +148,40 @@ static const irc_instruction *find_anchor(const irc_function *body) {
   return NULL;
 }
 
-void irc_lower_kernels(const irc_module *module, const irc_instruction *call,
-                       irc_kernels *kernels) {
+static void lower_computed(splitter *s) {
+  const irc_type *computed = &irc_at(s->l.body, s->computed)->type;
+  const irc_instruction *anchor = find_anchor(s->l.body);
+  if (irc_type_count(computed) == 0) {
+    return;
+  }
+  if (anchor && irc_op_is(anchor->op, IRC_TRAIT_REDUCTION)) {
+    lower_rows(s, anchor);
+    return;
+  }
+  irc_kernel_kind kind = IRC_KERNEL_MAP;
+  if (anchor) {
+    kind = anchor->op == IRC_OP_ATTENTION ? IRC_KERNEL_ATTENTION : IRC_KERNEL_CONTRACTION;
+  }
+  const irc_type *type = anchor ? &anchor->type : computed;
+  irc_place place = begin_kernel(s, kind, type, NULL);
+  finish_at(s, &place, type);
+}
+
+void irc_lower_kernels(const irc_module *module, const irc_function *entry,
+                       const irc_instruction *call, bool in_place, irc_kernels *kernels) {
   if (irc_type_count(&call->type) == 0) {
     return;
   }
-  const irc_function *body = module->functions.items[irc_get_int(call, "body")];
-  splitter s = {{module, call, body}, body->outputs.items[0].value, kernels};
-  const irc_instruction *root = irc_at(body, s.root);
-  const irc_instruction *anchor = find_anchor(body);
+  const irc_function *body = irc_body(module, call);
+  splitter s = {{entry, call, body}, body->outputs.items[0].value, .kernels = kernels};
+  const irc_instruction *root = irc_at(body, s.computed);
+  if (irc_is_update(root->op) && !in_place) {
+    lower_part(&s, root->operands[0], 0, 0);
+  }
+  if (root->op == IRC_OP_UPDATE_SLICE) {
+    s.update = root;
+    s.computed = root->operands[1];
+  }
   if (root->op == IRC_OP_CONCAT) {
     int axis = (int)irc_get_int(root, "axis");
     int64_t start = 0;
@@ -168,20 +189,9 @@ void irc_lower_kernels(const irc_module *module, const irc_instruction *call,
       lower_part(&s, root->operands[i], axis, start);
       start += irc_operand(body, root, i)->type.dims[axis];
     }
-  } else if (root->op == IRC_OP_UPDATE_SLICE) {
-    lower_part(&s, root->operands[0], 0, 0);
-    lower_update(&s, root);
   } else if (irc_op_is(root->op, IRC_TRAIT_SEQUENTIAL)) {
     lower_line(&s, root);
-  } else if (anchor && irc_op_is(anchor->op, IRC_TRAIT_REDUCTION)) {
-    lower_rows(&s, anchor);
   } else {
-    irc_kernel_kind kind = IRC_KERNEL_MAP;
-    if (anchor) {
-      kind = anchor->op == IRC_OP_ATTENTION ? IRC_KERNEL_ATTENTION : IRC_KERNEL_CONTRACTION;
-    }
-    const irc_type *type = anchor ? &anchor->type : &call->type;
-    irc_place place = begin_kernel(&s, kind, type, NULL);
-    finish_at(&s, &place, type);
+    lower_computed(&s);
   }
 }

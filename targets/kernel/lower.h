@@ -7,9 +7,11 @@
 
 typedef IRC_VECTOR(irc_kernel *) irc_kernels;
 
-// Adds the kernels that compute main's instruction `call`, in order: none for an empty result, one
-// for each part of a concatenation, two for a scatter, and otherwise one. Buffer i is operand i,
-// and the result's comes next. Their bindings and data are left to the caller.
-void irc_lower_kernels(const irc_module *module, const irc_instruction *call, irc_kernels *kernels);
+// Adds the kernels that compute the entry's instruction `call`, in order: none for an empty result,
+// one for each part of a concatenation, and otherwise one. An update that is not `in_place` starts
+// with one more, which writes its destination. Buffer i is operand i, and the result's comes next.
+// Their bindings and data are left to the caller.
+void irc_lower_kernels(const irc_module *module, const irc_function *entry,
+                       const irc_instruction *call, bool in_place, irc_kernels *kernels);
 
 #endif

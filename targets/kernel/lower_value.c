@@ -266,7 +266,7 @@ static int lower_instruction(irc_lowering *l, irc_value value, const irc_place *
     return irc_node_constant(kernel, instruction->type.dtype, uniform);
   }
   if (op == IRC_OP_PARAM) {
-    const irc_instruction *source = irc_operand(irc_main(l->module), l->call, value);
+    const irc_instruction *source = irc_operand(l->entry, l->call, value);
     return irc_node_load(kernel, value, irc_place_offset(kernel, place, source), place->guard);
   }
   if (op == IRC_OP_IOTA) {

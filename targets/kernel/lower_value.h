@@ -12,7 +12,7 @@ typedef struct {
 } irc_place;
 
 typedef struct {
-  const irc_module *module;
+  const irc_function *entry;
   const irc_instruction *call;
   const irc_function *body;
   irc_kernel *kernel;
@@ -30,7 +30,7 @@ irc_place irc_reshape_place(irc_kernel *kernel, const irc_place *place, const ir
                             const irc_type *to);
 // The element of `from` that is broadcast to this one of `to`.
 irc_place irc_broadcast_place(const irc_place *place, const irc_type *to, const irc_type *from);
-// Where the element is in the buffer of one of main's values.
+// Where the element is in the buffer of one of the entry's values.
 irc_index irc_place_offset(irc_kernel *kernel, const irc_place *place,
                            const irc_instruction *value);
 

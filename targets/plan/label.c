@@ -126,7 +126,9 @@ static double count_elements(const irc_kernel *kernel, const bool *live, int buf
   double elements = 0;
   if (buffer == kernel->output) {
     elements = points_of(kernel, irc_index_sum(&kernel->indices, kernel->store).axes);
-    elements *= kernel->kind == IRC_KERNEL_LINE ? (double)kernel->line.extent : 1;
+    // A scatter touches one element for each update, whatever the length of the line.
+    elements *=
+        kernel->kind == IRC_KERNEL_LINE ? points_of(kernel, irc_kernel_axes(kernel, true)) : 1;
   }
   for (int id = 0; id < kernel->nodes.count; id++) {
     const irc_node *node = irc_kernel_node(kernel, id);

@@ -1,4 +1,6 @@
 // Walks the fused program: gives each value its memory, and hands each kernel to the back end.
+#include "passes/lower/in_place.h"
+#include "passes/support/match.h"
 #include "targets/kernel/lower.h"
 #include "targets/plan/plan_state.h"
 
@@ -9,6 +11,7 @@ typedef struct {
   irc_backend *backend;
   const irc_function *function;
   irc_binding *homes; // of main's values
+  irc_residence *residences;
   irc_kernels kernels;
 } planner;
 
@@ -78,7 +81,12 @@ static void find_homes(planner *p) {
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
     irc_binding *home = &p->homes[v];
-    if (home->space == IRC_SPACE_ARENA && !irc_op_is(instruction->op, IRC_TRAIT_NO_RESULT)) {
+    irc_residence residence = p->residences[v];
+    if (p->homes[residence.last].space == IRC_SPACE_OUTPUT) {
+      *home = p->homes[residence.last];
+    } else if (residence.first != v) {
+      *home = p->homes[residence.first];
+    } else if (home->space == IRC_SPACE_ARENA && !irc_op_is(instruction->op, IRC_TRAIT_NO_RESULT)) {
       int64_t offset = instruction->offset < 0 ? end : instruction->offset;
       home->offset = (size_t)offset;
       end = irc_max(end, irc_round_up(offset + (int64_t)home->size, IRC_ALIGNMENT));
@@ -126,7 +134,12 @@ static void plan_kernels(planner *p, irc_value value) {
   const irc_instruction *call = plan->instruction;
   const irc_function *body = irc_body(plan->module, call);
   p->kernels.count = 0;
-  irc_lower_kernels(plan->module, call, &p->kernels);
+  const irc_instruction *root = irc_at(body, body->outputs.items[0].value);
+  bool in_place = p->residences[value].first != value;
+  bool copies = irc_is_update(root->op) && !in_place &&
+                irc_view_source(body, root->operands[0]) < body->param_count;
+  irc_launch label = plan->label;
+  irc_lower_kernels(plan->module, p->function, call, in_place, &p->kernels);
   for (int k = 0; k < p->kernels.count; k++) {
     irc_kernel *kernel = p->kernels.items[k];
     for (int i = 0; i <= call->operand_count; i++) {
@@ -134,8 +147,12 @@ static void plan_kernels(planner *p, irc_value value) {
       kernel->buffers.items[i].binding = p->homes[bound];
       kernel->buffers.items[i].data = constant_data(p, bound);
     }
-    plan->label.joins_previous =
-        k > 0 && irc_at(body, body->outputs.items[0].value)->op == IRC_OP_CONCAT;
+    plan->label = label;
+    plan->label.joins_previous = k > 0 && root->op == IRC_OP_CONCAT;
+    if (copies && k == 0) {
+      plan->label.name = irc_arena_format(&plan->executable->arena, "%s.copy", label.name);
+      plan->label.op = "copy";
+    }
     if (!irc_failed(plan->diag)) {
       p->backend->schedule(p->backend, plan, kernel);
     }
@@ -152,7 +169,8 @@ static void plan_kernels(planner *p, irc_value value) {
 bool irc_plan_program(irc_plan *plan, irc_backend *backend) {
   const irc_function *function = irc_main(plan->module);
   int count = function->instructions.count;
-  planner p = {plan, backend, function, IRC_NEW(irc_binding, count)};
+  planner p = {plan, backend, function, IRC_NEW(irc_binding, count),
+               irc_find_residences(plan->module, function)};
   find_homes(&p);
   for (irc_value v = 0; v < count && !irc_failed(plan->diag); v++) {
     const irc_instruction *instruction = irc_at(function, v);
@@ -171,6 +189,7 @@ bool irc_plan_program(irc_plan *plan, irc_backend *backend) {
     }
   }
   irc_label_elided(plan);
+  free(p.residences);
   free(p.homes);
   free(p.kernels.items);
   return !irc_failed(plan->diag);

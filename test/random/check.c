@@ -31,7 +31,7 @@ static irc_module *parse(const irc_text *text, irc_diag *diag) {
 static bool make_inputs(reference *ref, irc_diag *diag) {
   const irc_function *main = irc_main(ref->primitives);
   irc_fill *fills = IRC_NEW(irc_fill, main->param_count);
-  irc_infer_fills(ref->primitives, fills);
+  irc_infer_fills(main, fills);
   ref->inputs = IRC_NEW(irc_tensor, main->param_count);
   for (int i = 0; i < main->param_count && !irc_failed(diag); i++) {
     irc_port port = {irc_at(main, i)->name, irc_at(main, i)->type, fills[i]};

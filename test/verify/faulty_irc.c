@@ -3,9 +3,10 @@
 #include "tools/cli/compiler/compiler.h"
 
 // Wrong for any difference.
-static bool swap_operands(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+static bool swap_operands(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                          irc_diag *diag) {
   (void)facts;
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   while (irc_rewrite_next(&r)) {
     if (r.instruction->op == IRC_OP_SUB) {
       irc_rewrite_replace(&r, irc_binary(&r.b, IRC_OP_SUB, r.operands[1], r.operands[0]));
@@ -15,9 +16,10 @@ static bool swap_operands(irc_module *module, const irc_pass_facts *facts, irc_d
 }
 
 // Wrong only where two instructions meet: it takes abs(neg(x)) for x.
-static bool drop_signs(irc_module *module, const irc_pass_facts *facts, irc_diag *diag) {
+static bool drop_signs(irc_module *module, irc_function *function, const irc_pass_facts *facts,
+                       irc_diag *diag) {
   (void)facts;
-  irc_rewrite r = irc_rewrite_begin(module, diag);
+  irc_rewrite r = irc_rewrite_begin(module, function, diag);
   while (irc_rewrite_next(&r)) {
     if (r.instruction->op == IRC_OP_ABS && irc_at(r.b.function, r.operands[0])->op == IRC_OP_NEG) {
       irc_rewrite_replace(&r, irc_at(r.b.function, r.operands[0])->operands[0]);

@@ -35,7 +35,15 @@ int64_t irc_cpu_tasks(const irc_cpu_context *c, double cycles) {
 
 bool irc_cpu_streams(const irc_cpu_context *c, const irc_kernel *kernel) {
   const irc_buffer *output = &kernel->buffers.items[kernel->output];
-  return output->count * irc_dtype_size(output->dtype) > c->machine->l3_bytes / 2;
+  // An update in place leaves most of its buffer alone.
+  irc_sum store = irc_index_sum(&kernel->indices, kernel->store);
+  int64_t count = output->count;
+  for (int i = 0; i < store.term_count; i++) {
+    if (kernel->indices.atoms.items[store.terms[i].atom].kind == IRC_ATOM_NODE) {
+      count = irc_kernel_points(kernel, store.axes);
+    }
+  }
+  return count * irc_dtype_size(output->dtype) > c->machine->l3_bytes / 2;
 }
 
 void irc_cpu_launch(const irc_cpu_context *c, const irc_kernel *kernel, irc_loops *code,

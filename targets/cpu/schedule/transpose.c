@@ -154,8 +154,9 @@ static void choose_blocks(const irc_cpu_context *c, transposer *t, int64_t heigh
     t->line = IRC_ALIGNMENT / irc_dtype_size(kernel->buffers.items[kernel->output].dtype);
     t->overlap = store.constant % t->line ? t->line : 0;
     for (int i = 0; i < store.term_count; i++) {
-      t->overlap =
-          store.terms[i].factor > 1 && store.terms[i].factor % t->line ? t->line : t->overlap;
+      irc_term term = store.terms[i];
+      bool shifts = term.factor > 1 || kernel->indices.atoms.items[term.atom].kind == IRC_ATOM_NODE;
+      t->overlap = shifts && term.factor % t->line ? t->line : t->overlap;
     }
     rows = IRC_CPU_STREAMED_READ_RUN;
     columns = IRC_CPU_STREAMED_WRITE_RUN;

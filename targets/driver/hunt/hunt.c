@@ -215,7 +215,7 @@ static void describe(hunter *h, irc_culprit *finding) {
 
 bool irc_hunt(irc_module *module, const irc_tensor *inputs, const irc_trial_options *options,
               irc_accuracy accuracy, irc_culprit *finding, irc_diag *diag) {
-  if (!irc_pass_inline(module, &(irc_pass_facts){0}, diag)) {
+  if (!irc_pass_inline(module, irc_main(module), &(irc_pass_facts){0}, diag)) {
     return false;
   }
   int count = irc_main(module)->instructions.count;

@@ -116,7 +116,7 @@ static bool hunt(irc_verifier *v, irc_culprit *finding, irc_diag *diag) {
 
 void irc_explain_mismatch(irc_verifier *verifier) {
   const irc_arguments *arguments = &verifier->session.arguments;
-  if (verifier->module == NULL || irc_is_scheduled(verifier->module) ||
+  if (verifier->module == NULL || irc_is_scheduled(irc_main(verifier->module)) ||
       (arguments->options.target == IRC_TARGET_REF && arguments->options.passes == NULL &&
        !verifier->session.executable->half_precision)) {
     return;
