@@ -1,7 +1,7 @@
 // Attention with an online softmax. A workgroup takes some queries of one head through the keys, a
 // block at a time, so the scores never leave shared memory.
 #include "targets/loop/pointwise.h"
-#include "targets/vulkan/schedule/crew.h"
+#include "targets/vulkan/schedule/mma.h"
 
 #include <float.h>
 #include <math.h>
@@ -21,14 +21,14 @@ typedef struct {
   const irc_kernel *kernel;
   const irc_attention *a;
   attention_layout layout;
-  irc_crew crew;
-  irc_feed query, key, value;
+  irc_mma mma;
+  irc_staging query, key, value;
   int64_t keys;
   bool online; // there is more than one block
   irc_reg first_query;
 
-  // In the softmax and at the end, a team of threads shares each query.
-  int team;
+  // In the softmax and at the end, a cluster of threads shares each query.
+  int cluster;
   irc_reg row, member;
   irc_point at_query;
   irc_reg live;        // whether that query exists
@@ -48,22 +48,23 @@ static attention_layout lay_out(const irc_gpu_job *job, const irc_gpu_choice *ch
   const irc_kernel *kernel = job->kernel;
   const irc_attention *a = &kernel->attention;
   bool halves = choice->matrices;
-  irc_matrix_shape cell = irc_crew_cell(job->gpu, halves, false);
-  int depth = (int)irc_round_up(extent(kernel, a->depth_axis), irc_max(cell.depth, 8));
+  irc_matrix_shape atom = irc_mma_atom(job->gpu, halves, false);
+  int depth = (int)irc_round_up(extent(kernel, a->depth_axis), irc_max(atom.depth, 8));
   int width =
-      (int)irc_round_up(extent(kernel, a->value_axis), (int64_t)cell.columns * choice->across);
+      (int)irc_round_up(extent(kernel, a->value_axis), (int64_t)atom.columns * choice->across);
   irc_axes keys = irc_axis_bit(a->key_axis);
-  int bunch = halves ? 1 : 4;
-  attention_layout l = {
-      {choice->rows, depth, true, halves},
-      {choice->columns, depth,
-       irc_runs_along_depth(kernel, a->key, keys, irc_axis_bit(a->depth_axis)), halves, bunch},
-      {width, choice->columns,
-       irc_runs_along_depth(kernel, a->value, irc_axis_bit(a->value_axis), keys), halves, bunch},
-      irc_result_panel(choice->rows, choice->columns, 1),
-      {choice->rows, choice->columns, true, halves},
-      irc_result_panel(choice->rows, cell.columns, 1),
-      irc_result_panel(choice->rows, width, 1)};
+  int pad_interval = halves ? 1 : 4;
+  attention_layout l = {{choice->rows, depth, true, halves},
+                        {choice->columns, depth,
+                         irc_runs_along_depth(kernel, a->key, keys, irc_axis_bit(a->depth_axis)),
+                         halves, pad_interval},
+                        {width, choice->columns,
+                         irc_runs_along_depth(kernel, a->value, irc_axis_bit(a->value_axis), keys),
+                         halves, pad_interval},
+                        irc_result_panel(choice->rows, choice->columns, 1),
+                        {choice->rows, choice->columns, true, halves},
+                        irc_result_panel(choice->rows, atom.columns, 1),
+                        irc_result_panel(choice->rows, width, 1)};
   l.starts[0] = irc_panel_words(&l.query);
   l.starts[1] = l.starts[0] + (int)irc_max(irc_panel_words(&l.key), irc_panel_words(&l.value));
   l.starts[2] = l.starts[1] + (halves ? irc_panel_words(&l.scores) : 0);
@@ -84,15 +85,15 @@ static void allocate_panels(attender *t) {
   }
 }
 
-static irc_feed make_feed(const attender *t, irc_panel panel, int node, int line_axis,
-                          int depth_axis) {
-  return (irc_feed){&t->shader,
-                    panel,
-                    node,
-                    irc_axis_bit(line_axis),
-                    irc_axis_bit(depth_axis),
-                    irc_round_up(extent(t->kernel, line_axis), panel.lines),
-                    irc_round_up(extent(t->kernel, depth_axis), panel.depth)};
+static irc_staging make_staging(const attender *t, irc_panel panel, int node, int line_axis,
+                                int depth_axis) {
+  return (irc_staging){&t->shader,
+                       panel,
+                       node,
+                       irc_axis_bit(line_axis),
+                       irc_axis_bit(depth_axis),
+                       irc_round_up(extent(t->kernel, line_axis), panel.lines),
+                       irc_round_up(extent(t->kernel, depth_axis), panel.depth)};
 }
 
 // The query's point at up to four places along an axis. Sets *valid to whether they exist.
@@ -129,16 +130,16 @@ static irc_reg own_column(const attender *t, int nth) {
   int piece = irc_piece_elements(&t->layout.weights);
   int within = nth * 4 % piece;
   return irc_loop_plus(t->b, irc_loop_times(t->b, t->member, piece),
-                       (((nth * 4) - within) * t->team) + within);
+                       (((nth * 4) - within) * t->cluster) + within);
 }
 
 static void store_factor(const attender *t, irc_reg factor) {
   irc_loops *b = t->b;
   const irc_panel *panel = &t->layout.factors;
   int pieces = panel->depth / 4;
-  for (int first = 0; first < pieces; first += t->team) {
+  for (int first = 0; first < pieces; first += t->cluster) {
     irc_reg valid = IRC_NO_REG;
-    irc_reg piece = irc_clamp_position(b, irc_loop_plus(b, t->member, first), first + t->team,
+    irc_reg piece = irc_clamp_position(b, irc_loop_plus(b, t->member, first), first + t->cluster,
                                        pieces - 1, &valid);
     irc_panel_store(b, panel, irc_panel_offset(b, panel, t->row, irc_loop_times(b, piece, 4)),
                     irc_loop_splat(b, factor, 4), valid);
@@ -150,7 +151,7 @@ static void store_factor(const attender *t, irc_reg factor) {
 static void weigh_block(attender *t, irc_reg first_key) {
   irc_loops *b = t->b;
   const attention_layout *l = &t->layout;
-  int count = l->scores.depth / 4 / t->team;
+  int count = l->scores.depth / 4 / t->cluster;
   irc_reg values[MOST_SCORES] = {0};
   irc_reg old_peak = irc_loop_get(b, t->peak);
   irc_reg peak = old_peak;
@@ -162,7 +163,7 @@ static void weigh_block(attender *t, irc_reg first_key) {
     peak = irc_loop_binary(b, IRC_LOOP_MAX, values[i], peak);
   }
   peak = irc_loop_combine_lanes(b, IRC_OP_MAX, peak);
-  peak = irc_shader_combine(&t->shader, IRC_OP_MAX, peak, t->team, 1);
+  peak = irc_shader_combine(&t->shader, IRC_OP_MAX, peak, t->cluster, 1);
   irc_loop_set(b, t->peak, peak);
   irc_reg total = irc_loop_get(b, t->total);
   if (t->online) {
@@ -183,22 +184,22 @@ static void weigh_block(attender *t, irc_reg first_key) {
   }
 }
 
-static irc_held fetch_block(const attender *t, const irc_feed *feed, irc_reg first_key) {
+static irc_registers fetch_block(const attender *t, const irc_staging *staging, irc_reg first_key) {
   irc_reg zero = irc_loop_int(t->b, 0);
-  return feed == &t->key ? irc_feed_fetch(feed, first_key, zero)
-                         : irc_feed_fetch(feed, zero, first_key);
+  return staging == &t->key ? irc_staging_load(staging, first_key, zero)
+                            : irc_staging_load(staging, zero, first_key);
 }
 
-// Deposits a block of keys or values, and fetches the next.
-static void advance(const attender *t, const irc_feed *feed, const irc_held *held,
+// Stores a block of keys or values, and fetches the next.
+static void advance(const attender *t, const irc_staging *staging, const irc_registers *prefetched,
                     irc_reg first_key, irc_reg end) {
   irc_loops *b = t->b;
-  irc_held values = irc_held_get(b, *held);
-  irc_feed_deposit(feed, &values, irc_loop_int(b, 0));
+  irc_registers values = irc_registers_get(b, *prefetched);
+  irc_staging_store(staging, &values, irc_loop_int(b, 0));
   if (t->online) {
     irc_reg next = irc_loop_plus(b, first_key, t->layout.key.lines);
     irc_loop_if(b, irc_loop_binary(b, IRC_LOOP_LT, next, end));
-    irc_held_set(b, held, fetch_block(t, feed, next));
+    irc_registers_set(b, prefetched, fetch_block(t, staging, next));
     irc_loop_end(b);
   }
 }
@@ -207,12 +208,12 @@ static irc_sums attend(attender *t) {
   irc_loops *b = t->b;
   const attention_layout *l = &t->layout;
   irc_reg zero = irc_loop_int(b, 0);
-  irc_held queries = irc_feed_fetch(&t->query, t->first_query, zero);
-  irc_held keys = irc_held_variables(b, fetch_block(t, &t->key, zero));
-  irc_held values = irc_held_variables(b, fetch_block(t, &t->value, zero));
-  irc_feed_deposit(&t->query, &queries, zero);
-  irc_sums results = irc_sums_zero(&t->crew, l->query.lines, l->value.lines);
-  irc_held running = irc_held_variables(b, results.values);
+  irc_registers queries = irc_staging_load(&t->query, t->first_query, zero);
+  irc_registers keys = irc_registers_variables(b, fetch_block(t, &t->key, zero));
+  irc_registers values = irc_registers_variables(b, fetch_block(t, &t->value, zero));
+  irc_staging_store(&t->query, &queries, zero);
+  irc_sums results = irc_sums_zero(&t->mma, l->query.lines, l->value.lines);
+  irc_registers running = irc_registers_variables(b, results.values);
   irc_reg end = irc_loop_int(b, t->keys);
   if (t->a->causal && t->online) {
     end = irc_loop_binary(b, IRC_LOOP_MIN, irc_loop_plus(b, t->first_query, l->query.lines), end);
@@ -221,36 +222,36 @@ static irc_sums attend(attender *t) {
   irc_reg first_key = irc_loop_for(b, zero, end, l->key.lines);
   advance(t, &t->key, &keys, first_key, end);
   irc_loop_barrier(b);
-  irc_sums products = irc_sums_zero(&t->crew, l->query.lines, l->key.lines);
-  irc_crew_multiply(&t->crew, &l->query, &l->key, 0, l->key.depth, &products);
-  irc_crew_spill(&t->crew, &products, 0, &l->scores);
+  irc_sums products = irc_sums_zero(&t->mma, l->query.lines, l->key.lines);
+  irc_mma_multiply(&t->mma, &l->query, &l->key, 0, l->key.depth, &products);
+  irc_mma_store(&t->mma, &products, 0, &l->scores);
   irc_loop_barrier(b);
   advance(t, &t->value, &values, first_key, end);
   weigh_block(t, first_key);
   irc_loop_barrier(b);
-  results.values = irc_held_get(b, running);
+  results.values = irc_registers_get(b, running);
   if (t->online) {
-    irc_crew_scale(&t->crew, &l->factors, &results);
+    irc_mma_scale(&t->mma, &l->factors, &results);
   }
-  irc_crew_multiply(&t->crew, &l->weights, &l->value, 0, l->value.depth, &results);
-  irc_held_set(b, &running, results.values);
+  irc_mma_multiply(&t->mma, &l->weights, &l->value, 0, l->value.depth, &results);
+  irc_registers_set(b, &running, results.values);
   irc_loop_barrier(b);
   irc_loop_end(b);
 
-  results.values = irc_held_get(b, running);
+  results.values = irc_registers_get(b, running);
   return results;
 }
 
 static void finish(attender *t, const irc_sums *results) {
   irc_loops *b = t->b;
   const irc_panel *panel = &t->layout.results;
-  irc_crew_spill(&t->crew, results, 0, panel);
+  irc_mma_store(&t->mma, results, 0, panel);
   irc_reg total = irc_loop_combine_lanes(b, IRC_OP_ADD, irc_loop_get(b, t->total));
-  total = irc_shader_combine(&t->shader, IRC_OP_ADD, total, t->team, 1);
+  total = irc_shader_combine(&t->shader, IRC_OP_ADD, total, t->cluster, 1);
   irc_reg scale = irc_loop_binary(b, IRC_LOOP_DIV, irc_loop_number(b, IRC_F32, 1), total);
   irc_loop_barrier(b);
   int lanes = irc_natural_lanes(t->kernel, irc_axis_bit(t->a->value_axis));
-  int span = 4 * t->team;
+  int span = 4 * t->cluster;
   for (int first = 0; first < extent(t->kernel, t->a->value_axis); first += span) {
     irc_reg column = irc_loop_plus(b, irc_loop_times(b, t->member, 4), first);
     irc_reg kept = irc_clamp_position(b, column, first + span - 3, panel->depth - 4, NULL);
@@ -282,19 +283,19 @@ static void emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
                 .a = a,
                 .layout = lay_out(job, choice),
                 .keys = extent(kernel, a->key_axis),
-                .team = choice->threads / choice->rows};
+                .cluster = choice->threads / choice->rows};
   irc_loops *b = t.b = t.shader.b;
   t.online = t.keys > choice->columns;
   allocate_panels(&t);
   irc_reg head = t.shader.group;
   t.first_query = irc_loop_times(b, irc_take_digit(b, &head, chunks), choice->rows);
   irc_point_unflatten(&t.shader.point, head_axes(kernel), head);
-  t.crew = irc_crew_new(&t.shader, choice, false);
-  t.query = make_feed(&t, t.layout.query, a->query, a->query_axis, a->depth_axis);
-  t.key = make_feed(&t, t.layout.key, a->key, a->key_axis, a->depth_axis);
-  t.value = make_feed(&t, t.layout.value, a->value, a->value_axis, a->key_axis);
+  t.mma = irc_mma_new(&t.shader, choice, false);
+  t.query = make_staging(&t, t.layout.query, a->query, a->query_axis, a->depth_axis);
+  t.key = make_staging(&t, t.layout.key, a->key, a->key_axis, a->depth_axis);
+  t.value = make_staging(&t, t.layout.value, a->value, a->value_axis, a->key_axis);
   t.row = t.shader.thread;
-  t.member = irc_take_digit(b, &t.row, t.team);
+  t.member = irc_take_digit(b, &t.row, t.cluster);
   t.at_query = t.shader.point;
   t.at_query.at[a->query_axis] = irc_clamp_position(b, irc_loop_add(b, t.first_query, t.row),
                                                     chunks * choice->rows, queries - 1, &t.live);
@@ -330,19 +331,19 @@ static double estimate(const irc_gpu_job *job, const irc_gpu_choice *c, const at
 }
 
 static void offer(const irc_gpu_job *job, irc_gpu_choice choice, irc_gpu_choices *choices) {
-  irc_matrix_shape cell = irc_crew_cell(job->gpu, choice.matrices, false);
+  irc_matrix_shape atom = irc_mma_atom(job->gpu, choice.matrices, false);
   attention_layout l = lay_out(job, &choice);
-  int team = choice.threads / choice.rows;
+  int cluster = choice.threads / choice.rows;
   int widest = (int)irc_max(choice.columns, l.value.lines);
-  int sums = choice.rows * widest / (choice.down * choice.across * cell.rows * cell.columns);
-  int passes = (int)irc_max(irc_feed_passes(&l.query, false, choice.threads),
-                            irc_max(irc_feed_passes(&l.key, false, choice.threads),
-                                    irc_feed_passes(&l.value, false, choice.threads)));
-  // Without subgroups, a team meets in a word of shared memory for each thread.
-  if (team == 0 || choice.rows % (choice.down * cell.rows) != 0 ||
-      choice.columns % (choice.across * cell.columns) != 0 || choice.columns % cell.depth != 0 ||
-      choice.columns % (team * irc_piece_elements(&l.weights)) != 0 ||
-      choice.columns > team * 4 * MOST_SCORES || sums > 16 || passes > 8 ||
+  int sums = choice.rows * widest / (choice.down * choice.across * atom.rows * atom.columns);
+  int passes = (int)irc_max(irc_staging_passes(&l.query, false, choice.threads),
+                            irc_max(irc_staging_passes(&l.key, false, choice.threads),
+                                    irc_staging_passes(&l.value, false, choice.threads)));
+  // Without subgroups, a cluster meets in a word of shared memory for each thread.
+  if (cluster == 0 || choice.rows % (choice.down * atom.rows) != 0 ||
+      choice.columns % (choice.across * atom.columns) != 0 || choice.columns % atom.depth != 0 ||
+      choice.columns % (cluster * irc_piece_elements(&l.weights)) != 0 ||
+      choice.columns > cluster * 4 * MOST_SCORES || sums > 16 || passes > 8 ||
       (l.words + choice.threads) * 4 > job->gpu->shared_memory) {
     return;
   }
@@ -351,7 +352,7 @@ static void offer(const irc_gpu_job *job, irc_gpu_choice choice, irc_gpu_choices
                 choice.down, choice.across, choice.matrices ? "subgroups" : "threads");
 }
 
-static void offer_crews(const irc_gpu_job *job, irc_gpu_choice choice, irc_gpu_choices *choices) {
+static void offer_grids(const irc_gpu_job *job, irc_gpu_choice choice, irc_gpu_choices *choices) {
   int worker = choice.matrices ? job->gpu->subgroup_size : 1;
   int fewest = choice.matrices ? 1 : 4;
   for (choice.down = fewest; choice.down <= 8 * fewest; choice.down *= 2) {
@@ -374,7 +375,7 @@ void irc_offer_attention(const irc_gpu_job *job, irc_gpu_choices *choices) {
     irc_gpu_choice choice = {emit, .slices = 1, .matrices = attempt == 0};
     for (choice.rows = 8; choice.rows <= 128; choice.rows *= 2) {
       for (choice.columns = 16; choice.columns <= 256; choice.columns *= 2) {
-        offer_crews(job, choice, choices);
+        offer_grids(job, choice, choices);
       }
     }
   }

@@ -1,7 +1,7 @@
 // The kernels that measure a GPU's limits.
 #include "targets/vulkan/schedule/ceilings.h"
 
-#include "targets/vulkan/schedule/crew.h"
+#include "targets/vulkan/schedule/mma.h"
 
 enum { CHAINS = 8 };
 

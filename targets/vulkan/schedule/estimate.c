@@ -11,18 +11,18 @@ typedef struct {
   double products;
   double shared_reads, shared_writes, cache_bytes; // bytes
   double fetches;                                  // pieces of a factor
-  double results, band_results, split_results;     // elements
+  double results, staged_results, split_results;   // elements
 
   // Cycles:
-  double start;                  // of a workgroup
-  double barrier, woven_barrier; // in each step
-  double latency;                // of a fetch
-  double split;                  // the launch that adds up a split sum
+  double start;                        // of a workgroup
+  double barrier, interleaved_barrier; // in each step
+  double latency;                      // of a fetch
+  double split;                        // the launch that adds up a split sum
 
   // Surcharges:
-  double turning;     // on writes that transpose a factor
+  double transposing; // on writes that transpose a factor
   double ragged;      // on fetches of a depth that is not in whole vectors
-  double clash;       // of the lesser of arithmetic and shared memory, which overlap only in part
+  double contention;  // of the lesser of arithmetic and shared memory, which overlap only in part
   double stalls;      // with one subgroup for each scheduler
   double small_group; // on a workgroup that alone cannot fill the lanes
 
@@ -37,13 +37,13 @@ static const rates on_threads = {.start = 133,
                                  .products = 215,
                                  .shared_reads = 520,
                                  .shared_writes = 39.4,
-                                 .turning = 0.611,
+                                 .transposing = 0.611,
                                  .fetches = 7.32,
                                  .ragged = 1.47,
                                  .cache_bytes = 27.6,
-                                 .clash = 0.773,
+                                 .contention = 0.773,
                                  .barrier = 142,
-                                 .woven_barrier = 297,
+                                 .interleaved_barrier = 297,
                                  .latency = 604,
                                  .stalls = 0.0409,
                                  .small_group = 0.0623,
@@ -55,20 +55,20 @@ static const rates on_threads = {.start = 133,
                                  .ample_code = 1300,
                                  .long_code = 1.06,
                                  .results = 5.68,
-                                 .band_results = 5.64,
+                                 .staged_results = 5.64,
                                  .split = 3310,
                                  .split_results = 1.88};
 static const rates on_matrices = {.start = 57.2,
                                   .products = 1450,
                                   .shared_reads = 117,
                                   .shared_writes = 29,
-                                  .turning = 0.492,
+                                  .transposing = 0.492,
                                   .fetches = 1.48,
                                   .ragged = 1.06,
                                   .cache_bytes = 32.1,
-                                  .clash = 0.212,
+                                  .contention = 0.212,
                                   .barrier = 206,
-                                  .woven_barrier = 388,
+                                  .interleaved_barrier = 388,
                                   .latency = 1340,
                                   .stalls = 0.0851,
                                   .small_group = 0.0812,
@@ -80,7 +80,7 @@ static const rates on_matrices = {.start = 57.2,
                                   .ample_code = 2470,
                                   .long_code = 0.447,
                                   .results = 6.14,
-                                  .band_results = 10.8,
+                                  .staged_results = 10.8,
                                   .split = 5630,
                                   .split_results = 2.82};
 
@@ -107,22 +107,22 @@ double irc_estimate_matmul(const irc_gpu_job *job, const irc_gpu_matmul *m, cons
   double bytes = (c->rows + c->columns) * c->depth * size;
   double arithmetic = area * c->depth / r->products;
   double shared = (c->down * c->across * own_lines * c->depth * size / r->shared_reads) +
-                  (bytes / r->shared_writes * (1 + (r->turning * c->turned)));
+                  (bytes / r->shared_writes * (1 + (r->transposing * c->transposed)));
   bool ragged = irc_natural_lanes(job->kernel, m->depth_axes) == 1;
   double issue = arithmetic + (passes * c->threads / r->fetches * (1 + (r->ragged * ragged)));
-  double busy =
-      fmax(fmax(issue, shared), bytes / r->cache_bytes) + (r->clash * fmin(shared, arithmetic));
+  double busy = fmax(fmax(issue, shared), bytes / r->cache_bytes) +
+                (r->contention * fmin(shared, arithmetic));
   double filled = resident * c->threads / LANES;
   double spilled = registers - fmin(r->ample_registers, (double)REGISTERS / c->threads);
   busy *= fmax(1, 1 / filled) * (1 + (r->stalls / fmax(filled, 1))) *
           (1 + (r->small_group * (c->threads < LANES))) * (1 + (r->spill * fmax(0, spilled)));
 
-  double barrier = c->woven ? r->woven_barrier : r->barrier;
+  double barrier = c->interleaved ? r->interleaved_barrier : r->barrier;
   double code = issue * LANES / c->threads * c->ahead;
   double step = hypot((busy * resident) + (barrier / resident), r->latency / c->ahead) +
                 (r->long_code * fmax(0, code - r->ample_code) / c->ahead);
   double finish =
-      (area / r->results) + (layout->band_rows ? area * c->slices / r->band_results : 0);
+      (area / r->results) + (layout->epilogue_rows ? area * c->slices / r->staged_results : 0);
   double cycles = (each / resident * (((double)irc_matmul_steps(m, c) * step) + r->start)) +
                   (each * finish) + (r->cold_code * code);
   if (c->splits > 1) {

@@ -28,18 +28,18 @@ struct irc_gpu_choice {
   double cost;   // an estimate that ranks a kernel's choices, lowest first
   int threads;   // in a workgroup
 
-  int lanes;  // maps and rows: elements in one access
-  int unroll; // maps and rows: accesses that a thread makes together
-  int team;   // rows: the threads that share a row
-  bool along; // rows: the lanes and a team's threads run along a row, not across rows
-  int splits; // rows and contractions: the workgroups that share one sum
+  int lanes;   // maps and rows: elements in one access
+  int unroll;  // maps and rows: accesses that a thread makes together
+  int cluster; // rows: the threads that share a row
+  bool along;  // rows: the lanes and a cluster's threads run along a row, not across rows
+  int splits;  // rows and contractions: the workgroups that share one sum
 
   int rows, columns, depth; // a workgroup's tile; in attention, of queries by keys
-  int down, across, slices; // the workers that share it: see targets/vulkan/schedule/crew.h
+  int down, across, slices; // the workers that share it: see targets/vulkan/schedule/mma.h
   bool matrices;            // cooperative matrices do the arithmetic
-  bool turned;              // contractions: factors are transposed on their way to shared memory
+  bool transposed;          // contractions: factors are transposed on their way to shared memory
   int buffers;              // contractions: copies of the factors in shared memory, 1 or 2
-  bool woven;               // contractions: one copy is filled in the middle of using the other
+  bool interleaved;         // contractions: one copy is filled in the middle of using the other
   int ahead;                // contractions: steps by which loads run ahead of their use
 };
 

@@ -4,21 +4,21 @@
 
 enum {
   MOST_AHEAD = 4,
-  CELLS_AT_ONCE = 4, // whose epilogues are computed before any is stored
+  VECTORS_AT_ONCE = 4, // whose epilogues are computed before any is stored
 };
 
 // A place in the result, with what its epilogue has already loaded.
 typedef struct {
   irc_point point;
   irc_knowns knowns;
-} outlet;
+} output;
 
-// Four neighbouring columns: one outlet, or four if the columns do not come in whole vectors.
+// Four neighbouring columns: one output, or four if the columns do not come in whole vectors.
 typedef struct {
-  outlet outlets[4];
+  output outputs[4];
   int count;
-  irc_reg offset; // in the band
-} cell;
+  irc_reg offset; // in the epilogue's panel
+} output_vector;
 
 typedef struct {
   irc_shader shader;
@@ -26,29 +26,29 @@ typedef struct {
   const irc_gpu_choice *choice;
   irc_gpu_matmul m;
   irc_matmul_layout layout;
-  irc_crew crew;
-  irc_feed feeds[2];
+  irc_mma mma;
+  irc_staging stagings[2];
   irc_reg first_lines[2]; // the tile's first row and column
   irc_reg split;
   int64_t steps;
-  irc_held held[MOST_AHEAD][2]; // variables
-  irc_sums sums;                // likewise
-  irc_panel band;
-  int partials;   // the buffer that a split sum goes to
-  irc_index flat; // the place in each split's part of it
-  bool prepared;  // `cells` are all that this thread finishes, and were placed before the loop
-  cell cells[CELLS_AT_ONCE];
+  irc_registers prefetched[MOST_AHEAD][2]; // variables
+  irc_sums sums;                           // likewise
+  irc_panel epilogue;                      // where the result passes through shared memory
+  int partials;                            // the buffer that a split sum goes to
+  irc_index flat;                          // the place in each split's part of it
+  bool prepared; // `vectors` are all that this thread finishes, and were placed before the loop
+  output_vector vectors[VECTORS_AT_ONCE];
 } tiler;
 
-static irc_held fetch(const tiler *t, int side, irc_reg step) {
+static irc_registers fetch(const tiler *t, int side, irc_reg step) {
   irc_reg depth = irc_loop_scaled(t->b, step, t->split, t->steps);
-  return irc_feed_fetch(&t->feeds[side], t->first_lines[side],
-                        irc_loop_times(t->b, depth, t->choice->depth));
+  return irc_staging_load(&t->stagings[side], t->first_lines[side],
+                          irc_loop_times(t->b, depth, t->choice->depth));
 }
 
-static void refetch(const tiler *t, int turn, irc_reg step) {
+static void refetch(const tiler *t, int slot, irc_reg step) {
   for (int side = 0; side < 2; side++) {
-    irc_held_set(t->b, &t->held[turn][side], fetch(t, side, step));
+    irc_registers_set(t->b, &t->prefetched[slot][side], fetch(t, side, step));
   }
 }
 
@@ -60,37 +60,37 @@ static irc_reg stage_shift(const tiler *t, irc_reg counter, int extra) {
   return irc_loop_times(b, irc_loop_remainder(b, step, t->choice->buffers), t->layout.stage_words);
 }
 
-static void deposit(const tiler *t, int turn, irc_reg shift) {
+static void store_stage(const tiler *t, int slot, irc_reg shift) {
   for (int side = 0; side < 2; side++) {
-    irc_held values = irc_held_get(t->b, t->held[turn][side]);
-    irc_feed_deposit(&t->feeds[side], &values, shift);
+    irc_registers values = irc_registers_get(t->b, t->prefetched[slot][side]);
+    irc_staging_store(&t->stagings[side], &values, shift);
   }
 }
 
 static void multiply(const tiler *t, irc_reg shift, int first, int end) {
-  irc_panel left = t->feeds[0].panel;
-  irc_panel right = t->feeds[1].panel;
+  irc_panel left = t->stagings[0].panel;
+  irc_panel right = t->stagings[1].panel;
   left.start = irc_loop_add(t->b, left.start, shift);
   right.start = irc_loop_add(t->b, right.start, shift);
   irc_sums sums = t->sums;
-  sums.values = irc_held_get(t->b, t->sums.values);
-  irc_crew_multiply(&t->crew, &left, &right, first, end, &sums);
-  irc_held_set(t->b, &t->sums.values, sums.values);
+  sums.values = irc_registers_get(t->b, t->sums.values);
+  irc_mma_multiply(&t->mma, &left, &right, first, end, &sums);
+  irc_registers_set(t->b, &t->sums.values, sums.values);
 }
 
-static void emit_step(const tiler *t, irc_reg counter, int turn) {
+static void emit_step(const tiler *t, irc_reg counter, int slot) {
   irc_loops *b = t->b;
   const irc_gpu_choice *choice = t->choice;
-  irc_reg shift = stage_shift(t, counter, turn);
+  irc_reg shift = stage_shift(t, counter, slot);
   if (choice->buffers == 1 && t->steps > 1) {
     irc_loop_barrier(b);
   }
-  deposit(t, turn, shift);
+  store_stage(t, slot, shift);
   irc_loop_barrier(b);
-  if (t->steps > turn + choice->ahead) {
-    irc_reg later = irc_loop_plus(b, counter, turn + choice->ahead);
+  if (t->steps > slot + choice->ahead) {
+    irc_reg later = irc_loop_plus(b, counter, slot + choice->ahead);
     irc_loop_if(b, irc_loop_below(b, later, t->steps));
-    refetch(t, turn, later);
+    refetch(t, slot, later);
     irc_loop_end(b);
   }
   multiply(t, shift, 0, choice->depth / choice->slices);
@@ -98,62 +98,63 @@ static void emit_step(const tiler *t, irc_reg counter, int turn) {
 
 // The next step's panels are filled in the middle of this one's arithmetic. There is no branch to
 // keep the driver from mixing the two, so the last steps fetch the very last one again.
-static void emit_woven_step(const tiler *t, irc_reg counter, int turn) {
+static void emit_interleaved_step(const tiler *t, irc_reg counter, int slot) {
   irc_loops *b = t->b;
   const irc_gpu_choice *choice = t->choice;
   int depth = choice->depth / choice->slices;
-  int half = depth / t->crew.cell.depth / 2 * t->crew.cell.depth;
-  int next = (turn + 1) % choice->ahead;
-  irc_reg later = irc_loop_plus(b, counter, turn + 1 + choice->ahead);
+  int half = depth / t->mma.atom.depth / 2 * t->mma.atom.depth;
+  int next = (slot + 1) % choice->ahead;
+  irc_reg later = irc_loop_plus(b, counter, slot + 1 + choice->ahead);
   irc_loop_barrier(b);
-  multiply(t, stage_shift(t, counter, turn), 0, half);
-  deposit(t, next, stage_shift(t, counter, turn + 1));
+  multiply(t, stage_shift(t, counter, slot), 0, half);
+  store_stage(t, next, stage_shift(t, counter, slot + 1));
   refetch(t, next, irc_loop_binary_int(b, IRC_LOOP_MIN, later, t->steps - 1));
-  multiply(t, stage_shift(t, counter, turn), half, depth);
+  multiply(t, stage_shift(t, counter, slot), half, depth);
 }
 
 static void emit_steps(tiler *t) {
   irc_loops *b = t->b;
   const irc_gpu_choice *choice = t->choice;
   irc_reg zero = irc_loop_int(b, 0);
-  t->sums = irc_sums_zero(&t->crew, choice->rows, choice->columns);
-  t->sums.values = irc_held_variables(b, t->sums.values);
-  if (choice->woven) {
-    deposit(t, 0, zero);
+  t->sums = irc_sums_zero(&t->mma, choice->rows, choice->columns);
+  t->sums.values = irc_registers_variables(b, t->sums.values);
+  if (choice->interleaved) {
+    store_stage(t, 0, zero);
     refetch(t, 0, irc_loop_int(b, choice->ahead));
   }
   irc_reg counter = irc_loop_for(b, zero, irc_loop_int(b, t->steps), choice->ahead);
-  for (int turn = 0; turn < choice->ahead; turn++) {
-    if (turn > 0 && turn == t->steps % choice->ahead) {
-      irc_loop_break_if(b, irc_loop_binary_int(b, IRC_LOOP_EQ, counter, t->steps - turn));
+  for (int slot = 0; slot < choice->ahead; slot++) {
+    if (slot > 0 && slot == t->steps % choice->ahead) {
+      irc_loop_break_if(b, irc_loop_binary_int(b, IRC_LOOP_EQ, counter, t->steps - slot));
     }
-    (choice->woven ? emit_woven_step : emit_step)(t, counter, turn);
+    (choice->interleaved ? emit_interleaved_step : emit_step)(t, counter, slot);
   }
   irc_loop_end(b);
-  t->sums.values = irc_held_get(b, t->sums.values);
+  t->sums.values = irc_registers_get(b, t->sums.values);
 }
 
-static void place_cell(const tiler *t, irc_reg row, irc_reg column, irc_reg valid, cell *c) {
+static void place_vector(const tiler *t, irc_reg row, irc_reg column, irc_reg valid,
+                         output_vector *c) {
   irc_loops *b = t->b;
   int lanes = irc_natural_lanes(t->shader.point.kernel, t->m.right.axes);
   irc_point point = t->shader.point;
-  row = irc_clamp_position(b, irc_loop_add(b, t->first_lines[0], row), t->feeds[0].line_reach,
+  row = irc_clamp_position(b, irc_loop_add(b, t->first_lines[0], row), t->stagings[0].line_reach,
                            t->m.left.lines - 1, &valid);
   irc_point_unflatten(&point, t->m.left.axes, row);
   c->count = 4 / lanes;
   for (int i = 0; i < c->count; i++) {
-    outlet *o = &c->outlets[i];
-    *o = (outlet){point};
+    output *o = &c->outputs[i];
+    *o = (output){point};
     o->point.mask = valid;
     irc_reg position = irc_loop_plus(b, irc_loop_add(b, t->first_lines[1], column), i);
-    position = irc_clamp_position(b, position, t->feeds[1].line_reach - lanes + 1,
+    position = irc_clamp_position(b, position, t->stagings[1].line_reach - lanes + 1,
                                   t->m.right.lines - lanes, &o->point.mask);
     irc_point_place(&o->point, t->m.right.axes, position, lanes);
   }
 }
 
-// Clamping keeps an outlet's loads in range, so only its store needs the mask.
-static irc_reg run_epilogue(const tiler *t, outlet *o, irc_reg sum) {
+// Clamping keeps an output's loads in range, so only its store needs the mask.
+static irc_reg run_epilogue(const tiler *t, output *o, irc_reg sum) {
   const irc_kernel *kernel = o->point.kernel;
   if (t->choice->splits > 1) {
     return sum;
@@ -164,7 +165,7 @@ static irc_reg run_epilogue(const tiler *t, outlet *o, irc_reg sum) {
   return irc_body_value(&point, kernel->result, o->knowns.items, o->knowns.count);
 }
 
-static void store_outlet(const tiler *t, const irc_point *point, irc_reg value) {
+static void store_output(const tiler *t, const irc_point *point, irc_reg value) {
   const irc_kernel *kernel = point->kernel;
   if (t->choice->splits == 1) {
     irc_body_store(point, kernel->output, kernel->store, value);
@@ -175,46 +176,47 @@ static void store_outlet(const tiler *t, const irc_point *point, irc_reg value) 
   irc_loop_store(t->b, irc_body_buffer(point, t->partials), offset, value, point->mask);
 }
 
-static void finish_cells(tiler *t, const irc_reg *sums, int count) {
-  irc_reg values[CELLS_AT_ONCE][4] = {0};
+static void finish_vectors(tiler *t, const irc_reg *sums, int count) {
+  irc_reg values[VECTORS_AT_ONCE][4] = {0};
   for (int i = 0; i < count; i++) {
-    cell *c = &t->cells[i];
+    output_vector *c = &t->vectors[i];
     for (int j = 0; j < c->count; j++) {
       irc_reg sum = c->count == 1 ? sums[i] : irc_loop_extract(t->b, sums[i], j);
-      values[i][j] = run_epilogue(t, &c->outlets[j], sum);
+      values[i][j] = run_epilogue(t, &c->outputs[j], sum);
     }
   }
   for (int i = 0; i < count; i++) {
-    for (int j = 0; j < t->cells[i].count; j++) {
-      store_outlet(t, &t->cells[i].outlets[j].point, values[i][j]);
+    for (int j = 0; j < t->vectors[i].count; j++) {
+      store_output(t, &t->vectors[i].outputs[j].point, values[i][j]);
     }
   }
 }
 
-static void place_own_cells(tiler *t, int first, int count) {
-  int columns = t->choice->columns / t->crew.across / 4;
+static void place_own_vectors(tiler *t, int first, int count) {
+  int columns = t->choice->columns / t->mma.across / 4;
   for (int i = 0; i < count; i++) {
-    place_cell(t, irc_sums_row(&t->crew, (first + i) / columns),
-               irc_sums_column(&t->crew, (first + i) % columns), IRC_NO_REG, &t->cells[i]);
+    place_vector(t, irc_sums_row(&t->mma, (first + i) / columns),
+                 irc_sums_column(&t->mma, (first + i) % columns), IRC_NO_REG, &t->vectors[i]);
   }
 }
 
 static void finish_from_registers(tiler *t) {
-  for (int first = 0; first < t->sums.values.count; first += CELLS_AT_ONCE) {
-    int count = (int)irc_min(CELLS_AT_ONCE, t->sums.values.count - first);
+  for (int first = 0; first < t->sums.values.count; first += VECTORS_AT_ONCE) {
+    int count = (int)irc_min(VECTORS_AT_ONCE, t->sums.values.count - first);
     if (!t->prepared) {
-      place_own_cells(t, first, count);
+      place_own_vectors(t, first, count);
     }
-    finish_cells(t, &t->sums.values.items[first], count);
+    finish_vectors(t, &t->sums.values.items[first], count);
   }
 }
 
-static int band_passes(const tiler *t) {
-  return (int)irc_ceil_div(t->layout.band_rows * t->choice->columns / 4, t->choice->threads);
+static int epilogue_passes(const tiler *t) {
+  return (int)irc_ceil_div(t->layout.epilogue_rows * t->choice->columns / 4, t->choice->threads);
 }
 
 // `first_pass` and the `count` after it are below `reach`.
-static void place_band_cells(tiler *t, int first_row, irc_reg first_pass, int count, int reach) {
+static void place_staged_vectors(tiler *t, int first_row, irc_reg first_pass, int count,
+                                 int reach) {
   irc_loops *b = t->b;
   int threads = t->choice->threads;
   int across = t->choice->columns / 4;
@@ -226,41 +228,41 @@ static void place_band_cells(tiler *t, int first_row, irc_reg first_pass, int co
     irc_reg valid = IRC_NO_REG;
     row = irc_clamp_position(b, irc_loop_scaled(b, row, pass, regular ? threads / across : 0),
                              irc_ceil_div((int64_t)reach * threads, across),
-                             t->layout.band_rows - 1, &valid);
-    place_cell(t, irc_loop_plus(b, row, first_row), column, valid, &t->cells[i]);
-    t->cells[i].offset = irc_panel_offset(b, &t->band, row, column);
+                             t->layout.epilogue_rows - 1, &valid);
+    place_vector(t, irc_loop_plus(b, row, first_row), column, valid, &t->vectors[i]);
+    t->vectors[i].offset = irc_panel_offset(b, &t->epilogue, row, column);
   }
 }
 
 static irc_reg sum_slices(const tiler *t, irc_reg offset) {
-  irc_reg sum = irc_panel_load(t->b, &t->band, offset);
+  irc_reg sum = irc_panel_load(t->b, &t->epilogue, offset);
   for (int slice = 1; slice < t->choice->slices; slice++) {
-    int distance = irc_panel_distance(&t->band, slice * t->layout.band_rows, 0);
-    irc_reg part = irc_panel_load(t->b, &t->band, irc_loop_plus(t->b, offset, distance));
+    int distance = irc_panel_distance(&t->epilogue, slice * t->layout.epilogue_rows, 0);
+    irc_reg part = irc_panel_load(t->b, &t->epilogue, irc_loop_plus(t->b, offset, distance));
     sum = irc_loop_binary(t->b, IRC_LOOP_ADD, sum, part);
   }
   return sum;
 }
 
 // Through shared memory, where slices meet and a matrix's elements find their places.
-static void finish_in_bands(tiler *t) {
+static void finish_through_memory(tiler *t) {
   irc_loops *b = t->b;
-  int passes = band_passes(t);
-  int count = (int)irc_ceil_div(passes, irc_ceil_div(passes, CELLS_AT_ONCE));
-  for (int row = 0; row < t->choice->rows; row += t->layout.band_rows) {
+  int passes = epilogue_passes(t);
+  int count = (int)irc_ceil_div(passes, irc_ceil_div(passes, VECTORS_AT_ONCE));
+  for (int row = 0; row < t->choice->rows; row += t->layout.epilogue_rows) {
     irc_loop_barrier(b);
-    irc_crew_spill(&t->crew, &t->sums, row, &t->band);
+    irc_mma_store(&t->mma, &t->sums, row, &t->epilogue);
     irc_loop_barrier(b);
     irc_reg zero = irc_loop_int(b, 0);
     irc_reg pass = irc_loop_for(b, zero, irc_loop_int(b, passes), count);
     if (!t->prepared) {
-      place_band_cells(t, row, pass, count, (int)irc_round_up(passes, count));
+      place_staged_vectors(t, row, pass, count, (int)irc_round_up(passes, count));
     }
-    irc_reg sums[CELLS_AT_ONCE];
+    irc_reg sums[VECTORS_AT_ONCE];
     for (int i = 0; i < count; i++) {
-      sums[i] = sum_slices(t, t->cells[i].offset);
+      sums[i] = sum_slices(t, t->vectors[i].offset);
     }
-    finish_cells(t, sums, count);
+    finish_vectors(t, sums, count);
     irc_loop_end(b);
   }
 }
@@ -269,22 +271,22 @@ static void finish_in_bands(tiler *t) {
 static void prepare_epilogue(tiler *t) {
   const irc_kernel *kernel = t->shader.point.kernel;
   const irc_gpu_choice *choice = t->choice;
-  bool direct = t->layout.band_rows == 0;
-  int count = direct ? choice->rows * choice->columns / 4 / choice->threads : band_passes(t);
-  t->prepared = choice->splits == 1 && count <= CELLS_AT_ONCE &&
-                (direct || t->layout.band_rows == choice->rows);
+  bool direct = t->layout.epilogue_rows == 0;
+  int count = direct ? choice->rows * choice->columns / 4 / choice->threads : epilogue_passes(t);
+  t->prepared = choice->splits == 1 && count <= VECTORS_AT_ONCE &&
+                (direct || t->layout.epilogue_rows == choice->rows);
   if (!t->prepared) {
     return;
   }
   if (direct) {
-    place_own_cells(t, 0, count);
+    place_own_vectors(t, 0, count);
   } else {
-    place_band_cells(t, 0, irc_loop_int(t->b, 0), count, count);
+    place_staged_vectors(t, 0, irc_loop_int(t->b, 0), count, count);
   }
   bool *marks = IRC_NEW(bool, kernel->nodes.count);
   irc_kernel_mark(kernel, kernel->result, marks);
-  for (cell *c = t->cells; c < t->cells + count; c++) {
-    for (outlet *o = c->outlets; o < c->outlets + c->count; o++) {
+  for (output_vector *c = t->vectors; c < t->vectors + count; c++) {
+    for (output *o = c->outputs; o < c->outputs + c->count; o++) {
       irc_point point = o->point;
       point.mask = IRC_NO_REG;
       irc_preload(&point, marks, irc_kernel_axes(kernel, false), &o->knowns);
@@ -310,21 +312,21 @@ static void begin_tile(tiler *t, irc_gpu_job *job) {
     panel.memory = memory;
     panel.start = irc_loop_int(b, side == 0 ? 0 : irc_panel_words(&panels[0]));
     t->first_lines[side] = irc_loop_times(b, irc_take_digit(b, &rest, tiles[side]), panel.lines);
-    t->feeds[side] = (irc_feed){&t->shader,
-                                panel,
-                                factors[side]->node,
-                                factors[side]->axes,
-                                t->m.depth_axes,
-                                tiles[side] * panel.lines,
-                                t->steps * choice->splits * choice->depth,
-                                factors[side]->along_depth && !panel.along_depth};
+    t->stagings[side] = (irc_staging){&t->shader,
+                                      panel,
+                                      factors[side]->node,
+                                      factors[side]->axes,
+                                      t->m.depth_axes,
+                                      tiles[side] * panel.lines,
+                                      t->steps * choice->splits * choice->depth,
+                                      factors[side]->along_depth && !panel.along_depth};
   }
   t->split = irc_take_digit(b, &rest, choice->splits);
   irc_point_unflatten(&t->shader.point, t->m.batch_axes, rest);
-  t->crew = irc_crew_new(&t->shader, choice, !t->layout.left.along_depth);
-  t->band = irc_result_panel(t->layout.band_rows, choice->columns, choice->slices);
-  t->band.memory = memory;
-  t->band.start = irc_loop_int(b, 0);
+  t->mma = irc_mma_new(&t->shader, choice, !t->layout.left.along_depth);
+  t->epilogue = irc_result_panel(t->layout.epilogue_rows, choice->columns, choice->slices);
+  t->epilogue.memory = memory;
+  t->epilogue.start = irc_loop_int(b, 0);
 }
 
 static void emit_sum_of_splits(const tiler *t, irc_gpu_job *job) {
@@ -354,17 +356,18 @@ void irc_gpu_matmul_emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
         irc_gpu_temporary(job, IRC_F32, irc_kernel_points(job->kernel, parallel) * choice->splits);
   }
   begin_tile(t, job);
-  for (int turn = 0; turn < choice->ahead; turn++) {
+  for (int slot = 0; slot < choice->ahead; slot++) {
     for (int side = 0; side < 2; side++) {
-      t->held[turn][side] = irc_held_variables(t->b, fetch(t, side, irc_loop_int(t->b, turn)));
+      t->prefetched[slot][side] =
+          irc_registers_variables(t->b, fetch(t, side, irc_loop_int(t->b, slot)));
     }
   }
   prepare_epilogue(t);
   emit_steps(t);
-  if (t->layout.band_rows == 0) {
+  if (t->layout.epilogue_rows == 0) {
     finish_from_registers(t);
   } else {
-    finish_in_bands(t);
+    finish_through_memory(t);
   }
   irc_shader_end(&t->shader, NULL);
   if (choice->splits > 1) {

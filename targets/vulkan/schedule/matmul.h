@@ -3,7 +3,7 @@
 #ifndef IRC_TARGETS_VULKAN_SCHEDULE_MATMUL_H
 #define IRC_TARGETS_VULKAN_SCHEDULE_MATMUL_H
 
-#include "targets/vulkan/schedule/crew.h"
+#include "targets/vulkan/schedule/mma.h"
 
 typedef struct {
   int node;
@@ -26,8 +26,8 @@ bool irc_gpu_matmul_describe(const irc_gpu_job *job, irc_gpu_matmul *m);
 // How a choice uses shared memory.
 typedef struct {
   irc_panel left, right;
-  int stage_words; // of both, which are there once for each of the choice's buffers
-  int band_rows;   // of the result that go through it at a time; 0 if none need to
+  int stage_words;   // of both, which are there once for each of the choice's buffers
+  int epilogue_rows; // of the result that go through it at a time; 0 if none need to
   int words;
 } irc_matmul_layout;
 

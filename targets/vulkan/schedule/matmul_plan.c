@@ -9,7 +9,7 @@ enum {
   MOST_SLICES = 16,
   MOST_SPLITS = 64,
   DEEPEST_SUM = 1 << 16, // for one workgroup, so that a sum does not stall or run for long
-  MOST_HELD_PIECES = 16,
+  MOST_PREFETCHED_PIECES = 16,
 };
 
 static irc_factor describe_factor(const irc_kernel *kernel, int node, irc_axes axes) {
@@ -40,32 +40,33 @@ bool irc_gpu_matmul_describe(const irc_gpu_job *job, irc_gpu_matmul *m) {
   return (m->right.axes & last) != 0 && irc_min(m->left.lines, m->right.lines) >= FEWEST_LINES;
 }
 
-static int band_words(const irc_gpu_choice *choice, int rows) {
-  irc_panel band = irc_result_panel(rows, choice->columns, choice->slices);
-  return irc_panel_words(&band);
+static int epilogue_words(const irc_gpu_choice *choice, int rows) {
+  irc_panel epilogue = irc_result_panel(rows, choice->columns, choice->slices);
+  return irc_panel_words(&epilogue);
 }
 
 irc_matmul_layout irc_gpu_matmul_layout(const irc_gpu *gpu, const irc_gpu_matmul *m,
                                         const irc_gpu_choice *choice) {
   bool halves = choice->matrices;
   irc_matmul_layout layout = {
-      {choice->rows, choice->depth, m->left.along_depth && !choice->turned, halves, 1},
-      {choice->columns, choice->depth, m->right.along_depth && !choice->turned, halves,
+      {choice->rows, choice->depth, m->left.along_depth && !choice->transposed, halves, 1},
+      {choice->columns, choice->depth, m->right.along_depth && !choice->transposed, halves,
        halves ? 1 : 4}};
   layout.stage_words = irc_panel_words(&layout.left) + irc_panel_words(&layout.right);
   layout.words = layout.stage_words * choice->buffers;
   if (!choice->matrices && choice->slices == 1) {
     return layout;
   }
-  // A band may make the workgroup's memory larger, but not so much that fewer workgroups fit.
+  // The epilogue's panel may make the workgroup's memory larger, but not so much that fewer
+  // workgroups fit.
   int room = (int)irc_max(layout.words, irc_min(gpu->shared_memory / 4, 40 * choice->threads));
-  int least = choice->down * irc_crew_cell(gpu, halves, !layout.left.along_depth).rows;
-  layout.band_rows = choice->rows;
-  while (layout.band_rows > least &&
-         (choice->rows % layout.band_rows != 0 || band_words(choice, layout.band_rows) > room)) {
-    layout.band_rows -= least;
+  int least = choice->down * irc_mma_atom(gpu, halves, !layout.left.along_depth).rows;
+  layout.epilogue_rows = choice->rows;
+  while (layout.epilogue_rows > least && (choice->rows % layout.epilogue_rows != 0 ||
+                                          epilogue_words(choice, layout.epilogue_rows) > room)) {
+    layout.epilogue_rows -= least;
   }
-  layout.words = (int)irc_max(layout.words, band_words(choice, layout.band_rows));
+  layout.words = (int)irc_max(layout.words, epilogue_words(choice, layout.epilogue_rows));
   return layout;
 }
 
@@ -87,9 +88,9 @@ static void offer_named(irc_gpu_choices *choices, const irc_gpu_choice *c) {
     snprintf(splits, sizeof splits, ", split %d", c->splits);
   }
   irc_gpu_offer(choices, *c, "%dx%dx%d%s, %dx%d%s %s, %s, %d ahead%s", c->rows, c->columns,
-                c->depth, c->turned ? " turned" : "", c->down, c->across, slices,
+                c->depth, c->transposed ? " transposed" : "", c->down, c->across, slices,
                 c->matrices ? "subgroups" : "threads",
-                c->woven          ? "woven"
+                c->interleaved    ? "interleaved"
                 : c->buffers == 2 ? "double"
                                   : "single",
                 c->ahead, splits);
@@ -98,10 +99,12 @@ static void offer_named(irc_gpu_choices *choices, const irc_gpu_choice *c) {
 static void offer(planner *p, irc_gpu_choice choice) {
   const irc_gpu *gpu = p->job->gpu;
   irc_matmul_layout layout = irc_gpu_matmul_layout(gpu, &p->m, &choice);
-  int left = irc_feed_passes(&layout.left, choice.turned && p->m.left.along_depth, choice.threads);
-  int right =
-      irc_feed_passes(&layout.right, choice.turned && p->m.right.along_depth, choice.threads);
-  if (layout.words * 4 > gpu->shared_memory || (left + right) * choice.ahead > MOST_HELD_PIECES) {
+  int left =
+      irc_staging_passes(&layout.left, choice.transposed && p->m.left.along_depth, choice.threads);
+  int right = irc_staging_passes(&layout.right, choice.transposed && p->m.right.along_depth,
+                                 choice.threads);
+  if (layout.words * 4 > gpu->shared_memory ||
+      (left + right) * choice.ahead > MOST_PREFETCHED_PIECES) {
     return;
   }
   choice.cost = irc_estimate_matmul(p->job, &p->m, &choice, &layout, left + right);
@@ -116,7 +119,7 @@ static void offer_pipelines(planner *p, irc_gpu_choice choice) {
   for (choice.ahead = 1; choice.ahead <= irc_min(steps, 4); choice.ahead *= 2) {
     for (int style = 0; style < (steps == 1 ? 1 : steps > choice.ahead ? 3 : 2); style++) {
       choice.buffers = style == 0 ? 1 : 2;
-      choice.woven = style == 2;
+      choice.interleaved = style == 2;
       offer(p, choice);
     }
   }
@@ -140,7 +143,7 @@ static void offer_splits(planner *p, irc_gpu_choice choice) {
   }
 }
 
-static void offer_depths(planner *p, irc_gpu_choice choice, int cell_depth) {
+static void offer_depths(planner *p, irc_gpu_choice choice, int atom_depth) {
   const irc_gpu *gpu = p->job->gpu;
   int grid = choice.down * choice.across * (choice.matrices ? gpu->subgroup_size : 1);
   for (choice.slices = 1; choice.slices <= MOST_SLICES; choice.slices *= 2) {
@@ -148,8 +151,8 @@ static void offer_depths(planner *p, irc_gpu_choice choice, int cell_depth) {
     if (choice.threads < 2 * gpu->subgroup_size || choice.threads > irc_gpu_threads(gpu, 512)) {
       continue;
     }
-    int least = (int)irc_max(8, (int64_t)cell_depth * choice.slices);
-    for (choice.depth = least; choice.depth <= irc_min(256, 8 * cell_depth * choice.slices);
+    int least = (int)irc_max(8, (int64_t)atom_depth * choice.slices);
+    for (choice.depth = least; choice.depth <= irc_min(256, 8 * atom_depth * choice.slices);
          choice.depth *= 2) {
       if (choice.depth / 2 < p->m.depth || (choice.depth == least && choice.slices == 1)) {
         offer_splits(p, choice);
@@ -164,15 +167,15 @@ static bool is_oversized(int64_t lines, int tile, int smallest) {
 }
 
 // `own` is a worker's share of the tile.
-static void offer_grids(planner *p, int own_rows, int own_columns, bool turned) {
+static void offer_grids(planner *p, int own_rows, int own_columns, bool transposed) {
   const irc_gpu_matmul *m = &p->m;
-  bool tall = turned || !m->left.along_depth;
-  irc_matrix_shape cell = irc_crew_cell(p->job->gpu, m->matrices, tall);
-  if (own_rows % cell.rows != 0 || own_columns % cell.columns != 0 ||
-      (m->matrices && own_rows / cell.rows * own_columns / cell.columns > IRC_MOST_HELD)) {
+  bool tall = transposed || !m->left.along_depth;
+  irc_matrix_shape atom = irc_mma_atom(p->job->gpu, m->matrices, tall);
+  if (own_rows % atom.rows != 0 || own_columns % atom.columns != 0 ||
+      (m->matrices && own_rows / atom.rows * own_columns / atom.columns > IRC_MOST_REGISTERS)) {
     return;
   }
-  irc_gpu_choice choice = {irc_gpu_matmul_emit, .matrices = m->matrices, .turned = turned};
+  irc_gpu_choice choice = {irc_gpu_matmul_emit, .matrices = m->matrices, .transposed = transposed};
   int fewest = m->matrices ? 1 : 4;
   for (choice.down = fewest; choice.down <= 8 * fewest; choice.down *= 2) {
     for (choice.across = fewest; choice.across <= 8 * fewest; choice.across *= 2) {
@@ -181,7 +184,7 @@ static void offer_grids(planner *p, int own_rows, int own_columns, bool turned) 
       if (!is_oversized(m->left.lines, choice.rows, 16) &&
           !is_oversized(m->right.lines, choice.columns, 16) &&
           irc_max(choice.rows, choice.columns) <= 256) {
-        offer_depths(p, choice, cell.depth);
+        offer_depths(p, choice, atom.depth);
       }
     }
   }

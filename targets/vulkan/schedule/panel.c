@@ -14,19 +14,19 @@ static int gap_words(const irc_panel *panel) {
   return panel->along_depth || panel->halves ? IRC_PIECE_WORDS : 0;
 }
 
-static int bunch(const irc_panel *panel) {
-  return panel->along_depth && panel->bunch > 1 ? panel->bunch : 1;
+static int pad_interval(const irc_panel *panel) {
+  return panel->along_depth && panel->pad_interval > 1 ? panel->pad_interval : 1;
 }
 
 int irc_panel_pitch(const irc_panel *panel) {
-  assert(bunch(panel) == 1);
+  assert(pad_interval(panel) == 1);
   return run_words(panel) + gap_words(panel);
 }
 
 int irc_panel_distance(const irc_panel *panel, int lines, int depth) {
   int runs = panel->along_depth ? lines : depth;
   int within = panel->along_depth ? depth : lines;
-  return (runs * run_words(panel)) + (runs / bunch(panel) * gap_words(panel)) +
+  return (runs * run_words(panel)) + (runs / pad_interval(panel) * gap_words(panel)) +
          (within / irc_piece_elements(panel) * IRC_PIECE_WORDS);
 }
 
@@ -37,10 +37,11 @@ int irc_panel_words(const irc_panel *panel) {
 
 static irc_reg piece_offset(irc_loops *b, const irc_panel *panel, irc_reg run, irc_reg piece) {
   irc_reg offset = irc_loop_scaled(b, panel->start, piece, IRC_PIECE_WORDS);
-  if (bunch(panel) == 1) {
+  if (pad_interval(panel) == 1) {
     return irc_loop_scaled(b, offset, run, irc_panel_pitch(panel));
   }
-  offset = irc_loop_scaled(b, offset, irc_loop_quotient(b, run, bunch(panel)), gap_words(panel));
+  offset =
+      irc_loop_scaled(b, offset, irc_loop_quotient(b, run, pad_interval(panel)), gap_words(panel));
   return irc_loop_scaled(b, offset, run, run_words(panel));
 }
 
@@ -81,20 +82,20 @@ bool irc_runs_along_depth(const irc_kernel *kernel, int node, irc_axes line_axes
 }
 
 // The node that is fetched. Packing f32 into a panel of halves is itself the cast to f16.
-static int source_node(const irc_feed *feed) {
-  if (!feed->panel.halves) {
-    return feed->node;
+static int source_node(const irc_staging *staging) {
+  if (!staging->panel.halves) {
+    return staging->node;
   }
-  const irc_kernel *kernel = feed->shader->point.kernel;
-  int half = cast_from(kernel, feed->node, IRC_F16);
+  const irc_kernel *kernel = staging->shader->point.kernel;
+  int half = cast_from(kernel, staging->node, IRC_F16);
   int wide = cast_from(kernel, half, IRC_F32);
   return wide != IRC_NO_NODE ? wide : half;
 }
 
 // Whether a position among the axes can be used as it is, with no division into coordinates.
-static bool is_flat(const irc_feed *feed, irc_axes axes) {
-  const irc_kernel *kernel = feed->shader->point.kernel;
-  int id = irc_kernel_load_under(kernel, feed->node);
+static bool is_flat(const irc_staging *staging, irc_axes axes) {
+  const irc_kernel *kernel = staging->shader->point.kernel;
+  int id = irc_kernel_load_under(kernel, staging->node);
   if (id == IRC_NO_NODE) {
     return false;
   }
@@ -112,84 +113,84 @@ static bool is_flat(const irc_feed *feed, irc_axes axes) {
   return (irregular & axes) == 0;
 }
 
-static void place(const irc_feed *feed, irc_point *point, irc_axes axes, irc_reg position) {
-  bool flat = is_flat(feed, axes);
+static void place(const irc_staging *staging, irc_point *point, irc_axes axes, irc_reg position) {
+  bool flat = is_flat(staging, axes);
   irc_point_unflatten(point, axes, flat ? irc_loop_int(point->b, 0) : position);
   if (flat) {
     point->at[irc_last_axis(axes)] = position;
   }
 }
 
-static bool reads_along_depth(const irc_feed *feed) {
-  return feed->panel.along_depth || feed->turned;
+static bool reads_along_depth(const irc_staging *staging) {
+  return staging->panel.along_depth || staging->transposed;
 }
 
-static irc_axes run_axes(const irc_feed *feed) {
-  return reads_along_depth(feed) ? feed->depth_axes : feed->line_axes;
+static irc_axes run_axes(const irc_staging *staging) {
+  return reads_along_depth(staging) ? staging->depth_axes : staging->line_axes;
 }
 
 // Whether so many neighbours always lie along one axis.
-static bool holds_vectors(const irc_feed *feed, int lanes) {
-  irc_axes axes = run_axes(feed);
-  axes = is_flat(feed, axes) ? axes : irc_axis_bit(irc_last_axis(axes));
-  return irc_kernel_points(feed->shader->point.kernel, axes) % lanes == 0;
+static bool holds_vectors(const irc_staging *staging, int lanes) {
+  irc_axes axes = run_axes(staging);
+  axes = is_flat(staging, axes) ? axes : irc_axis_bit(irc_last_axis(axes));
+  return irc_kernel_points(staging->shader->point.kernel, axes) % lanes == 0;
 }
 
 // The place of `span` neighbours. Its mask tells whether they are within the depth.
-static irc_point locate(const irc_feed *feed, irc_reg line, irc_reg depth, int span) {
-  irc_point point = feed->shader->point;
-  int64_t lines = irc_kernel_points(point.kernel, feed->line_axes);
-  int64_t extent = irc_kernel_points(point.kernel, feed->depth_axes);
-  int line_span = reads_along_depth(feed) ? 1 : span;
-  line =
-      irc_clamp_position(point.b, line, feed->line_reach - line_span + 1, lines - line_span, NULL);
-  place(feed, &point, feed->line_axes, line);
-  place(feed, &point, feed->depth_axes, depth);
-  point.vector_axis = irc_last_axis(run_axes(feed));
-  point.mask = feed->depth_reach > extent ? irc_loop_below(point.b, depth, extent) : IRC_NO_REG;
+static irc_point locate(const irc_staging *staging, irc_reg line, irc_reg depth, int span) {
+  irc_point point = staging->shader->point;
+  int64_t lines = irc_kernel_points(point.kernel, staging->line_axes);
+  int64_t extent = irc_kernel_points(point.kernel, staging->depth_axes);
+  int line_span = reads_along_depth(staging) ? 1 : span;
+  line = irc_clamp_position(point.b, line, staging->line_reach - line_span + 1, lines - line_span,
+                            NULL);
+  place(staging, &point, staging->line_axes, line);
+  place(staging, &point, staging->depth_axes, depth);
+  point.vector_axis = irc_last_axis(run_axes(staging));
+  point.mask = staging->depth_reach > extent ? irc_loop_below(point.b, depth, extent) : IRC_NO_REG;
   return point;
 }
 
 // `lanes` elements, from `skip` past the start of a piece.
-static irc_reg read_elements(const irc_feed *feed, irc_reg line, irc_reg depth, int skip,
+static irc_reg read_elements(const irc_staging *staging, irc_reg line, irc_reg depth, int skip,
                              int lanes) {
-  irc_loops *b = feed->shader->b;
-  bool along = reads_along_depth(feed);
-  irc_point point = locate(feed, irc_loop_plus(b, line, along ? 0 : skip),
+  irc_loops *b = staging->shader->b;
+  bool along = reads_along_depth(staging);
+  irc_point point = locate(staging, irc_loop_plus(b, line, along ? 0 : skip),
                            irc_loop_plus(b, depth, along ? skip : 0), lanes);
   point.lanes = lanes;
-  irc_reg value = irc_body_value(&point, source_node(feed), NULL, 0);
-  if (point.mask && irc_kernel_load_under(point.kernel, feed->node) == IRC_NO_NODE) {
+  irc_reg value = irc_body_value(&point, source_node(staging), NULL, 0);
+  if (point.mask && irc_kernel_load_under(point.kernel, staging->node) == IRC_NO_NODE) {
     value = irc_loop_select(b, point.mask, value, irc_loop_number(b, IRC_F32, 0));
   }
   return value;
 }
 
-static irc_reg read_four(const irc_feed *feed, irc_reg line, irc_reg depth, int skip) {
-  if (holds_vectors(feed, 4)) {
-    return read_elements(feed, line, depth, skip, 4);
+static irc_reg read_four(const irc_staging *staging, irc_reg line, irc_reg depth, int skip) {
+  if (holds_vectors(staging, 4)) {
+    return read_elements(staging, line, depth, skip, 4);
   }
   irc_reg lanes[4];
   for (int i = 0; i < 4; i++) {
-    lanes[i] = read_elements(feed, line, depth, skip + i, 1);
+    lanes[i] = read_elements(staging, line, depth, skip + i, 1);
   }
-  return irc_loop_join_four(feed->shader->b, lanes);
+  return irc_loop_join_four(staging->shader->b, lanes);
 }
 
 // Eight f16 in one access, or IRC_NO_REG if they do not lie so.
-static irc_reg read_halves(const irc_feed *feed, irc_reg line, irc_reg depth) {
-  irc_loops *b = feed->shader->b;
-  const irc_kernel *kernel = feed->shader->point.kernel;
-  const irc_node *load = irc_kernel_node(kernel, source_node(feed));
-  int axis = irc_last_axis(run_axes(feed));
+static irc_reg read_halves(const irc_staging *staging, irc_reg line, irc_reg depth) {
+  irc_loops *b = staging->shader->b;
+  const irc_kernel *kernel = staging->shader->point.kernel;
+  const irc_node *load = irc_kernel_node(kernel, source_node(staging));
+  int axis = irc_last_axis(run_axes(staging));
   bool guarded = load->guard != IRC_NO_NODE;
-  if (load->kind != IRC_NODE_LOAD || load->dtype != IRC_F16 || !holds_vectors(feed, 8) ||
-      irc_load_stride(kernel, source_node(feed), axis) != 1 ||
+  if (load->kind != IRC_NODE_LOAD || load->dtype != IRC_F16 || !holds_vectors(staging, 8) ||
+      irc_load_stride(kernel, source_node(staging), axis) != 1 ||
       irc_index_stride(&kernel->indices, load->index, axis) != 1 ||
       (guarded && (irc_kernel_node(kernel, load->guard)->axes & irc_axis_bit(axis)))) {
     return IRC_NO_REG;
   }
-  irc_point point = locate(feed, line, depth, 8);
+  irc_point point = locate(staging, line, depth, 8);
   irc_reg offset = irc_body_index(&point, load->index);
   if (irc_loop_known_multiple(b, offset) < 8) {
     return IRC_NO_REG;
@@ -199,63 +200,66 @@ static irc_reg read_halves(const irc_feed *feed, irc_reg line, irc_reg depth) {
                             irc_loop_both(b, guard, point.mask));
 }
 
-// A thread's share of one pass: a piece, or when turned the same piece of four lines.
+// A thread's share of one pass: a piece, or when transposed the same piece of four lines.
 typedef struct {
   irc_reg run, piece;
   irc_reg valid;
 } slot;
 
-static int count_slots(const irc_panel *panel, bool turned) {
-  return panel->lines * panel->depth / irc_piece_elements(panel) / (turned ? 4 : 1);
+static int count_slots(const irc_panel *panel, bool transposed) {
+  return panel->lines * panel->depth / irc_piece_elements(panel) / (transposed ? 4 : 1);
 }
 
-int irc_feed_passes(const irc_panel *panel, bool turned, int threads) {
-  return (int)irc_ceil_div(count_slots(panel, turned), threads) * (turned ? 4 : 1);
+int irc_staging_passes(const irc_panel *panel, bool transposed, int threads) {
+  return (int)irc_ceil_div(count_slots(panel, transposed), threads) * (transposed ? 4 : 1);
 }
 
-static slot find_slot(const irc_feed *feed, int first) {
-  irc_loops *b = feed->shader->b;
-  const irc_panel *panel = &feed->panel;
-  int threads = feed->shader->threads;
-  int slots = count_slots(panel, feed->turned);
-  int pieces = (reads_along_depth(feed) ? panel->depth : panel->lines) / irc_piece_elements(panel);
+static slot find_slot(const irc_staging *staging, int first) {
+  irc_loops *b = staging->shader->b;
+  const irc_panel *panel = &staging->panel;
+  int threads = staging->shader->threads;
+  int slots = count_slots(panel, staging->transposed);
+  int pieces =
+      (reads_along_depth(staging) ? panel->depth : panel->lines) / irc_piece_elements(panel);
   // Where passes differ by whole runs, their addresses differ by constants.
   int runs = first % pieces == 0 ? first / pieces : 0;
-  slot s = {irc_loop_plus(b, feed->shader->thread, first - (runs * pieces))};
+  slot s = {irc_loop_plus(b, staging->shader->thread, first - (runs * pieces))};
   s.piece = irc_take_digit(b, &s.run, pieces);
   s.run = irc_clamp_position(b, irc_loop_plus(b, s.run, runs),
                              irc_ceil_div(first + threads, pieces), (slots / pieces) - 1, &s.valid);
   return s;
 }
 
-static void fetch_piece(const irc_feed *feed, irc_reg line, irc_reg depth, irc_held *held) {
-  assert(held->count + 2 <= IRC_MOST_HELD);
-  irc_reg bits = feed->panel.halves ? read_halves(feed, line, depth) : IRC_NO_REG;
-  held->items[held->count++] = bits ? bits : read_four(feed, line, depth, 0);
-  if (feed->panel.halves && !bits) {
-    held->items[held->count++] = read_four(feed, line, depth, 4);
+static void fetch_piece(const irc_staging *staging, irc_reg line, irc_reg depth,
+                        irc_registers *prefetched) {
+  assert(prefetched->count + 2 <= IRC_MOST_REGISTERS);
+  irc_reg bits = staging->panel.halves ? read_halves(staging, line, depth) : IRC_NO_REG;
+  prefetched->items[prefetched->count++] = bits ? bits : read_four(staging, line, depth, 0);
+  if (staging->panel.halves && !bits) {
+    prefetched->items[prefetched->count++] = read_four(staging, line, depth, 4);
   }
 }
 
-irc_held irc_feed_fetch(const irc_feed *feed, irc_reg first_line, irc_reg first_depth) {
-  irc_loops *b = feed->shader->b;
-  bool along = reads_along_depth(feed);
-  int runs = feed->turned ? 4 : 1;
-  irc_held held = {0};
-  for (int first = 0; first < count_slots(&feed->panel, feed->turned);
-       first += feed->shader->threads) {
-    slot s = find_slot(feed, first);
-    irc_reg within = irc_loop_times(b, s.piece, irc_piece_elements(&feed->panel));
+irc_registers irc_staging_load(const irc_staging *staging, irc_reg first_line,
+                               irc_reg first_depth) {
+  irc_loops *b = staging->shader->b;
+  bool along = reads_along_depth(staging);
+  int runs = staging->transposed ? 4 : 1;
+  irc_registers prefetched = {0};
+  for (int first = 0; first < count_slots(&staging->panel, staging->transposed);
+       first += staging->shader->threads) {
+    slot s = find_slot(staging, first);
+    irc_reg within = irc_loop_times(b, s.piece, irc_piece_elements(&staging->panel));
     for (int i = 0; i < runs; i++) {
       irc_reg run = irc_loop_plus(b, irc_loop_times(b, s.run, runs), i);
-      fetch_piece(feed, irc_loop_add(b, first_line, along ? run : within),
-                  irc_loop_add(b, first_depth, along ? within : run), &held);
+      fetch_piece(staging, irc_loop_add(b, first_line, along ? run : within),
+                  irc_loop_add(b, first_depth, along ? within : run), &prefetched);
     }
   }
-  return held;
+  return prefetched;
 }
 
-static void deposit_turned(irc_loops *b, const irc_panel *panel, slot s, const irc_reg *lines) {
+static void store_transposed(irc_loops *b, const irc_panel *panel, slot s, const irc_reg *lines) {
   for (int k = 0; k < 4; k++) {
     irc_reg lanes[4];
     for (int i = 0; i < 4; i++) {
@@ -267,15 +271,16 @@ static void deposit_turned(irc_loops *b, const irc_panel *panel, slot s, const i
   }
 }
 
-void irc_feed_deposit(const irc_feed *feed, const irc_held *held, irc_reg shift) {
-  irc_loops *b = feed->shader->b;
-  irc_panel panel = feed->panel;
+void irc_staging_store(const irc_staging *staging, const irc_registers *prefetched, irc_reg shift) {
+  irc_loops *b = staging->shader->b;
+  irc_panel panel = staging->panel;
   panel.start = irc_loop_add(b, panel.start, shift);
-  const irc_reg *next = held->items;
-  for (int first = 0; first < count_slots(&panel, feed->turned); first += feed->shader->threads) {
-    slot s = find_slot(feed, first);
-    if (feed->turned) {
-      deposit_turned(b, &panel, s, next);
+  const irc_reg *next = prefetched->items;
+  for (int first = 0; first < count_slots(&panel, staging->transposed);
+       first += staging->shader->threads) {
+    slot s = find_slot(staging, first);
+    if (staging->transposed) {
+      store_transposed(b, &panel, s, next);
       next += 4;
       continue;
     }
@@ -287,21 +292,21 @@ void irc_feed_deposit(const irc_feed *feed, const irc_held *held, irc_reg shift)
   }
 }
 
-irc_held irc_held_variables(irc_loops *b, irc_held values) {
+irc_registers irc_registers_variables(irc_loops *b, irc_registers values) {
   for (int i = 0; i < values.count; i++) {
     values.items[i] = irc_loop_variable(b, values.items[i]);
   }
   return values;
 }
 
-irc_held irc_held_get(irc_loops *b, irc_held variables) {
+irc_registers irc_registers_get(irc_loops *b, irc_registers variables) {
   for (int i = 0; i < variables.count; i++) {
     variables.items[i] = irc_loop_get(b, variables.items[i]);
   }
   return variables;
 }
 
-void irc_held_set(irc_loops *b, const irc_held *variables, irc_held values) {
+void irc_registers_set(irc_loops *b, const irc_registers *variables, irc_registers values) {
   assert(variables->count == values.count);
   for (int i = 0; i < values.count; i++) {
     irc_loop_set(b, variables->items[i], values.items[i]);

@@ -7,14 +7,14 @@
 
 #include "targets/vulkan/schedule/shader.h"
 
-enum { IRC_PIECE_WORDS = 4, IRC_MOST_HELD = 32 };
+enum { IRC_PIECE_WORDS = 4, IRC_MOST_REGISTERS = 32 };
 
 // A factor of a product. Its lines are the result's rows or columns, and its depth is summed over.
 typedef struct {
   int lines, depth;
   bool along_depth; // a piece holds neighbouring depths of one line, not neighbouring lines
   bool halves;      // of f16
-  int bunch;        // along the depth: the lines from one gap of padding to the next
+  int pad_interval; // along the depth: the lines from one gap of padding to the next
   irc_reg memory, start;
 } irc_panel;
 
@@ -23,11 +23,12 @@ static inline int irc_piece_elements(const irc_panel *panel) {
 }
 
 int irc_panel_words(const irc_panel *panel);
-// The words from one line to the next, or from one depth to the next. It needs a `bunch` of 1.
+// The words from one line to the next, or from one depth to the next. It needs a `pad_interval`
+// of 1.
 int irc_panel_pitch(const irc_panel *panel);
 // Where the piece that starts at a line and a depth lies in `memory`.
 irc_reg irc_panel_offset(irc_loops *b, const irc_panel *panel, irc_reg line, irc_reg depth);
-// The words to the piece that is so many lines and depths on from the start of a bunch.
+// The words to the piece that is so many lines and depths on from the start of a padding interval.
 int irc_panel_distance(const irc_panel *panel, int lines, int depth);
 
 // Pieces of an f32 panel.
@@ -35,7 +36,7 @@ irc_reg irc_panel_load(irc_loops *b, const irc_panel *panel, irc_reg offset);
 void irc_panel_store(irc_loops *b, const irc_panel *panel, irc_reg offset, irc_reg value,
                      irc_reg mask);
 
-// One operand's way into a panel, through the registers of all the workgroup's threads. Lines past
+// Stages one operand in a panel, through the registers of all the workgroup's threads. Lines past
 // the operand's end repeat the last, and depths past it are 0.
 typedef struct {
   const irc_shader *shader;
@@ -43,15 +44,15 @@ typedef struct {
   int node;
   irc_axes line_axes, depth_axes;
   int64_t line_reach, depth_reach; // how far all the fetches go
-  bool turned;                     // the operand is read along the depth, though the panel is not
-} irc_feed;
+  bool transposed;                 // the operand is read along the depth, though the panel is not
+} irc_staging;
 
-// What one thread has fetched and not yet deposited. Nothing is computed from these values until
+// What one thread has fetched and not yet stored. Nothing is computed from these values until
 // then, so the thread does not wait for them.
 typedef struct {
-  irc_reg items[IRC_MOST_HELD];
+  irc_reg items[IRC_MOST_REGISTERS];
   int count;
-} irc_held;
+} irc_registers;
 
 // Whether a node's value is an f16.
 bool irc_is_widened_half(const irc_kernel *kernel, int node);
@@ -60,15 +61,15 @@ bool irc_runs_along_depth(const irc_kernel *kernel, int node, irc_axes line_axes
                           irc_axes depth_axes);
 
 // The pieces that each thread moves.
-int irc_feed_passes(const irc_panel *panel, bool turned, int threads);
+int irc_staging_passes(const irc_panel *panel, bool transposed, int threads);
 
-irc_held irc_feed_fetch(const irc_feed *feed, irc_reg first_line, irc_reg first_depth);
+irc_registers irc_staging_load(const irc_staging *staging, irc_reg first_line, irc_reg first_depth);
 // `shift` is added to the panel's start.
-void irc_feed_deposit(const irc_feed *feed, const irc_held *held, irc_reg shift);
+void irc_staging_store(const irc_staging *staging, const irc_registers *prefetched, irc_reg shift);
 
 // Carrying fetched values round a loop.
-irc_held irc_held_variables(irc_loops *b, irc_held values);
-irc_held irc_held_get(irc_loops *b, irc_held variables);
-void irc_held_set(irc_loops *b, const irc_held *variables, irc_held values);
+irc_registers irc_registers_variables(irc_loops *b, irc_registers values);
+irc_registers irc_registers_get(irc_loops *b, irc_registers variables);
+void irc_registers_set(irc_loops *b, const irc_registers *variables, irc_registers values);
 
 #endif

@@ -1,4 +1,4 @@
-// Scheduling row kernels. A team of threads shares each row, and keeps a short row in registers
+// Scheduling row kernels. A cluster of threads shares each row, and keeps a short row in registers
 // from one stage to the next. Where rows are few and long, workgroups share them too: each stage is
 // then a launch that leaves partial results, which the later launches combine.
 #include "targets/loop/pointwise.h"
@@ -27,7 +27,7 @@ typedef struct {
   const int *partials;  // a buffer for each stage, when rows are split
   int64_t rows, length; // both in units of one access
   int64_t steps;        // for one thread
-  int stride;           // between the threads of a team
+  int stride;           // between the threads of a cluster
   irc_reg row, member, split;
   irc_reg live;      // whether the row exists
   irc_known *totals; // of the stages so far
@@ -57,8 +57,8 @@ static place place_at(const row_writer *w, irc_reg step, int64_t reach) {
   const irc_gpu_choice *choice = w->choice;
   place at = {w->shader.point};
   irc_reg position = irc_loop_scaled(b, step, w->split, w->steps);
-  position = irc_loop_scaled(b, w->member, position, choice->team);
-  reach = ((choice->splits - 1) * w->steps + reach) * choice->team;
+  position = irc_loop_scaled(b, w->member, position, choice->cluster);
+  reach = ((choice->splits - 1) * w->steps + reach) * choice->cluster;
   position = irc_clamp_position(b, position, reach, w->length - 1, &at.valid);
   irc_point_place(&at.point, irc_kernel_axes(w->kernel, true),
                   irc_loop_times(b, position, lanes_along(choice)), lanes_along(choice));
@@ -122,7 +122,7 @@ static irc_reg reduce_stage(row_writer *w, const irc_stage *stage) {
   if (w->choice->along) {
     total = irc_loop_combine_lanes(w->shader.b, stage->combiner, total);
   }
-  return irc_shader_combine(&w->shader, stage->combiner, total, w->choice->team, w->stride);
+  return irc_shader_combine(&w->shader, stage->combiner, total, w->choice->cluster, w->stride);
 }
 
 // Neighbouring threads read neighbouring partial results.
@@ -139,12 +139,12 @@ static irc_reg reduce_partials(row_writer *w, int index) {
   const irc_stage *stage = &w->kernel->stages.items[index];
   irc_reg partials = irc_body_buffer(&w->shader.point, w->partials[index]);
   irc_reg running = irc_loop_variable(b, identity(w, stage, lanes_across(choice)));
-  irc_reg split = irc_loop_for(b, w->member, irc_loop_int(b, choice->splits), choice->team);
+  irc_reg split = irc_loop_for(b, w->member, irc_loop_int(b, choice->splits), choice->cluster);
   irc_reg value =
       irc_loop_load(b, partials, partial_offset(w, split), lanes_across(choice), IRC_NO_REG);
   irc_loop_set(b, running, irc_loop_combine(b, stage->combiner, irc_loop_get(b, running), value));
   irc_loop_end(b);
-  return irc_shader_combine(&w->shader, stage->combiner, irc_loop_get(b, running), choice->team,
+  return irc_shader_combine(&w->shader, stage->combiner, irc_loop_get(b, running), choice->cluster,
                             w->stride);
 }
 
@@ -152,7 +152,7 @@ static irc_reg reduce_partials(row_writer *w, int index) {
 static irc_reg leads(const row_writer *w) {
   irc_loops *b = w->shader.b;
   return irc_loop_both(b, w->live,
-                       w->choice->team > 1 ? irc_loop_below(b, w->member, 1) : IRC_NO_REG);
+                       w->choice->cluster > 1 ? irc_loop_below(b, w->member, 1) : IRC_NO_REG);
 }
 
 static void store_places(const row_writer *w, place *places, int count) {
@@ -213,20 +213,20 @@ static void keep_row(row_writer *w) {
 
 static row_writer begin_rows(irc_gpu_job *job, const irc_gpu_choice *choice, int splits) {
   const irc_kernel *kernel = job->kernel;
-  int width = choice->threads / choice->team;
+  int width = choice->threads / choice->cluster;
   row_writer w = {.kernel = kernel,
                   .choice = choice,
                   .rows = count_points(kernel, false) / lanes_across(choice),
                   .length = count_points(kernel, true) / lanes_along(choice),
                   .stride = choice->along ? 1 : width,
                   .totals = IRC_NEW(irc_known, kernel->stages.count + 1)};
-  w.steps = irc_ceil_div(w.length, (int64_t)choice->team * choice->splits);
+  w.steps = irc_ceil_div(w.length, (int64_t)choice->cluster * choice->splits);
   int64_t blocks = irc_ceil_div(w.rows, width);
   w.shader = irc_shader_begin(job, kernel, choice->threads, blocks * splits);
   irc_loops *b = w.shader.b;
   irc_reg slow = w.shader.thread, block = w.shader.group;
-  irc_reg fast = irc_take_digit(b, &slow, choice->along ? choice->team : width);
-  w.member = choice->team == 1 ? irc_loop_int(b, 0) : choice->along ? fast : slow;
+  irc_reg fast = irc_take_digit(b, &slow, choice->along ? choice->cluster : width);
+  w.member = choice->cluster == 1 ? irc_loop_int(b, 0) : choice->along ? fast : slow;
   w.split = irc_take_digit(b, &block, splits);
   w.row = irc_clamp_position(b, irc_loop_scaled(b, choice->along ? slow : fast, block, width),
                              blocks * width, w.rows - 1, &w.live);
@@ -302,33 +302,33 @@ static bool reads_along(const irc_kernel *kernel) {
 static void offer(const irc_gpu_job *job, irc_gpu_choice choice, irc_gpu_choices *choices) {
   int64_t length = count_points(job->kernel, true) / lanes_along(&choice);
   choice.splits =
-      (int)irc_max(choice.splits, irc_ceil_div(length, (int64_t)choice.team * MOST_STEPS));
+      (int)irc_max(choice.splits, irc_ceil_div(length, (int64_t)choice.cluster * MOST_STEPS));
   choice.emit = choice.splits > 1 ? emit_split : emit_whole;
   char split[32] = "";
   if (choice.splits > 1) {
     snprintf(split, sizeof split, ", split %d ways", choice.splits);
   }
   irc_gpu_offer(choices, choice, "%d lanes %s rows, %d of %d threads a row%s", choice.lanes,
-                choice.along ? "along" : "across", choice.team, choice.threads, split);
+                choice.along ? "along" : "across", choice.cluster, choice.threads, split);
 }
 
-static int usual_team(const irc_gpu *gpu, const irc_gpu_choice *choice, int64_t rows,
-                      int64_t length) {
-  int64_t team = irc_power_of_two_above(irc_ceil_div(length, UNROLL));
+static int usual_cluster(const irc_gpu *gpu, const irc_gpu_choice *choice, int64_t rows,
+                         int64_t length) {
+  int64_t cluster = irc_power_of_two_above(irc_ceil_div(length, UNROLL));
   int64_t to_fill = irc_power_of_two_above(irc_ceil_div(irc_gpu_capacity(gpu), rows));
   if (choice->along) {
-    return irc_gpu_threads(gpu, irc_min(team, gpu->software ? 32 : to_fill > 1024 ? 1024 : 256));
+    return irc_gpu_threads(gpu, irc_min(cluster, gpu->software ? 32 : to_fill > 1024 ? 1024 : 256));
   }
   // Eight neighbouring threads are enough to read whole cache lines.
   int64_t width = irc_min(irc_power_of_two_above(rows), 32 / choice->lanes);
-  return (int)irc_min(irc_min(length <= MOST_KEPT ? 1 : team, to_fill),
+  return (int)irc_min(irc_min(length <= MOST_KEPT ? 1 : cluster, to_fill),
                       irc_gpu_threads(gpu, 256) / width);
 }
 
 // Splitting costs a launch for each stage, so a thread must be left with a good many steps.
-static int usual_splits(const irc_gpu_job *job, int team, int64_t rows, int64_t length) {
-  int64_t steps = length / team;
-  int64_t to_fill = 2 * irc_gpu_capacity(job->gpu) / (rows * team);
+static int usual_splits(const irc_gpu_job *job, int cluster, int64_t rows, int64_t length) {
+  int64_t steps = length / cluster;
+  int64_t to_fill = 2 * irc_gpu_capacity(job->gpu) / (rows * cluster);
   return steps < 32 || to_fill < 4 ? 1 : (int)irc_min(to_fill, steps / UNROLL);
 }
 
@@ -336,7 +336,7 @@ void irc_offer_rows(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
   const irc_kernel *kernel = job->kernel;
   const irc_gpu *gpu = job->gpu;
   irc_gpu_choice choice = {
-      .threads = irc_gpu_threads(gpu, 128), .lanes = 1, .unroll = 1, .team = 1, .splits = 1};
+      .threads = irc_gpu_threads(gpu, 128), .lanes = 1, .unroll = 1, .cluster = 1, .splits = 1};
   if (plain) {
     offer(job, choice, choices);
     return;
@@ -346,18 +346,18 @@ void irc_offer_rows(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
   choice.unroll = UNROLL;
   int64_t rows = count_points(kernel, false) / lanes_across(&choice);
   int64_t length = count_points(kernel, true) / lanes_along(&choice);
-  int usual = usual_team(gpu, &choice, rows, length);
+  int usual = usual_cluster(gpu, &choice, rows, length);
   int widest = irc_gpu_threads(gpu, choice.along ? 1024 : 256);
-  for (choice.team = (int)irc_max(1, usual / 4); choice.team <= irc_min(4 * usual, widest);
-       choice.team *= 2) {
+  for (choice.cluster = (int)irc_max(1, usual / 4); choice.cluster <= irc_min(4 * usual, widest);
+       choice.cluster *= 2) {
     int64_t width = choice.along ? 1 : irc_min(irc_power_of_two_above(rows), 32 / choice.lanes);
-    int least = rows * choice.team >= irc_gpu_capacity(gpu) ? 256 : 64;
-    choice.threads = (int)irc_min(irc_max(least, choice.team * width), widest);
-    int splits = usual_splits(job, choice.team, rows, length);
+    int least = rows * choice.cluster >= irc_gpu_capacity(gpu) ? 256 : 64;
+    choice.threads = (int)irc_min(irc_max(least, choice.cluster * width), widest);
+    int splits = usual_splits(job, choice.cluster, rows, length);
     const int options[] = {splits, splits / 4, splits > 4 ? 1 : 0};
     for (int i = 0; i < IRC_COUNT(options); i++) {
       choice.splits = options[i];
-      choice.cost = fabs(log2((double)choice.team / usual)) + i;
+      choice.cost = fabs(log2((double)choice.cluster / usual)) + i;
       if (options[i] > (i == 1)) {
         offer(job, choice, choices);
       }

@@ -93,42 +93,43 @@ int64_t irc_load_stride(const irc_kernel *kernel, int load, int axis) {
 }
 
 // One round through shared memory. Each thread combines in the same order, so all agree exactly.
-static irc_reg combine_in_memory(irc_shader *shader, irc_op combiner, irc_reg x, int team,
+static irc_reg combine_in_memory(irc_shader *shader, irc_op combiner, irc_reg x, int cluster,
                                  int stride) {
   irc_loops *b = shader->b;
   int lanes = irc_loop_lanes(b, x);
-  irc_reg *mailbox = &shader->mailboxes[irc_loop_dtype(b, x)];
-  if (*mailbox == IRC_NO_REG) {
-    *mailbox = irc_loop_array(b, IRC_LOOP_SHARED, irc_loop_dtype(b, x), shader->threads * lanes);
+  irc_reg *scratch = &shader->scratch[irc_loop_dtype(b, x)];
+  if (*scratch == IRC_NO_REG) {
+    *scratch = irc_loop_array(b, IRC_LOOP_SHARED, irc_loop_dtype(b, x), shader->threads * lanes);
   }
   irc_loop_barrier(b);
-  irc_loop_store(b, *mailbox, irc_loop_times(b, shader->thread, lanes), x, IRC_NO_REG);
+  irc_loop_store(b, *scratch, irc_loop_times(b, shader->thread, lanes), x, IRC_NO_REG);
   irc_loop_barrier(b);
-  irc_reg first = irc_loop_binary_int(b, IRC_LOOP_AND, shader->thread, ~((team - 1) * stride));
+  irc_reg first = irc_loop_binary_int(b, IRC_LOOP_AND, shader->thread, ~((cluster - 1) * stride));
   first = irc_loop_times(b, first, lanes);
-  x = irc_loop_load(b, *mailbox, first, lanes, IRC_NO_REG);
-  for (int member = 1; member < team; member++) {
+  x = irc_loop_load(b, *scratch, first, lanes, IRC_NO_REG);
+  for (int member = 1; member < cluster; member++) {
     irc_reg offset = irc_loop_plus(b, first, member * stride * lanes);
-    x = irc_loop_combine(b, combiner, x, irc_loop_load(b, *mailbox, offset, lanes, IRC_NO_REG));
+    x = irc_loop_combine(b, combiner, x, irc_loop_load(b, *scratch, offset, lanes, IRC_NO_REG));
   }
   return x;
 }
 
-irc_reg irc_shader_combine(irc_shader *shader, irc_op combiner, irc_reg x, int team, int stride) {
+irc_reg irc_shader_combine(irc_shader *shader, irc_op combiner, irc_reg x, int cluster,
+                           int stride) {
   enum { MOST_IN_ONE_ROUND = 16 };
   irc_loops *b = shader->b;
   const irc_gpu *gpu = shader->job->gpu;
   bool exchanges = irc_gpu_has(gpu, IRC_GPU_SUBGROUPS) &&
                    shader->threads % gpu->subgroup_size == 0 &&
                    irc_dtype_size(irc_loop_dtype(b, x)) == 4;
-  for (; exchanges && team > 1 && stride < gpu->subgroup_size; team /= 2, stride *= 2) {
+  for (; exchanges && cluster > 1 && stride < gpu->subgroup_size; cluster /= 2, stride *= 2) {
     b->subgroup_size = gpu->subgroup_size;
     x = irc_loop_combine(b, combiner, x, irc_loop_exchange(b, x, stride));
   }
-  while (team > 1) {
-    int round = (int)irc_min(team, MOST_IN_ONE_ROUND);
+  while (cluster > 1) {
+    int round = (int)irc_min(cluster, MOST_IN_ONE_ROUND);
     x = combine_in_memory(shader, combiner, x, round, stride);
-    team /= round;
+    cluster /= round;
     stride *= round;
   }
   return x;

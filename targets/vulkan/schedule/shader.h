@@ -13,8 +13,8 @@ typedef struct {
   int threads;
   irc_reg group, thread;
   int64_t grid[3];
-  bool spare_groups;                  // the grid has more than were asked for
-  irc_reg mailboxes[IRC_DTYPE_COUNT]; // shared arrays for combining values of each type
+  bool spare_groups;                // the grid has more than were asked for
+  irc_reg scratch[IRC_DTYPE_COUNT]; // shared arrays for combining values of each type
 } irc_shader;
 
 // `kernel` is the job's, or one that shares its buffers.
@@ -39,10 +39,10 @@ int irc_natural_lanes(const irc_kernel *kernel, irc_axes axes);
 // How far a load moves for one step along an axis, or INT64_MAX if that is not a fixed distance.
 int64_t irc_load_stride(const irc_kernel *kernel, int load, int axis);
 
-// Combines a value over a team: the `team` threads whose numbers differ by multiples of `stride`
-// within an aligned run of team * stride. All of them get the result. Both are powers of two, and
-// the whole workgroup must come here together.
-irc_reg irc_shader_combine(irc_shader *shader, irc_op combiner, irc_reg x, int team, int stride);
+// Combines a value over a cluster: the `cluster` threads whose numbers differ by multiples of
+// `stride` within an aligned run of cluster * stride. All of them get the result. Both are powers
+// of two, and the whole workgroup must come here together.
+irc_reg irc_shader_combine(irc_shader *shader, irc_op combiner, irc_reg x, int cluster, int stride);
 
 enum { IRC_MOST_KNOWN = 48 };
 

@@ -22,7 +22,7 @@ enum {
 typedef struct {
   int first, count; // the launches of one repeat
   int repeats;
-} entrant;
+} candidate;
 
 typedef struct {
   const irc_gpu_job *job;
@@ -31,7 +31,7 @@ typedef struct {
   int buffer_count;   // the kernel's own
   irc_binding *homes; // of those
   int copies;         // of each constant
-  entrant *entrants;
+  candidate *candidates;
   irc_executor *executor;
 } trial;
 
@@ -103,28 +103,28 @@ static irc_binding bind(const trial *t, int buffer, int repeat) {
   return home;
 }
 
-static entrant enter(trial *t, const irc_gpu_choice *choice) {
+static candidate add_candidate(trial *t, const irc_gpu_choice *choice) {
   irc_executable *executable = t->executable;
   irc_gpu_job own = irc_gpu_trial_emit(t->job, choice);
-  entrant entered = {executable->launches.count, own.launches.count, 1};
-  for (int i = 0; i < REPEATS * entered.count; i++) {
-    const irc_gpu_launch *step = &own.launches.items[i % entered.count];
-    irc_launch launch = {.kernel = t->code.count + (i % entered.count), .name = choice->name};
+  candidate added = {executable->launches.count, own.launches.count, 1};
+  for (int i = 0; i < REPEATS * added.count; i++) {
+    const irc_gpu_launch *step = &own.launches.items[i % added.count];
+    irc_launch launch = {.kernel = t->code.count + (i % added.count), .name = choice->name};
     memcpy(launch.grid, step->grid, sizeof launch.grid);
     launch.binding_count = step->code->parameters.count;
     launch.bindings = IRC_ARENA_NEW(&executable->arena, irc_binding, launch.binding_count);
     for (int j = 0; j < launch.binding_count; j++) {
-      launch.bindings[j] = bind(t, step->code->parameters.items[j].buffer, i / entered.count);
+      launch.bindings[j] = bind(t, step->code->parameters.items[j].buffer, i / added.count);
     }
     IRC_PUSH(executable->launches, launch);
   }
-  for (int i = 0; i < entered.count; i++) {
+  for (int i = 0; i < added.count; i++) {
     IRC_PUSH(executable->kernels, (irc_code){choice->name});
     IRC_PUSH(t->code, own.launches.items[i].code);
   }
   own.launches.count = 0;
   irc_gpu_trial_free(&own, t->buffer_count);
-  return entered;
+  return added;
 }
 
 static bool write_inputs(const trial *t, irc_diag *diag) {
@@ -142,7 +142,7 @@ static bool write_inputs(const trial *t, irc_diag *diag) {
 }
 
 // Returns the time of one repeat.
-static double run_entrant(const trial *t, entrant e, irc_diag *diag) {
+static double run_candidate(const trial *t, candidate e, irc_diag *diag) {
   irc_run run = {IRC_RUN_SERIAL, .first = e.first, .end = e.first + (e.count * e.repeats)};
   int64_t start = irc_now_ns();
   t->executor->methods->run(t->executor, &run, diag);
@@ -182,8 +182,8 @@ static bool agrees(const irc_buffer *buffer, const void *got, const void *want, 
 }
 
 // Runs each choice once, on a result filled with NaN.
-static void check_entrants(const trial *t, const irc_gpu_choices *choices, double *microseconds,
-                           irc_diag *diag) {
+static void check_candidates(const trial *t, const irc_gpu_choices *choices, double *microseconds,
+                             irc_diag *diag) {
   const irc_kernel *kernel = t->job->kernel;
   const irc_executor_methods *methods = t->executor->methods;
   const irc_binding *result = &t->homes[kernel->output];
@@ -193,7 +193,7 @@ static void check_entrants(const trial *t, const irc_gpu_choices *choices, doubl
   for (int i = 0; i < choices->count && !irc_failed(diag); i++) {
     void *data = memset(i == 0 ? want : got, 0xff, result->size);
     methods->write_input(t->executor, result->index, data, diag);
-    microseconds[i] = run_entrant(t, t->entrants[i], diag);
+    microseconds[i] = run_candidate(t, t->candidates[i], diag);
     methods->read_binding(t->executor, result, data, diag);
     if (!agrees(&kernel->buffers.items[kernel->output], data, want, choices->items[i].matrices)) {
       microseconds[i] = INFINITY;
@@ -204,15 +204,15 @@ static void check_entrants(const trial *t, const irc_gpu_choices *choices, doubl
 
 // Whatever else happens on the machine only adds time, so the least counts. The first round settles
 // how often each is repeated.
-static void time_entrants(const trial *t, int count, double *microseconds, irc_diag *diag) {
+static void time_candidates(const trial *t, int count, double *microseconds, irc_diag *diag) {
   bool software = t->job->gpu->software;
   for (int round = 0; round < (software ? 1 : ROUNDS); round++) {
     for (int i = 1; i < count && !irc_failed(diag); i++) {
       if (isfinite(microseconds[i]) &&
           (software || t->executor->methods->flush_caches(t->executor, diag))) {
-        microseconds[i] = fmin(microseconds[i], run_entrant(t, t->entrants[i], diag));
+        microseconds[i] = fmin(microseconds[i], run_candidate(t, t->candidates[i], diag));
         if (round == 0) {
-          t->entrants[i].repeats = (int)fmax(1, fmin(REPEATS, LONGEST_RUN_US / microseconds[i]));
+          t->candidates[i].repeats = (int)fmax(1, fmin(REPEATS, LONGEST_RUN_US / microseconds[i]));
         }
       }
     }
@@ -223,10 +223,10 @@ bool irc_gpu_trial_run(const irc_gpu_job *job, const irc_gpu_choices *choices, d
                        irc_diag *diag) {
   trial t = {job, irc_executable_new(IRC_TARGET_VULKAN), .buffer_count = job->kernel->buffers.count,
              .homes = IRC_NEW(irc_binding, job->kernel->buffers.count),
-             .entrants = IRC_NEW(entrant, choices->count)};
+             .candidates = IRC_NEW(candidate, choices->count)};
   find_homes(&t);
   for (int i = 0; i < choices->count; i++) {
-    t.entrants[i] = enter(&t, &choices->items[i]);
+    t.candidates[i] = add_candidate(&t, &choices->items[i]);
   }
   irc_executor_options options = {.device = job->gpu->index, .poison = true, .transient = true};
   if (irc_spirv_generate(job->gpu, t.code.items, NULL, t.executable, diag)) {
@@ -234,8 +234,8 @@ bool irc_gpu_trial_run(const irc_gpu_job *job, const irc_gpu_choices *choices, d
   }
   if (t.executor != NULL) {
     if (write_inputs(&t, diag)) {
-      check_entrants(&t, choices, microseconds, diag);
-      time_entrants(&t, choices->count, microseconds, diag);
+      check_candidates(&t, choices, microseconds, diag);
+      time_candidates(&t, choices->count, microseconds, diag);
     }
     t.executor->methods->destroy(t.executor);
   }
@@ -243,7 +243,7 @@ bool irc_gpu_trial_run(const irc_gpu_job *job, const irc_gpu_choices *choices, d
     irc_loops_free(t.code.items[i]);
   }
   free((void *)t.code.items);
-  free(t.entrants);
+  free(t.candidates);
   free(t.homes);
   irc_executable_free(t.executable);
   return !irc_failed(diag);

@@ -41,6 +41,20 @@ static void remember(irc_tuner *tuner, uint64_t key, const char *name, bool fres
   }
 }
 
+// A store may hold names with words that schedules had in an earlier release.
+static const char *current_name(irc_arena *arena, const char *name) {
+  static const char *const renamed[][2] = {{" turned,", " transposed,"},
+                                           {" woven,", " interleaved,"}};
+  for (int i = 0; i < IRC_COUNT(renamed); i++) {
+    const char *at = strstr(name, renamed[i][0]);
+    if (at != NULL) {
+      name = irc_arena_format(arena, "%.*s%s%s", (int)(at - name), name, renamed[i][1],
+                              at + strlen(renamed[i][0]));
+    }
+  }
+  return name;
+}
+
 static void read_winners(irc_tuner *tuner) {
   irc_store store = {0};
   irc_bytes stored = irc_tuner_stored(tuner->gpu, &store);
@@ -51,7 +65,7 @@ static void read_winners(irc_tuner *tuner) {
   for (char *line = strtok_r(text, "\n", &rest); line != NULL; line = strtok_r(NULL, "\n", &rest)) {
     char *name = NULL;
     uint64_t key = strtoull(line, &name, 16);
-    remember(tuner, key, name + strspn(name, " "), false);
+    remember(tuner, key, current_name(&tuner->arena, name + strspn(name, " ")), false);
   }
 }
 
