@@ -109,11 +109,21 @@ static void read_subgroups(irc_physical_device *device,
   if (device->resizes_subgroups) {
     gpu->smallest_subgroup = (int)sizes->minSubgroupSize;
     gpu->largest_subgroup = (int)sizes->maxSubgroupSize;
-    gpu->max_threads = irc_min(gpu->max_threads,
-                               (int64_t)sizes->maxComputeWorkgroupSubgroups * gpu->subgroup_size);
+    gpu->max_subgroups = irc_min(sizes->maxComputeWorkgroupSubgroups, INT32_MAX);
   }
   if ((v11->subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) == 0) {
     set_feature(gpu, IRC_GPU_SUBGROUPS, false);
+  }
+}
+
+// A device with matrices and subgroups of 32 or 64 is AMD's RDNA. Each half of a subgroup holds the
+// whole of both factors there, so with 64 threads large tiles spill, and with 32 they do not.
+static void choose_subgroup_size(irc_gpu *gpu) {
+  if (irc_gpu_has(gpu, irc_gpu_matrix_feature(gpu)) && gpu->smallest_subgroup <= 32) {
+    gpu->subgroup_size = irc_min(gpu->subgroup_size, 32);
+  }
+  if (gpu->max_subgroups > 0) {
+    gpu->max_threads = irc_min(gpu->max_threads, (int64_t)gpu->max_subgroups * gpu->subgroup_size);
   }
 }
 
@@ -121,10 +131,11 @@ static void read_float_controls(irc_gpu *gpu, const VkPhysicalDeviceVulkan12Prop
   set_feature(gpu, IRC_GPU_PRESERVE16, v12->shaderSignedZeroInfNanPreserveFloat16);
   set_feature(gpu, IRC_GPU_PRESERVE32, v12->shaderSignedZeroInfNanPreserveFloat32);
   set_feature(gpu, IRC_GPU_PRESERVE64, v12->shaderSignedZeroInfNanPreserveFloat64);
-  gpu->rounds_together = v12->roundingModeIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
-  bool wider = v12->shaderRoundingModeRTEFloat32 && v12->shaderRoundingModeRTEFloat64;
-  set_feature(gpu, IRC_GPU_ROUND16,
-              v12->shaderRoundingModeRTEFloat16 && (wider || !gpu->rounds_together));
+  bool apart = v12->roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
+  bool wide = v12->shaderRoundingModeRTEFloat32 && v12->shaderRoundingModeRTEFloat64;
+  set_feature(gpu, IRC_GPU_ROUND_APART, apart);
+  set_feature(gpu, IRC_GPU_ROUND_WIDE, wide);
+  set_feature(gpu, IRC_GPU_ROUND16, v12->shaderRoundingModeRTEFloat16 && (apart || wide));
 }
 
 static void read_properties(const irc_vulkan *vk, irc_physical_device *device, extension_set has) {
@@ -144,24 +155,32 @@ static void read_properties(const irc_vulkan *vk, irc_physical_device *device, e
   irc_gpu *gpu = &device->gpu;
   snprintf(gpu->driver, sizeof gpu->driver, "%s %s", v12.driverName, v12.driverInfo);
   gpu->largest_allocation = irc_min(v11.maxMemoryAllocationSize >> 1, gpu->memory >> 1) * 2;
-  if (has.nvidia_cores) {
-    gpu->processors = (int)nvidia.shaderSMCount;
-  } else if (has.amd_cores) {
-    gpu->processors = (int)(amd.shaderEngineCount * amd.shaderArraysPerEngineCount *
-                            amd.computeUnitsPerShaderArray);
-  }
+  // A virtual device may count none.
+  uint32_t processors = has.nvidia_cores ? nvidia.shaderSMCount
+                                         : amd.shaderEngineCount * amd.shaderArraysPerEngineCount *
+                                               amd.computeUnitsPerShaderArray;
+  gpu->processors = processors > 0 ? (int)processors : gpu->processors;
+  // No query tells of these two.
+  set_feature(gpu, IRC_GPU_FUSED_FMA, v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY);
+  set_feature(gpu, IRC_GPU_LONG_LOOPS, v12.driverID != VK_DRIVER_ID_MESA_LLVMPIPE);
   read_subgroups(device, &v11, &sizes);
   read_float_controls(gpu, &v12);
 }
 
 // Tiles are built from powers of two, and read in 16-byte pieces.
-static void offer_shape(irc_matrix_shape *best, uint32_t rows, uint32_t columns, uint32_t depth) {
+static void offer_shape(irc_matrix_shapes *shapes, uint32_t rows, uint32_t columns,
+                        uint32_t depth) {
   uint32_t volume = rows * columns * depth;
   bool fits = (volume & (volume - 1)) == 0 && rows >= 8 && columns >= 8 && depth >= 8 &&
               rows <= 16 && columns <= 16 && depth <= 16;
-  if (fits && (int)volume > best->rows * best->columns * best->depth) {
-    *best = (irc_matrix_shape){(int)rows, (int)columns, (int)depth};
+  irc_matrix_shape shape = {(int)rows, (int)columns, (int)depth};
+  if (!fits || irc_matrix_shapes_have(shapes, shape)) {
+    return;
   }
+  irc_matrix_shape first = shapes->items[0];
+  bool largest = (int)volume > first.rows * first.columns * first.depth;
+  shapes->items[shapes->count++] = largest ? first : shape;
+  shapes->items[0] = largest ? shape : first;
 }
 
 enum { MOST_SHAPES = 256 };
@@ -217,8 +236,8 @@ static void read_matrices(const irc_vulkan *vk, irc_physical_device *device) {
   if (possible && irc_gpu_has(gpu, IRC_GPU_MATRIX_KHR)) {
     read_matrices_khr(vk, device);
   }
-  set_feature(gpu, IRC_GPU_MATRIX_NV, gpu->matrix_nv.rows > 0);
-  set_feature(gpu, IRC_GPU_MATRIX_KHR, gpu->matrix_khr.rows > 0);
+  set_feature(gpu, IRC_GPU_MATRIX_NV, gpu->matrix_nv.count > 0);
+  set_feature(gpu, IRC_GPU_MATRIX_KHR, gpu->matrix_khr.count > 0);
 }
 
 // Takes the first family that computes, or a later one if only that has timestamps.
@@ -294,6 +313,7 @@ void irc_vulkan_describe(const irc_vulkan *vk, VkPhysicalDevice handle,
   read_features(vk, device, has);
   read_properties(vk, device, has);
   read_matrices(vk, device);
+  choose_subgroup_size(&device->gpu);
   read_queues(vk, device);
 }
 

@@ -17,10 +17,23 @@ const char *irc_gpu_feature_name(irc_gpu_feature feature) {
       [IRC_GPU_PRESERVE16] = "shaderSignedZeroInfNanPreserveFloat16",
       [IRC_GPU_PRESERVE64] = "shaderSignedZeroInfNanPreserveFloat64",
       [IRC_GPU_ROUND16] = "shaderRoundingModeRTEFloat16",
+      [IRC_GPU_ROUND_APART] = "roundingModeIndependence",
+      [IRC_GPU_ROUND_WIDE] = "shaderRoundingModeRTEFloat32And64",
+      [IRC_GPU_FUSED_FMA] = "a fused fma",
+      [IRC_GPU_LONG_LOOPS] = "loops of any length",
       [IRC_GPU_MATRIX_KHR] = "VK_KHR_cooperative_matrix",
       [IRC_GPU_MATRIX_NV] = "VK_NV_cooperative_matrix",
   };
   return names[feature];
+}
+
+bool irc_matrix_shapes_have(const irc_matrix_shapes *shapes, irc_matrix_shape shape) {
+  for (int i = 0; i < shapes->count; i++) {
+    if (memcmp(&shapes->items[i], &shape, sizeof shape) == 0) {
+      return true;
+    }
+  }
+  return false;
 }
 
 static int rank(const irc_gpu *gpu) {

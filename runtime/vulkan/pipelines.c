@@ -41,10 +41,13 @@ static bool check_limits(const irc_gpu *gpu, const irc_code *kernel, irc_diag *d
                     "the program was compiled for subgroups of %d, which %s does not have", size,
                     gpu->name);
   }
-  return kernel->workgroup[0] <= gpu->max_threads ||
+  int64_t most = size != 0 && gpu->max_subgroups > 0
+                     ? irc_min(gpu->max_threads, (int64_t)size * gpu->max_subgroups)
+                     : gpu->max_threads;
+  return kernel->workgroup[0] <= most ||
          irc_fail(diag, IRC_UNAVAILABLE,
                   "the program was compiled for workgroups of %d, but %s has at most %d",
-                  kernel->workgroup[0], gpu->name, gpu->max_threads);
+                  kernel->workgroup[0], gpu->name, (int)most);
 }
 
 static VkResult make_from_module(const pipeline_batch *batch, VkShaderModule module,

@@ -3,29 +3,9 @@
 
 #include "runtime/vulkan/convention.h"
 #include "runtime/vulkan/hazards.h"
+#include "runtime/vulkan/requirements.h"
 
 #include <string.h>
-
-static bool read_features(const irc_executable *executable, const irc_gpu *gpu, unsigned *features,
-                          irc_diag *diag) {
-  for (const char *name = executable->features; *name != '\0'; name += strspn(name, ",")) {
-    size_t length = strcspn(name, ",");
-    int feature = 0;
-    while (feature < IRC_GPU_FEATURE_COUNT &&
-           (strlen(irc_gpu_feature_name(feature)) != length ||
-            strncmp(irc_gpu_feature_name(feature), name, length) != 0)) {
-      feature++;
-    }
-    if (feature == IRC_GPU_FEATURE_COUNT || !irc_gpu_has(gpu, feature)) {
-      return irc_fail(diag, IRC_UNAVAILABLE,
-                      "the program was compiled for %s and needs %.*s, which %s lacks",
-                      executable->machine, (int)length, name, gpu->name);
-    }
-    *features |= 1U << feature;
-    name += length;
-  }
-  return true;
-}
 
 // A stored program may have been compiled for a larger device.
 static bool check_launches(const irc_executable *executable, const irc_gpu *gpu, irc_diag *diag) {
@@ -134,10 +114,10 @@ bool irc_device_program_load(irc_device_program *program, const irc_executable *
   unsigned features = 0;
   return irc_vulkan_open(&device->vk, diag) &&
          irc_vulkan_choose(&device->vk, options->device, &device->physical, diag) &&
-         read_features(executable, gpu, &features, diag) && check_launches(executable, gpu, diag) &&
-         irc_device_open(device, features, diag) && allocate_regions(program, diag) &&
-         (!options->poison || poison(program, diag)) && write_addresses(program, diag) &&
-         write_constants(program, diag) &&
+         irc_requirements_check(executable, gpu, &features, diag) &&
+         check_launches(executable, gpu, diag) && irc_device_open(device, features, diag) &&
+         allocate_regions(program, diag) && (!options->poison || poison(program, diag)) &&
+         write_addresses(program, diag) && write_constants(program, diag) &&
          irc_pipelines_make(&program->pipelines, device, executable, !options->transient, diag);
 }
 

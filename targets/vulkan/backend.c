@@ -1,7 +1,7 @@
 // The Vulkan back end: gathers the choices for each kernel, and takes the best.
 #include "targets/plan/backend.h"
 
-#include "targets/vulkan/glsl/glsl.h"
+#include "targets/vulkan/check.h"
 #include "targets/vulkan/glsl/spirv.h"
 #include "targets/vulkan/schedule/ceilings.h"
 #include "targets/vulkan/tune/tuner.h"
@@ -12,22 +12,11 @@ typedef struct {
   irc_tuner tuner;
 } vulkan_backend;
 
-static bool check_features(const irc_gpu *gpu, const irc_loops *code, irc_diag *diag) {
-  irc_glsl_needs needs = irc_glsl_find_needs(code, gpu);
-  unsigned missing = needs.features & ~gpu->features;
-  if (missing == 0) {
-    return true;
-  }
-  irc_gpu_feature feature = __builtin_ctz(missing);
-  return irc_fail(diag, IRC_UNAVAILABLE, "this instruction works on %s, but %s lacks %s",
-                  irc_dtype_name(needs.cause[feature]), gpu->name, irc_gpu_feature_name(feature));
-}
-
 static void add_launches(irc_gpu_job *job, const irc_gpu_choice *choice) {
   choice->emit(job, choice);
   for (int i = 0; i < job->launches.count; i++) {
     const irc_gpu_launch *launch = &job->launches.items[i];
-    check_features(job->gpu, launch->code, irc_plan_diag(job->plan));
+    irc_gpu_check_code(job->gpu, launch->code, irc_plan_diag(job->plan));
     irc_launch_shape shape = {{launch->grid[0], launch->grid[1], launch->grid[2]},
                               choice->name,
                               launch->step,

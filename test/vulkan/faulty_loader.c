@@ -15,6 +15,15 @@ static bool has_fault(const char *name) {
   return fault != NULL && strcmp(fault, name) == 0;
 }
 
+// Like NVIDIA's, with or without a count of its multiprocessors.
+static bool is_large(void) {
+  return has_fault("large") || has_fault("coreless");
+}
+
+static bool is_untimed(void) {
+  return has_fault("untimed");
+}
+
 static void *find_structure(void *chain, VkStructureType type) {
   VkBaseOutStructure *structure = chain;
   while (structure != NULL && structure->sType != type) {
@@ -31,7 +40,7 @@ static void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties *
     limits->maxComputeWorkGroupCount[0] = limits->maxComputeWorkGroupCount[1] = 3;
     limits->maxComputeSharedMemorySize = 16384;
     limits->maxComputeWorkGroupInvocations = 128;
-  } else if (has_fault("large")) {
+  } else if (is_large()) {
     properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     limits->maxComputeSharedMemorySize = 49152;
     limits->maxComputeWorkGroupInvocations = limits->maxComputeWorkGroupSize[0] = 1024;
@@ -50,9 +59,9 @@ static void get_more_properties(VkPhysicalDevice device, VkPhysicalDevicePropert
   if (has_fault("small")) {
     v11->subgroupSupportedOperations = VK_SUBGROUP_FEATURE_BASIC_BIT;
     v11->maxMemoryAllocationSize = 32 << 20;
-  } else if (has_fault("large")) {
+  } else if (is_large()) {
     v11->subgroupSize = 32;
-    cores->shaderSMCount = 132;
+    cores->shaderSMCount = has_fault("coreless") ? 0 : 132;
   }
 }
 
@@ -62,7 +71,7 @@ static void get_features(VkPhysicalDevice device, VkPhysicalDeviceFeatures2 *fea
       FIND(features, COOPERATIVE_MATRIX_FEATURES_NV);
   if (has_fault("small")) {
     features->features.shaderFloat64 = VK_FALSE;
-  } else if (has_fault("large")) {
+  } else if (is_large()) {
     matrices->cooperativeMatrix = VK_TRUE;
     ((VkPhysicalDeviceVulkan12Features *)FIND(features, VULKAN_1_2_FEATURES))->vulkanMemoryModel =
         VK_TRUE;
@@ -130,23 +139,23 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *pName)
   static const struct {
     const char *name;
     PFN_vkVoidFunction function;
-    const char *fault; // NULL for any
+    bool (*applies)(void); // NULL for always
   } replacements[] = {
       {"vkGetDeviceProcAddr", (PFN_vkVoidFunction)look_up_in_device},
       {"vkGetPhysicalDeviceProperties", (PFN_vkVoidFunction)get_properties},
       {"vkGetPhysicalDeviceProperties2", (PFN_vkVoidFunction)get_more_properties},
       {"vkGetPhysicalDeviceFeatures2", (PFN_vkVoidFunction)get_features},
       {"vkGetPhysicalDeviceQueueFamilyProperties", (PFN_vkVoidFunction)get_untimed_queues,
-       "untimed"},
-      {"vkEnumerateDeviceExtensionProperties", (PFN_vkVoidFunction)list_large_extensions, "large"},
+       is_untimed},
+      {"vkEnumerateDeviceExtensionProperties", (PFN_vkVoidFunction)list_large_extensions, is_large},
       {"vkGetPhysicalDeviceCooperativeMatrixPropertiesNV", (PFN_vkVoidFunction)list_large_matrices,
-       "large"},
+       is_large},
   };
   *(void **)&real_lookup = dlsym(dlopen(REAL_LOADER, RTLD_NOW), "vkGetInstanceProcAddr");
   real_instance = instance;
   for (size_t i = 0; i < sizeof replacements / sizeof *replacements; i++) {
     if (strcmp(pName, replacements[i].name) == 0 &&
-        (replacements[i].fault == NULL || has_fault(replacements[i].fault))) {
+        (replacements[i].applies == NULL || replacements[i].applies())) {
       return replacements[i].function;
     }
   }

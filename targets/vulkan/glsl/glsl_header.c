@@ -1,6 +1,7 @@
 // What a shader needs of the device, and the lines that ask for it.
 #include "runtime/vulkan/convention.h"
 #include "targets/vulkan/glsl/glsl_writer.h"
+#include "targets/vulkan/schedule/iterations.h"
 
 #define BIT(feature) (1U << IRC_GPU_##feature)
 
@@ -28,6 +29,8 @@ static void need_for_statement(irc_glsl_needs *needs, const irc_loops *b, const 
     needs->shared_memory += (int)irc_round_up(s->immediate.i, 4) * size;
   } else if (s->op == IRC_LOOP_BITCAST && irc_loop_dtype(b, s->args[0]) == IRC_F64) {
     need(needs, BIT(INT64), IRC_F64);
+  } else if (s->op == IRC_LOOP_DIV && s->dtype == IRC_F32) {
+    need(needs, BIT(FUSED_FMA) & gpu->features, IRC_F32);
   } else if (s->shape != 0) {
     need(needs, 1U << irc_gpu_matrix_feature(gpu), IRC_F16);
   }
@@ -42,6 +45,10 @@ irc_glsl_needs irc_glsl_find_needs(const irc_loops *b, const irc_gpu *gpu) {
   controls |= needs.features & BIT(FLOAT16) ? BIT(PRESERVE16) | BIT(ROUND16) : 0;
   controls |= needs.features & BIT(FLOAT64) ? BIT(PRESERVE64) : 0;
   needs.features |= controls & gpu->features;
+  if ((needs.features & BIT(ROUND16)) != 0) {
+    needs.features |= irc_gpu_has(gpu, IRC_GPU_ROUND_APART) ? BIT(ROUND_APART) : BIT(ROUND_WIDE);
+  }
+  needs.features |= irc_count_iterations(b) > IRC_GPU_CAPPED_ITERATIONS ? BIT(LONG_LOOPS) : 0;
   return needs;
 }
 
@@ -74,7 +81,7 @@ static void add_extensions(unsigned features, irc_text *text) {
 }
 
 // GLSL has no words for these, so they go by their numbers in SPIR-V.
-static void add_float_controls(unsigned features, const irc_gpu *gpu, irc_text *text) {
+static void add_float_controls(unsigned features, irc_text *text) {
   static const unsigned preserving[] = {BIT(PRESERVE16), BIT(PRESERVE32), BIT(PRESERVE64)};
   for (int i = 0; i < IRC_COUNT(preserving); i++) {
     if ((features & preserving[i]) != 0) {
@@ -82,7 +89,7 @@ static void add_float_controls(unsigned features, const irc_gpu *gpu, irc_text *
           text, "spirv_execution_mode(capabilities = [4466], 4461, %d); // keep NaN, inf and -0\n",
           16 << i);
     }
-    if ((features & BIT(ROUND16)) != 0 && (i == 0 || gpu->rounds_together)) {
+    if ((features & BIT(ROUND16)) != 0 && (i == 0 || (features & BIT(ROUND_WIDE)) != 0)) {
       irc_text_format(text,
                       "spirv_execution_mode(capabilities = [4467], 4462, %d); // round to even\n",
                       16 << i);
@@ -101,14 +108,27 @@ static void add_parameters(int count, irc_text *text) {
   }
 }
 
-static void add_helpers(unsigned helpers, irc_text *text) {
+// Vulkan's own division may be off by 2.5 units in the last place. This corrects it by its exact
+// remainder. Without a fused fma, that is a sum of products of 12-bit halves, which are exact
+// unless they underflow.
+static void add_divide(bool fused, irc_text *text) {
+  irc_text_add(text, "float divide(float x, float y) {\n"
+                     "  precise float rough = x / y;\n");
+  irc_text_add(text, fused ? "  precise float rest = fma(-rough, y, x);\n"
+                           : "  if (min(min(abs(x), abs(y)), abs(rough)) < 1e-27) return rough;\n"
+                             "  vec2 both = vec2(rough, y);\n"
+                             "  vec2 high = uintBitsToFloat(floatBitsToUint(both) & 0xfffff000u);\n"
+                             "  precise vec2 low = both - high;\n"
+                             "  precise float rest = x - high.x * high.y - high.x * low.y\n"
+                             "                         - low.x * high.y - low.x * low.y;\n");
+  irc_text_add(text, "  precise float fine = fma(rest, 1.0 / y, rough);\n"
+                     "  return rest != 0.0 && abs(fine) <= 3.40282347e38 ? fine : rough;\n"
+                     "}\n");
+}
+
+static void add_helpers(unsigned helpers, unsigned features, irc_text *text) {
   if ((helpers & IRC_HELPER_DIVIDE) != 0) {
-    irc_text_add(text, "float divide(float x, float y) {\n"
-                       "  precise float rough = x / y;\n"
-                       "  precise float rest = fma(-rough, y, x);\n"
-                       "  precise float fine = fma(rest, 1.0 / y, rough);\n"
-                       "  return rest != 0.0 && abs(fine) <= 3.40282347e38 ? fine : rough;\n"
-                       "}\n");
+    add_divide((features & BIT(FUSED_FMA)) != 0, text);
   }
   if ((helpers & IRC_HELPER_BF16) != 0) {
     irc_text_add(text, "float from_bf16(uint16_t x) { return uintBitsToFloat(uint(x) << 16); }\n"
@@ -127,7 +147,7 @@ void irc_glsl_header(const irc_glsl_writer *w, irc_text *text) {
   }
   irc_text_add(text, "#version 460\n");
   add_extensions(features, text);
-  add_float_controls(features, w->gpu, text);
+  add_float_controls(features, text);
   irc_text_format(text, "layout(local_size_x = %d) in;\n", w->b->workgroup[0]);
   if ((features & BIT(MATRIX_NV)) != 0) {
     // This gives right factors a type of their own, which targets/vulkan/glsl/respell.h needs.
@@ -135,5 +155,5 @@ void irc_glsl_header(const irc_glsl_writer *w, irc_text *text) {
                     irc_gpu_matrix(w->gpu).depth);
   }
   add_parameters(w->b->parameters.count, text);
-  add_helpers(w->helpers, text);
+  add_helpers(w->helpers, features, text);
 }

@@ -166,13 +166,12 @@ static pattern arithmetic_pattern(irc_glsl_writer *w, irc_loop_op op, irc_dtype 
   if (irc_is_float(dtype) && op == IRC_LOOP_MAX) {
     return (pattern){"mix($1, $0, $0 > $1)", "mix($1, $0, greaterThan($0, $1))"};
   }
-  // A GPU's own division may be off by 2.5 units in the last place; a CPU's is exact.
-  if (dtype == IRC_F32 && op == IRC_LOOP_DIV && !w->gpu->software) {
+  if (dtype == IRC_F32 && op == IRC_LOOP_DIV) {
     w->helpers |= IRC_HELPER_DIVIDE;
     return (pattern){"divide($0, $1)"};
   }
-  // Mesa's software driver rounds a double towards zero.
-  if (dtype == IRC_F64 && op == IRC_LOOP_ROUND && w->gpu->software) {
+  // Mesa's software driver rounds a double towards zero, and a stored program may run there.
+  if (dtype == IRC_F64 && op == IRC_LOOP_ROUND) {
     return (pattern){"($0 - floor($0) == 0.5lf ? floor($0 * 0.5lf) * 2.0lf == floor($0) "
                      ": $0 - floor($0) < 0.5lf) ? floor($0) : ceil($0)"};
   }

@@ -2,6 +2,7 @@
 #include "targets/vulkan/glsl/spirv.h"
 
 #include "runtime/base/parallel.h"
+#include "runtime/vulkan/requirements.h"
 #include "targets/vulkan/glsl/glsl.h"
 #include "targets/vulkan/glsl/respell.h"
 
@@ -98,15 +99,6 @@ static bool list(const shader_batch *batch, const irc_listing *listing, irc_emit
   return true;
 }
 
-static const char *feature_list(unsigned features, irc_arena *arena) {
-  const char *names = "";
-  for (; features != 0; features &= features - 1) {
-    names = irc_arena_format(arena, "%s%s%s", names, names[0] ? "," : "",
-                             irc_gpu_feature_name(__builtin_ctz(features)));
-  }
-  return names;
-}
-
 static bool collect(const shader_batch *batch, irc_executable *executable, irc_diag *diag) {
   size_t size = 0;
   unsigned features = 0;
@@ -131,7 +123,7 @@ static bool collect(const shader_batch *batch, irc_executable *executable, irc_d
   }
   executable->code = (irc_bytes){modules, size};
   executable->machine = irc_arena_string(&executable->arena, batch->gpu->name);
-  executable->features = feature_list(features, &executable->arena);
+  executable->features = irc_requirements_write(batch->gpu, features, &executable->arena);
   return true;
 }
 

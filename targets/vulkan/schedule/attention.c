@@ -1,6 +1,7 @@
 // Attention with an online softmax. A workgroup takes some queries of one head through the keys, a
 // block at a time, so the scores never leave shared memory.
 #include "targets/loop/pointwise.h"
+#include "targets/vulkan/schedule/iterations.h"
 #include "targets/vulkan/schedule/mma.h"
 
 #include <float.h>
@@ -330,7 +331,15 @@ static double estimate(const irc_gpu_job *job, const irc_gpu_choice *c, const at
              : cycles;
 }
 
-static void offer(const irc_gpu_job *job, irc_gpu_choice choice, irc_gpu_choices *choices) {
+typedef struct {
+  const irc_gpu_job *job;
+  irc_gpu_choices *choices;
+  int most_passes;    // pieces of one operand that a thread holds
+  int64_t most_steps; // iterations of its loops
+} planner;
+
+static void offer(const planner *p, irc_gpu_choice choice) {
+  const irc_gpu_job *job = p->job;
   irc_matrix_shape atom = irc_mma_atom(job->gpu, choice.matrices, false);
   attention_layout l = lay_out(job, &choice);
   int cluster = choice.threads / choice.rows;
@@ -343,24 +352,38 @@ static void offer(const irc_gpu_job *job, irc_gpu_choice choice, irc_gpu_choices
   if (cluster == 0 || choice.rows % (choice.down * atom.rows) != 0 ||
       choice.columns % (choice.across * atom.columns) != 0 || choice.columns % atom.depth != 0 ||
       choice.columns % (cluster * irc_piece_elements(&l.weights)) != 0 ||
-      choice.columns > cluster * 4 * MOST_SCORES || sums > 16 || passes > 8 ||
+      choice.columns > cluster * 4 * MOST_SCORES || sums > 16 || passes > p->most_passes ||
       (l.words + choice.threads) * 4 > job->gpu->shared_memory) {
     return;
   }
-  choice.cost = estimate(job, &choice, &l);
-  irc_gpu_offer(choices, choice, "%d queries x %d keys, %dx%d %s", choice.rows, choice.columns,
+  int64_t blocks =
+      irc_ceil_div(extent(job->kernel, job->kernel->attention.key_axis), choice.columns);
+  int rolled_steps = ((l.key.depth + choice.columns) / atom.depth) + 3;
+  choice.rolled = job->gpu->software && blocks * rolled_steps <= p->most_steps;
+  choice.cost = blocks <= p->most_steps ? estimate(job, &choice, &l) : INFINITY;
+  irc_gpu_offer(p->choices, choice, "%d queries x %d keys, %dx%d %s", choice.rows, choice.columns,
                 choice.down, choice.across, choice.matrices ? "subgroups" : "threads");
 }
 
-static void offer_grids(const irc_gpu_job *job, irc_gpu_choice choice, irc_gpu_choices *choices) {
+static void offer_grids(const planner *p, irc_gpu_choice choice) {
+  const irc_gpu_job *job = p->job;
   int worker = choice.matrices ? job->gpu->subgroup_size : 1;
   int fewest = choice.matrices ? 1 : 4;
   for (choice.down = fewest; choice.down <= 8 * fewest; choice.down *= 2) {
     for (choice.across = fewest; choice.across <= 8 * fewest; choice.across *= 2) {
       choice.threads = choice.down * choice.across * worker;
       if (choice.threads >= 32 && choice.threads <= irc_gpu_threads(job->gpu, 512)) {
-        offer(job, choice, choices);
+        offer(p, choice);
       }
+    }
+  }
+}
+
+static void offer_blocks(const planner *p, bool matrices) {
+  irc_gpu_choice choice = {emit, .slices = 1, .matrices = matrices};
+  for (choice.rows = 8; choice.rows <= 128; choice.rows *= 2) {
+    for (choice.columns = 16; choice.columns <= 256; choice.columns *= 2) {
+      offer_grids(p, choice);
     }
   }
 }
@@ -371,12 +394,13 @@ void irc_offer_attention(const irc_gpu_job *job, irc_gpu_choices *choices) {
   bool matrices = irc_gpu_has(job->gpu, irc_gpu_matrix_feature(job->gpu)) &&
                   irc_is_widened_half(kernel, a->query) && irc_is_widened_half(kernel, a->key) &&
                   irc_is_widened_half(kernel, a->value);
-  for (int attempt = !matrices; attempt < 2 && choices->count == 0; attempt++) {
-    irc_gpu_choice choice = {emit, .slices = 1, .matrices = attempt == 0};
-    for (choice.rows = 8; choice.rows <= 128; choice.rows *= 2) {
-      for (choice.columns = 16; choice.columns <= 256; choice.columns *= 2) {
-        offer_grids(job, choice, choices);
-      }
-    }
+  planner p = {job, choices, 8, irc_gpu_most_steps(job)};
+  if (matrices) {
+    offer_blocks(&p, true);
+  }
+  // With Vulkan's least shared memory, the widest heads fit only in the smallest block, where each
+  // of a few threads holds twice as much.
+  for (; choices->count == 0 && p.most_passes <= 16; p.most_passes *= 2) {
+    offer_blocks(&p, false);
   }
 }

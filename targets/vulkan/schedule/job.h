@@ -37,6 +37,7 @@ struct irc_gpu_choice {
   int rows, columns, depth; // a workgroup's tile; in attention, of queries by keys
   int down, across, slices; // the workers that share it: see targets/vulkan/schedule/mma.h
   bool matrices;            // cooperative matrices do the arithmetic
+  bool rolled;              // a tile's product is a loop, which a software device compiles sooner
   bool transposed;          // contractions: factors are transposed on their way to shared memory
   int buffers;              // contractions: copies of the factors in shared memory, 1 or 2
   bool interleaved;         // contractions: one copy is filled in the middle of using the other

@@ -2,6 +2,7 @@
 #include "targets/loop/line.h"
 
 #include "targets/loop/pointwise.h"
+#include "targets/vulkan/schedule/iterations.h"
 #include "targets/vulkan/schedule/shader.h"
 
 enum {
@@ -63,20 +64,22 @@ static void emit_in_order(irc_gpu_job *job, const irc_gpu_choice *choice) {
 
 static void emit_scatter(irc_gpu_job *job, const irc_gpu_choice *choice) {
   int64_t updates = job->kernel->axes[line_axis(job->kernel)].extent;
-  for (int64_t first = 0; first < updates; first += SCATTER_RUN) {
+  int64_t run = irc_min(SCATTER_RUN, irc_gpu_most_steps(job));
+  for (int64_t first = 0; first < updates; first += run) {
     irc_reg place = IRC_NO_REG;
     irc_shader shader = begin_lines(job, choice->threads, 1, &place);
-    irc_emit_scatter(&shader.point, first, irc_min(first + SCATTER_RUN, updates));
+    irc_emit_scatter(&shader.point, first, irc_min(first + run, updates));
     end_lines(&shader, first == 0 ? NULL : "more");
   }
 }
 
-// Combines the elements from `first` up to `end`. With `before`, also stores each running total.
-static irc_reg scan_part(const irc_point *point, irc_reg first, irc_reg end, irc_reg identity,
+// Combines `initial` and the elements from `first` up to `end`. With `before`, also stores each
+// running total.
+static irc_reg scan_part(const irc_point *point, irc_reg first, irc_reg end, irc_reg initial,
                          irc_reg before) {
   irc_loops *b = point->b;
   irc_op combiner = irc_op_combiner(point->kernel->line.op);
-  irc_reg running = irc_loop_variable(b, identity);
+  irc_reg running = irc_loop_variable(b, initial);
   irc_reg i = irc_loop_for(b, first, end, 1);
   irc_reg next = irc_loop_combine(b, combiner, irc_loop_get(b, running), read_input(*point, i));
   irc_loop_set(b, running, next);
@@ -104,21 +107,106 @@ static irc_reg sum_before(const irc_shader *shader, irc_reg value, irc_reg zero)
   return earlier;
 }
 
+// A line that is too long for one launch is scanned in segments, each of which hands its total on.
+typedef struct {
+  int64_t first, end;
+  int64_t number, count;
+  int carries; // a buffer with a total for each line and segment, if there are several
+} segment;
+
+static irc_dtype scan_type(const irc_kernel *kernel) {
+  return irc_working_type(kernel->buffers.items[kernel->output].dtype);
+}
+
+static irc_reg scan_identity(const irc_point *point) {
+  irc_dtype dtype = scan_type(point->kernel);
+  return irc_loop_constant(point->b, dtype,
+                           irc_op_identity(irc_op_combiner(point->kernel->line.op), dtype));
+}
+
+static irc_reg carry_offset(const irc_shader *shader, int64_t number) {
+  irc_kernel *kernel = shader->job->kernel;
+  irc_index line = irc_kernel_flat_index(kernel, irc_kernel_axes(kernel, false));
+  return irc_loop_plus(shader->b, irc_body_index(&shader->point, line),
+                       number * count_lines(kernel));
+}
+
+static irc_reg carry_in(const irc_shader *shader, const segment *s) {
+  return s->number == 0 ? scan_identity(&shader->point)
+                        : irc_loop_load(shader->b, irc_body_buffer(&shader->point, s->carries),
+                                        carry_offset(shader, s->number - 1), 1, IRC_NO_REG);
+}
+
+static void carry_out(const irc_shader *shader, const segment *s, irc_reg total, irc_reg mask) {
+  if (s->number + 1 < s->count) {
+    irc_loop_store(shader->b, irc_body_buffer(&shader->point, s->carries),
+                   carry_offset(shader, s->number), total, mask);
+  }
+}
+
+static const char *segment_step(const segment *s) {
+  return s->number == 0 ? NULL : "more";
+}
+
+// A sum starts afresh, so that it does not stall. A product goes on from the carry, so that it
+// overflows where the product in order does.
+static void emit_serial_segment(irc_gpu_job *job, int threads, const segment *s) {
+  irc_reg place = IRC_NO_REG;
+  irc_shader shader = begin_lines(job, threads, 1, &place);
+  irc_loops *b = shader.b;
+  irc_op combiner = irc_op_combiner(job->kernel->line.op);
+  irc_reg identity = scan_identity(&shader.point);
+  irc_reg carry = carry_in(&shader, s);
+  irc_reg before = combiner == IRC_OP_ADD ? carry : identity;
+  irc_reg first = irc_loop_int(b, s->first);
+  irc_reg own = scan_part(&shader.point, first, irc_loop_int(b, s->end),
+                          combiner == IRC_OP_ADD ? identity : carry, before);
+  carry_out(&shader, s, irc_loop_combine(b, combiner, before, own), IRC_NO_REG);
+  end_lines(&shader, segment_step(s));
+}
+
 // A workgroup takes each line. A thread sums its part, learns the sum before it, and goes again.
-static void emit_shared_sum(irc_gpu_job *job, const irc_gpu_choice *choice) {
+static void emit_shared_segment(irc_gpu_job *job, int threads, const segment *s) {
   const irc_kernel *kernel = job->kernel;
-  irc_shader shader = irc_shader_begin(job, kernel, choice->threads, count_lines(kernel));
+  irc_shader shader = irc_shader_begin(job, kernel, threads, count_lines(kernel));
   irc_loops *b = shader.b;
   irc_point_unflatten(&shader.point, irc_kernel_axes(kernel, false), shader.group);
-  int64_t each = irc_ceil_div(kernel->line.extent, choice->threads);
-  irc_reg first = irc_loop_times(b, shader.thread, each);
-  irc_reg end =
-      irc_loop_binary_int(b, IRC_LOOP_MIN, irc_loop_plus(b, first, each), kernel->line.extent);
-  irc_reg zero =
-      irc_loop_number(b, irc_working_type(kernel->buffers.items[kernel->output].dtype), 0);
+  int64_t each = irc_ceil_div(s->end - s->first, threads);
+  irc_reg first = irc_loop_plus(b, irc_loop_times(b, shader.thread, each), s->first);
+  irc_reg end = irc_loop_binary_int(b, IRC_LOOP_MIN, irc_loop_plus(b, first, each), s->end);
+  irc_reg zero = irc_loop_number(b, scan_type(kernel), 0);
   irc_reg own = scan_part(&shader.point, first, end, zero, IRC_NO_REG);
-  scan_part(&shader.point, first, end, zero, sum_before(&shader, own, zero));
-  irc_shader_end(&shader, NULL);
+  irc_reg before = sum_before(&shader, own, zero);
+  before = s->number == 0 ? before : irc_loop_binary(b, IRC_LOOP_ADD, carry_in(&shader, s), before);
+  scan_part(&shader.point, first, end, zero, before);
+  if (s->count > 1) {
+    carry_out(&shader, s, irc_loop_binary(b, IRC_LOOP_ADD, before, own),
+              irc_loop_binary_int(b, IRC_LOOP_EQ, shader.thread, threads - 1));
+  }
+  irc_shader_end(&shader, segment_step(s));
+}
+
+static void emit_segments(irc_gpu_job *job, int threads, int64_t length,
+                          void (*emit)(irc_gpu_job *, int, const segment *)) {
+  const irc_kernel *kernel = job->kernel;
+  segment s = {.count = irc_ceil_div(kernel->line.extent, length)};
+  if (s.count > 1) {
+    s.carries = irc_gpu_temporary(job, scan_type(kernel), (s.count - 1) * count_lines(kernel));
+  }
+  for (; s.number < s.count; s.number++) {
+    s.first = s.end;
+    s.end = irc_min(s.first + length, kernel->line.extent);
+    emit(job, threads, &s);
+  }
+}
+
+static void emit_serial_scan(irc_gpu_job *job, const irc_gpu_choice *choice) {
+  emit_segments(job, choice->threads, irc_gpu_most_steps(job), emit_serial_segment);
+}
+
+static void emit_shared_sum(irc_gpu_job *job, const irc_gpu_choice *choice) {
+  emit_segments(job, choice->threads, choice->threads * irc_ceil_div(irc_gpu_most_steps(job), 2),
+                emit_shared_segment);
 }
 
 static irc_reg at_most_extent(const irc_point *point, irc_reg position) {
@@ -195,9 +283,12 @@ void irc_offer_line(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
   const irc_kernel *kernel = job->kernel;
   irc_gpu_choice choice = {emit_in_order, .threads = 64};
   const char *name = "a line a thread";
+  // A heap sort's inner loop is bounded by the bits of a position.
+  int64_t steps = kernel->line.extent * (kernel->line.op == IRC_OP_ARG_SORT ? 2 * 64 : 1);
+  bool too_long = steps > irc_gpu_most_steps(job);
   if (kernel->line.op == IRC_OP_SCATTER) {
     choice.emit = emit_scatter;
-  } else if (kernel->line.op == IRC_OP_ARG_SORT && !plain) {
+  } else if (kernel->line.op == IRC_OP_ARG_SORT && (!plain || too_long)) {
     choice.emit = emit_merge_sort;
     name = "ranks, then merges";
   } else if (kernel->line.op == IRC_OP_CUMSUM && kernel->line.extent > LONGEST_SERIAL_SCAN &&
@@ -205,6 +296,8 @@ void irc_offer_line(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
     choice.emit = emit_shared_sum;
     choice.threads = irc_gpu_threads(job->gpu, irc_max(32, irc_min(1024, kernel->line.extent / 4)));
     name = "a line a workgroup";
+  } else if (too_long) {
+    choice.emit = emit_serial_scan;
   }
   irc_gpu_offer(choices, choice, "%s", name);
 }

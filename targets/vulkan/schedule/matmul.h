@@ -3,6 +3,7 @@
 #ifndef IRC_TARGETS_VULKAN_SCHEDULE_MATMUL_H
 #define IRC_TARGETS_VULKAN_SCHEDULE_MATMUL_H
 
+#include "targets/vulkan/schedule/estimate.h"
 #include "targets/vulkan/schedule/mma.h"
 
 typedef struct {
@@ -37,6 +38,9 @@ irc_matmul_layout irc_gpu_matmul_layout(const irc_gpu *gpu, const irc_gpu_matmul
 static inline int64_t irc_matmul_steps(const irc_gpu_matmul *m, const irc_gpu_choice *choice) {
   return irc_ceil_div(m->depth, (int64_t)choice->depth * choice->splits);
 }
+
+irc_tile_facts irc_gpu_matmul_facts(const irc_gpu_job *job, const irc_gpu_matmul *m,
+                                    const irc_gpu_choice *choice);
 
 void irc_gpu_matmul_emit(irc_gpu_job *job, const irc_gpu_choice *choice);
 

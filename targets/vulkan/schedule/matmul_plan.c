@@ -1,5 +1,5 @@
 // The tiles that a matrix product can have on a device.
-#include "targets/vulkan/schedule/estimate.h"
+#include "targets/vulkan/schedule/matmul.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -37,7 +37,11 @@ bool irc_gpu_matmul_describe(const irc_gpu_job *job, irc_gpu_matmul *m) {
   m->depth = irc_kernel_points(kernel, m->depth_axes);
   m->matrices = irc_gpu_has(job->gpu, irc_gpu_matrix_feature(job->gpu)) &&
                 irc_is_widened_half(kernel, left) && irc_is_widened_half(kernel, right);
-  return (m->right.axes & last) != 0 && irc_min(m->left.lines, m->right.lines) >= FEWEST_LINES;
+  // Rows can be split among any number of workgroups, and so stay within a cap on loops.
+  bool too_deep =
+      !irc_gpu_has(job->gpu, IRC_GPU_LONG_LOOPS) && m->depth > (int64_t)MOST_SPLITS * DEEPEST_SUM;
+  return !too_deep && (m->right.axes & last) != 0 &&
+         irc_min(m->left.lines, m->right.lines) >= FEWEST_LINES;
 }
 
 static int epilogue_words(const irc_gpu_choice *choice, int rows) {
@@ -70,6 +74,34 @@ irc_matmul_layout irc_gpu_matmul_layout(const irc_gpu *gpu, const irc_gpu_matmul
   return layout;
 }
 
+irc_tile_facts irc_gpu_matmul_facts(const irc_gpu_job *job, const irc_gpu_matmul *m,
+                                    const irc_gpu_choice *choice) {
+  const irc_gpu_choice *c = choice;
+  irc_matmul_layout layout = irc_gpu_matmul_layout(job->gpu, m, c);
+  int left = irc_staging_passes(&layout.left, c->transposed && m->left.along_depth, c->threads);
+  int right = irc_staging_passes(&layout.right, c->transposed && m->right.along_depth, c->threads);
+  int64_t tiles = irc_ceil_div(m->left.lines, c->rows) * irc_ceil_div(m->right.lines, c->columns);
+  return (irc_tile_facts){c->matrices,
+                          c->transposed,
+                          c->interleaved,
+                          c->rows,
+                          c->columns,
+                          c->depth,
+                          c->threads,
+                          c->down,
+                          c->across,
+                          c->slices,
+                          c->splits,
+                          c->ahead,
+                          .staged = layout.epilogue_rows > 0,
+                          .ragged = irc_natural_lanes(job->kernel, m->depth_axes) == 1,
+                          .passes = left + right,
+                          .words = layout.words,
+                          .steps = (double)irc_matmul_steps(m, c),
+                          .groups = (double)(m->batches * tiles * c->splits),
+                          .processors = job->gpu->processors};
+}
+
 typedef struct {
   const irc_gpu_job *job;
   irc_gpu_matmul m;
@@ -98,16 +130,16 @@ static void offer_named(irc_gpu_choices *choices, const irc_gpu_choice *c) {
 
 static void offer(planner *p, irc_gpu_choice choice) {
   const irc_gpu *gpu = p->job->gpu;
-  irc_matmul_layout layout = irc_gpu_matmul_layout(gpu, &p->m, &choice);
-  int left =
-      irc_staging_passes(&layout.left, choice.transposed && p->m.left.along_depth, choice.threads);
-  int right = irc_staging_passes(&layout.right, choice.transposed && p->m.right.along_depth,
-                                 choice.threads);
-  if (layout.words * 4 > gpu->shared_memory ||
-      (left + right) * choice.ahead > MOST_PREFETCHED_PIECES) {
+  irc_tile_facts tile = irc_gpu_matmul_facts(p->job, &p->m, &choice);
+  if (tile.words * 4 > gpu->shared_memory || tile.passes * tile.ahead > MOST_PREFETCHED_PIECES) {
     return;
   }
-  choice.cost = irc_estimate_matmul(p->job, &p->m, &choice, &layout, left + right);
+  choice.cost = irc_estimate_tile(irc_fitted_rates(&tile), &tile);
+  // A software device spends longer compiling a large shader than running it.
+  if (gpu->software) {
+    double own = tile.rows * tile.columns * tile.slices / tile.threads;
+    choice.cost = choice.cost * (own / 8 + tile.passes + tile.slices) * tile.ahead;
+  }
   if (isfinite(choice.cost) && choice.cost <= p->least_cost * p->slack) {
     p->least_cost = fmin(p->least_cost, choice.cost);
     offer_named(p->choices, &choice);
@@ -175,7 +207,8 @@ static void offer_grids(planner *p, int own_rows, int own_columns, bool transpos
       (m->matrices && own_rows / atom.rows * own_columns / atom.columns > IRC_MOST_REGISTERS)) {
     return;
   }
-  irc_gpu_choice choice = {irc_gpu_matmul_emit, .matrices = m->matrices, .transposed = transposed};
+  irc_gpu_choice choice = {irc_gpu_matmul_emit, .matrices = m->matrices, .transposed = transposed,
+                           .rolled = p->job->gpu->software};
   int fewest = m->matrices ? 1 : 4;
   for (choice.down = fewest; choice.down <= 8 * fewest; choice.down *= 2) {
     for (choice.across = fewest; choice.across <= 8 * fewest; choice.across *= 2) {

@@ -23,7 +23,7 @@ irc_mma irc_mma_new(const irc_shader *shader, const irc_gpu_choice *choice, bool
                  choice->across,
                  choice->slices,
                  irc_mma_atom(gpu, choice->matrices, tall),
-                 gpu->software,
+                 choice->rolled,
                  b};
   irc_reg worker = shader->thread;
   if (mma.matrices) {

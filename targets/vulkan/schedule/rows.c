@@ -2,6 +2,7 @@
 // from one stage to the next. Where rows are few and long, workgroups share them too: each stage is
 // then a launch that leaves partial results, which the later launches combine.
 #include "targets/loop/pointwise.h"
+#include "targets/vulkan/schedule/iterations.h"
 #include "targets/vulkan/schedule/shader.h"
 
 #include <math.h>
@@ -299,10 +300,29 @@ static bool reads_along(const irc_kernel *kernel) {
   return count_points(kernel, false) == 1 || across == 0 || along <= across;
 }
 
-static void offer(const irc_gpu_job *job, irc_gpu_choice choice, irc_gpu_choices *choices) {
+// The most threads that have room in shared memory to combine each type of total.
+static int most_threads(const irc_gpu_job *job, int lanes, int wanted) {
+  const irc_kernel *kernel = job->kernel;
+  bool seen[IRC_DTYPE_COUNT] = {0};
+  int64_t bytes = 0;
+  for (int i = 0; i < kernel->stages.count; i++) {
+    irc_dtype dtype = irc_kernel_node(kernel, kernel->stages.items[i].accumulator)->dtype;
+    bytes += seen[dtype] ? 0 : lanes * irc_max(4, irc_dtype_size(dtype));
+    seen[dtype] = true;
+  }
+  return irc_gpu_threads(job->gpu, irc_min(wanted, job->gpu->shared_memory / irc_max(1, bytes)));
+}
+
+// `most_steps` is for one pass over a row, or over its partial results.
+static void offer(const irc_gpu_job *job, irc_gpu_choice choice, int64_t most_steps,
+                  irc_gpu_choices *choices) {
   int64_t length = count_points(job->kernel, true) / lanes_along(&choice);
-  choice.splits =
-      (int)irc_max(choice.splits, irc_ceil_div(length, (int64_t)choice.cluster * MOST_STEPS));
+  int64_t own_steps = irc_min(most_steps, MOST_STEPS);
+  while (length / (choice.cluster * own_steps) > choice.cluster * most_steps &&
+         choice.cluster < choice.threads) {
+    choice.cluster *= 2;
+  }
+  choice.splits = (int)irc_max(choice.splits, irc_ceil_div(length, choice.cluster * own_steps));
   choice.emit = choice.splits > 1 ? emit_split : emit_whole;
   char split[32] = "";
   if (choice.splits > 1) {
@@ -337,8 +357,9 @@ void irc_offer_rows(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
   const irc_gpu *gpu = job->gpu;
   irc_gpu_choice choice = {
       .threads = irc_gpu_threads(gpu, 128), .lanes = 1, .unroll = 1, .cluster = 1, .splits = 1};
+  int64_t most_steps = irc_max(1, irc_gpu_most_steps(job) / (kernel->stages.count + 1));
   if (plain) {
-    offer(job, choice, choices);
+    offer(job, choice, most_steps, choices);
     return;
   }
   choice.along = reads_along(kernel);
@@ -346,8 +367,8 @@ void irc_offer_rows(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
   choice.unroll = UNROLL;
   int64_t rows = count_points(kernel, false) / lanes_across(&choice);
   int64_t length = count_points(kernel, true) / lanes_along(&choice);
-  int usual = usual_cluster(gpu, &choice, rows, length);
-  int widest = irc_gpu_threads(gpu, choice.along ? 1024 : 256);
+  int widest = most_threads(job, lanes_across(&choice), choice.along ? 1024 : 256);
+  int usual = (int)irc_min(usual_cluster(gpu, &choice, rows, length), widest);
   for (choice.cluster = (int)irc_max(1, usual / 4); choice.cluster <= irc_min(4 * usual, widest);
        choice.cluster *= 2) {
     int64_t width = choice.along ? 1 : irc_min(irc_power_of_two_above(rows), 32 / choice.lanes);
@@ -359,7 +380,7 @@ void irc_offer_rows(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
       choice.splits = options[i];
       choice.cost = fabs(log2((double)choice.cluster / usual)) + i;
       if (options[i] > (i == 1)) {
-        offer(job, choice, choices);
+        offer(job, choice, most_steps, choices);
       }
     }
   }

@@ -2,6 +2,7 @@
 #include "targets/vulkan/tune/tuner.h"
 
 #include "runtime/base/cache_folder.h"
+#include "targets/vulkan/schedule/matmul.h"
 #include "targets/vulkan/tune/trial.h"
 
 #include <inttypes.h>
@@ -140,17 +141,32 @@ static void describe_axes(const irc_kernel *kernel, irc_text *text) {
   }
 }
 
-// Every candidate's estimate and time, for whoever works on the estimates.
-static void log_trial(const char *shape, uint64_t key, const irc_gpu_choices *candidates,
-                      const double *microseconds) {
+static void log_facts(FILE *log, const irc_gpu_job *job, const irc_gpu_choice *choice) {
+  irc_gpu_matmul m;
+  if (choice->emit != irc_gpu_matmul_emit || !irc_gpu_matmul_describe(job, &m)) {
+    return;
+  }
+  irc_tile_facts tile = irc_gpu_matmul_facts(job, &m, choice);
+  double facts[sizeof tile / sizeof(double)];
+  memcpy(facts, &tile, sizeof tile);
+  for (int i = 0; i < IRC_COUNT(facts); i++) {
+    fprintf(log, "%c%.0f", i == 0 ? '\t' : ' ', facts[i]);
+  }
+}
+
+// Every candidate's estimate and time, for targets/vulkan/schedule/fit_estimate.py.
+static void log_trial(const irc_gpu_job *job, const char *shape, uint64_t key,
+                      const irc_gpu_choices *candidates, const double *microseconds) {
   const char *path = getenv("IRC_TUNE_LOG");
   FILE *log = path != NULL ? fopen(path, "ae") : NULL;
   if (log == NULL) {
     return;
   }
   for (int i = 1; i < candidates->count; i++) {
-    fprintf(log, "%016" PRIx64 "\t%s\t%s\t%g\t%.3f\n", key, shape, candidates->items[i].name,
+    fprintf(log, "%016" PRIx64 "\t%s\t%s\t%g\t%.3f", key, shape, candidates->items[i].name,
             candidates->items[i].cost, microseconds[i]);
+    log_facts(log, job, &candidates->items[i]);
+    fputc('\n', log);
   }
   fclose(log);
 }
@@ -161,7 +177,7 @@ static void announce(const irc_tuner *tuner, const irc_gpu_job *job, uint64_t ke
   irc_text shape = {0};
   irc_text note = {0};
   describe_axes(job->kernel, &shape);
-  log_trial(irc_text_string(&shape), key, candidates, microseconds);
+  log_trial(job, irc_text_string(&shape), key, candidates, microseconds);
   irc_text_format(&note,
                   "tuned %s (%s): %.1f us with \"%s\", best of %d; the default takes %.1f us",
                   label->name, irc_text_string(&shape), microseconds[best],
