@@ -1,6 +1,8 @@
 // Composites as primitives: activations, normalisations, products and selections.
 #include "ir/expand/expansions.h"
 
+#include "ir/attention.h"
+
 #include <assert.h>
 #include <math.h>
 #include <string.h>
@@ -245,27 +247,68 @@ static irc_value keep_scores(irc_builder *b, irc_value allowed, irc_value scores
   return irc_where(b, allowed, scores, number_like(b, scores, -INFINITY));
 }
 
+// Where `span` elements start among `extent`, as update_slice places them.
+static irc_value place_start(irc_builder *b, irc_value start, int64_t extent, int64_t span) {
+  start = irc_cast(b, start, IRC_I64);
+  irc_value wrapped = irc_binary_number(b, IRC_OP_ADD, start, (double)extent);
+  start = irc_where(b, irc_binary_number(b, IRC_OP_LESS, start, 0), wrapped, start);
+  start = irc_binary_number(b, IRC_OP_MIN, start, (double)(extent - span));
+  return irc_cast(b, irc_binary_number(b, IRC_OP_MAX, start, 0), IRC_I32);
+}
+
+// Whether the key at this distance from the first query's position is one that some query sees.
+static irc_value is_used(irc_builder *b, irc_value distance, int64_t queries, int64_t window) {
+  irc_value used = irc_binary_number(b, IRC_OP_LESS, distance, (double)queries);
+  return window ? irc_binary(b, IRC_OP_AND, used,
+                             irc_binary_number(b, IRC_OP_GREATER, distance, (double)-window))
+                : used;
+}
+
 static irc_value attention(irc_builder *b, const irc_instruction *composite,
                            const irc_value *operands) {
+  irc_instruction rebuilt = *composite;
+  rebuilt.operands = operands;
+  int mask = irc_attention_mask(b->function, &rebuilt);
+  int offset = irc_attention_offset(b->function, &rebuilt);
+  int64_t window = irc_get_int(composite, "window");
+  irc_value values = operands[2];
+  int64_t queries = composite->type.dims[composite->type.rank - 2];
+  int64_t keys = irc_type_of(b, values)->dims[irc_type_of(b, values)->rank - 2];
+
   irc_value scores = product(b, operands[0], operands[1], true);
   scores = irc_binary_number(b, IRC_OP_MUL, scores, irc_get_float(composite, "scale"));
-  if (composite->operand_count > 3) {
-    scores = irc_type_of(b, operands[3])->dtype == IRC_BOOL
-                 ? keep_scores(b, operands[3], scores)
-                 : irc_binary(b, IRC_OP_ADD, scores, operands[3]);
+  if (mask) {
+    scores = irc_type_of(b, operands[mask])->dtype == IRC_BOOL
+                 ? keep_scores(b, operands[mask], scores)
+                 : irc_binary(b, IRC_OP_ADD, scores, operands[mask]);
   }
-  const irc_type *type = irc_type_of(b, scores);
-  if (irc_get_int(composite, "causal") && scores != IRC_NO_VALUE) {
-    irc_type grid = {IRC_I32, 2, {type->dims[type->rank - 2], type->dims[type->rank - 1]}};
+  if (offset || window || irc_get_int(composite, "causal")) {
+    irc_type grid = {IRC_I32, 2, {queries, keys}};
     irc_value key = irc_iota(b, &grid, 1);
-    scores = keep_scores(b, irc_binary(b, IRC_OP_LESS_EQUAL, key, irc_iota(b, &grid, 0)), scores);
+    irc_value query = irc_iota(b, &grid, 0);
+    if (offset) {
+      irc_value start = place_start(b, operands[offset], keys, queries);
+      key = irc_binary(b, IRC_OP_SUB, key, start);
+      scores = keep_scores(b, is_used(b, key, queries, 0), scores);
+      // A weight of 0 would not keep a NaN out.
+      irc_value row = irc_iota(b, &(irc_type){IRC_I32, 2, {keys, 1}}, 0);
+      values = irc_where(b, is_used(b, irc_binary(b, IRC_OP_SUB, row, start), queries, window),
+                         values, number_like(b, values, 0));
+    }
+    if (irc_get_int(composite, "causal")) {
+      scores = keep_scores(b, irc_binary(b, IRC_OP_LESS_EQUAL, key, query), scores);
+    }
+    if (window) {
+      irc_value distance = irc_unary(b, IRC_OP_ABS, irc_binary(b, IRC_OP_SUB, key, query));
+      scores = keep_scores(b, irc_binary_number(b, IRC_OP_LESS, distance, (double)window), scores);
+    }
   }
   irc_value weights = softmax_along(b, scores, -1, false);
   if (irc_get_int(composite, "zero_masked_rows")) {
     irc_value masked = irc_unary(b, IRC_OP_IS_NAN, weights);
     weights = irc_where(b, masked, number_like(b, weights, 0), weights);
   }
-  return product(b, weights, operands[2], false);
+  return product(b, weights, values, false);
 }
 
 static void top_k(irc_builder *b, const irc_instruction *composite, irc_value x,

@@ -1,6 +1,8 @@
 // Type rules for the ops that combine elements along axes: reductions, scans and contractions.
 #include "ir/typing/rules.h"
 
+#include "ir/attention.h"
+
 #include <math.h>
 
 static void remove_axes(irc_typing *t, const bool *reduced) {
@@ -172,7 +174,7 @@ bool irc_rule_matmul(irc_typing *t) {
 }
 
 static bool check_mask(irc_typing *t, const irc_type *scores) {
-  if (t->instruction->operand_count < 4) {
+  if (!irc_attention_mask(t->function, t->instruction)) {
     return true;
   }
   const irc_type *mask = irc_rule_operand(t, 3);
@@ -183,6 +185,19 @@ static bool check_mask(irc_typing *t, const irc_type *scores) {
   return irc_broadcasts_to(mask, scores) ||
          irc_rule_fail(t, "the mask, %s, does not broadcast to the scores, %s",
                        IRC_OPERAND_TEXT(t, 3), irc_type_name(scores).text);
+}
+
+static bool check_offset(irc_typing *t, irc_type heads) {
+  int offset = irc_attention_offset(t->function, t->instruction);
+  if (!offset) {
+    return t->instruction->operand_count < 5 ||
+           irc_rule_fail(t, "the offset must be i32 or i64, not %s", IRC_OPERAND_TEXT(t, 4));
+  }
+  heads.dims[heads.rank - 2] = heads.dims[heads.rank - 1] = 1;
+  heads.dtype = irc_rule_operand(t, offset)->dtype;
+  return irc_broadcasts_to(irc_rule_operand(t, offset), &heads) ||
+         irc_rule_fail(t, "the offset, %s, does not broadcast to one for each head, %s",
+                       IRC_OPERAND_TEXT(t, offset), irc_type_name(&heads).text);
 }
 
 bool irc_rule_attention(irc_typing *t) {
@@ -206,5 +221,9 @@ bool irc_rule_attention(irc_typing *t) {
   irc_type scores = *t->result;
   scores.dims[scores.rank++] = from_back(k, 2);
   t->result->dims[t->result->rank++] = from_back(v, 1);
-  return check_mask(t, &scores);
+  int64_t window = irc_rule_attr(t, "window")->integer;
+  if (window < 0 || window > INT32_MAX) {
+    return irc_rule_fail(t, "window must be from 0 to %d, not %" PRId64, INT32_MAX, window);
+  }
+  return check_mask(t, &scores) && check_offset(t, scores);
 }

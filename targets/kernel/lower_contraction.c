@@ -1,6 +1,7 @@
 // Contractions, convolutions and attention as sums of products over a kernel's reduced axes.
 #include "targets/kernel/lower_value.h"
 
+#include "ir/attention.h"
 #include "passes/support/match.h"
 
 #include <math.h>
@@ -148,13 +149,37 @@ static int lower_attention(irc_lowering *l, const irc_instruction *attention,
   int dot = irc_kernel_add_stage(kernel, IRC_OP_ADD, product, scores);
   int scale = irc_lower_number(kernel, IRC_F32, irc_get_float(attention, "scale"));
   a->score = irc_lower_binary(kernel, IRC_OP_MUL, dot, scale);
-  if (attention->operand_count > 3) {
-    a->score = mask_score(kernel, a->score, lower_matrix(l, attention, place, 3, query, key));
+  int mask = irc_attention_mask(l->body, attention);
+  if (mask) {
+    a->score = mask_score(kernel, a->score, lower_matrix(l, attention, place, mask, query, key));
   }
-  if (a->causal) {
-    irc_index lead = irc_index_add(&kernel->indices, query, key, -1);
-    a->score = mask_score(kernel, a->score,
-                          irc_node_in_range(kernel, lead, attention->type.dims[rank - 2]));
+  irc_indices *pool = &kernel->indices;
+  int64_t queries = attention->type.dims[rank - 2];
+  int64_t count = keys->dims[keys->rank - 2];
+  int64_t window = irc_min(irc_get_int(attention, "window"), count + queries);
+  int offset = irc_attention_offset(l->body, attention);
+  irc_index back = irc_index_affine(pool, key, -1, 0);
+  bool causal = a->causal;
+  if (offset) {
+    int64_t span = irc_min(queries, count);
+    int start =
+        irc_node_position(kernel, lower_matrix(l, attention, place, offset, 0, 0), count, span);
+    back = irc_index_add(
+        pool, back,
+        irc_index_node(pool, start, count - span + 1, irc_kernel_node(kernel, start)->axes), 1);
+    int used = irc_node_in_range(kernel, irc_index_affine(pool, back, 1, queries - 1),
+                                 queries - 1 + (window ? window : count));
+    a->score = mask_score(kernel, a->score, used);
+    a->value = irc_node_pointwise(kernel, IRC_OP_WHERE, IRC_F32, used, a->value,
+                                  irc_lower_number(kernel, IRC_F32, 0));
+    a->causal = false;
+  }
+  if (causal || window) {
+    int64_t ahead = causal ? 0 : window - 1;
+    irc_index lead = irc_index_affine(pool, irc_index_add(pool, back, query, 1), 1, ahead);
+    a->score =
+        mask_score(kernel, a->score,
+                   irc_node_in_range(kernel, lead, ahead + (window ? window : count + queries)));
   }
   return irc_kernel_add_stage(kernel, IRC_OP_ADD, a->value, parallel);
 }
