@@ -6,6 +6,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+// A compiler's libraries recurse over long chains of instructions.
+enum { STACK_BYTES = 64 << 20 };
+
 typedef struct {
   irc_job *job;
   void *context;
@@ -36,13 +39,17 @@ bool irc_parallel_for(int count, int threads, irc_job *job, void *context, irc_d
   job_queue queue = {.job = job, .context = context, .count = count};
   int wanted = irc_max(1, irc_min(count, threads));
   worker *workers = IRC_NEW(worker, wanted);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, STACK_BYTES);
   int started = 1;
   for (; started < wanted; started++) {
     workers[started].queue = &queue;
-    if (pthread_create(&workers[started].thread, NULL, work, &workers[started]) != 0) {
+    if (pthread_create(&workers[started].thread, &attributes, work, &workers[started]) != 0) {
       break;
     }
   }
+  pthread_attr_destroy(&attributes);
   workers[0].queue = &queue;
   work(&workers[0]);
 

@@ -2,13 +2,13 @@
 // does not depend on which thread took it.
 #include "targets/cpu/llvm/generate.h"
 
+#include "runtime/base/parallel.h"
 #include "targets/cpu/llvm/emit.h"
 #include "targets/cpu/llvm/link.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <string.h>
 
 // The schedulers have already vectorised and unrolled. What is left is to put variables in
@@ -16,9 +16,6 @@
 static const char pipeline[] = "always-inline,function(sroa,early-cse<memssa>,"
                                "instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),"
                                "early-cse,adce,simplifycfg),globaldce";
-
-// LLVM recurses over long chains of instructions.
-enum { THREAD_STACK_BYTES = 64 << 20 };
 
 typedef struct {
   const irc_loops *code;
@@ -32,7 +29,7 @@ typedef struct {
   kernel_job *jobs;
   kernel_job **queue; // the largest first, so that the threads finish together
   int count;
-  atomic_int next;
+  pthread_t caller;
 } job_list;
 
 static void register_targets(void) {
@@ -123,44 +120,22 @@ static void compile_kernel(const job_list *list, LLVMTargetMachineRef target, ke
   LLVMContextDispose(context);
 }
 
-static void take_jobs(job_list *list, const irc_progress *progress) {
-  LLVMTargetMachineRef target = new_target_machine(list->machine);
-  for (int i = atomic_fetch_add(&list->next, 1); i < list->count;
-       i = atomic_fetch_add(&list->next, 1)) {
-    irc_progress_step(progress, "generating code", (double)i / list->count);
-    compile_kernel(list, target, list->queue[i]);
+// A kernel's error is reported when it is linked, so that it is the first kernel's.
+static bool take_job(void *context, int index, irc_diag *diag) {
+  (void)diag;
+  const job_list *list = context;
+  if (pthread_equal(pthread_self(), list->caller)) {
+    irc_progress_step(&list->options->progress, "generating code", (double)index / list->count);
   }
+  LLVMTargetMachineRef target = new_target_machine(list->machine);
+  compile_kernel(list, target, list->queue[index]);
   LLVMDisposeTargetMachine(target);
-}
-
-static void *help(void *list) {
-  take_jobs(list, &(irc_progress){0});
-  return NULL;
+  return true;
 }
 
 static int larger_first(const void *a, const void *b) {
   return (*(kernel_job *const *)b)->code->statements.count -
          (*(kernel_job *const *)a)->code->statements.count;
-}
-
-// A thread that cannot be started leaves its share to the others.
-static void compile_all(job_list *list) {
-  qsort((void *)list->queue, (size_t)list->count, sizeof(kernel_job *), larger_first);
-  int wanted = (int)irc_min(irc_default_threads(), list->count) - 1;
-  pthread_t *helpers = IRC_NEW(pthread_t, irc_max(wanted, 1));
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-  int started = 0;
-  while (started < wanted && pthread_create(&helpers[started], &attributes, help, list) == 0) {
-    started++;
-  }
-  pthread_attr_destroy(&attributes);
-  take_jobs(list, &list->options->progress);
-  for (int i = 0; i < started; i++) {
-    pthread_join(helpers[i], NULL);
-  }
-  free(helpers);
 }
 
 static bool link_kernel(const kernel_job *job, const irc_listing *listing, irc_text *block,
@@ -201,8 +176,8 @@ bool irc_cpu_generate(const irc_cpu_machine *machine, const irc_compile_options 
   static pthread_once_t registered = PTHREAD_ONCE_INIT; // LLVM's own registry is global
   pthread_once(&registered, register_targets);
   int count = executable->kernels.count;
-  job_list list = {machine, options, IRC_NEW(kernel_job, count), IRC_NEW(kernel_job *, count),
-                   count};
+  job_list list = {machine, options,       IRC_NEW(kernel_job, count), IRC_NEW(kernel_job *, count),
+                   count,   pthread_self()};
   for (int i = 0; i < count; i++) {
     list.jobs[i] = (kernel_job){code[i], executable->kernels.items[i].name};
     list.queue[i] = &list.jobs[i];
@@ -210,8 +185,9 @@ bool irc_cpu_generate(const irc_cpu_machine *machine, const irc_compile_options 
       executable->thread_scratch_size = code[i]->scratch_size;
     }
   }
-  compile_all(&list);
-  bool linked = link_all(&list, executable, diag);
+  qsort((void *)list.queue, (size_t)count, sizeof(kernel_job *), larger_first);
+  bool linked = irc_parallel_for(count, irc_default_threads(), take_job, &list, diag) &&
+                link_all(&list, executable, diag);
   for (int i = 0; i < count; i++) {
     irc_text_free(&list.jobs[i].object);
     irc_text_free(&list.jobs[i].listing);
