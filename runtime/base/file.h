@@ -4,11 +4,6 @@
 
 #include "runtime/base/store.h"
 
-typedef struct {
-  const void *data;
-  size_t size;
-} irc_bytes;
-
 // Writes the parts one after another, then renames the file into place. "-" is standard output.
 bool irc_file_write(const char *path, const irc_bytes *parts, int count, irc_diag *diag);
 

@@ -63,7 +63,7 @@ static void *allocate_on_heap(irc_store *store, size_t size, irc_diag *diag) {
     no_memory((double)size, "one block", diag);
     return NULL;
   }
-  IRC_PUSH(store->regions, (struct irc_store_region){block, size, REGION_HEAP});
+  IRC_PUSH(store->regions, (struct irc_store_region){block, size ? size : 1, REGION_HEAP});
   return memset(block, 0, size);
 }
 
@@ -161,14 +161,72 @@ void irc_store_move(const irc_store *store, void *to, const void *from, size_t s
   }
 }
 
+static void free_region(const struct irc_store_region *region) {
+  if (region->kind == REGION_HEAP) {
+    free(region->start);
+  } else {
+    munmap(region->start, region->size);
+  }
+}
+
+// A small gap is not worth breaking up a huge page for.
+static void discard(const struct irc_store_region *region, size_t from, size_t to) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  from = (size_t)irc_round_up((int64_t)from, (int64_t)page);
+  to -= to % page;
+  if (region->kind == REGION_HEAP || to < from + HEAP_LIMIT) {
+    return;
+  }
+  if (region->kind == REGION_ANONYMOUS) {
+    madvise(region->start + from, to - from, MADV_NOHUGEPAGE); // or Linux would fill it in again
+    // This splits a huge page that is partly kept, whose other part would otherwise stay taken.
+    madvise(region->start + from, to - from, MADV_COLD);
+  }
+  madvise(region->start + from, to - from, MADV_DONTNEED);
+}
+
+// Of two things that start with a pointer.
+static int by_address(const void *left, const void *right) {
+  uintptr_t a = (uintptr_t)*(const void *const *)left;
+  uintptr_t b = (uintptr_t)*(const void *const *)right;
+  return (a > b) - (a < b);
+}
+
+void irc_store_keep_only(irc_store *store, irc_bytes *kept, int count) {
+  if (count > 0 && store->regions.count > 0) {
+    qsort(kept, (size_t)count, sizeof *kept, by_address);
+    qsort(store->regions.items, (size_t)store->regions.count, sizeof *store->regions.items,
+          by_address);
+  }
+  int next = 0;
+  int survivors = 0;
+  for (int i = 0; i < store->regions.count; i++) {
+    struct irc_store_region region = store->regions.items[i];
+    uintptr_t start = (uintptr_t)region.start;
+    while (next < count && (uintptr_t)kept[next].data < start) {
+      next++;
+    }
+    int first = next;
+    size_t done = 0;
+    for (; next < count && (uintptr_t)kept[next].data - start < region.size; next++) {
+      size_t offset = (uintptr_t)kept[next].data - start;
+      discard(&region, done, offset);
+      done = (size_t)irc_max((int64_t)done, (int64_t)(offset + kept[next].size));
+    }
+    if (next == first && region.kind != REGION_FILE) {
+      free_region(&region);
+    } else {
+      discard(&region, done, region.size);
+      store->regions.items[survivors++] = region;
+    }
+  }
+  store->regions.count = survivors;
+  store->left = 0;
+}
+
 void irc_store_free(irc_store *store) {
   for (int i = 0; i < store->regions.count; i++) {
-    struct irc_store_region *region = &store->regions.items[i];
-    if (region->kind == REGION_HEAP) {
-      free(region->start);
-    } else {
-      munmap(region->start, region->size);
-    }
+    free_region(&store->regions.items[i]);
   }
   free(store->regions.items);
   *store = (irc_store){0};

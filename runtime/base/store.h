@@ -6,6 +6,11 @@
 
 enum { IRC_ALIGNMENT = 64 }; // bytes: a cache line, and the widest vector
 
+typedef struct {
+  const void *data;
+  size_t size;
+} irc_bytes;
+
 // Zero it before use.
 typedef struct {
   IRC_VECTOR(struct irc_store_region) regions;
@@ -26,6 +31,10 @@ void irc_store_evict(const irc_store *store, const void *data, size_t size);
 
 // Copies bytes and evicts them, a piece at a time, so that they are never resident twice.
 void irc_store_move(const irc_store *store, void *to, const void *from, size_t size);
+
+// Gives the system back what lies outside these ranges, which it sorts. They may overlap, and lie
+// elsewhere. A mapped file stays readable.
+void irc_store_keep_only(irc_store *store, irc_bytes *kept, int count);
 
 void irc_store_free(irc_store *store);
 

@@ -6,8 +6,8 @@
 #include "runtime/base/host.h"
 #include "runtime/cpu/features.h"
 #include "runtime/cpu/loader.h"
-#include "runtime/cpu/pool.h"
 #include "runtime/cpu/processor.h"
+#include "runtime/cpu/resources.h"
 
 #include <string.h>
 
@@ -18,13 +18,17 @@ typedef struct {
 
 typedef struct {
   irc_executor base;
+  irc_context *context;
+  irc_cpu_resources *resources;
   irc_loaded_code code;
   irc_pool *pool;     // NULL when every launch runs on the calling thread
   irc_pool_job *jobs; // one for each launch
   void **pointers;    // the jobs' buffers, end to end
   bool resolved;      // the pointers are up to date
   port_memory *inputs, *outputs;
-  char *arena, *scratch;
+  char *arena, *scratch; // its own, or else those that it last borrowed
+  bool owns_workspace;
+  size_t scratch_stride, scratch_size;
   irc_store store;
 } cpu_executor;
 
@@ -125,13 +129,10 @@ static void walk_timed(cpu_executor *cpu, int first, bool empty, const irc_probe
   }
 }
 
-static bool run(irc_executor *executor, const irc_run *request, irc_diag *diag) {
-  (void)diag;
-  cpu_executor *cpu = (cpu_executor *)executor;
+static void run_launches(cpu_executor *cpu, const irc_run *request, int end) {
   if (!cpu->resolved) {
     resolve(cpu);
   }
-  int end = request->end ? request->end : executor->executable->launches.count;
   irc_float_mode callers_mode = irc_float_mode_get();
   irc_float_mode_set(IRC_KERNEL_FLOAT_MODE);
   if (cpu->pool != NULL) {
@@ -155,7 +156,68 @@ static bool run(irc_executor *executor, const irc_run *request, irc_diag *diag) 
     irc_pool_expect_work(cpu->pool, false);
   }
   irc_float_mode_set(callers_mode);
+}
+
+static char *allocate(cpu_executor *cpu, size_t size, bool poison, irc_diag *diag) {
+  char *memory = irc_failed(diag) ? NULL : irc_store_allocate(&cpu->store, size, diag);
+  // All ones is a NaN in every float type.
+  return memory != NULL && poison ? memset(memory, 0xff, size) : memory;
+}
+
+// For whatever needs the arena to last beyond one run, and for an executor that shares nothing.
+static bool own_workspace(cpu_executor *cpu, bool poison, irc_diag *diag) {
+  if (!cpu->owns_workspace) {
+    cpu->arena = allocate(cpu, cpu->base.executable->arena_size, poison, diag);
+    cpu->scratch = allocate(cpu, cpu->scratch_size, poison, diag);
+    cpu->resolved = false;
+    cpu->owns_workspace = !irc_failed(diag);
+  }
+  return cpu->owns_workspace;
+}
+
+static bool borrow_workspace(cpu_executor *cpu, irc_workspace *workspace, irc_diag *diag) {
+  if (!irc_workspace_borrow(cpu->resources, cpu->base.executable->arena_size, cpu->scratch_size,
+                            workspace, diag)) {
+    return false;
+  }
+  cpu->resolved = cpu->resolved && cpu->arena == workspace->arena;
+  cpu->arena = workspace->arena;
+  cpu->scratch = workspace->scratch;
   return true;
+}
+
+// The turn comes first, so that all the runs on the pool borrow the same workspace.
+static bool run_in_company(cpu_executor *cpu, const irc_run *request, int end, irc_diag *diag) {
+  if (cpu->pool != NULL) {
+    irc_turn_begin(&cpu->resources->turns);
+  }
+  irc_workspace borrowed;
+  bool ready = cpu->owns_workspace || borrow_workspace(cpu, &borrowed, diag);
+  if (ready) {
+    if (cpu->pool != NULL) {
+      irc_pool_set_scratch(cpu->pool, cpu->scratch, cpu->scratch_stride);
+    }
+    run_launches(cpu, request, end);
+    if (!cpu->owns_workspace) {
+      irc_workspace_return(cpu->resources, &borrowed);
+    }
+  }
+  if (cpu->pool != NULL) {
+    irc_turn_end(&cpu->resources->turns);
+  }
+  return ready;
+}
+
+static bool run(irc_executor *executor, const irc_run *request, irc_diag *diag) {
+  cpu_executor *cpu = (cpu_executor *)executor;
+  int count = executor->executable->launches.count;
+  int end = request->end ? request->end : count;
+  if (cpu->context->is_private) {
+    run_launches(cpu, request, end);
+    return true;
+  }
+  bool is_whole = request->first == 0 && end == count;
+  return (is_whole || own_workspace(cpu, false, diag)) && run_in_company(cpu, request, end, diag);
 }
 
 static bool copy(void *to, const void *from, size_t size) {
@@ -179,13 +241,15 @@ static bool read_output(irc_executor *executor, int index, void *data, irc_diag 
 
 static bool read_binding(irc_executor *executor, const irc_binding *binding, void *data,
                          irc_diag *diag) {
-  (void)diag;
-  return copy(data, address_of((cpu_executor *)executor, binding), binding->size);
+  cpu_executor *cpu = (cpu_executor *)executor;
+  return own_workspace(cpu, false, diag) && copy(data, address_of(cpu, binding), binding->size);
 }
 
 static bool flush_caches(irc_executor *executor, irc_diag *diag) {
-  (void)diag;
-  const cpu_executor *cpu = (cpu_executor *)executor;
+  cpu_executor *cpu = (cpu_executor *)executor;
+  if (!own_workspace(cpu, false, diag)) {
+    return false;
+  }
   const irc_executable *executable = executor->executable;
   for (int i = 0; i < executable->constants.count; i++) {
     irc_cache_evict(executable->constants.items[i].data, executable->constants.items[i].size);
@@ -204,7 +268,9 @@ static bool flush_caches(irc_executor *executor, irc_diag *diag) {
 static void rest(irc_executor *executor) {
   cpu_executor *cpu = (cpu_executor *)executor;
   if (cpu->pool != NULL) {
+    irc_turn_begin(&cpu->resources->turns);
     irc_pool_rest(cpu->pool);
+    irc_turn_end(&cpu->resources->turns);
   }
 }
 
@@ -218,7 +284,7 @@ static void bind(irc_executor *executor, irc_space space, int index, void *data)
 
 static void destroy(irc_executor *executor) {
   cpu_executor *cpu = (cpu_executor *)executor;
-  irc_pool_free(cpu->pool);
+  irc_context_free(cpu->context);
   irc_code_unload(&cpu->code);
   irc_store_free(&cpu->store);
   free(cpu->jobs);
@@ -226,12 +292,6 @@ static void destroy(irc_executor *executor) {
   free(cpu->inputs);
   free(cpu->outputs);
   free(cpu);
-}
-
-static char *allocate(cpu_executor *cpu, size_t size, bool poison, irc_diag *diag) {
-  char *memory = irc_failed(diag) ? NULL : irc_store_allocate(&cpu->store, size, diag);
-  // All ones is a NaN in every float type.
-  return memory != NULL && poison ? memset(memory, 0xff, size) : memory;
 }
 
 static port_memory *allocate_ports(cpu_executor *cpu, const irc_port *ports, int count, bool poison,
@@ -255,21 +315,31 @@ static bool prepare(cpu_executor *cpu, bool poison, irc_diag *diag) {
   cpu->jobs = IRC_NEW(irc_pool_job, executable->launches.count);
   cpu->pointers = IRC_NEW(void *, pointer_count);
 
-  int threads = (int)irc_min(cpu->base.threads, most_tasks);
+  bool is_private = cpu->context->is_private;
+  int threads = is_private || most_tasks == 1 ? (int)irc_min(cpu->base.threads, most_tasks)
+                                              : cpu->base.threads;
   // Whole pages, so that one thread's hardware prefetcher does not pull in its neighbour's lines.
-  size_t stride = (size_t)irc_round_up((int64_t)executable->thread_scratch_size, 4096);
+  cpu->scratch_stride = (size_t)irc_round_up((int64_t)executable->thread_scratch_size, 4096);
+  cpu->scratch_size = cpu->scratch_stride * (size_t)threads;
   cpu->inputs =
       allocate_ports(cpu, executable->inputs.items, executable->inputs.count, false, diag);
   cpu->outputs =
       allocate_ports(cpu, executable->outputs.items, executable->outputs.count, poison, diag);
-  cpu->arena = allocate(cpu, executable->arena_size, poison, diag);
-  cpu->scratch = allocate(cpu, stride * (size_t)threads, poison, diag);
+  irc_workspace borrowed;
+  if (is_private || poison) {
+    own_workspace(cpu, poison, diag);
+  } else if (borrow_workspace(cpu, &borrowed, diag)) {
+    irc_workspace_return(cpu->resources, &borrowed); // now large enough for the first run
+  }
   if (irc_failed(diag) || !irc_code_load(executable->code, &cpu->code, diag)) {
     return false;
   }
   cpu->base.code_address = cpu->code.start;
   resolve(cpu);
-  cpu->pool = threads > 1 ? irc_pool_new(threads, cpu->scratch, stride, diag) : NULL;
+  cpu->pool = threads > 1 ? irc_cpu_resources_pool(cpu->resources, threads, diag) : NULL;
+  if (cpu->pool != NULL && is_private) {
+    irc_pool_set_scratch(cpu->pool, cpu->scratch, cpu->scratch_stride);
+  }
   return !irc_failed(diag);
 }
 
@@ -291,7 +361,9 @@ irc_executor *irc_cpu_executor_new(const irc_executable *executable,
   cpu_executor *cpu = IRC_NEW(cpu_executor, 1);
   cpu->base.methods = &methods;
   cpu->base.executable = executable;
-  cpu->base.threads = options->threads ? options->threads : irc_default_threads();
+  cpu->context = irc_context_for(executable, options);
+  cpu->resources = irc_cpu_resources_of(cpu->context, executable);
+  cpu->base.threads = cpu->context->threads;
   irc_host_cpu_name(cpu->base.device, sizeof cpu->base.device);
   if (!prepare(cpu, options->poison, diag)) {
     destroy(&cpu->base);

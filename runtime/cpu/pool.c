@@ -258,6 +258,16 @@ static void keep_workers_apart(irc_pool *pool) {
   }
 }
 
+// A store takes the line from its worker, so only a change is stored.
+void irc_pool_set_scratch(irc_pool *pool, char *scratch, size_t scratch_stride) {
+  for (int i = 0; i < pool->count; i++) {
+    char *own = scratch + ((size_t)i * scratch_stride);
+    if (pool->members[i].scratch != own) {
+      pool->members[i].scratch = own;
+    }
+  }
+}
+
 void irc_pool_expect_work(irc_pool *pool, bool expected) {
   if (expected) {
     keep_workers_apart(pool);
@@ -305,7 +315,9 @@ irc_pool *irc_pool_new(int threads, char *scratch, size_t scratch_stride, irc_di
       .members = (member *)(pool + 1), .count = threads, .started = 1, .callers_cpu = -1};
   for (int i = 0; i < threads; i++) {
     pool->members[i] = (member){.pool = pool, .index = i};
-    pool->members[i].scratch = scratch + ((size_t)i * scratch_stride);
+  }
+  if (scratch != NULL) {
+    irc_pool_set_scratch(pool, scratch, scratch_stride);
   }
   int error = start_workers(pool);
   if (error != 0) {

@@ -17,11 +17,14 @@ typedef struct {
   int64_t tasks;
 } irc_pool_job;
 
-// Thread t's scratch starts at scratch + t * scratch_stride.
+// Thread t's scratch starts at scratch + t * scratch_stride. NULL leaves it for later.
 irc_pool *irc_pool_new(int threads, char *scratch, size_t scratch_stride, irc_diag *diag);
 void irc_pool_free(irc_pool *pool);
 
 // Only one thread at a time may call the functions below.
+
+// Gives the threads other scratch memory, laid out likewise.
+void irc_pool_set_scratch(irc_pool *pool, char *scratch, size_t scratch_stride);
 
 // Returns when every task is done. If `busy_ns` is not NULL, each thread adds its time on tasks to
 // its own entry.

@@ -1,6 +1,8 @@
 // The lifetime of a compiled program.
 #include "runtime/program/executable.h"
 
+#include "runtime/program/weights.h"
+
 irc_executable *irc_executable_new(irc_target target) {
   irc_executable *executable = IRC_NEW(irc_executable, 1);
   *executable =
@@ -11,6 +13,9 @@ irc_executable *irc_executable_new(irc_target target) {
 void irc_executable_free(irc_executable *executable) {
   if (executable == NULL) {
     return;
+  }
+  if (executable->context != NULL) {
+    irc_weights_release(executable);
   }
   irc_executable_free(executable->ceiling_kernels);
   if (executable->interpreted.module != NULL) {

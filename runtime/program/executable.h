@@ -93,6 +93,8 @@ typedef struct {
   double ms;
 } irc_stage_time;
 
+typedef struct irc_holding irc_holding;
+
 // ircx_description.c lists every field that is stored.
 typedef struct irc_executable {
   irc_target target;
@@ -123,6 +125,9 @@ typedef struct irc_executable {
 
   // The rest is not stored.
   double compile_ms; // the whole of reading and compiling the model; 0 if it was loaded
+  // See weights.h. Both are NULL outside a context.
+  irc_context *context;
+  irc_holding *holding; // has taken over the store
   // The ref target's program, which the executable owns, and its executor.
   struct {
     void *module;

@@ -4,6 +4,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/float_environment.h"
 #include "runtime/cpu/perf_map.h"
+#include "runtime/program/context.h"
 #include "runtime/program/inputs.h"
 #include "runtime/program/outputs.h"
 
@@ -30,6 +31,9 @@ irc_instance *irc_instance_new_with(const irc_executable *executable, const irc_
   irc_executor *executor = irc_executor_new(executable, &settings, diag);
   irc_instance *instance = NULL;
   if (executor != NULL) {
+    if (settings.device < 0 && executable->context != NULL) {
+      settings.device = executable->context->device; // where the ceilings are measured
+    }
     int count = executable->inputs.count + executable->visible_output_count;
     instance = IRC_NEW(irc_instance, 1);
     *instance = (irc_instance){.executable = executable,

@@ -8,7 +8,7 @@
 
 #include "runtime/vulkan/loader.h"
 
-// A range of device memory, which lasts as long as the device is open.
+// A range of device memory, which lasts until it is released or the device is closed.
 typedef struct {
   VkBuffer buffer;
   VkDeviceSize offset, size;
@@ -18,6 +18,8 @@ typedef struct {
 typedef struct {
   VkBuffer buffer;
   VkDeviceMemory memory;
+  VkDeviceSize size;
+  int regions; // in it, and not yet released
 } irc_allocation;
 
 typedef struct {
@@ -52,6 +54,8 @@ bool irc_device_run_once(irc_device *device, VkCommandBuffer commands, irc_diag 
 
 // Finds memory for regions whose sizes are set, in as few allocations as the device allows.
 bool irc_device_allocate(irc_device *device, irc_region *regions, int count, irc_diag *diag);
+// An allocation is freed with the last of its regions. One that was never allocated is passed over.
+void irc_device_release(irc_device *device, const irc_region *regions, int count);
 
 // Copies data[i] into the whole of regions[i].
 bool irc_device_write(irc_device *device, const irc_region *regions, const void *const *data,

@@ -55,6 +55,16 @@ static VkResult back_buffer(irc_device *device, irc_allocation *allocation, bool
   return vk->BindBufferMemory(device->handle, allocation->buffer, memory, 0);
 }
 
+static void free_allocation(irc_device *device, irc_allocation *allocation) {
+  device->vk.DestroyBuffer(device->handle, allocation->buffer, NULL);
+  device->vk.FreeMemory(device->handle, allocation->memory, NULL);
+  *allocation = device->allocations.items[--device->allocations.count];
+}
+
+static irc_allocation *newest_allocation(const irc_device *device) {
+  return &device->allocations.items[device->allocations.count - 1];
+}
+
 // Makes one allocation of region->size bytes.
 static VkResult allocate_block(irc_device *device, irc_region *region, bool staging) {
   if ((uint32_t)device->allocations.count >= device->physical.max_allocations) {
@@ -69,12 +79,14 @@ static VkResult allocate_block(irc_device *device, irc_region *region, bool stag
   if (result != VK_SUCCESS) {
     return result;
   }
-  IRC_PUSH(device->allocations, (irc_allocation){.buffer = region->buffer});
-  result = back_buffer(device, &device->allocations.items[device->allocations.count - 1], staging);
+  IRC_PUSH(device->allocations, (irc_allocation){.buffer = region->buffer, .size = region->size});
+  result = back_buffer(device, newest_allocation(device), staging);
   if (result == VK_SUCCESS) {
     VkBufferDeviceAddressInfo address = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                          .buffer = region->buffer};
     region->address = device->vk.GetBufferDeviceAddress(device->handle, &address);
+  } else {
+    free_allocation(device, newest_allocation(device));
   }
   return result;
 }
@@ -121,12 +133,26 @@ bool irc_device_allocate(irc_device *device, irc_region *regions, int count, irc
       return false;
     }
     device->allocated += block.size;
+    newest_allocation(device)->regions = end - first;
     for (int i = first; i < end; i++) {
       regions[i].buffer = block.buffer;
       regions[i].address = block.address + regions[i].offset;
     }
   }
   return true;
+}
+
+void irc_device_release(irc_device *device, const irc_region *regions, int count) {
+  for (const irc_region *region = regions; region < regions + count; region++) {
+    for (int i = 0; i < device->allocations.count; i++) {
+      irc_allocation *allocation = &device->allocations.items[i];
+      if (allocation->buffer == region->buffer && --allocation->regions == 0) {
+        device->allocated -= allocation->size;
+        free_allocation(device, allocation);
+        break;
+      }
+    }
+  }
 }
 
 static bool ensure_staging(irc_device *device, irc_diag *diag) {
@@ -136,7 +162,7 @@ static bool ensure_staging(irc_device *device, irc_diag *diag) {
   device->staging.size = STAGING_SIZE;
   VkResult result = allocate_block(device, &device->staging, true);
   if (result == VK_SUCCESS) {
-    VkDeviceMemory memory = device->allocations.items[device->allocations.count - 1].memory;
+    VkDeviceMemory memory = newest_allocation(device)->memory;
     result =
         device->vk.MapMemory(device->handle, memory, 0, VK_WHOLE_SIZE, 0, (void **)&device->mapped);
   }

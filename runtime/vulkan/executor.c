@@ -26,6 +26,7 @@ typedef struct {
   irc_table recording_ids; // by run_form
   uint64_t *ticks;         // room for a timestamp at each launch
   VkCommandBuffer flush;
+  irc_region flush_halves[2];
 } vulkan_executor;
 
 typedef struct {
@@ -33,21 +34,35 @@ typedef struct {
   uint64_t groups; // a hash of where they end
 } run_form;
 
+static irc_turns *turns_of(irc_executor *base) {
+  return &((vulkan_executor *)base)->program.shared->turns;
+}
+
 static bool write_input(irc_executor *base, int index, const void *data, irc_diag *diag) {
   irc_device_program *program = &((vulkan_executor *)base)->program;
-  return irc_device_write(&program->device, &program->regions[index], &data, 1, diag);
+  irc_turn_begin(turns_of(base));
+  bool done = irc_device_write(program->device, &program->regions[index], &data, 1, diag);
+  irc_turn_end(turns_of(base));
+  return done;
+}
+
+static bool read_region(irc_executor *base, irc_region region, void *data, irc_diag *diag) {
+  irc_turn_begin(turns_of(base));
+  bool done = irc_device_read(((vulkan_executor *)base)->program.device, region, data, diag);
+  irc_turn_end(turns_of(base));
+  return done;
 }
 
 static bool read_output(irc_executor *base, int index, void *data, irc_diag *diag) {
-  irc_device_program *program = &((vulkan_executor *)base)->program;
-  irc_region region = program->regions[program->first_region[IRC_SPACE_OUTPUT] + index];
-  return irc_device_read(&program->device, region, data, diag);
+  const irc_device_program *program = &((vulkan_executor *)base)->program;
+  return read_region(base, program->regions[program->first_region[IRC_SPACE_OUTPUT] + index], data,
+                     diag);
 }
 
 static bool read_binding(irc_executor *base, const irc_binding *binding, void *data,
                          irc_diag *diag) {
-  irc_device_program *program = &((vulkan_executor *)base)->program;
-  return irc_device_read(&program->device, irc_device_program_region(program, binding), data, diag);
+  const irc_device_program *program = &((vulkan_executor *)base)->program;
+  return read_region(base, irc_device_program_region(program, binding), data, diag);
 }
 
 static bool make_queries(irc_device *device, int count, VkQueryPool *queries, irc_diag *diag) {
@@ -65,7 +80,7 @@ static bool make_queries(irc_device *device, int count, VkQueryPool *queries, ir
 
 static int count_copies(const irc_device_program *program, const irc_run *run) {
   int launches = program->executable->launches.count;
-  if (program->device.physical.gpu.software || launches == 0 || run->end - run->first < launches) {
+  if (program->device->physical.gpu.software || launches == 0 || run->end - run->first < launches) {
     return 1;
   }
   return (int)irc_max(1, irc_min(MOST_COPIES, MOST_COPIED_LAUNCHES / launches));
@@ -80,7 +95,7 @@ static recording *find_recording(vulkan_executor *executor, const irc_run *run, 
   if (id >= 0) {
     return &executor->recordings.items[id];
   }
-  irc_device *device = &executor->program.device;
+  irc_device *device = executor->program.device;
   id = executor->recordings.count;
   IRC_PUSH(executor->recordings, (recording){0});
   recording *fresh = &executor->recordings.items[id];
@@ -103,7 +118,7 @@ static recording *find_recording(vulkan_executor *executor, const irc_run *run, 
 
 static bool read_timestamps(vulkan_executor *executor, VkQueryPool queries, irc_probes *probes,
                             irc_diag *diag) {
-  const irc_device *device = &executor->program.device;
+  const irc_device *device = executor->program.device;
   uint64_t *ticks = executor->ticks;
   uint32_t count = probes->group_count + 1, bits = device->physical.timestamp_bits;
   VkResult result = device->vk.GetQueryPoolResults(
@@ -124,7 +139,7 @@ static bool submit(vulkan_executor *executor, const irc_run *run, irc_diag *diag
     return false;
   }
   found->turn = (found->turn + 1) % found->count;
-  return irc_device_run(&executor->program.device, found->copies[found->turn], diag) &&
+  return irc_device_run(executor->program.device, found->copies[found->turn], diag) &&
          (run->probes == NULL || read_timestamps(executor, found->queries, run->probes, diag));
 }
 
@@ -145,7 +160,7 @@ static bool submit_each(vulkan_executor *executor, const irc_run *run, irc_diag 
   return true;
 }
 
-static bool run_program(irc_executor *base, const irc_run *asked, irc_diag *diag) {
+static bool run_in_turn(irc_executor *base, const irc_run *asked, irc_diag *diag) {
   vulkan_executor *executor = (vulkan_executor *)base;
   irc_run run = *asked;
   if (run.first == 0 && run.end == 0) {
@@ -164,13 +179,22 @@ static bool run_program(irc_executor *base, const irc_run *asked, irc_diag *diag
   return submit(executor, &run, diag);
 }
 
+static bool run_program(irc_executor *base, const irc_run *run, irc_diag *diag) {
+  irc_turn_begin(turns_of(base));
+  bool done = run_in_turn(base, run, diag);
+  irc_turn_end(turns_of(base));
+  return done;
+}
+
 // Copies between two regions that are together larger than any GPU's cache.
-static bool flush_caches(irc_executor *base, irc_diag *diag) {
+static bool flush_in_turn(irc_executor *base, irc_diag *diag) {
   vulkan_executor *executor = (vulkan_executor *)base;
-  irc_device *device = &executor->program.device;
+  irc_device *device = executor->program.device;
   if (executor->flush == VK_NULL_HANDLE) {
     VkDeviceSize size = irc_min(128 << 20, device->physical.gpu.memory / 64);
-    irc_region halves[2] = {{.size = size}, {.size = size}};
+    irc_region *halves = executor->flush_halves;
+    irc_device_release(device, halves, 2); // of an attempt that failed
+    halves[0] = halves[1] = (irc_region){.size = size};
     VkCommandBuffer commands;
     if (!irc_device_allocate(device, halves, 2, diag) ||
         !irc_device_begin(device, &commands, diag)) {
@@ -186,12 +210,31 @@ static bool flush_caches(irc_executor *base, irc_diag *diag) {
   return irc_device_run(device, executor->flush, diag);
 }
 
-static void destroy(irc_executor *base) {
-  vulkan_executor *executor = (vulkan_executor *)base;
-  const irc_device *device = &executor->program.device;
+static bool flush_caches(irc_executor *base, irc_diag *diag) {
+  irc_turn_begin(turns_of(base));
+  bool done = flush_in_turn(base, diag);
+  irc_turn_end(turns_of(base));
+  return done;
+}
+
+static void free_commands(vulkan_executor *executor) {
+  irc_device *device = executor->program.device;
+  irc_turn_begin(turns_of(&executor->base));
   irc_device_drain(device);
   for (int i = 0; i < executor->recordings.count; i++) {
-    device->vk.DestroyQueryPool(device->handle, executor->recordings.items[i].queries, NULL);
+    const recording *r = &executor->recordings.items[i];
+    device->vk.FreeCommandBuffers(device->handle, device->pool, MOST_COPIES, r->copies);
+    device->vk.DestroyQueryPool(device->handle, r->queries, NULL);
+  }
+  device->vk.FreeCommandBuffers(device->handle, device->pool, 1, &executor->flush);
+  irc_device_release(device, executor->flush_halves, 2);
+  irc_turn_end(turns_of(&executor->base));
+}
+
+static void destroy(irc_executor *base) {
+  vulkan_executor *executor = (vulkan_executor *)base;
+  if (executor->program.shared != NULL) {
+    free_commands(executor);
   }
   irc_device_program_free(&executor->program);
   irc_table_free(&executor->recording_ids);
@@ -222,7 +265,7 @@ irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
     destroy(&executor->base);
     return NULL;
   }
-  const irc_gpu *gpu = &executor->program.device.physical.gpu;
+  const irc_gpu *gpu = &executor->program.device->physical.gpu;
   executor->base = (irc_executor){.methods = &methods,
                                   .executable = executable,
                                   .threads = 1,

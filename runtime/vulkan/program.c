@@ -3,7 +3,6 @@
 
 #include "runtime/vulkan/convention.h"
 #include "runtime/vulkan/hazards.h"
-#include "runtime/vulkan/requirements.h"
 
 #include <string.h>
 
@@ -39,26 +38,28 @@ static irc_region *table_region(const irc_device_program *program) {
   return &program->regions[program->first_region[IRC_SPACE_ARENA] + 1];
 }
 
+// All but the constants.
+static int own_region_count(const irc_device_program *program) {
+  return program->first_region[IRC_SPACE_CONSTANT];
+}
+
 static bool allocate_regions(irc_device_program *program, irc_diag *diag) {
   const irc_executable *executable = program->executable;
   int *first = program->first_region;
   first[IRC_SPACE_OUTPUT] = executable->inputs.count;
-  first[IRC_SPACE_CONSTANT] = first[IRC_SPACE_OUTPUT] + executable->outputs.count;
-  first[IRC_SPACE_ARENA] = first[IRC_SPACE_CONSTANT] + executable->constants.count;
-  int count = first[IRC_SPACE_ARENA] + 2;
-  irc_region *region = program->regions = IRC_NEW(irc_region, count);
+  first[IRC_SPACE_ARENA] = first[IRC_SPACE_OUTPUT] + executable->outputs.count;
+  first[IRC_SPACE_CONSTANT] = first[IRC_SPACE_ARENA] + 2;
+  irc_region *region = program->regions =
+      IRC_NEW(irc_region, own_region_count(program) + executable->constants.count);
   for (int i = 0; i < executable->inputs.count; i++) {
     region++->size = irc_type_bytes(&executable->inputs.items[i].type);
   }
   for (int i = 0; i < executable->outputs.count; i++) {
     region++->size = irc_type_bytes(&executable->outputs.items[i].type);
   }
-  for (int i = 0; i < executable->constants.count; i++) {
-    region++->size = executable->constants.items[i].size;
-  }
   region->size = executable->arena_size;
   table_region(program)->size = count_addresses(program) * sizeof(VkDeviceAddress);
-  return irc_device_allocate(&program->device, program->regions, count, diag);
+  return irc_device_allocate(program->device, program->regions, own_region_count(program), diag);
 }
 
 irc_region irc_device_program_region(const irc_device_program *program,
@@ -84,46 +85,53 @@ static bool write_addresses(irc_device_program *program, irc_diag *diag) {
     }
   }
   const void *data = program->addresses;
-  return !tabled || irc_device_write(&program->device, table_region(program), &data, 1, diag);
+  return !tabled || irc_device_write(program->device, table_region(program), &data, 1, diag);
 }
 
-static bool write_constants(irc_device_program *program, irc_diag *diag) {
+static bool take_weights(irc_device_program *program, bool poison, irc_diag *diag) {
   const irc_executable *executable = program->executable;
-  int count = executable->constants.count;
-  const void **data = IRC_NEW(const void *, count + 1);
-  for (int i = 0; i < count; i++) {
-    data[i] = executable->constants.items[i].data;
-  }
-  bool written = irc_device_write(&program->device,
-                                  &program->regions[program->first_region[IRC_SPACE_CONSTANT]],
-                                  data, count, diag);
-  free((void *)data);
-  return written;
+  program->has_weights = irc_shared_device_take_weights(
+      program->shared, executable->constants.items, executable->constants.count, poison,
+      program->regions + own_region_count(program), diag);
+  return program->has_weights;
 }
 
-static bool poison(irc_device_program *program, irc_diag *diag) {
-  return irc_device_poison(&program->device, program->regions,
-                           program->first_region[IRC_SPACE_ARENA] + 1, diag);
+static bool fill_memory(irc_device_program *program, bool poison, irc_diag *diag) {
+  irc_turn_begin(&program->shared->turns);
+  bool filled = allocate_regions(program, diag) && take_weights(program, poison, diag) &&
+                (!poison || irc_device_poison(program->device, program->regions,
+                                              own_region_count(program), diag)) &&
+                write_addresses(program, diag);
+  irc_turn_end(&program->shared->turns);
+  return filled;
 }
 
 bool irc_device_program_load(irc_device_program *program, const irc_executable *executable,
                              const irc_executor_options *options, irc_diag *diag) {
   program->executable = executable;
-  irc_device *device = &program->device;
-  const irc_gpu *gpu = &device->physical.gpu;
-  unsigned features = 0;
-  return irc_vulkan_open(&device->vk, diag) &&
-         irc_vulkan_choose(&device->vk, options->device, &device->physical, diag) &&
-         irc_requirements_check(executable, gpu, &features, diag) &&
-         check_launches(executable, gpu, diag) && irc_device_open(device, features, diag) &&
-         allocate_regions(program, diag) && (!options->poison || poison(program, diag)) &&
-         write_addresses(program, diag) && write_constants(program, diag) &&
+  program->context = irc_context_for(executable, options);
+  program->shared = irc_shared_device_of(program->context, executable, diag);
+  if (program->shared == NULL) {
+    return false;
+  }
+  irc_device *device = program->device = &program->shared->device;
+  return check_launches(executable, &device->physical.gpu, diag) &&
+         fill_memory(program, options->poison, diag) &&
          irc_pipelines_make(&program->pipelines, device, executable, !options->transient, diag);
 }
 
 void irc_device_program_free(irc_device_program *program) {
-  irc_pipelines_free(&program->pipelines, &program->device);
-  irc_device_close(&program->device);
+  if (program->regions != NULL) {
+    irc_turn_begin(&program->shared->turns);
+    irc_pipelines_free(&program->pipelines, program->device);
+    irc_device_release(program->device, program->regions, own_region_count(program));
+    if (program->has_weights) {
+      irc_shared_device_release_weights(program->shared, program->executable->constants.items,
+                                        program->executable->constants.count);
+    }
+    irc_turn_end(&program->shared->turns);
+  }
+  irc_context_free(program->context);
   free(program->regions);
   free(program->addresses);
   free(program->first_address);
@@ -140,7 +148,7 @@ static void record_barrier(const irc_vulkan *vk, VkCommandBuffer commands) {
 
 static void record_launch(const irc_device_program *program, int index, bool rebind, bool empty,
                           VkCommandBuffer commands) {
-  const irc_vulkan *vk = &program->device.vk;
+  const irc_vulkan *vk = &program->device->vk;
   const irc_pipelines *pipelines = &program->pipelines;
   const irc_launch *launch = &program->executable->launches.items[index];
   if (rebind) {
@@ -165,7 +173,7 @@ static void record_launch(const irc_device_program *program, int index, bool reb
 
 void irc_device_program_record(const irc_device_program *program, const irc_run *run,
                                VkQueryPool queries, VkCommandBuffer commands) {
-  const irc_vulkan *vk = &program->device.vk;
+  const irc_vulkan *vk = &program->device->vk;
   const irc_launch *launches = program->executable->launches.items;
   bool empty = run->kind == IRC_RUN_EMPTY || run->kind == IRC_RUN_EMPTY_TIMED;
   bool serial = run->kind != IRC_RUN_PLAIN && run->kind != IRC_RUN_EMPTY;

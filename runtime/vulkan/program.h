@@ -2,21 +2,24 @@
 #ifndef IRC_RUNTIME_VULKAN_PROGRAM_H
 #define IRC_RUNTIME_VULKAN_PROGRAM_H
 
-#include "runtime/program/executor.h"
 #include "runtime/vulkan/pipelines.h"
+#include "runtime/vulkan/shared_device.h"
 
 typedef struct {
   const irc_executable *executable;
-  irc_device device;
+  irc_context *context;
+  irc_shared_device *shared;
+  irc_device *device; // the shared one's
+  bool has_weights;
   irc_pipelines pipelines;
-  // The inputs, outputs, constants and arena, in that order, and last the address tables.
+  // The inputs, outputs, arena and address tables, and then the constants, which are shared.
   irc_region *regions;
   int first_region[IRC_SPACE_ARENA + 1];
   VkDeviceAddress *addresses; // of every launch's bindings, end to end
   int *first_address;         // for each launch
 } irc_device_program;
 
-// Zero `program` first, and free it whatever the outcome.
+// Zero `program` first, and free it whatever the outcome. These two take their own turns.
 bool irc_device_program_load(irc_device_program *program, const irc_executable *executable,
                              const irc_executor_options *options, irc_diag *diag);
 void irc_device_program_free(irc_device_program *program);

@@ -4,9 +4,11 @@
 #include "ir/verify.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/float_environment.h"
+#include "runtime/program/weights.h"
 #include "targets/driver/cache.h"
 #include "targets/driver/ref.h"
 
+#include <malloc.h>
 #include <string.h>
 
 static irc_module *read_model(irc_model model, const irc_read_options *options, irc_diag *diag) {
@@ -173,6 +175,10 @@ static irc_executable *compile(const irc_compiler *compiler, irc_model model, ir
     executable = NULL;
   } else {
     executable->batch = options->batch != 0 ? options->batch : executable->batch;
+    if (compiler->context != NULL && settled.target != IRC_TARGET_REF) {
+      irc_weights_share(compiler->context, executable);
+      malloc_trim(0); // the graph and LLVM leave the heap with more than the program needs
+    }
     executable->compile_ms = (double)(irc_now_ns() - start_ns) / 1e6;
   }
   fesetenv(&callers);

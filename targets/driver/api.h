@@ -11,6 +11,7 @@
 struct irc_compiler {
   irc_options options;
   IRC_VECTOR(irc_given_input) inputs;
+  irc_context *context; // or NULL
   irc_listing listing;
   const irc_pass *extra_passes; // more that the lists of passes may name
   int extra_pass_count;

@@ -1,6 +1,7 @@
 // The public compiler's options and known inputs, and what they ask of a compilation.
 #include "targets/driver/api.h"
 
+#include "runtime/program/context.h"
 #include "targets/cpu/machine.h"
 
 #include <inttypes.h>
@@ -14,6 +15,7 @@ irc_compiler *irc_compiler_new(void) {
 
 void irc_compiler_free(irc_compiler *compiler) {
   if (compiler != NULL) {
+    irc_context_free(compiler->context);
     free(compiler->inputs.items);
     irc_arena_free(&compiler->arena);
     free(compiler);
@@ -41,6 +43,12 @@ bool irc_compiler_set_dim(irc_compiler *compiler, const char *name, int64_t valu
   irc_setting dim = {irc_arena_string(&compiler->arena, name), .value = value};
   irc_settings_put(&compiler->options.dims, dim, &compiler->arena);
   return true;
+}
+
+void irc_compiler_set_context(irc_compiler *compiler, irc_context *context) {
+  irc_context *previous = compiler->context;
+  compiler->context = context != NULL ? irc_context_retain(context) : NULL;
+  irc_context_free(previous);
 }
 
 static void forget_input(irc_compiler *compiler, const char *name, int position) {
@@ -100,10 +108,12 @@ bool irc_compiler_set_input(irc_compiler *compiler, const char *name, int positi
 
 irc_compile_options irc_compile_options_of(const irc_compiler *compiler) {
   const irc_options *options = &compiler->options;
+  const irc_context *context = compiler->context;
   return (irc_compile_options){
       .target = options->target,
-      .threads = (int)options->threads,
-      .device = (int)options->device,
+      .threads =
+          options->threads == 0 && context != NULL ? context->threads : (int)options->threads,
+      .device = options->device < 0 && context != NULL ? context->device : (int)options->device,
       .cpu = options->cpu,
       .schedule = (irc_schedule_style)options->schedule,
       .half_precision = options->precision == 1,

@@ -3,8 +3,8 @@
 //
 // A function that takes an irc_diag clears it first. On failure it returns false or NULL, and the
 // diag says why. Nothing here prints or exits, or leaves the floating-point mode changed. An
-// executable may be shared between threads; any other handle is for one thread at a time. Each
-// `free` accepts NULL.
+// executable or a context may be shared between threads; any other handle is for one thread at a
+// time. Each `free` accepts NULL.
 #ifndef IRC_RUNTIME_H
 #define IRC_RUNTIME_H
 
@@ -18,6 +18,7 @@ extern "C" {
 
 typedef struct irc_diag irc_diag;             // an error
 typedef struct irc_options irc_options;       // how to compile, run and measure
+typedef struct irc_context irc_context;       // what executables share
 typedef struct irc_executable irc_executable; // a compiled model
 typedef struct irc_port irc_port;             // one of its inputs or outputs
 typedef struct irc_instance irc_instance;     // threads or a device, and memory, to run it with
@@ -63,6 +64,19 @@ bool irc_executable_save(const irc_executable *executable, const char *path, irc
 void irc_executable_free(irc_executable *executable);
 const char *irc_executable_target(const irc_executable *executable); // "cpu", "vulkan" or "ref"
 
+// A context has one pool of threads, one Vulkan device, and one copy of equal weights for all the
+// executables that are loaded or compiled into it. Their instances may be run from several threads,
+// and take turns. 0 threads means as many as the process may use, and device -1 the best. Neither
+// is taken until an instance needs it.
+irc_context *irc_context_new(int threads, int device, irc_diag *diag);
+// It really goes with the last compiler and executable that use it.
+void irc_context_free(irc_context *context);
+irc_executable *irc_context_load(irc_context *context, const char *path, irc_diag *diag);
+irc_executable *irc_context_load_bytes(irc_context *context, const void *bytes, size_t size,
+                                       irc_diag *diag);
+// The size of its executables' different weights.
+size_t irc_context_weight_bytes(irc_context *context);
+
 // Ports are in the model's order, and last as long as the executable. Past the last is NULL.
 int irc_executable_input_count(const irc_executable *executable);
 int irc_executable_output_count(const irc_executable *executable);
@@ -82,7 +96,8 @@ bool irc_executable_make_up_input(const irc_executable *executable, int index, u
                                   void *data, size_t size, irc_diag *diag);
 
 // The executable must outlive the instance. 0 threads means as many as the process may use, and
-// device -1 the best Vulkan device.
+// device -1 the best Vulkan device. In a context they mean the context's; with another number, the
+// instance has threads or a device of its own.
 irc_instance *irc_instance_new(const irc_executable *executable, int threads, int device,
                                irc_diag *diag);
 // The options are not needed afterwards.

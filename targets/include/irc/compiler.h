@@ -29,6 +29,9 @@ bool irc_compiler_set_dim(irc_compiler *compiler, const char *name, int64_t valu
 bool irc_compiler_set_input(irc_compiler *compiler, const char *name, int position,
                             const char *element_type, int rank, const int64_t *shape,
                             const void *data, irc_diag *diag);
+// Compiles into the context from now on, and by default for its threads and device. NULL stops
+// that.
+void irc_compiler_set_context(irc_compiler *compiler, irc_context *context);
 
 // An executable refers to neither the compiler nor the model. `path` is a .ir or .onnx file.
 irc_executable *irc_compile_file(const irc_compiler *compiler, const char *path, irc_diag *diag);

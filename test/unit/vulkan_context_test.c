@@ -1,0 +1,38 @@
+// Executables that share a context's Vulkan device, and the weights on it.
+#include "runtime/vulkan/shared_device.h"
+#include "test/unit/context_harness.h"
+
+// To the nearest weight, since each instance also has a small table of addresses.
+static size_t weights_on_device(const irc_context *context) {
+  const irc_shared_device *shared = context->parts[IRC_TARGET_VULKAN].data;
+  return shared->device.allocated / WEIGHT_BYTES;
+}
+
+START_TEST(equal_weights_are_uploaded_once_and_freed) {
+  enum { OWN = 3 }; // an instance's input, output and arena are each the size of a weight
+  irc_diag diag = {0};
+  irc_context *context = irc_context_new(0, -1, &diag);
+  irc_executable *executables[] = {compile_into(context, "vulkan", 1, 1, NULL),
+                                   compile_into(context, "vulkan", 1, 2, NULL)};
+  runner first = open_runner(executables[0], 1);
+  ck_assert_uint_eq(weights_on_device(context), OWN + 2);
+  runner twin = open_runner(executables[0], 1);
+  ck_assert_uint_eq(weights_on_device(context), 2 * OWN + 2);
+  runner second = open_runner(executables[1], 2);
+  ck_assert_uint_eq(weights_on_device(context), 3 * OWN + 3);
+  ck_assert(runs_right(&first) && runs_right(&twin));
+  close_runner(&first);
+  close_runner(&twin);
+  irc_executable_free(executables[0]);
+  ck_assert(runs_right(&second));
+  close_runner(&second);
+  ck_assert_uint_eq(weights_on_device(context), 0);
+  irc_executable_free(executables[1]);
+  irc_context_free(context);
+}
+
+START_TEST(callers_take_turns_on_the_device) {
+  check_runs_from_several_threads("vulkan", 0, 10);
+}
+
+IRC_TEST_MAIN(equal_weights_are_uploaded_once_and_freed, callers_take_turns_on_the_device)
