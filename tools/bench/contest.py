@@ -102,9 +102,15 @@ class Worker:
         # The first sample wakes the threads and refills the caches.
         self.times.append(statistics.median(self.sample(1 + self.samples)[1:]))
 
+    def status(self, field: str) -> int:
+        text = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(text.split(f"{field}:")[1].split()[0])
+
     def peak_bytes(self) -> int:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+        return self.status("VmHWM") * 1024
+
+    def resident_bytes(self) -> int:
+        return self.status("VmRSS") * 1024
 
     def check(self, expected: Sequence[Any], tolerance: float) -> float:
         """Returns the largest relative error (2-norm) of an output, which must be in tolerance."""

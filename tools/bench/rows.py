@@ -13,7 +13,7 @@ from typing import Any
 import architectures
 import numpy as np
 from contest import BenchError, Ratio, Worker, alternate
-from peers import HERE, ROOT, Stage
+from peers import HERE, ROOT, WORKERS, Stage
 
 EXAMPLES = ROOT / "docs/examples"
 MODELS = ("resnet50", "mobilenetv2", "vit", "minilm", "bert", "gpt2")
@@ -264,6 +264,41 @@ def compile_scaling(stage: Stage) -> Result:
     )
 
 
+def footprint(worker: Worker) -> str:
+    return (
+        f"{worker.resident_bytes() / 1e6:.0f} MB (peak {worker.peak_bytes() / 1e6:.0f}), "
+        f"{worker.status('Threads')} threads, {duration(statistics.median(worker.times))}"
+    )
+
+
+def many_shapes(stage: Stage) -> Result:
+    """The ratio is of the times for one run of every shape."""
+    shapes = list(itertools.product((1, 4, 8), (16, 32, 64, 128, 256)))
+    for index, shape in enumerate(shapes):
+        tokens = np.random.default_rng(index).integers(1000, 30000, shape, np.int64)
+        for position, array in enumerate((tokens, np.ones_like(tokens), np.zeros_like(tokens))):
+            array.tofile(stage.folder / f"input_{index}_{position}.bin")
+    path = model_folder(stage, "minilm-published") / "model.onnx"
+
+    def start(name: str, *program: object) -> Worker:
+        results = stage.new_folder()
+        command = [*program, stage.threads, path, stage.folder, results]
+        return stage.start(name, [*command, *(f"{b}x{t}" for b, t in shapes)], results)
+
+    irc = start("irc", stage.options.build / "bin/irc-shapes")
+    peer = start("onnxruntime", sys.executable, WORKERS / "onnx_shapes.py")
+    assert peer.results is not None
+    irc.check(saved_outputs(peer.results), 1e-4)
+    alternate([irc, peer], stage.options.effort)
+    return Result(
+        f"{footprint(irc)}, weights {irc.facts['weight_bytes'] / 1e6:.0f} MB",
+        f"{peer.name} {footprint(peer)}",
+        Ratio.of(peer.times, irc.times),
+        "< 300 MB, one pool",
+        irc.resident_bytes() < 300e6 and irc.status("Threads") <= stage.threads,
+    )
+
+
 def own_model(folder: Path) -> Row:
     return Row(f"own/{folder.resolve().name}", partial(onnx_race, folder))
 
@@ -285,6 +320,7 @@ def all_rows() -> Iterator[Row]:
     yield Row("compile/bert", partial(compile_bert, False))
     yield Row("compile/bert-cached", partial(compile_bert, True))
     yield Row("compile/scaling", compile_scaling)
+    yield Row("memory/minilm-shapes", many_shapes)
     yield Row("other/minilm-published", partial(model, "minilm-published"), optional=True)
     for name in architectures.BUILDERS:
         yield Row(f"other/{name}", partial(architecture, name), optional=True)

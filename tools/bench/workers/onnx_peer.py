@@ -16,9 +16,8 @@ import numpy as np
 Runner = tuple[Callable[[], Any], Callable[[], list[Any]]]
 
 
-def load_onnxruntime(model: Path, inputs: list[Any], threads: int) -> Runner:
+def onnxruntime_options(threads: int) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnx
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -29,6 +28,14 @@ def load_onnxruntime(model: Path, inputs: list[Any], threads: int) -> Runner:
     options.add_session_config_entry("session.intra_op.allow_spinning", "1")
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
     options.log_severity_level = 3
+    return options
+
+
+def load_onnxruntime(model: Path, inputs: list[Any], threads: int) -> Runner:
+    options = onnxruntime_options(threads)
+    import onnx
+    import onnxruntime
+
     # irc compiles for fixed shapes, so its peers get to know them too.
     declared = onnx.load(model, load_external_data=False).graph.input
     for entry, array in zip(declared, inputs, strict=False):
@@ -74,15 +81,7 @@ def load_openvino(model: Path, inputs: list[Any], threads: int) -> Runner:
     )
 
 
-def main() -> None:
-    runtime, threads, folder, results = sys.argv[1:]
-    count = len(list(Path(folder).glob("input_*.npy")))
-    inputs = [np.load(Path(folder, f"input_{position}.npy")) for position in range(count)]
-    load = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}[runtime]
-    run, fetch = load(Path(folder, "model.onnx"), inputs, int(threads))
-    run()
-    for position, array in enumerate(fetch()):
-        np.save(Path(results, f"output_{position}.npy"), array)
+def serve(run: Callable[[], Any]) -> None:
     print("ready", flush=True)
     for line in sys.stdin:
         samples, runs = map(int, line.split())
@@ -93,6 +92,18 @@ def main() -> None:
                 run()
             times.append(time.perf_counter_ns() - start)
         print(*times, flush=True)
+
+
+def main() -> None:
+    runtime, threads, folder, results = sys.argv[1:]
+    count = len(list(Path(folder).glob("input_*.npy")))
+    inputs = [np.load(Path(folder, f"input_{position}.npy")) for position in range(count)]
+    load = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}[runtime]
+    run, fetch = load(Path(folder, "model.onnx"), inputs, int(threads))
+    run()
+    for position, array in enumerate(fetch()):
+        np.save(Path(results, f"output_{position}.npy"), array)
+    serve(run)
 
 
 if __name__ == "__main__":
