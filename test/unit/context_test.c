@@ -1,4 +1,5 @@
 // Executables that share a context's weights, threads and working memory, on the CPU.
+#include "runtime/base/table.h"
 #include "test/unit/context_harness.h"
 
 #include <dirent.h>
@@ -74,15 +75,17 @@ START_TEST(a_weight_goes_with_its_last_user) {
   irc_executable_free(second);
 }
 
-static int count_threads(void) {
+// Those that `seen` lacks, which it then has. A thread may be listed for a while after it is
+// joined.
+static int count_new_threads(irc_table *seen) {
   DIR *tasks = opendir("/proc/self/task");
   ck_assert_ptr_nonnull(tasks);
-  int count = 0;
+  size_t before = seen->count;
   for (const struct dirent *task; (task = readdir(tasks)) != NULL;) {
-    count += task->d_name[0] != '.';
+    irc_table_put(seen, task->d_name, strlen(task->d_name), 0);
   }
   closedir(tasks);
-  return count;
+  return (int)(seen->count - before);
 }
 
 START_TEST(instances_share_one_pool_unless_they_ask_for_their_own) {
@@ -91,13 +94,15 @@ START_TEST(instances_share_one_pool_unless_they_ask_for_their_own) {
   irc_executable *executables[] = {compile_into(context, "cpu", 3, 1, NULL),
                                    compile_into(context, "cpu", 2, 1, NULL)};
   ck_assert_int_eq(executables[0]->threads, 3);
-  int before = count_threads();
+  irc_table seen = {0};
+  count_new_threads(&seen);
   irc_instance *instances[] = {irc_instance_new(executables[0], 0, -1, &diag),
                                irc_instance_new(executables[0], 3, -1, &diag),
                                irc_instance_new(executables[1], 0, -1, &diag), NULL};
-  ck_assert_int_eq(count_threads(), before + 2);
+  ck_assert_int_eq(count_new_threads(&seen), 2);
   instances[3] = irc_instance_new(executables[0], 2, -1, &diag);
-  ck_assert_int_eq(count_threads(), before + 3);
+  ck_assert_int_eq(count_new_threads(&seen), 1);
+  irc_table_free(&seen);
   for (int i = 0; i < IRC_COUNT(instances); i++) {
     irc_instance_free(instances[i]);
   }

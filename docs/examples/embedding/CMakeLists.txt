@@ -10,3 +10,6 @@ target_link_libraries(compile-model PRIVATE irc::irc)
 
 add_executable(run-model run.c)
 target_link_libraries(run-model PRIVATE irc::runtime)
+
+add_executable(serve-shapes shapes.c)
+target_link_libraries(serve-shapes PRIVATE irc::irc)
