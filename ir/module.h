@@ -88,10 +88,14 @@ typedef struct {
   irc_type type;
 } irc_state;
 
+// The most that a module loads from GGUF files, which decides its default precision.
+typedef enum { IRC_LOADS_NO_GGUF, IRC_LOADS_GGUF_FLOATS, IRC_LOADS_GGUF_BLOCKS } irc_gguf_use;
+
 typedef struct {
   const char *path;   // for diagnostics, and what `load` is relative to
   const char *source; // the IR text as UTF-8, or NULL for ONNX
   bool lowered;
+  irc_gguf_use gguf;
   IRC_VECTOR(irc_function *) functions;
   int main;                      // its position in `functions`
   IRC_VECTOR(int) other_entries; // likewise

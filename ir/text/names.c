@@ -128,9 +128,9 @@ void irc_text_add_quoted(irc_text *text, const char *string) {
   irc_text_free(&escaped);
 }
 
-static void add_name(irc_text *text, const char *name, bool may_start_with_digit) {
-  size_t plain = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
-  if (plain > 0 && name[plain] == '\0' && (may_start_with_digit || *name > '9')) {
+static void add_name(irc_text *text, const char *name, bool is_value) {
+  size_t plain = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.");
+  if (plain > 0 && name[plain] == '\0' && (is_value || (*name > '9' && !strchr(name, '.')))) {
     irc_text_add(text, name);
   } else {
     irc_text_add_quoted(text, name);

@@ -234,6 +234,7 @@ static bool parse_program(irc_parser *p) {
 static void parser_free(irc_parser *p) {
   for (int i = 0; i < p->files.count; i++) {
     irc_table_free(&p->files.items[i].positions);
+    irc_gguf_free(&p->files.items[i].gguf);
   }
   irc_table_free(&p->dim_positions);
   irc_table_free(&p->function_positions);

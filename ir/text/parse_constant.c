@@ -1,6 +1,7 @@
 // Parsing the contents of `const`, and reading the files that `load` names.
 #include "ir/text/parser.h"
 
+#include "ir/gguf/formats.h"
 #include "runtime/tensor/tensor_file.h"
 
 #include <inttypes.h>
@@ -50,19 +51,40 @@ irc_value irc_parse_const(irc_parser *p, irc_builder *b, const irc_type *type) {
   return value;
 }
 
+static bool read_gguf(irc_parser *p, const char *name, irc_bytes bytes, irc_weights_file *file) {
+  if (!irc_gguf_read(&file->gguf, name, bytes, p->diag)) {
+    return false;
+  }
+  file->keyed = true;
+  file->count = file->gguf.tensors.count;
+  file->tensors = IRC_ARENA_NEW(&p->arena, irc_named_tensor, file->count);
+  for (int i = 0; i < file->count; i++) {
+    file->tensors[i].name = file->gguf.tensors.items[i].name;
+  }
+  return true;
+}
+
+static bool read_tensors(irc_parser *p, const char *name, irc_bytes bytes, irc_weights_file *file) {
+  if (irc_gguf_recognise(bytes.data, bytes.size)) {
+    return read_gguf(p, name, bytes, file);
+  }
+  const char *extension = strrchr(name, '.');
+  file->keyed = !irc_npy_recognise(bytes.data, bytes.size) &&
+                (extension == NULL || strcmp(extension, ".npy") != 0);
+  file->tensors = IRC_ARENA_NEW(&p->arena, irc_named_tensor, 1);
+  return file->keyed ? irc_safetensors_read(bytes.data, bytes.size, &p->arena, &file->tensors,
+                                            &file->count, p->diag)
+                     : irc_npy_read(bytes.data, bytes.size, &p->module->store,
+                                    &file->tensors->tensor, p->diag);
+}
+
 static bool read_weights(irc_parser *p, const char *name, irc_weights_file *file) {
   size_t size = 0;
   const void *bytes = irc_file_map_beside(&p->module->store, p->module->path, name, &size, p->diag);
   if (bytes == NULL) {
     return false;
   }
-  const char *extension = strrchr(name, '.');
-  file->keyed =
-      !irc_npy_recognise(bytes, size) && (extension == NULL || strcmp(extension, ".npy") != 0);
-  file->tensors = IRC_ARENA_NEW(&p->arena, irc_named_tensor, 1);
-  if (file->keyed
-          ? !irc_safetensors_read(bytes, size, &p->arena, &file->tensors, &file->count, p->diag)
-          : !irc_npy_read(bytes, size, &p->module->store, &file->tensors->tensor, p->diag)) {
+  if (!read_tensors(p, name, (irc_bytes){bytes, size}, file)) {
     irc_diag_prefix(p->diag, "the weights file '%s': ", name);
     return false;
   }
@@ -82,12 +104,25 @@ static const irc_weights_file *open_weights(irc_parser *p, const char *name) {
   return irc_failed(p->diag) ? NULL : &p->files.items[position];
 }
 
-static bool find_tensor(irc_parser *p, const char *name, const char *key, irc_tensor *tensor) {
+static bool view_gguf(irc_parser *p, const irc_gguf_tensor *stored, irc_dtype dtype,
+                      irc_tensor *tensor) {
+  if (!irc_gguf_contents(stored, dtype, tensor, p->diag)) {
+    return false;
+  }
+  irc_gguf_note_use(p->module, stored);
+  return true;
+}
+
+static bool find_tensor(irc_parser *p, const char *name, const char *key, irc_dtype dtype,
+                        irc_tensor *tensor) {
   const irc_weights_file *file = open_weights(p, name);
   if (file == NULL) {
     return false;
   }
   int position = file->keyed ? irc_find_name(&file->positions, key) : 0;
+  if (position >= 0 && file->gguf.tensors.count > 0) {
+    return view_gguf(p, &file->gguf.tensors.items[position], dtype, tensor);
+  }
   if (position >= 0) {
     *tensor = file->tensors[position].tensor;
     return file->keyed || *key == '\0' ||
@@ -140,7 +175,8 @@ irc_value irc_parse_load(irc_parser *p, irc_builder *b, const irc_type *type) {
     irc_lexer_take(lexer);
   }
   irc_tensor tensor = {0};
-  if (!find_tensor(p, name, key, &tensor) || !fit_type(p, *key ? key : name, &tensor, type)) {
+  if (!find_tensor(p, name, key, type->dtype, &tensor) ||
+      !fit_type(p, *key ? key : name, &tensor, type)) {
     irc_lexer_locate(lexer, &file);
     return IRC_NO_VALUE;
   }

@@ -3,6 +3,7 @@
 #define IRC_IR_TEXT_PARSER_H
 
 #include "ir/builder.h"
+#include "ir/gguf/file.h"
 #include "ir/read.h"
 #include "ir/text/lexer.h"
 #include "runtime/base/table.h"
@@ -33,7 +34,8 @@ typedef struct {
 typedef struct {
   irc_named_tensor *tensors;
   int count;
-  bool keyed; // a safetensors file, not a single tensor
+  bool keyed;    // not a single tensor
+  irc_gguf gguf; // if it is such a file, `tensors` has only the names
   irc_table positions;
 } irc_weights_file;
 

@@ -23,6 +23,15 @@ int irc_utf8_read(const char *bytes, size_t size, uint32_t *code) {
   return *code >= lowest[length] && irc_is_character(*code) ? length : 0;
 }
 
+void irc_text_add_valid(irc_text *text, const char *bytes, size_t size) {
+  for (size_t at = 0; at < size;) {
+    uint32_t character = 0;
+    size_t length = (size_t)irc_utf8_read(bytes + at, size - at, &character);
+    irc_text_append(text, length ? bytes + at : "\xef\xbf\xbd", length ? length : 3);
+    at += length ? length : 1;
+  }
+}
+
 static bool is_control(uint32_t c) {
   return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) ||
          (c >= 0x2066 && c <= 0x2069);

@@ -24,6 +24,9 @@ static inline bool irc_is_character(uint32_t code) {
 // 0 if it is malformed.
 int irc_utf8_read(const char *bytes, size_t size, uint32_t *code);
 
+// Adds the bytes, with U+FFFD for each that is malformed UTF-8.
+void irc_text_add_valid(irc_text *text, const char *bytes, size_t size);
+
 // Steps over one character and returns it. A byte of malformed UTF-8 gives U+FFFD.
 uint32_t irc_utf8_next(const char **string);
 

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { DEFAULT_PHASE_TOKENS = 256 };
+
 static const irc_option table[] = {
 #define COMMAND(...)
 #define HEADING(text)
@@ -17,6 +19,11 @@ static const irc_option table[] = {
 irc_options irc_options_default(irc_arena *arena) {
   return (irc_options){.arena = arena,
                        .device = -1,
+                       .precision = -1,
+                       .prefill = DEFAULT_PHASE_TOKENS,
+                       .decode = DEFAULT_PHASE_TOKENS,
+                       .temperature = -1,
+                       .top_p = -1,
                        .iterations = -1,
                        .warmup = -1,
                        .budget_s = -1,

@@ -38,9 +38,18 @@ struct irc_options {
   irc_settings dims;
   int64_t batch; // 0: not given
   const char *cpu;
-  int precision, schedule;
+  int precision; // negative: not given
+  int schedule;
   bool no_fuse, no_winograd, tune, time_passes;
   const char *passes, *disabled_passes, *print_after;
+
+  // Language models.
+  int64_t context, chunk; // 0: not given
+  int all_logits;
+  int64_t tokens_needed; // by the command, which a context that was not given makes room for
+  int64_t prefill, decode;
+  double temperature, top_p; // negative: not given
+  int64_t top_k, seed;
 
   // Measuring. A number that was not given is negative.
   int64_t iterations, warmup;

@@ -3,9 +3,11 @@
 
 #include "ir/verify.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/file_kind.h"
 #include "runtime/base/float_environment.h"
 #include "runtime/program/weights.h"
 #include "targets/driver/cache.h"
+#include "targets/driver/language.h"
 #include "targets/driver/ref.h"
 
 #include <malloc.h>
@@ -30,6 +32,9 @@ static irc_module *read_model(irc_model model, const irc_read_options *options, 
 
 irc_module *irc_compiler_read(const irc_compiler *compiler, irc_model model, irc_diag *diag) {
   const irc_options *options = &compiler->options;
+  if (model.form == IRC_MODEL_FILE && irc_is_gguf(model.path)) {
+    return irc_read_language_model(model.path, options, diag);
+  }
   irc_dim *dims = IRC_NEW(irc_dim, options->dims.count);
   for (int i = 0; i < options->dims.count; i++) {
     dims[i] = (irc_dim){options->dims.items[i].name, options->dims.items[i].value};
@@ -83,8 +88,15 @@ static bool run_passes(const irc_compiler *compiler, const irc_compile_options *
   return ok;
 }
 
+static irc_compiler with_precision_for(const irc_compiler *compiler, const irc_module *module) {
+  irc_compiler copy = *compiler;
+  copy.options.precision = irc_precision_for(&compiler->options, module);
+  return copy;
+}
+
 bool irc_compiler_run_passes(const irc_compiler *compiler, irc_module *module, irc_diag *diag) {
-  irc_compile_options options = irc_compile_options_of(compiler);
+  irc_compiler precise = with_precision_for(compiler, module);
+  irc_compile_options options = irc_compile_options_of(&precise);
   return run_passes(compiler, &options, module, diag);
 }
 
@@ -160,11 +172,12 @@ static irc_executable *compile(const irc_compiler *compiler, irc_model model, ir
   const irc_options *options = &compiler->options;
   irc_arena arena = {0};
   irc_compile_options settled;
-  irc_module *module = irc_compiler_settle(compiler, &settled, &arena, diag)
-                           ? irc_compiler_read(compiler, model, diag)
-                           : NULL;
+  irc_module *module = irc_compiler_read(compiler, model, diag);
+  irc_compiler precise = with_precision_for(compiler, module);
   irc_executable *executable = NULL;
-  if (module != NULL) {
+  if (module == NULL || !irc_compiler_settle(&precise, &settled, &arena, diag)) {
+    irc_module_free(module);
+  } else {
     executable = settled.target == IRC_TARGET_REF
                      ? build_for_interpreter(compiler, model, &settled, module, diag)
                      : build_code(options, &settled, module, diag);

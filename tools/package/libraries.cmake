@@ -2,7 +2,8 @@
 include(CMakePackageConfigHelpers)
 
 set(runtime_header ${PROJECT_SOURCE_DIR}/runtime/include/irc/runtime.h)
-set(compiler_header ${PROJECT_SOURCE_DIR}/targets/include/irc/compiler.h)
+set(compiler_header ${PROJECT_SOURCE_DIR}/targets/include/irc/compiler.h
+                    ${PROJECT_SOURCE_DIR}/targets/include/irc/tokenizer.h)
 
 # Makes lib`name`.so from a static library. It exports the functions that the headers declare, and
 # nothing else: in particular no LLVM, which a program or its GPU driver may have a copy of.
