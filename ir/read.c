@@ -6,9 +6,14 @@
 #include "runtime/tensor/tensor_file.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
+
+bool irc_is_batch_name(const char *dim_name) {
+  return strcmp(dim_name, "batch") == 0 || strcmp(dim_name, "batch_size") == 0;
+}
 
 static const void *read_standard_input(irc_store *store, size_t *size, irc_diag *diag) {
   irc_text text = {0};
@@ -32,9 +37,15 @@ static const void *read_standard_input(irc_store *store, size_t *size, irc_diag 
   return bytes;
 }
 
-static bool could_be_model(const void *bytes, size_t size, irc_diag *diag) {
+static bool could_be_model(const char *path, const void *bytes, size_t size, irc_diag *diag) {
   if (size == 0) {
     return irc_fail(diag, IRC_BAD_INPUT, "the file is empty");
+  }
+  // Raw weights have no signature. Exporters add "_data", ".data" or "_data_1" to the model's name.
+  if (fnmatch("*.onnx[._]data?(_+([0-9]))", path, FNM_EXTMATCH | FNM_CASEFOLD) == 0) {
+    return irc_fail(diag, IRC_BAD_INPUT,
+                    "this is an ONNX model's external data, which has weights but no program; use "
+                    "the .onnx file beside it");
   }
   if (irc_npy_recognise(bytes, size)) {
     return irc_fail(diag, IRC_BAD_INPUT,
@@ -81,7 +92,7 @@ irc_module *irc_read_model(const char *path, const irc_read_options *options, ir
   bytes.data = piped ? read_standard_input(&store, &bytes.size, diag)
                      : irc_store_map(&store, path, &bytes.size, diag);
   irc_module *module = NULL;
-  if (bytes.data != NULL && could_be_model(bytes.data, bytes.size, diag)) {
+  if (bytes.data != NULL && could_be_model(name, bytes.data, bytes.size, diag)) {
     module = is_onnx(name, bytes.data) ? import(name, &store, bytes, options, diag)
                                        : irc_parse(name, bytes.data, bytes.size, options, diag);
   }

@@ -16,12 +16,15 @@ typedef struct {
 typedef struct {
   const irc_dim *dims; // naming a dimension that the model lacks is an error
   int dim_count;
-  int64_t batch;     // when not 0, binds `batch` or `batch_size`, if the model has one
+  int64_t
+      batch; // when not 0, binds `batch` or `batch_size`, or a first axis if it alone is unbound
   const char *entry; // the one that the inputs are for; NULL for main
   const irc_given_input *inputs;
   int input_count;
   irc_progress progress;
 } irc_read_options;
+
+bool irc_is_batch_name(const char *dim_name);
 
 // `path` is for diagnostics and for finding weight files. The text is copied.
 irc_module *irc_parse(const char *path, const void *text, size_t size,

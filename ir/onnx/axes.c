@@ -114,6 +114,31 @@ irc_value irc_onnx_pad_axis(irc_onnx_node *n, irc_value x, int axis, int64_t bef
       IRC_ATTRS(irc_ints_attr("before", befores, rank), irc_ints_attr("after", afters, rank)));
 }
 
+static bool fits_beside(const irc_type *type, const irc_type *other, int axis) {
+  bool fits = type->rank == other->rank;
+  for (int i = 0; fits && i < type->rank; i++) {
+    fits = i == axis || type->dims[i] == other->dims[i];
+  }
+  return fits;
+}
+
+irc_value irc_onnx_concat(irc_onnx_node *n, const irc_value *parts, int count, int64_t axis) {
+  const irc_type *model = type_of(n, parts[0]);
+  for (int i = count - 1; i >= 0; i--) {
+    model = irc_type_count(type_of(n, parts[i])) != 0 ? type_of(n, parts[i]) : model;
+  }
+  int along = irc_onnx_axis(n, axis, model->rank);
+  irc_value *kept = irc_onnx_allocate(n, count, sizeof *kept);
+  int kept_count = 0;
+  for (int i = 0; i < count; i++) {
+    const irc_type *type = type_of(n, parts[i]);
+    if (irc_type_count(type) != 0 || fits_beside(type, model, along)) {
+      kept[kept_count++] = parts[i];
+    }
+  }
+  return kept_count == 1 ? kept[0] : irc_concat(n->b, kept, kept_count, along);
+}
+
 irc_value irc_onnx_stack(irc_onnx_node *n, const irc_value *parts, int count, int axis) {
   REQUIRE(n, count > 0, "there is nothing to join, so the result has no known shape");
   irc_value *slices = irc_onnx_allocate(n, count, sizeof *slices);

@@ -55,7 +55,7 @@ static irc_onnx_value look_up(irc_onnx_importer *importer, const irc_onnx_scope 
       return binding->value;
     }
   }
-  irc_onnx_fail(importer, "'%s' is not an input, an initializer or an earlier node's output", name);
+  irc_onnx_fail(importer, "'%s' is not an input, an initializer or a node's output", name);
 }
 
 int irc_onnx_opset(irc_onnx_importer *importer, irc_proto_opsets imports, int inherited) {
@@ -192,17 +192,22 @@ static void import_node(irc_onnx_importer *importer, const irc_onnx_scope *scope
   n.output_count = proto->outputs.count;
   n.inputs = irc_onnx_allocate(&n, n.input_count, sizeof *n.inputs);
   n.outputs = irc_onnx_allocate(&n, n.output_count, sizeof *n.outputs);
+  bool computable = true;
   for (int i = 0; i < n.input_count; i++) {
     n.inputs[i] = look_up(importer, scope, proto->inputs.items[i]);
+    computable = computable && n.inputs[i].kind != IRC_ONNX_UNSUPPORTED;
   }
   const irc_onnx_operator *row = irc_onnx_find_operator(importer, proto);
   const irc_proto_function *function = irc_onnx_find_function(importer, proto);
-  if (row != NULL) {
+  if (row != NULL && computable) {
     apply_operator(&n, row);
   } else if (function != NULL) {
     call_function(&n, function);
   } else {
-    irc_onnx_fail(importer, "it has no operator");
+    importer->met_unsupported = true;
+    for (int i = 0; i < n.output_count; i++) {
+      n.outputs[i].kind = IRC_ONNX_UNSUPPORTED;
+    }
   }
   irc_onnx_check(importer);
   for (int i = 0; i < n.output_count; i++) {
@@ -223,8 +228,10 @@ static void bind_initializers(irc_onnx_importer *importer, const irc_onnx_scope 
   }
   for (int i = 0; i < graph->sparse_initializers.count; i++) {
     const irc_proto_sparse *sparse = &graph->sparse_initializers.items[i];
-    irc_value dense = irc_onnx_import_sparse(importer, sparse);
-    irc_onnx_bind(importer, scope, sparse->values->name, tensor_value(dense));
+    if (find_binding(importer, scope, sparse->values->name) == NULL) {
+      irc_value dense = irc_onnx_import_sparse(importer, sparse);
+      irc_onnx_bind(importer, scope, sparse->values->name, tensor_value(dense));
+    }
   }
 }
 
@@ -242,19 +249,51 @@ irc_onnx_value *irc_onnx_import_graph(irc_onnx_importer *importer, const irc_onn
   for (int i = 0; i < graph->outputs.count; i++) {
     count_work(importer);
     outputs[i] = look_up(importer, scope, graph->outputs.items[i].name);
+    if (outputs[i].kind == IRC_ONNX_UNSUPPORTED) {
+      irc_onnx_fail(importer, "an output needs an unsupported operator");
+    }
   }
   return outputs;
 }
 
+int irc_onnx_sort_inputs(const irc_proto_graph *graph, int *positions) {
+  irc_table initialized = {0};
+  for (int i = 0; i < graph->initializers.count; i++) {
+    const char *name = graph->initializers.items[i].name;
+    irc_table_put(&initialized, name, strlen(name), 0);
+  }
+  for (int i = 0; i < graph->sparse_initializers.count; i++) {
+    const char *name = graph->sparse_initializers.items[i].values->name;
+    irc_table_put(&initialized, name, strlen(name), 0);
+  }
+  int count = 0;
+  int required = 0;
+  for (int defaults = 0; defaults < 2; defaults++) {
+    required = count;
+    for (int i = 0; i < graph->inputs.count; i++) {
+      const char *name = graph->inputs.items[i].name;
+      if ((irc_table_find(&initialized, name, strlen(name)) >= 0) == defaults) {
+        positions[count++] = i;
+      }
+    }
+  }
+  irc_table_free(&initialized);
+  return required;
+}
+
 irc_onnx_value *irc_onnx_import_subgraph(irc_onnx_node *node, const irc_proto_graph *graph,
                                          const irc_onnx_value *inputs, int input_count) {
+  int *positions = NULL;
   if (graph->inputs.count != input_count) {
-    irc_onnx_fail(node->importer, "its subgraph should take %d inputs, but takes %d", input_count,
-                  graph->inputs.count);
+    positions = irc_onnx_allocate(node, graph->inputs.count, sizeof *positions);
+    int required = irc_onnx_sort_inputs(graph, positions);
+    REQUIRE(node, required == input_count, "its subgraph should take %d inputs, but takes %d",
+            input_count, required);
   }
   irc_onnx_scope scope = inner_scope(node);
   for (int i = 0; i < input_count; i++) {
-    add_binding(node->importer, &scope, graph->inputs.items[i].name, (irc_onnx_binding){inputs[i]});
+    const char *name = graph->inputs.items[positions != NULL ? positions[i] : i].name;
+    add_binding(node->importer, &scope, name, (irc_onnx_binding){inputs[i]});
   }
   return irc_onnx_import_graph(node->importer, &scope, graph);
 }

@@ -20,7 +20,8 @@
 
 // What an ONNX name stands for. Sequences and optionals exist only during the import.
 typedef struct {
-  enum { IRC_ONNX_ABSENT, IRC_ONNX_TENSOR, IRC_ONNX_SEQUENCE } kind;
+  // What comes from an unsupported operator is an error only if an output needs it.
+  enum { IRC_ONNX_ABSENT, IRC_ONNX_TENSOR, IRC_ONNX_SEQUENCE, IRC_ONNX_UNSUPPORTED } kind;
   irc_value tensor;
   bool packed;            // a constant of 4-bit or 2-bit integers, widened to bytes
   const irc_value *items; // of a sequence
@@ -60,7 +61,7 @@ typedef struct {
   const irc_read_options *options;
   irc_diag *diag;
   jmp_buf on_error;
-  const irc_proto_model *model;
+  irc_proto_model *model;
 
   irc_builder draft;
   IRC_VECTOR(irc_onnx_fact) facts; // by value
@@ -71,6 +72,7 @@ typedef struct {
   IRC_VECTOR(irc_onnx_binding) bindings;
   IRC_VECTOR(irc_wire) files; // of external data
   int scope_count;
+  bool met_unsupported;
   int64_t nodes_imported, elements_evaluated;
 
   irc_arena arena;
@@ -96,6 +98,9 @@ _Noreturn IRC_PRINTF(2) void irc_onnx_fail(irc_onnx_importer *importer, const ch
 // Ends the import if an error is recorded, or the draft has outgrown the limit.
 void irc_onnx_check(irc_onnx_importer *importer);
 
+// order.c: sorts the nodes of every graph and function, and drops those that no output needs.
+void irc_onnx_order_nodes(irc_onnx_importer *importer);
+
 // graph.c
 // Attributes the instructions that have no source yet to the current node.
 void irc_onnx_record_sources(irc_onnx_importer *importer);
@@ -105,7 +110,11 @@ void irc_onnx_bind(irc_onnx_importer *importer, const irc_onnx_scope *scope, con
 // initializers.
 irc_onnx_value *irc_onnx_import_graph(irc_onnx_importer *importer, const irc_onnx_scope *scope,
                                       const irc_proto_graph *graph);
-// The same for a node's subgraph, which must take this many inputs.
+// The positions of a graph's inputs that have no initializer, and then of those that have one.
+// Returns the number of the former.
+int irc_onnx_sort_inputs(const irc_proto_graph *graph, int *positions);
+// Imports a node's subgraph, which must take this many inputs, with or without those that have an
+// initializer.
 irc_onnx_value *irc_onnx_import_subgraph(irc_onnx_node *node, const irc_proto_graph *graph,
                                          const irc_onnx_value *inputs, int input_count);
 // The highest version of the standard operators that a model or function asks for, else

@@ -109,25 +109,14 @@ static const irc_tensor *find_given(const irc_read_options *options, const char 
 static input_list list_inputs(irc_onnx_importer *importer) {
   const irc_proto_graph *graph = importer->model->graph;
   input_list list = {importer, IRC_ARENA_NEW(&importer->arena, model_input, graph->inputs.count)};
-  bool *has_default = IRC_ARENA_NEW(&importer->arena, bool, graph->inputs.count);
-  irc_table initializers = {0};
-  for (int i = 0; i < graph->initializers.count; i++) {
-    const char *name = graph->initializers.items[i].name;
-    irc_table_put(&initializers, name, strlen(name), 0);
-  }
+  int *positions = IRC_ARENA_NEW(&importer->arena, int, graph->inputs.count);
+  int required = irc_onnx_sort_inputs(graph, positions);
   for (int i = 0; i < graph->inputs.count; i++) {
-    const char *name = graph->inputs.items[i].name;
-    has_default[i] = irc_table_find(&initializers, name, strlen(name)) >= 0;
-  }
-  irc_table_free(&initializers);
-  for (int defaults = 0; defaults < 2; defaults++) {
-    for (int i = 0; i < graph->inputs.count; i++) {
-      const char *name = graph->inputs.items[i].name;
-      const irc_tensor *given = find_given(importer->options, name, defaults ? -1 : list.count);
-      if (has_default[i] == defaults && (!defaults || given != NULL)) {
-        list.inputs[list.count] = (model_input){name, .given = given};
-        read_declaration(importer, &graph->inputs.items[i], &list.inputs[list.count++]);
-      }
+    const irc_proto_port *port = &graph->inputs.items[positions[i]];
+    const irc_tensor *given = find_given(importer->options, port->name, i < required ? i : -1);
+    if (i < required || given != NULL) {
+      list.inputs[list.count] = (model_input){port->name, .given = given};
+      read_declaration(importer, port, &list.inputs[list.count++]);
     }
   }
   return list;
@@ -154,12 +143,9 @@ _Noreturn static void fail_unknown_dim(irc_onnx_importer *importer, const char *
 
 static void bind_options(irc_onnx_importer *importer) {
   const irc_read_options *options = importer->options;
-  static const char *const batch_names[] = {"batch", "batch_size"};
-  for (int i = 0; options->batch != 0 && i < IRC_COUNT(batch_names); i++) {
-    irc_dim *dim = dim_named(importer->module, batch_names[i]);
-    if (dim != NULL) {
-      dim->value = options->batch;
-    }
+  for (int i = 0; options->batch != 0 && i < importer->module->dims.count; i++) {
+    irc_dim *dim = &importer->module->dims.items[i];
+    dim->value = irc_is_batch_name(dim->name) ? options->batch : dim->value;
   }
   for (int i = 0; i < options->dim_count; i++) {
     irc_dim *dim = dim_named(importer->module, options->dims[i].name);
@@ -186,17 +172,27 @@ _Noreturn static void fail_wrong_shape(irc_onnx_importer *importer, const model_
 }
 
 static void bind_given(irc_onnx_importer *importer, const model_input *input) {
+  for (int axis = 0; axis < irc_min(input->type.rank, input->given->type.rank); axis++) {
+    const char *name = input->dim_names[axis];
+    irc_dim *dim = name != NULL ? dim_named(importer->module, name) : NULL;
+    if (dim != NULL && dim->value == UNBOUND) {
+      dim->value = input->given->type.dims[axis];
+    }
+  }
+}
+
+// Exporters give one name to axes that differ, so a given input need only agree with the flags.
+static void check_given(irc_onnx_importer *importer, const model_input *input) {
   const irc_type *given = &input->given->type;
   bool fits = given->rank == input->type.rank;
   for (int axis = 0; fits && axis < given->rank; axis++) {
     const char *name = input->dim_names[axis];
-    irc_dim *dim = name != NULL ? dim_named(importer->module, name) : NULL;
-    if (dim != NULL && dim->value == UNBOUND) {
-      dim->value = given->dims[axis];
-    }
-    fits = given->dims[axis] == (dim != NULL ? dim->value : input->type.dims[axis]);
+    int64_t extent =
+        name != NULL ? dim_named(importer->module, name)->value : input->type.dims[axis];
+    fits = extent == UNBOUND || extent == given->dims[axis];
   }
   if (!fits) {
+    bind_given(importer, input);
     fail_wrong_shape(importer, input);
   }
 }
@@ -237,6 +233,40 @@ static int64_t derived_extent(const irc_module *module, const char *text) {
   }
 }
 
+static void derive_dims(irc_module *module) {
+  for (int i = 0; i < module->dims.count; i++) {
+    irc_dim *dim = &module->dims.items[i];
+    dim->value = dim->value == UNBOUND ? derived_extent(module, dim->name) : dim->value;
+  }
+}
+
+static bool leads_an_input(const input_list *list, const irc_dim *dim) {
+  for (int i = 0; i < list->count; i++) {
+    const char *name = list->inputs[i].dim_names[0];
+    if (name != NULL && strcmp(name, dim->name) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// With no dimension named for it, the batch is the one that is left, if that is a first axis.
+static void bind_batch_by_place(const input_list *list) {
+  irc_module *module = list->importer->module;
+  irc_dim *left = NULL;
+  for (int i = 0; i < module->dims.count; i++) {
+    irc_dim *dim = &module->dims.items[i];
+    bool open = dim->value == UNBOUND && strpbrk(dim->name, "+*") == NULL;
+    if (irc_is_batch_name(dim->name) || (open && left != NULL)) {
+      return;
+    }
+    left = open ? dim : left;
+  }
+  if (left != NULL && leads_an_input(list, left)) {
+    left->value = list->importer->options->batch;
+  }
+}
+
 static void list_unbound(const input_list *list) {
   irc_onnx_importer *importer = list->importer;
   irc_module *module = importer->module;
@@ -244,7 +274,6 @@ static void list_unbound(const input_list *list) {
   int count = 0;
   for (int i = 0; i < module->dims.count; i++) {
     irc_dim *dim = &module->dims.items[i];
-    dim->value = dim->value == UNBOUND ? derived_extent(module, dim->name) : dim->value;
     if (dim->value == UNBOUND) {
       const char *quote = strpbrk(dim->name, " *()[]$<>&;|") != NULL ? "'" : "";
       irc_text_format(&flags, " --dim %s%s=N%s", quote, dim->name, quote);
@@ -270,18 +299,33 @@ void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *s
   bind_options(importer);
   for (int i = 0; i < list.count; i++) {
     if (list.inputs[i].given != NULL) {
+      check_given(importer, &list.inputs[i]);
+    }
+  }
+  for (int i = 0; i < list.count; i++) {
+    if (list.inputs[i].given != NULL) {
       bind_given(importer, &list.inputs[i]);
     }
   }
-  irc_onnx_list_unsupported(importer);
+  derive_dims(importer->module);
+  if (importer->options->batch != 0) {
+    bind_batch_by_place(&list);
+    derive_dims(importer->module);
+  }
   list_unbound(&list);
   if (importer->problems.size != 0) {
+    const char *unbound = irc_arena_string(&importer->arena, importer->problems.data);
+    importer->problems.size = 0;
+    irc_onnx_list_unsupported(importer);
+    irc_text_add(irc_onnx_add_problem(importer), unbound);
     irc_onnx_fail(importer, "%s", importer->problems.data);
   }
   for (int i = 0; i < list.count; i++) {
     model_input *input = &list.inputs[i];
     for (int axis = 0; axis < input->type.rank; axis++) {
-      if (input->dim_names[axis] != NULL) {
+      if (input->given != NULL) {
+        input->type.dims[axis] = input->given->type.dims[axis];
+      } else if (input->dim_names[axis] != NULL) {
         input->type.dims[axis] = dim_named(importer->module, input->dim_names[axis])->value;
       }
     }

@@ -84,13 +84,21 @@ typedef struct {
 typedef struct {
   irc_table numbers;
   IRC_VECTOR(unsupported_type) types;
+  IRC_VECTOR(const irc_proto_function *) called;
+  bool *is_called; // by the function's position
 } unsupported_list;
 
 static void collect(irc_onnx_importer *importer, irc_proto_nodes nodes, unsupported_list *list) {
   for (int i = 0; i < nodes.count; i++) {
     const irc_proto_node *node = &nodes.items[i];
-    if (irc_onnx_find_operator(importer, node) == NULL &&
-        irc_onnx_find_function(importer, node) == NULL) {
+    const irc_proto_function *function = irc_onnx_find_function(importer, node);
+    if (function != NULL) {
+      bool *is_called = &list->is_called[function - importer->model->functions.items];
+      if (!*is_called) {
+        IRC_PUSH(list->called, function);
+      }
+      *is_called = true;
+    } else if (irc_onnx_find_operator(importer, node) == NULL) {
       const irc_text *key = type_name(importer, node);
       int number = irc_table_intern(&list->numbers, key->data, key->size, list->types.count);
       if (number == list->types.count) {
@@ -109,10 +117,10 @@ static void collect(irc_onnx_importer *importer, irc_proto_nodes nodes, unsuppor
 
 void irc_onnx_list_unsupported(irc_onnx_importer *importer) {
   const irc_proto_model *model = importer->model;
-  unsupported_list list = {0};
+  unsupported_list list = {.is_called = IRC_NEW(bool, model->functions.count)};
   collect(importer, model->graph->nodes, &list);
-  for (int i = 0; i < model->functions.count; i++) {
-    collect(importer, model->functions.items[i].nodes, &list);
+  for (int i = 0; i < list.called.count; i++) {
+    collect(importer, list.called.items[i]->nodes, &list);
   }
   irc_text *text = &importer->problems;
   if (list.types.count != 0) {
@@ -136,4 +144,6 @@ void irc_onnx_list_unsupported(irc_onnx_importer *importer) {
   }
   irc_table_free(&list.numbers);
   free(list.types.items);
+  free((void *)list.called.items);
+  free(list.is_called);
 }

@@ -219,10 +219,17 @@ void irc_onnx_sizes(irc_onnx_node *n, const char *name, int count, int64_t lowes
 }
 
 irc_ints irc_onnx_list(irc_onnx_node *n, const char *name, int position, int since) {
-  if (n->opset < since) {
-    return irc_onnx_ints(n, name);
-  }
-  return has_input(n, position) ? irc_onnx_known_ints(n, position) : (irc_ints){0};
+  bool is_input = n->opset >= since;
+  REQUIRE(n, is_input ? irc_onnx_attribute(n, name) == NULL : !has_input(n, position),
+          "at opset %d, '%s' should be an %s", n->opset, name, is_input ? "input" : "attribute");
+  return has_input(n, position) ? irc_onnx_known_ints(n, position) : irc_onnx_ints(n, name);
+}
+
+irc_ints irc_onnx_required_list(irc_onnx_node *n, const char *name, int position, int since) {
+  irc_ints list = irc_onnx_list(n, name, position, since);
+  REQUIRE(n, has_input(n, position) || irc_onnx_attribute(n, name) != NULL,
+          "the %s '%s' is missing", n->opset >= since ? "input" : "attribute", name);
+  return list;
 }
 
 const irc_proto_graph *irc_onnx_graph(irc_onnx_node *n, const char *name) {

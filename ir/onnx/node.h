@@ -48,8 +48,9 @@ irc_ints irc_onnx_ints(irc_onnx_node *n, const char *name);
 // `count` sizes, each as irc_onnx_size gives.
 void irc_onnx_sizes(irc_onnx_node *n, const char *name, int count, int64_t lowest, int64_t fallback,
                     int64_t *sizes);
-// A list that was an attribute until opset `since`, and an optional input from then on.
+// A list that was an attribute until opset `since`, and an input from then on. Empty if absent.
 irc_ints irc_onnx_list(irc_onnx_node *n, const char *name, int position, int since);
+irc_ints irc_onnx_required_list(irc_onnx_node *n, const char *name, int position, int since);
 const irc_proto_graph *irc_onnx_graph(irc_onnx_node *n, const char *name);
 
 // Counts a negative axis from the end, and checks the range.
@@ -80,6 +81,8 @@ irc_value *irc_onnx_split(irc_onnx_node *n, irc_value x, int axis, const int64_t
                           int64_t even, int64_t count);
 // Makes negative indices count from the start.
 irc_value irc_onnx_from_start(irc_onnx_node *n, irc_value indices, int64_t extent);
+// Joins tensors along an axis. One with no elements need not fit the others.
+irc_value irc_onnx_concat(irc_onnx_node *n, const irc_value *parts, int count, int64_t axis);
 // Joins equal tensors along a new axis.
 irc_value irc_onnx_stack(irc_onnx_node *n, const irc_value *parts, int count, int axis);
 

@@ -29,6 +29,11 @@ static bool find_external_data(irc_onnx_importer *importer, irc_tensor_proto *pr
     return false;
   }
   size_t size = irc_tensor_proto_raw_size(proto);
+  if (proto->length != 0 && proto->length < size) {
+    return irc_fail(importer->diag, IRC_BAD_INPUT,
+                    "%s takes %zu bytes, but its external data has a length of %" PRIu64,
+                    irc_type_name(&proto->type).text, size, proto->length);
+  }
   if (proto->offset > file.size || size > file.size - proto->offset) {
     if (!irc_file_reject_lookalike(file.data, file.size, importer->diag)) {
       irc_diag_prefix(importer->diag, "'%s': ", name);

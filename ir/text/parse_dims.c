@@ -38,7 +38,6 @@ static bool no_such_dim(irc_parser *p, const char *name) {
 }
 
 static bool bind_options(irc_parser *p) {
-  static const char *const batch_names[] = {"batch", "batch_size"};
   for (int i = 0; i < p->options->dim_count; i++) {
     const irc_dim *option = &p->options->dims[i];
     irc_declared_dim *dim = find_dim(p, option->name);
@@ -48,9 +47,9 @@ static bool bind_options(irc_parser *p) {
     dim->bound_by = "--dim";
     dim->value = option->value;
   }
-  for (int i = 0; i < IRC_COUNT(batch_names) && p->options->batch != 0; i++) {
-    irc_declared_dim *dim = find_dim(p, batch_names[i]);
-    if (dim != NULL && dim->bound_by == NULL) {
+  for (int i = 0; i < p->dims.count && p->options->batch != 0; i++) {
+    irc_declared_dim *dim = &p->dims.items[i];
+    if (irc_is_batch_name(dim->name) && dim->bound_by == NULL) {
       bind_dim(p, dim, p->options->batch, "--batch");
     }
   }
@@ -125,13 +124,37 @@ static int64_t declared_value(irc_parser *p, const irc_declared_dim *dim) {
   return value;
 }
 
+static bool lacks_value(const irc_declared_dim *dim) {
+  irc_token_kind next = dim->rest.token.kind;
+  return dim->bound_by == NULL && (next == IRC_TOKEN_NEWLINE || next == IRC_TOKEN_END);
+}
+
+// With no dimension named for it, the batch is the one that is left, if that is a first axis.
+static void bind_batch_by_place(irc_parser *p, irc_lexer lexer) {
+  irc_declared_dim *left = NULL;
+  for (int i = 0; i < p->dims.count; i++) {
+    irc_declared_dim *dim = &p->dims.items[i];
+    if (irc_is_batch_name(dim->name) || (lacks_value(dim) && left != NULL)) {
+      return;
+    }
+    left = lacks_value(dim) ? dim : left;
+  }
+  while (left != NULL && lexer.token.kind != IRC_TOKEN_END && !irc_token_is(&lexer.token, "{")) {
+    irc_token token = irc_lexer_take(&lexer);
+    if (irc_token_is(&token, "[") && (irc_lexer_then(&lexer, ",") || irc_lexer_then(&lexer, "]")) &&
+        find_dim(p, irc_token_name(&lexer.token, &p->arena)) == left) {
+      bind_dim(p, left, p->options->batch, "--batch");
+      return;
+    }
+  }
+}
+
 static bool check_all_bound(irc_parser *p) {
   const irc_declared_dim *first = NULL;
   irc_text flags = {0};
   for (int i = 0; i < p->dims.count; i++) {
     const irc_declared_dim *dim = &p->dims.items[i];
-    irc_token_kind next = dim->rest.token.kind;
-    if (dim->bound_by == NULL && (next == IRC_TOKEN_NEWLINE || next == IRC_TOKEN_END)) {
+    if (lacks_value(dim)) {
       first = first ? first : dim;
       irc_text_format(&flags, " --dim %s=N", dim->name);
     }
@@ -149,6 +172,9 @@ bool irc_bind_dims(irc_parser *p, irc_lexer signature) {
     return false;
   }
   bind_inputs(p, signature);
+  if (p->options->batch != 0) {
+    bind_batch_by_place(p, signature);
+  }
   check_all_bound(p);
   for (int i = 0; i < p->dims.count && !irc_failed(p->diag); i++) {
     irc_declared_dim *dim = &p->dims.items[i];

@@ -119,7 +119,11 @@ static irc_value own_buffer(outliner *o, irc_value value, bool is_taken) {
   if (computed && !source->has_layout && !is_taken) {
     return value;
   }
-  irc_value call = copy_kernel(o, value, source->origin);
+  // A further copy names one source: n equal outputs would otherwise list n sources each.
+  bool abridged = is_taken && source->origin != 0;
+  irc_origin origin =
+      abridged ? irc_origin_first(o->r.b.module, source->origin).id : source->origin;
+  irc_value call = copy_kernel(o, value, origin);
   irc_at(o->r.b.function, call)->name = source->name;
   return call;
 }

@@ -222,6 +222,7 @@ const void *irc_file_map_beside(irc_store *store, const char *model_path, const 
 
 static const char checkpoint[] = "a PyTorch checkpoint, which holds Python objects; export the "
                                  "model with torch.onnx.export, or save its weights as safetensors";
+static const char tar_archive[] = "a tar archive; unpack it first";
 static const char web_page[] = "a web page; download the file itself, not the page about it";
 
 static const struct {
@@ -229,17 +230,33 @@ static const struct {
   size_t size;
   const char *inside; // also needed near the start, unless NULL
   const char *what;
+  size_t offset; // of `start`
 } lookalikes[] = {
     {SIGNATURE("version https://git-lfs"), NULL,
      "a Git LFS pointer, not the file itself; fetch the file with 'git lfs pull'"},
     {SIGNATURE("PK\3\4"), ".pkl", checkpoint},
     {SIGNATURE("PK\3\4"), "/data/", checkpoint},
     {SIGNATURE("PK\3\4"), ".npy", "a NumPy .npz archive; save each array with numpy.save"},
+    {SIGNATURE("PK\3\4"), ".onnx", "a ZIP archive; unpack it first"},
     {SIGNATURE("PK\3\4"), NULL, "a ZIP archive or a PyTorch checkpoint, not a model or a tensor"},
     {SIGNATURE("\x80\2\x8a\x0a\x6c\xfc\x9c\x46"), NULL, checkpoint},
     {SIGNATURE("\x80\4\x95"), NULL, "a Python pickle, such as a PyTorch checkpoint"},
     {SIGNATURE("\x80\5\x95"), NULL, "a Python pickle, such as a PyTorch checkpoint"},
     {SIGNATURE("\x1f\x8b\x08"), NULL, "compressed with gzip; unpack it first"},
+    {SIGNATURE("\xfd"
+               "7zXZ\0"),
+     NULL, "compressed with xz; unpack it first"},
+    {SIGNATURE("\x28\xb5\x2f\xfd"), NULL, "compressed with zstd; unpack it first"},
+    {SIGNATURE("BZh"), "1AY&SY", "compressed with bzip2; unpack it first"},
+    {SIGNATURE("7z\xbc\xaf\x27\x1c"), NULL, "a 7-Zip archive; unpack it first"},
+    {SIGNATURE("Rar!\x1a\x07"), NULL, "a RAR archive; unpack it first"},
+    {SIGNATURE("ustar\0"
+               "00"),
+     NULL, tar_archive, 257},
+    {SIGNATURE("ustar  \0"), NULL, tar_archive, 257},
+    {SIGNATURE("\0\0ORTM"), NULL,
+     "an .ort file, ONNX Runtime's own format; use the .onnx file that it was made from", 2},
+    {SIGNATURE("\0\0TFL3"), NULL, "a TensorFlow Lite model; convert it to ONNX", 2},
     {SIGNATURE("GGUF\3\0\0\0"), NULL, "a GGUF file, which has weights but no program"},
     {SIGNATURE("\x89HDF\r\n"), NULL, "an HDF5 file, such as a Keras model; convert it to ONNX"},
     {SIGNATURE("<!DOCTYPE"), NULL, web_page},
@@ -249,13 +266,15 @@ static const struct {
 
 bool irc_file_reject_lookalike(const void *bytes, size_t size, irc_diag *diag) {
   const char *start = bytes;
-  for (int blank = 0; blank < 64 && size > 0 && (*start == '\n' || *start == ' '); blank++) {
-    start++;
-    size--;
+  size_t blanks = 0;
+  while (blanks < 64 && blanks < size && (start[blanks] == '\n' || start[blanks] == ' ')) {
+    blanks++;
   }
   for (int i = 0; i < IRC_COUNT(lookalikes); i++) {
     const char *inside = lookalikes[i].inside;
-    if (size >= lookalikes[i].size && memcmp(start, lookalikes[i].start, lookalikes[i].size) == 0 &&
+    size_t offset = lookalikes[i].offset != 0 ? lookalikes[i].offset : blanks;
+    if (size >= offset + lookalikes[i].size &&
+        memcmp(start + offset, lookalikes[i].start, lookalikes[i].size) == 0 &&
         (inside == NULL || memmem(start, size < 512 ? size : 512, inside, strlen(inside)))) {
       return irc_fail(diag, IRC_BAD_INPUT, "this is %s", lookalikes[i].what);
     }

@@ -92,13 +92,13 @@ static bool read_dims(irc_wire list, irc_type *type, irc_diag *diag) {
   return !list.damaged || fail_damaged(diag);
 }
 
-static bool read_offset(irc_wire digits, uint64_t *offset, irc_diag *diag) {
-  *offset = 0;
+static bool read_size(irc_wire digits, const char *what, uint64_t *size, irc_diag *diag) {
+  *size = 0;
   for (size_t i = 0; i < digits.size; i++) {
-    if (digits.data[i] < '0' || digits.data[i] > '9' || *offset > MOST_OFFSET) {
-      return irc_fail(diag, IRC_BAD_INPUT, "the offset of its external data is not valid");
+    if (digits.data[i] < '0' || digits.data[i] > '9' || *size > MOST_OFFSET) {
+      return irc_fail(diag, IRC_BAD_INPUT, "the %s of its external data is not valid", what);
     }
-    *offset = *offset * 10 + (uint64_t)(digits.data[i] - '0');
+    *size = *size * 10 + (uint64_t)(digits.data[i] - '0');
   }
   return true;
 }
@@ -120,7 +120,8 @@ static bool read_external_entry(irc_wire entry, irc_tensor_proto *proto, irc_dia
   if (spells(key, "location")) {
     proto->location = value;
   }
-  return !spells(key, "offset") || read_offset(value, &proto->offset, diag);
+  return (!spells(key, "offset") || read_size(value, "offset", &proto->offset, diag)) &&
+         (!spells(key, "length") || read_size(value, "length", &proto->length, diag));
 }
 
 static bool set_element_type(irc_tensor_proto *proto, uint64_t number, irc_diag *diag) {

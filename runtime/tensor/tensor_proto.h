@@ -12,7 +12,7 @@ typedef struct {
   irc_wire raw;    // its `data` is NULL when the elements are in one of the typed lists
   // Where the elements are when they are not in the message. `location` is empty otherwise.
   irc_wire location;
-  uint64_t offset;
+  uint64_t offset, length; // the length is 0 if it is not stated
 } irc_tensor_proto;
 
 // The element type with this number in ONNX. It fails, naming the type, if irc has none.

@@ -23,14 +23,16 @@ typedef struct {
 
 static irc_tolerance tolerance_of(run *r, irc_dtype dtype) {
   irc_tolerance tolerance = {.atol = 1e-7, .rtol = 1e-3};
+  double levels = 0; // by how much an integer may differ
   json_t *own =
       json_load_file(irc_arena_format(&r->inputs.arena, "%s/data.json", r->folder), 0, NULL);
   if (own != NULL) {
-    json_unpack(own, "{s?F s?F}", "atol", &tolerance.atol, "rtol", &tolerance.rtol);
+    json_unpack(own, "{s?F s?F s?F}", "atol", &tolerance.atol, "rtol", &tolerance.rtol, "levels",
+                &levels);
     json_decref(own);
   }
   tolerance.rtol = dtype == IRC_BF16 ? 0x1p-6 : tolerance.rtol;
-  return tolerance;
+  return irc_is_float(dtype) ? tolerance : (irc_tolerance){.atol = levels};
 }
 
 // A model that irc refuses says why better than a tensor that it cannot read.
@@ -95,9 +97,7 @@ static bool compare(run *r, irc_diag *diag) {
       return irc_fail(diag, IRC_CHECK_FAILED, "output %d is %s, not %s", i,
                       irc_type_name(&got->type).text, irc_type_name(&want->type).text);
     }
-    irc_dtype dtype = got->type.dtype;
-    irc_tolerance tolerance = irc_is_float(dtype) ? tolerance_of(r, dtype) : (irc_tolerance){0};
-    if (!irc_tensor_expect(got, want, tolerance, diag)) {
+    if (!irc_tensor_expect(got, want, tolerance_of(r, got->type.dtype), diag)) {
       irc_diag_prefix(diag, "output %d: ", i);
       return false;
     }

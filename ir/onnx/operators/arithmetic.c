@@ -29,6 +29,15 @@ static irc_value import_variadic(irc_onnx_node *n) {
   return result;
 }
 
+// One addition rounds once as it is.
+static irc_value import_sum(irc_onnx_node *n) {
+  irc_dtype dtype = dtype_of(n, input(n, 0));
+  for (int i = 0; n->input_count > 2 && i < n->input_count; i++) {
+    n->inputs[i].tensor = widened(n, input(n, i));
+  }
+  return cast(n, import_variadic(n), dtype);
+}
+
 static irc_value import_mean(irc_onnx_node *n) {
   return with_number(n, IRC_OP_DIV, import_variadic(n), n->input_count);
 }
@@ -221,7 +230,7 @@ static const irc_onnx_operator operators[] = {
     {"Sinh", import_sinh, .widen = true},
     {"Sqrt", import_unary, IRC_OP_SQRT},
     {"Sub", import_binary, IRC_OP_SUB},
-    {"Sum", import_variadic, IRC_OP_ADD},
+    {"Sum", import_sum, IRC_OP_ADD},
     {"Tan", import_tan, .widen = true},
     {"Tanh", import_unary, IRC_OP_TANH},
     {"Where", import_where},

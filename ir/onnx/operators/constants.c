@@ -76,10 +76,11 @@ static int64_t integer_steps(irc_onnx_node *n) {
   return steps > INT64_MAX ? INT64_MAX : (int64_t)steps;
 }
 
-static int64_t float_steps(irc_onnx_node *n, irc_dtype dtype) {
+// In double precision, whatever the type: 0.3f is a little more than three steps of 0.1f.
+static int64_t float_steps(irc_onnx_node *n) {
   double distance = irc_onnx_known_number(n, 1) - irc_onnx_known_number(n, 0);
   double delta = irc_onnx_known_number(n, 2);
-  double steps = ceil(dtype == IRC_F32 ? (float)distance / (float)delta : distance / delta);
+  double steps = ceil(distance / delta);
   REQUIRE(n, steps < 1e18, "the range has no end");
   return steps > 0 ? (int64_t)steps : 0;
 }
@@ -87,7 +88,7 @@ static int64_t float_steps(irc_onnx_node *n, irc_dtype dtype) {
 static irc_value import_range(irc_onnx_node *n) {
   irc_dtype dtype = dtype_of(n, input(n, 0));
   REQUIRE(n, irc_onnx_known_number(n, 2) != 0, "the step is 0");
-  int64_t count = irc_is_float(dtype) ? float_steps(n, dtype) : integer_steps(n);
+  int64_t count = irc_is_float(dtype) ? float_steps(n) : integer_steps(n);
   irc_value result = irc_onnx_positions(n, dtype, count, 0, 1);
   if (irc_onnx_known_number(n, 2) != 1) {
     result = multiply(n, result, irc_reshape(n->b, input(n, 2), NULL, 0));

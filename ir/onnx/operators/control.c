@@ -53,6 +53,30 @@ static irc_onnx_value collect(irc_onnx_node *n, const round_outputs *latest, int
   return (irc_onnx_value){IRC_ONNX_SEQUENCE, .items = items, .count = (int)count};
 }
 
+// A scan output of no rounds. The rest of its shape is as declared, or else as a round would give.
+static irc_value no_rounds(irc_onnx_node *n, const irc_proto_graph *body,
+                           const irc_onnx_value *inputs, int input_count, int position) {
+  const irc_proto_port *port = &body->outputs.items[position];
+  bool declared = port->has_shape && port->dims.count < IRC_MAX_RANK && port->element_type != 0;
+  irc_type type = {.rank = 1};
+  for (int axis = 0; declared && axis < port->dims.count; axis++) {
+    type.dims[type.rank++] = port->dims.items[axis].extent;
+    declared = port->dims.items[axis].extent >= 0;
+  }
+  if (declared) {
+    irc_dtype_from_onnx(port->element_type, &type.dtype, n->importer->diag);
+    return irc_broadcast(n->b, irc_number(n->b, type.dtype, 0), type.dims, type.rank);
+  }
+  irc_value one = tensor_of(n, irc_onnx_import_subgraph(n, body, inputs, input_count)[position]);
+  return slice(n, unsqueeze(n, one, 0), 0, 0, 0);
+}
+
+// A body may declare its counter and its condition as vectors of one element.
+static irc_onnx_value as_declared(irc_onnx_node *n, irc_value x, const irc_proto_port *port) {
+  return tensor_value(port->has_shape ? irc_reshape(n->b, x, (int64_t[]){1}, port->dims.count > 0)
+                                      : x);
+}
+
 static irc_value import_loop(irc_onnx_node *n) {
   enum { COUNTER, CONDITION, FIRST_CARRIED };
   const irc_proto_graph *body = irc_onnx_graph(n, "body");
@@ -63,20 +87,27 @@ static irc_value import_loop(irc_onnx_node *n) {
   int64_t limit = has_input(n, COUNTER) ? irc_onnx_known_int(n, COUNTER) : INT64_MAX;
   irc_onnx_value *inputs = irc_onnx_allocate(n, FIRST_CARRIED + carried, sizeof *inputs);
   memcpy(inputs, n->inputs, (size_t)n->input_count * sizeof *inputs);
-  if (!has_input(n, CONDITION)) {
-    inputs[CONDITION] = tensor_value(irc_number(n->b, IRC_BOOL, 1));
-  }
+  int *positions = irc_onnx_allocate(n, body->inputs.count, sizeof *positions);
+  irc_onnx_sort_inputs(body, positions);
+  REQUIRE(n, body->inputs.count >= FIRST_CARRIED, "its body lacks a counter and a condition");
+  const irc_proto_port *counter = &body->inputs.items[positions[COUNTER]];
+  inputs[COUNTER] = as_declared(n, irc_number(n->b, IRC_I64, 0), counter);
+  inputs[CONDITION] =
+      as_declared(n, has_input(n, CONDITION) ? input(n, CONDITION) : irc_number(n->b, IRC_BOOL, 1),
+                  &body->inputs.items[positions[CONDITION]]);
   const round_outputs *latest = NULL;
   int64_t count = 0;
-  for (; count < limit && (!has_input(n, CONDITION) || is_true(n, inputs[CONDITION])); count++) {
-    inputs[COUNTER] = tensor_value(irc_number(n->b, IRC_I64, (double)count));
+  while (count < limit && (!has_input(n, CONDITION) || is_true(n, inputs[CONDITION]))) {
     latest = run_round(n, body, inputs, FIRST_CARRIED + carried, latest);
     memcpy(inputs + CONDITION, latest->outputs, (size_t)(1 + carried) * sizeof *inputs);
+    inputs[COUNTER] = as_declared(n, irc_number(n->b, IRC_I64, (double)++count), counter);
   }
   memcpy(n->outputs, inputs + FIRST_CARRIED, (size_t)carried * sizeof *inputs);
   for (int i = carried; i < n->output_count; i++) {
     irc_onnx_value all = collect(n, latest, count, 1 + i);
-    irc_onnx_set_output(n, i, irc_onnx_stack(n, all.items, all.count, 0));
+    irc_onnx_set_output(n, i,
+                        count > 0 ? irc_onnx_stack(n, all.items, all.count, 0)
+                                  : no_rounds(n, body, inputs, FIRST_CARRIED + carried, 1 + i));
   }
   return IRC_NO_VALUE;
 }
@@ -111,11 +142,17 @@ static irc_onnx_value *scan(irc_onnx_node *n, const irc_value *given, int count)
     latest = run_round(n, body, inputs, count, latest);
     memcpy(inputs, latest->outputs, (size_t)carried * sizeof *inputs);
   }
+  for (int i = 0; steps == 0 && i < scanned; i++) {
+    irc_value x = given[carried + i];
+    int axis = irc_onnx_axis(n, list_item(n, "scan_input_axes", i), rank_of(n, x));
+    inputs[carried + i] = tensor_value(pick(n, irc_onnx_pad_axis(n, x, axis, 0, 1, 0), axis, 0));
+  }
   irc_onnx_value *outputs = irc_onnx_allocate(n, n->output_count, sizeof *outputs);
   memcpy(outputs, inputs, (size_t)carried * sizeof *inputs);
   for (int i = carried; i < n->output_count; i++) {
     irc_onnx_value all = collect(n, latest, steps, i);
-    irc_value y = irc_onnx_stack(n, all.items, all.count, 0);
+    irc_value y = steps > 0 ? irc_onnx_stack(n, all.items, all.count, 0)
+                            : no_rounds(n, body, inputs, count, i);
     y = list_item(n, "scan_output_directions", i - carried) != 0 ? irc_onnx_reverse(n, y, 0) : y;
     int axis = irc_onnx_axis(n, list_item(n, "scan_output_axes", i - carried), rank_of(n, y));
     outputs[i] = tensor_value(irc_onnx_move_axis(n, y, 0, axis));

@@ -81,10 +81,18 @@ static irc_value scatter_mean(irc_onnx_node *n, irc_value x, irc_value indices, 
 
 static irc_value scatter_as_asked(irc_onnx_node *n, irc_value x, irc_value indices,
                                   irc_value updates, int axis) {
+  enum { NONE, ADD, MUL };
   static const char *const names[] = {"none", "add", "mul", "min", "max"};
   int reduction = irc_onnx_choice(n, "reduction", "none add mul min max mean");
-  return reduction < IRC_COUNT(names) ? scatter(n, x, indices, updates, axis, names[reduction])
-                                      : scatter_mean(n, x, indices, updates, axis);
+  if (reduction == IRC_COUNT(names)) {
+    return scatter_mean(n, x, indices, updates, axis);
+  }
+  irc_dtype dtype = dtype_of(n, x);
+  if (reduction == ADD || reduction == MUL) {
+    x = widened(n, x);
+    updates = widened(n, updates);
+  }
+  return cast(n, scatter(n, x, indices, updates, axis, names[reduction]), dtype);
 }
 
 static irc_value import_scatter_elements(irc_onnx_node *n) {

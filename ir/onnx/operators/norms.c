@@ -45,9 +45,10 @@ static irc_value import_row_norm(irc_onnx_node *n) {
   if (covers_row(n, scale, x, axis) && (bias == IRC_NO_VALUE || covers_row(n, bias, x, axis))) {
     return normalise(n, op, (irc_value[]){x, scale, bias}, bias != IRC_NO_VALUE ? 3 : 2, axis);
   }
-  irc_value y = cast(n, normalise(n, op, IRC_OPERANDS(x), axis), dtype_of(n, scale));
-  y = multiply(n, y, scale);
-  return bias != IRC_NO_VALUE ? add(n, y, bias) : y;
+  irc_value factor = widened(n, scale);
+  irc_value y = cast(n, normalise(n, op, IRC_OPERANDS(widened(n, x)), axis), dtype_of(n, factor));
+  y = multiply(n, y, factor);
+  return cast(n, bias != IRC_NO_VALUE ? add(n, y, widened(n, bias)) : y, dtype_of(n, scale));
 }
 
 static irc_value import_group_norm(irc_onnx_node *n) {
@@ -92,7 +93,9 @@ static void use_batch_statistics(irc_onnx_node *n, irc_value *operands) {
 
 static irc_value import_batch_norm(irc_onnx_node *n) {
   irc_value x = irc_onnx_ranked_input(n, X, 1, IRC_MAX_RANK);
-  irc_dtype common = dtype_of(n, x);
+  bool training =
+      n->opset >= 14 ? irc_onnx_int(n, "training_mode", 0) != 0 : irc_onnx_wants_output(n, 1);
+  irc_dtype common = training && irc_is_half(dtype_of(n, x)) ? IRC_F32 : dtype_of(n, x);
   for (int i = SCALE; i < BATCH_NORM_OPERANDS; i++) {
     common = dtype_of(n, input(n, i)) != common && irc_is_half(common) ? IRC_F32 : common;
   }
@@ -107,7 +110,7 @@ static irc_value import_batch_norm(irc_onnx_node *n) {
       operands[i] = irc_onnx_along(n, operands[i], 0, 1);
     }
   }
-  if (n->opset >= 14 ? irc_onnx_int(n, "training_mode", 0) != 0 : irc_onnx_wants_output(n, 1)) {
+  if (training) {
     use_batch_statistics(n, operands);
   }
   irc_value y = irc_emit(n->b, IRC_OP_BATCH_NORM, operands, BATCH_NORM_OPERANDS,

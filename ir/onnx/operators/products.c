@@ -24,10 +24,17 @@ static irc_value scaled(irc_onnx_node *n, irc_value x, double factor) {
 
 static irc_value import_gemm(irc_onnx_node *n) {
   irc_value a = gemm_operand(n, 0, "transA");
-  irc_value y = binary(n, IRC_OP_MATMUL, a, gemm_operand(n, 1, "transB"));
-  y = scaled(n, y, irc_onnx_float(n, "alpha", 1));
-  double beta = irc_onnx_float(n, "beta", 1);
-  return has_input(n, 2) && beta != 0 ? add(n, y, scaled(n, input(n, 2), beta)) : y;
+  irc_value b = gemm_operand(n, 1, "transB");
+  double alpha = irc_onnx_float(n, "alpha", 1);
+  REQUIRE(n, n->opset >= 11 || has_input(n, 2), "input 2 is missing");
+  double beta = has_input(n, 2) ? irc_onnx_float(n, "beta", 1) : 0;
+  if (alpha == 1 && beta == 0) {
+    return binary(n, IRC_OP_MATMUL, a, b);
+  }
+  // Kernels read half-precision factors through these casts.
+  irc_value y = scaled(n, binary(n, IRC_OP_MATMUL, widened(n, a), widened(n, b)), alpha);
+  y = beta != 0 ? add(n, y, scaled(n, widened(n, input(n, 2)), beta)) : y;
+  return cast(n, y, dtype_of(n, a));
 }
 
 static irc_value import_grouped_matmul(irc_onnx_node *n) {
@@ -258,9 +265,9 @@ static irc_value import_det(irc_onnx_node *n) {
 
 static const irc_onnx_operator operators[] = {
     {"Det", import_det, .widen = true, .note = "unrolled"},
-    {"Einsum", import_einsum, .note = "multiplies from left to right"},
+    {"Einsum", import_einsum, .widen = true, .note = "multiplies from left to right"},
     {"Gemm", import_gemm, .label = "matmul"},
-    {"GroupedMatMul", import_grouped_matmul, .label = "grouped_matmul"},
+    {"GroupedMatMul", import_grouped_matmul, .widen = true, .label = "grouped_matmul"},
     {"MatMul", import_matmul, .label = "matmul"},
 };
 

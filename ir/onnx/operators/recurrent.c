@@ -164,8 +164,15 @@ static irc_value run_direction(irc_onnx_node *n, int direction, bool backwards, 
     }
     now = next;
   }
-  *last = now;
-  return irc_onnx_stack(n, outputs, (int)steps, 0);
+  // An empty sequence ends in zeros, whatever its initial state.
+  irc_value has_run = irc_number(n->b, IRC_BOOL, steps > 0);
+  if (steps > 0 && has_input(n, LENGTHS)) {
+    has_run = with_number(n, IRC_OP_GREATER, irc_onnx_along(n, input(n, LENGTHS), 0, 2), 0);
+  }
+  *last = steps > 0 && !has_input(n, LENGTHS)
+              ? now
+              : (state){masked(n, has_run, now.hidden, 0), masked(n, has_run, now.memory, 0)};
+  return steps > 0 ? irc_onnx_stack(n, outputs, (int)steps, 0) : gates(&c, projected, 0, 1);
 }
 
 static irc_value import_recurrent(irc_onnx_node *n) {

@@ -1,6 +1,6 @@
-// Resize and Upsample. Each axis is resampled in turn, by a gather at constant places and a sum
-// with constant weights.
-#include "ir/onnx/node.h"
+// Resize and Upsample. Each axis is resampled in turn, by gathers and a weighted sum. Places and
+// weights are instructions, which fold to tables only while they are small.
+#include "ir/onnx/operators/resizing.h"
 
 typedef enum { NEAREST, LINEAR, CUBIC } interpolation;
 typedef enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL, TOWARDS_LARGER_IMAGE } rounding;
@@ -28,145 +28,147 @@ typedef struct {
 typedef struct {
   int axis;
   int64_t from, to;
-  double scaled, unscaled; // the scale as a fraction, so that whole positions come out exactly
-  double start, end;       // of the region, from 0 to 1
+  double scale;
+  double start, end; // of the region, from 0 to 1
 } resizing;
 
-static double source_position(const method *m, const resizing *r, int64_t index) {
-  double x = (double)index;
+static irc_value over(irc_onnx_node *n, irc_value x, double divisor) {
+  return with_number(n, IRC_OP_DIV, x, divisor);
+}
+
+// Where each output lies in the input. The steps are ONNX Runtime's, in f32: their rounding decides
+// which pixel is nearest, so that three steps at a scale of 1/3 are 9, not just under it.
+static irc_value source_positions(irc_onnx_node *n, const method *m, const resizing *r,
+                                  irc_dtype dtype) {
+  irc_value x = irc_onnx_positions(n, dtype, r->to, 0, 1);
   double last = (double)r->from - 1;
-  double length = (double)r->from * r->scaled / r->unscaled;
-  double centred = (x + 0.5) * r->unscaled / r->scaled - 0.5;
+  double steps = (double)r->to - 1;
+  irc_value centres = over(n, plus(n, x, 0.5), r->scale);
+  float shortfall = 1 - (float)r->to / ((float)r->scale * (float)r->from);
   switch (m->transformation) {
   case HALF_PIXEL:
-    return centred;
+    return plus(n, centres, -0.5);
   case HALF_PIXEL_SYMMETRIC:
-    return centred + (double)r->from / 2 * (1 - (double)r->to / length);
+    return plus(n, centres, (float)r->from / 2 * shortfall - 0.5);
   case PYTORCH_HALF_PIXEL:
-    return r->to > 1 ? centred : 0;
+    return r->to > 1 ? plus(n, centres, -0.5) : x;
   case ALIGN_CORNERS:
-    return r->to > 1 ? x * last / ((double)r->to - 1) : 0;
+    return r->to > 1 ? over(n, times(n, x, last), steps) : x;
   case ASYMMETRIC:
-    return x * r->unscaled / r->scaled;
+    return over(n, x, r->scale);
   case TF_HALF_PIXEL:
-    return centred + 0.5;
+    return centres;
   case TF_CROP:
-    return r->to > 1 ? r->start * last + x * (r->end - r->start) * last / ((double)r->to - 1)
-                     : (r->start + r->end) * last / 2;
+    return r->to > 1 ? plus(n, over(n, times(n, times(n, x, r->end - r->start), last), steps),
+                            r->start * last)
+                     : plus(n, x, (r->start + r->end) * last / 2);
   }
-  return 0;
+  return IRC_NO_VALUE;
 }
 
-static double nearest(const method *m, const resizing *r, double position) {
-  switch (m->rounding) {
-  case PREFER_FLOOR:
-    return ceil(position - 0.5);
-  case PREFER_CEIL:
-    return floor(position + 0.5);
-  case FLOOR:
-    return floor(position);
-  case CEIL:
-    return ceil(position);
-  case TOWARDS_LARGER_IMAGE:
-    return r->scaled < r->unscaled ? ceil(position) : floor(position);
+static irc_value nearest(irc_onnx_node *n, const method *m, const resizing *r, irc_value position) {
+  // A position this close to the middle of two pixels is a tie.
+  const double slack = 1e-6;
+  irc_value below = unary(n, IRC_OP_FLOOR, position);
+  if (m->rounding == PREFER_FLOOR || m->rounding == PREFER_CEIL) {
+    double middle = m->rounding == PREFER_FLOOR ? 0.5 + slack : 0.5 - slack;
+    irc_value up = with_number(n, IRC_OP_GREATER, subtract(n, position, below), middle);
+    return where(n, up, plus(n, below, 1), below);
   }
-  return 0;
+  bool up = m->rounding == CEIL || (m->rounding == TOWARDS_LARGER_IMAGE && r->scale < 1);
+  return up ? unary(n, IRC_OP_CEIL, position) : below;
 }
 
-static int64_t clamped_place(const resizing *r, double place) {
-  return (int64_t)fmin(fmax(place, 0), (double)r->from - 1);
+// A gather clamps an index that is too large, but counts a negative one from the end.
+static irc_value gather_at(irc_onnx_node *n, irc_value x, const resizing *r, irc_value places) {
+  places = cast(n, with_number(n, IRC_OP_MAX, places, 0), r->from <= INT32_MAX ? IRC_I32 : IRC_I64);
+  return irc_gather(n->b, x, places, r->axis);
+}
+
+// Whether each pixel is just said a whole number of times.
+static bool repeats_pixels(const method *m, const resizing *r) {
+  transformation t = m->transformation;
+  bool floors = m->rounding == FLOOR || m->rounding == TOWARDS_LARGER_IMAGE;
+  bool rounds = m->rounding == PREFER_FLOOR || m->rounding == PREFER_CEIL;
+  bool centred = t == HALF_PIXEL || t == HALF_PIXEL_SYMMETRIC || t == PYTORCH_HALF_PIXEL;
+  return r->scale == floor(r->scale) && r->to == (int64_t)r->scale * r->from &&
+         (centred ? rounds : floors && (t == ASYMMETRIC || t == TF_HALF_PIXEL));
 }
 
 static irc_value resize_nearest(irc_onnx_node *n, irc_value x, const method *m, const resizing *r) {
-  irc_type type = {IRC_I64, 1, {r->to}};
-  int64_t *places = irc_onnx_new_elements(n, &type);
-  int64_t factor = r->to / r->from;
-  bool repeats = r->to % r->from == 0;
-  for (int64_t i = 0; i < r->to; i++) {
-    places[i] = clamped_place(r, nearest(m, r, source_position(m, r, i)));
-    repeats = repeats && places[i] == i / factor;
-  }
-  return repeats ? irc_onnx_repeat_each(n, x, r->axis, factor)
-                 : irc_gather(n->b, x, constant(n, &type, places), r->axis);
+  return repeats_pixels(m, r)
+             ? irc_onnx_repeat_each(n, x, r->axis, r->to / r->from)
+             : gather_at(n, x, r, nearest(n, m, r, source_positions(n, m, r, IRC_F32)));
 }
 
-static double filter(const method *m, double distance) {
-  double d = fabs(distance);
-  double a = m->cubic_a;
+irc_value irc_onnx_cubic_weight(irc_onnx_node *n, irc_value d, double a, bool near) {
+  if (near) {
+    return plus(n, multiply(n, plus(n, times(n, d, a + 2), -(a + 3)), multiply(n, d, d)), 1);
+  }
+  return times(n, plus(n, multiply(n, plus(n, multiply(n, plus(n, d, -5), d), 8), d), -4), a);
+}
+
+static irc_value filter(irc_onnx_node *n, const method *m, irc_value distance) {
+  irc_value d = unary(n, IRC_OP_ABS, distance);
   if (m->mode == LINEAR) {
-    return fmax(1 - d, 0);
+    return with_number(n, IRC_OP_MAX, subtract_from(n, 1, d), 0);
   }
-  return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : d < 2 ? (((d - 5) * d + 8) * d - 4) * a : 0;
+  irc_value far = masked(n, with_number(n, IRC_OP_LESS, d, 2),
+                         irc_onnx_cubic_weight(n, d, m->cubic_a, false), 0);
+  return where(n, with_number(n, IRC_OP_LESS_EQUAL, d, 1),
+               irc_onnx_cubic_weight(n, d, m->cubic_a, true), far);
 }
 
-// The filter's width grows by this, to average over all that a smaller image leaves out.
-static double stretch_of(const method *m, const resizing *r) {
-  return m->antialias ? fmax(r->unscaled / r->scaled, 1) : 1;
+static irc_value is_inside(irc_onnx_node *n, const resizing *r, irc_value position) {
+  return binary(n, IRC_OP_EQUAL, position, clamp(n, position, 0, (double)r->from - 1));
 }
 
-// Fills tables of [taps, outputs]. Returns whether each output is just the input at its own place.
-static bool fill_taps(const method *m, const resizing *r, int64_t taps, int64_t *places,
-                      double *weights) {
-  bool identity = r->from == r->to;
-  int64_t taps_before = taps / 2 - 1;
-  for (int64_t i = 0; i < r->to; i++) {
-    double position = source_position(m, r, i);
-    identity = identity && position == (double)i;
-    double total = 0;
-    for (int64_t tap = 0; tap < taps; tap++) {
-      double place = floor(position) + (double)(tap - taps_before);
-      bool counts = !m->exclude_outside || (place >= 0 && place < (double)r->from);
-      places[tap * r->to + i] = clamped_place(r, place);
-      weights[tap * r->to + i] = counts ? filter(m, (place - position) / stretch_of(m, r)) : 0;
-      total += weights[tap * r->to + i];
-    }
-    for (int64_t tap = 0; total != 0 && tap < taps; tap++) {
-      weights[tap * r->to + i] /= total;
-    }
+// Lays weights that end in the outputs' axis along the axis that is resized.
+static irc_value along_axis(irc_onnx_node *n, irc_value weights, irc_value x, const resizing *r) {
+  for (int axis = r->axis + 1; axis < rank_of(n, x); axis++) {
+    weights = unsqueeze(n, weights, rank_of(n, weights));
   }
-  return identity;
+  return weights;
 }
 
 static irc_value resize_filtered(irc_onnx_node *n, irc_value x, const method *m,
                                  const resizing *r) {
-  int64_t taps = 2 * (int64_t)ceil((m->mode == LINEAR ? 1 : 2) * stretch_of(m, r));
-  irc_type place_type = {IRC_I64, 2, {taps, r->to}};
-  irc_type factor_type = {dtype_of(n, x), 2, {taps, r->to}};
-  int64_t *places = irc_onnx_new_elements(n, &place_type);
-  void *rounded = irc_onnx_new_elements(n, &factor_type);
-  double *weights = irc_onnx_allocate(n, taps * r->to, sizeof *weights);
-  if (fill_taps(m, r, taps, places, weights)) {
-    return x;
+  // The filter's width grows by this, to average over all that a smaller image leaves out.
+  double stretch = m->antialias ? fmax(1 / r->scale, 1) : 1;
+  int64_t reach = (int64_t)ceil((m->mode == LINEAR ? 1 : 2) * stretch);
+  bool unrolled = 2 * reach <= MOST_UNROLLED_TAPS;
+  int count = unrolled ? 2 * (int)reach : 1;
+  irc_value position = source_positions(n, m, r, dtype_of(n, x));
+  irc_value below = unary(n, IRC_OP_FLOOR, position);
+  irc_value fraction = subtract(n, position, below);
+  irc_value places[MOST_UNROLLED_TAPS];
+  irc_value weights[MOST_UNROLLED_TAPS];
+  irc_value total = IRC_NO_VALUE;
+  for (int i = 0; i < count; i++) {
+    irc_value tap =
+        unrolled ? number_like(n, x, i) : irc_onnx_positions(n, dtype_of(n, x), 2 * reach, 0, 2);
+    irc_value offset = plus(n, tap, 1 - (double)reach);
+    places[i] = add(n, below, offset);
+    weights[i] = filter(n, m, over(n, subtract(n, offset, fraction), stretch));
+    weights[i] =
+        m->exclude_outside ? masked(n, is_inside(n, r, places[i]), weights[i], 0) : weights[i];
+    total = i == 0 ? weights[i] : add(n, total, weights[i]);
   }
-  for (int64_t i = 0; i < taps * r->to; i++) {
-    irc_scalar_store(factor_type.dtype, rounded, i, (irc_scalar){.f = weights[i]});
-  }
-  irc_value indices = constant(n, &place_type, places);
-  irc_value factors = constant(n, &factor_type, rounded);
-  for (int axis = r->axis + 1; axis < rank_of(n, x); axis++) {
-    factors = unsqueeze(n, factors, 2);
-  }
-  if (taps > MOST_UNROLLED_TAPS) {
-    return sum_over(n, multiply(n, irc_gather(n->b, x, indices, r->axis), factors), r->axis);
-  }
+  total = unrolled ? total : sum_over(n, total, 0);
+  total = masked(n, with_number(n, IRC_OP_NOT_EQUAL, total, 0), total, 1);
   irc_value sum = IRC_NO_VALUE;
-  for (int64_t tap = 0; tap < taps; tap++) {
-    irc_value term = multiply(n, irc_gather(n->b, x, pick(n, indices, 0, tap), r->axis),
-                              pick(n, factors, 0, tap));
-    sum = tap == 0 ? term : add(n, sum, term);
+  for (int i = 0; i < count; i++) {
+    irc_value share =
+        m->exclude_outside || stretch != 1 ? divide(n, weights[i], total) : weights[i];
+    irc_value term = multiply(n, gather_at(n, x, r, places[i]), along_axis(n, share, x, r));
+    sum = i == 0 ? term : add(n, sum, term);
   }
-  return sum;
+  return unrolled ? sum : sum_over(n, sum, r->axis);
 }
 
 static irc_value extrapolate(irc_onnx_node *n, irc_value y, const method *m, const resizing *r) {
-  irc_type type = {IRC_BOOL, 1, {r->to}};
-  bool *inside = irc_onnx_new_elements(n, &type);
-  for (int64_t i = 0; i < r->to; i++) {
-    double position = source_position(m, r, i);
-    inside[i] = position >= 0 && position <= (double)r->from - 1;
-  }
-  return masked(n, irc_onnx_along(n, constant(n, &type, inside), r->axis, rank_of(n, y)), y,
-                irc_onnx_float(n, "extrapolation_value", 0));
+  irc_value inside = is_inside(n, r, source_positions(n, m, r, IRC_F32));
+  return masked(n, along_axis(n, inside, y, r), y, irc_onnx_float(n, "extrapolation_value", 0));
 }
 
 static method read_method(irc_onnx_node *n) {
@@ -238,10 +240,9 @@ static void use_sizes(irc_onnx_node *n, resizing *axes, int count) {
   }
   for (int i = 0; i < count; i++) {
     resizing *r = &axes[i];
-    r->scaled = sizes[policy == STRETCH ? i : deciding];
-    r->unscaled = (double)axes[policy == STRETCH ? i : deciding].from;
-    set_extent(n, r,
-               policy == STRETCH ? sizes[i] : round((double)r->from * r->scaled / r->unscaled));
+    int model = policy == STRETCH ? i : deciding;
+    r->scale = axes[model].from > 0 ? (float)sizes[model] / (float)axes[model].from : 1;
+    set_extent(n, r, policy == STRETCH ? sizes[i] : roundf((float)r->from * (float)r->scale));
   }
 }
 
@@ -253,13 +254,13 @@ static int read_axes(irc_onnx_node *n, irc_value x, const method *m, resizing *a
   const double *scales = is_given(n, 3) ? NULL : read_scales(n, list.count);
   for (int i = 0; i < list.count; i++) {
     int axis = (int)list.items[i];
-    axes[i] = (resizing){axis, extent_of(n, x, axis), .unscaled = 1, .end = 1};
+    axes[i] = (resizing){axis, extent_of(n, x, axis), .end = 1};
     if (region != NULL) {
       axes[i].start = region[i];
       axes[i].end = region[list.count + i];
     }
     if (scales != NULL) {
-      axes[i].scaled = scales[i];
+      axes[i].scale = scales[i];
       // In single precision, as the exporter had it: 10 times 0.7 is 7.
       set_extent(n, &axes[i], floorf((float)axes[i].from * (float)scales[i]));
     }
@@ -270,23 +271,46 @@ static int read_axes(irc_onnx_node *n, irc_value x, const method *m, resizing *a
   return list.count;
 }
 
+static bool keeps_extent(const resizing *r) {
+  return r->to == r->from && r->start == 0 && r->end == 1;
+}
+
+// An axis at a scale of 1 stays as it is, even under a transformation that would shift it.
+static bool is_untouched(const resizing *r) {
+  return r->scale == 1 && keeps_extent(r);
+}
+
 static irc_value import_resize(irc_onnx_node *n) {
   irc_value x = input(n, 0);
   irc_dtype dtype = dtype_of(n, x);
   method m = read_method(n);
   resizing axes[IRC_MAX_RANK];
+  for (int i = 1; i < 3 && n->variant == 0 && (n->opset == 11 || n->opset == 12); i++) {
+    REQUIRE(n, has_input(n, i), "input %d is missing", i);
+  }
   int count = read_axes(n, x, &m, axes);
+  // As in ONNX Runtime and PyTorch, a scale too near 1 to change the shape changes nothing.
+  bool changes = false;
+  for (int i = 0; i < count; i++) {
+    changes = changes || !keeps_extent(&axes[i]);
+  }
+  if (!changes) {
+    return x;
+  }
   if (m.mode != NEAREST) {
     x = cast(n, x, dtype == IRC_F64 ? IRC_F64 : IRC_F32);
   }
   for (int i = 0; i < count; i++) {
     const resizing *r = &axes[i];
+    if (is_untouched(r)) {
+      continue;
+    }
     x = r->to == 0          ? slice(n, x, r->axis, 0, 0)
         : m.mode == NEAREST ? resize_nearest(n, x, &m, r)
                             : resize_filtered(n, x, &m, r);
   }
   for (int i = 0; m.transformation == TF_CROP && i < count; i++) {
-    x = extrapolate(n, x, &m, &axes[i]);
+    x = is_untouched(&axes[i]) ? x : extrapolate(n, x, &m, &axes[i]);
   }
   return cast(n, m.mode == NEAREST || irc_is_float(dtype) ? x : unary(n, IRC_OP_ROUND, x), dtype);
 }

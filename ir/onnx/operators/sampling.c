@@ -1,5 +1,7 @@
 // Operators that read images at computed, fractional coordinates.
 #include "ir/onnx/operators/convolutions.h"
+#include "ir/onnx/operators/regions.h"
+#include "ir/onnx/operators/resizing.h"
 
 typedef enum { LINEAR, NEAREST, CUBIC } interpolation;
 typedef enum { ZEROS, BORDER, REFLECTION } padding;
@@ -29,14 +31,6 @@ static irc_value reflect(irc_onnx_node *n, irc_value position, double low, doubl
   return subtract_from(n, high, unary(n, IRC_OP_ABS, plus(n, phase, -span)));
 }
 
-// The cubic convolution filter with a = -0.75, for the two taps next to a point and the two beyond.
-static irc_value cubic_weight(irc_onnx_node *n, irc_value d, bool near) {
-  if (near) {
-    return plus(n, multiply(n, plus(n, times(n, d, 1.25), -2.25), multiply(n, d, d)), 1);
-  }
-  return times(n, plus(n, multiply(n, plus(n, multiply(n, plus(n, d, -5), d), 8), d), -4), -0.75);
-}
-
 static taps find_taps(irc_onnx_node *n, const sampler *s, irc_value position, int64_t extent) {
   taps t = {s->mode == NEAREST ? 1 : s->mode == LINEAR ? 2 : 4, extent};
   double last = (double)extent - 1;
@@ -53,7 +47,7 @@ static taps find_taps(irc_onnx_node *n, const sampler *s, irc_value position, in
     t.inside[i] = binary(n, IRC_OP_EQUAL, place, clamped);
     irc_value distance =
         offset > 0 ? subtract_from(n, offset, fraction) : plus(n, fraction, -offset);
-    t.weights[i] = s->mode == CUBIC ? cubic_weight(n, distance, i == 1 || i == 2)
+    t.weights[i] = s->mode == CUBIC ? irc_onnx_cubic_weight(n, distance, -0.75, i == 1 || i == 2)
                                     : subtract_from(n, 1, distance);
   }
   return t;
@@ -139,38 +133,34 @@ static irc_value import_affine_grid(irc_onnx_node *n) {
 }
 
 // Along one axis of the image, in a shape of [region, row, column, sample row, sample column].
-static irc_value region_positions(irc_onnx_node *n, int axis, int64_t bins, int64_t samples) {
-  irc_value regions = irc_onnx_ranked_input(n, 1, 2, 2);
-  irc_dtype dtype = dtype_of(n, regions);
-  bool centred = n->opset >= 16 && irc_onnx_choice(n, "coordinate_transformation_mode",
-                                                   "half_pixel output_half_pixel") == 0;
-  regions = plus(n, times(n, regions, irc_onnx_float(n, "spatial_scale", 1)), centred ? -0.5 : 0);
-  irc_value start = irc_onnx_along(n, pick(n, regions, 1, 1 - axis), 0, 5);
-  irc_value size = subtract(n, irc_onnx_along(n, pick(n, regions, 1, 3 - axis), 0, 5), start);
-  size = centred ? size : with_number(n, IRC_OP_MAX, size, 1);
+static irc_value region_positions(irc_onnx_node *n, int axis, int64_t samples) {
+  irc_onnx_regions regions = irc_onnx_read_regions(n, axis, 5);
+  irc_dtype dtype = dtype_of(n, regions.start);
   irc_value within = plus(n, irc_onnx_positions(n, dtype, samples, 3 + axis, 5), 0.5);
-  irc_value steps = add(n, irc_onnx_positions(n, dtype, bins, 1 + axis, 5),
+  irc_value steps = add(n, irc_onnx_positions(n, dtype, regions.bins, 1 + axis, 5),
                         with_number(n, IRC_OP_DIV, within, (double)samples));
-  return add(n, start, multiply(n, steps, with_number(n, IRC_OP_DIV, size, (double)bins)));
+  return add(n, regions.start, multiply(n, steps, regions.bin_size));
 }
 
 static irc_value import_roi_align(irc_onnx_node *n) {
   irc_value x = irc_onnx_ranked_input(n, 0, 4, 4);
   int64_t samples = irc_onnx_size(n, "sampling_ratio", 0, 0);
-  REQUIRE(n, samples > 0, "with no 'sampling_ratio' the work depends on the data: set one");
   bool largest = irc_onnx_choice(n, "mode", "avg max") == 1;
+  irc_value images = irc_onnx_along(n, cast(n, input(n, 2), IRC_I64), 0, 1);
+  if (samples == 0) {
+    return irc_onnx_align_adaptively(n, x, images, largest);
+  }
   sampler s = {LINEAR, BORDER, .combine = largest ? IRC_OP_MAX : IRC_OP_ADD};
   irc_value positions[MOST_SAMPLED_AXES] = {0};
   irc_value near = irc_number(n->b, IRC_BOOL, 1);
   for (int axis = 0; axis < 2; axis++) {
-    int64_t bins = irc_onnx_size(n, axis == 0 ? "output_height" : "output_width", 1, 1);
     double extent = (double)extent_of(n, x, 2 + axis);
-    irc_value position = region_positions(n, axis, bins, samples);
+    irc_value position = region_positions(n, axis, samples);
     near = binary(n, IRC_OP_AND, near,
                   binary(n, IRC_OP_EQUAL, position, clamp(n, position, -1, extent)));
     positions[axis] = clamp(n, position, 0, extent - 1);
   }
-  irc_value images = irc_onnx_along(n, cast(n, input(n, 2), IRC_I64), 0, 5);
+  images = irc_onnx_along(n, images, 0, 5);
   irc_value y = masked(n, unsqueeze(n, near, 5), sample(n, &s, x, images, positions), 0);
   y = irc_reduce(n->b, largest ? IRC_OP_REDUCE_MAX : IRC_OP_REDUCE_MEAN, y, IRC_INTS(3, 4), false);
   return irc_onnx_move_axis(n, y, 3, 1);
@@ -227,7 +217,7 @@ static const irc_onnx_operator operators[] = {
     {"AffineGrid", import_affine_grid, .widen = true, .known = "size"},
     {"DeformConv", import_deform_conv, .widen = true},
     {"GridSample", import_grid_sample, .widen = true, .note = "up to four spatial axes"},
-    {"RoiAlign", import_roi_align, .widen = true, .note = "needs a `sampling_ratio`"},
+    {"RoiAlign", import_roi_align, .widen = true},
 };
 
 IRC_ONNX_FAMILY(irc_onnx_sampling, "Sampling", operators);

@@ -29,6 +29,7 @@ static irc_value import_construct(irc_onnx_node *n) {
 
 static irc_value import_at(irc_onnx_node *n) {
   irc_onnx_value old = irc_onnx_sequence_input(n, 0);
+  REQUIRE(n, has_input(n, 1), "input 1 is missing");
   return old.items[position_input(n, 1, old.count, old.count - 1)];
 }
 
@@ -59,10 +60,12 @@ static irc_value import_length(irc_onnx_node *n) {
 static irc_value import_concat(irc_onnx_node *n) {
   irc_onnx_value parts = irc_onnx_sequence_input(n, 0);
   REQUIRE(n, parts.count > 0, "the sequence is empty");
-  bool stacked = irc_onnx_int(n, "new_axis", 0) != 0;
-  int axis = irc_onnx_axis(n, irc_onnx_int(n, "axis", 0), rank_of(n, parts.items[0]) + stacked);
-  return stacked ? irc_onnx_stack(n, parts.items, parts.count, axis)
-                 : irc_concat(n->b, parts.items, parts.count, axis);
+  int64_t axis = irc_onnx_required(n, "axis")->integer;
+  if (irc_onnx_int(n, "new_axis", 0) == 0) {
+    return irc_onnx_concat(n, parts.items, parts.count, axis);
+  }
+  return irc_onnx_stack(n, parts.items, parts.count,
+                        irc_onnx_axis(n, axis, rank_of(n, parts.items[0]) + 1));
 }
 
 static irc_value import_split(irc_onnx_node *n) {

@@ -3,6 +3,7 @@
 
 static irc_value import_identity(irc_onnx_node *n) {
   REQUIRE(n, n->input_count == 1 && n->output_count == 1, "it takes one input and one output");
+  REQUIRE(n, n->proto->inputs.items[0][0] != '\0', "input 0 is missing");
   n->outputs[0] = n->inputs[0];
   return IRC_NO_VALUE;
 }
@@ -19,8 +20,7 @@ static irc_type shape_from(irc_onnx_node *n, irc_ints list) {
 
 static irc_value import_reshape(irc_onnx_node *n) {
   irc_value x = input(n, 0);
-  irc_type shape =
-      shape_from(n, n->opset < 5 ? irc_onnx_ints(n, "shape") : irc_onnx_known_ints(n, 1));
+  irc_type shape = shape_from(n, irc_onnx_required_list(n, "shape", 1, 5));
   for (int axis = 0; irc_onnx_int(n, "allowzero", 0) == 0 && axis < shape.rank; axis++) {
     shape.dims[axis] = shape.dims[axis] == 0 ? extent_of(n, x, axis) : shape.dims[axis];
   }
@@ -62,7 +62,7 @@ static irc_value import_squeeze(irc_onnx_node *n) {
 
 static irc_value import_unsqueeze(irc_onnx_node *n) {
   irc_value x = input(n, 0);
-  irc_ints axes = irc_onnx_list(n, "axes", 1, 13);
+  irc_ints axes = irc_onnx_required_list(n, "axes", 1, 13);
   irc_type shape = {.rank = rank_of(n, x) + axes.count};
   REQUIRE(n, shape.rank <= IRC_MAX_RANK, "the result has more than %d axes", IRC_MAX_RANK);
   axes = irc_onnx_axes(n, axes, shape.rank);
@@ -110,12 +110,15 @@ static irc_value import_tile(irc_onnx_node *n) {
 }
 
 static irc_value import_concat(irc_onnx_node *n) {
-  int axis = axis_of(n, input(n, 0), 1);
-  irc_value *parts = irc_onnx_allocate(n, n->input_count, sizeof *parts);
-  for (int i = 0; i < n->input_count; i++) {
+  if (n->opset >= 4) {
+    irc_onnx_required(n, "axis");
+  }
+  int count = (int)irc_max(n->input_count, 1);
+  irc_value *parts = irc_onnx_allocate(n, count, sizeof *parts);
+  for (int i = 0; i < count; i++) {
     parts[i] = input(n, i);
   }
-  return n->input_count == 1 ? parts[0] : irc_concat(n->b, parts, n->input_count, axis);
+  return irc_onnx_concat(n, parts, count, irc_onnx_int(n, "axis", 1));
 }
 
 static irc_value import_split(irc_onnx_node *n) {
@@ -147,8 +150,8 @@ static const int64_t *clamp_starts(irc_onnx_node *n, irc_value x, irc_ints start
 
 static irc_value import_slice(irc_onnx_node *n) {
   irc_value x = input(n, 0);
-  irc_ints starts = irc_onnx_list(n, "starts", 1, 10);
-  irc_ints ends = irc_onnx_list(n, "ends", 2, 10);
+  irc_ints starts = irc_onnx_required_list(n, "starts", 1, 10);
+  irc_ints ends = irc_onnx_required_list(n, "ends", 2, 10);
   irc_ints axes = irc_onnx_list(n, "axes", 3, 10);
   irc_ints steps = irc_onnx_list(n, "steps", 4, 10);
   if (starts.count == 0 && ends.count == 0) {
@@ -169,13 +172,19 @@ static irc_value import_slice(irc_onnx_node *n) {
 
 typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;
 
-static int64_t padded_source(pad_mode mode, int64_t position, int64_t extent) {
+// `positions` count from the first element, and lie at most `reach` outside the axis.
+static irc_value padded_sources(irc_onnx_node *n, pad_mode mode, irc_value positions,
+                                int64_t extent, int64_t reach) {
+  double last = (double)extent - 1;
   if (mode == PAD_EDGE || extent == 1) {
-    return irc_max(0, irc_min(position, extent - 1));
+    return clamp(n, positions, 0, last);
   }
-  int64_t period = mode == PAD_WRAP ? extent : 2 * (extent - 1);
-  position = (position % period + period) % period;
-  return position < extent ? position : period - position;
+  if (mode == PAD_WRAP) {
+    return with_number(n, IRC_OP_MOD, positions, (double)extent);
+  }
+  positions = unary(n, IRC_OP_ABS, positions);
+  positions = reach < extent ? positions : with_number(n, IRC_OP_REM, positions, 2 * last);
+  return subtract_from(n, last, unary(n, IRC_OP_ABS, subtract_from(n, last, positions)));
 }
 
 static irc_value pad_from_itself(irc_onnx_node *n, irc_value x, int axis, pad_mode mode,
@@ -188,18 +197,18 @@ static irc_value pad_from_itself(irc_onnx_node *n, irc_value x, int axis, pad_mo
   }
   int64_t extent = extent_of(n, x, axis);
   REQUIRE(n, extent > 0, "an empty axis has nothing to pad with");
-  irc_type type = {IRC_I64, 1, {before + extent + after}};
-  int64_t *sources = irc_onnx_new_elements(n, &type);
-  for (int64_t i = 0; i < type.dims[0]; i++) {
-    sources[i] = padded_source(mode, i - before, extent);
-  }
-  return irc_gather(n->b, x, constant(n, &type, sources), axis);
+  int64_t count = before + extent + after;
+  irc_value positions =
+      irc_onnx_positions(n, count <= INT32_MAX / 2 ? IRC_I32 : IRC_I64, count, 0, 1);
+  positions = plus(n, positions, -(double)before);
+  return irc_gather(n->b, x, padded_sources(n, mode, positions, extent, irc_max(before, after)),
+                    axis);
 }
 
 static irc_value import_pad(irc_onnx_node *n) {
   irc_value x = input(n, 0);
   int rank = rank_of(n, x);
-  irc_ints pads = irc_onnx_list(n, n->opset < 2 ? "paddings" : "pads", 1, 11);
+  irc_ints pads = irc_onnx_required_list(n, n->opset < 2 ? "paddings" : "pads", 1, 11);
   irc_ints axes = irc_onnx_axes_or_all(n, irc_onnx_list(n, "axes", 3, 18), rank);
   REQUIRE(n, pads.count == 2 * axes.count, "'pads' should have %d numbers, but has %d",
           2 * axes.count, pads.count);

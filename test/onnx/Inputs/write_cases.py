@@ -12,6 +12,8 @@ NAN = float("nan")
 INF = float("inf")
 TYPES = {
     TensorProto.FLOAT: np.float32,
+    TensorProto.FLOAT16: np.float16,
+    TensorProto.BOOL: bool,
     TensorProto.INT8: np.int8,
     TensorProto.UINT8: np.uint8,
     TensorProto.INT32: np.int32,
@@ -106,6 +108,113 @@ def numerical_rules():
         <int64[1] axis = {0}, int64[1] step = {-3}> { y = Slice(x, start, end, axis, step) }"""
     case("slice_backwards", 17, backwards % 3, [range(10), 9, 0], [[9, 6, 3]])
     case("slice_from_before_start", 17, backwards % 1, [range(1, 11), -20, -99], [[1]])
+
+
+def resizing():
+    text = """g (float[%d] x, float[1] s) => (float[%d] y) <float[2] r = {0, 1}> {
+        y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, r, s) }"""
+    for size, scale, kept in ((9, 1 / 3, [0, 3, 6]), (10, 0.8, [0, 1, 2, 3, 5, 6, 7, 8])):
+        case(f"nearest_of_{size}", 13, text % (size, len(kept)), [range(size), scale], [kept])
+    case("nearest_of_same_size", 13, text % (5, 5), [range(5), 1.1], [range(5)])
+    # Too long to fold, so the kernel divides.
+    case("nearest_of_many", 13, text % (30000, 10000), [range(30000), 1 / 3], [range(0, 30000, 3)])
+    case(
+        "resize_keeps_other_axes",
+        11,
+        """g (float[1,3,1,1] x, float[0] r, float[4] s) => (float[1,3,1,2] y) {
+            y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn",
+                       nearest_mode="round_prefer_ceil">(x, r, s) }""",
+        [[0, 1, 2], [], [1, 1, 1, 2]],
+        [[0, 0, 1, 1, 2, 2]],
+    )
+    for mode, padded in (
+        ("reflect", [2, 3, 2, 1, 2, 3, 2, 1, 2, 3, 2, 1]),
+        ("edge", [1] * 8 + [2, 3, 3, 3]),
+        ("wrap", [3, 1, 2] * 4),
+    ):
+        pad = f'g (int32[3] x, int64[2] p) => (int32[12] y) {{ y = Pad<mode="{mode}">(x, p) }}'
+        case(f"pad_{mode}", 19, pad, [[1, 2, 3], [7, 2]], [padded])
+    # The regions take 2 samples, 1, and 8 of which 5 are near enough to the image.
+    for mode, pooled in (("avg", [3.5, 2.5, 14 / 8]), ("max", [4, 1.5, 4])):
+        align = f"""g (float[1,1,1,4] x, float[3,4] r, int64[3] i) => (float[3,1,1,1] y) {{
+            y = RoiAlign<mode="{mode}">(x, r, i) }}"""
+        regions = [[2, 0, 4, 1], [1.75, 0, 2.25, 1], [0, 0, 8, 1]]
+        case(f"roi_{mode}", 16, align, [[1, 2, 3, 4], regions, [0] * 3], [pooled])
+
+
+def half_precision():
+    """Each overflows or loses its last term if a step is rounded to f16."""
+    pair = "g (float16[1,64] a, float16[64,1] b, float16[1] c) => (float16[1,1] y) { y = %s }"
+    for name, node, c, y in (
+        ("alpha", "Gemm<alpha=0.01>(a, b)", 0, 1024),
+        ("bias", "Gemm(a, b, c)", -60000, 42400),
+        ("einsum", 'Einsum<equation="ij,jk,k->ik">(a, b, c)', 0.25, 25600),
+    ):
+        case(f"half_{name}", 17, pair % node, [[40] * 64, [40] * 64, c], [y])
+    three = "g (float16[1] a, float16[1] b) => (float16[1] y) { y = Sum(a, a, b) }"
+    case("half_sum", 17, three, [60000, -60000], [60000])
+    case(
+        "half_scatter",
+        17,
+        """g (float16[1] x, int64[2] i, float16[2] u) => (float16[1] y) {
+            y = ScatterElements<reduction="add">(x, i, u) }""",
+        [60000, [0, 0], [60000, -60000]],
+        [60000],
+    )
+    case(
+        "half_training_norm",
+        15,
+        """g (float16[2,1] x, float16[1] s) => (float16[2,1] y) {
+            y, mean, variance = BatchNormalization<training_mode=1>(x, s, s, s, s) }""",
+        [[-1000, 1000], 2],
+        [[0, 4]],
+    )
+
+
+def as_onnx_runtime_has_it():
+    steps = "g (float a, float b, float c) => (float[4] y) { y = Range(a, b, c) }"
+    case("range_in_doubles", 17, steps, [0, 0.3, 0.1], [[0, 0.1, 0.2, 0.3]])
+    for op, gates, last in (("GRU", 3, 2), ("LSTM", 4, 0)):
+        layer = f"""g (float[1,2,1] x, float[1,{gates},1] w, float[1,{2 * gates}] b, int32[2] n,
+            float[1,2,1] h) => (float[1,2,1] y) {{ all, y = {op}(x, w, w, b, n, h) }}"""
+        given = [[1, 1], [0] * gates, [0] * 2 * gates, [0, 1], [4, 4]]
+        case(f"empty_{op}", 17, layer, given, [[0, last]])
+    loop = """g (float[2,2] x, int64 n) => (float[%s] y) <bool yes = {1}> {
+        y = Loop(n, yes) <body = b (int64%s i, bool go) => (bool go, float[%s] row) {
+            row = Gather(x, i) }> }"""
+    case("loop_counter", 17, loop % ("2,1,2", "[1]", "1,2"), [range(4), 2], [range(4)])
+    case("loop_of_none", 17, loop % ("0,2", "", "2"), [range(4), 0], [[]])
+    case("loop_of_none_undeclared", 17, loop % ("0,2", "", "?"), [range(4), 0], [[]])
+    case(
+        "initializer_as_subgraph_input",
+        17,
+        """g (float[2] x, bool c) => (float[2] y) {
+            y = If(c) <then_branch = t (float[2] k = {10, 20}) => (float[2] s) { s = Add(x, k) },
+                       else_branch = e () => (float[2] r) { r = Identity(x) }> }""",
+        [[1, 2], True],
+        [[11, 22]],
+    )
+    case(
+        "out_of_order_and_unreached",
+        17,
+        """g (float[2] x) => (float[2] y) <bool no = {0}> {
+            y = If(no) <then_branch = t () => (float[2] s) { s = Multinomial(coin) },
+                        else_branch = e () => (float[2] r) { r = Relu(m) m = Neg(late) }>
+            coin = Bernoulli(x) dead = Unique(x) late = Cast<to=1>(x) }""",
+        [[-1, 2]],
+        [[1, 0]],
+    )
+    joined = "g (float[0] e, float[2,0] f, float[1,3] x) => (float[2,3] y) {%s}"
+    joined %= "y = Concat<axis=-2>(e, x, f, x)"
+    case("concat_with_empty_parts", 17, joined, [[], [], [1, 2, 3]], [[1, 2, 3] * 2])
+    case(
+        "highest_opset",
+        0,
+        """<ir_version: 8, opset_import: ["" : 11, "ai.onnx" : 13]>
+        g (float[1,2,2] x) => (float[1,2,2] y) { y = Softmax(x) }""",
+        [[0] * 4],
+        [[0.5] * 4],
+    )
 
 
 def structure():
@@ -206,5 +315,8 @@ def newer_than_debian():
 
 old_opsets()
 numerical_rules()
+resizing()
+half_precision()
+as_onnx_runtime_has_it()
 structure()
 newer_than_debian()
