@@ -17,15 +17,21 @@ typedef struct {
 } port_memory;
 
 typedef struct {
+  irc_pool_job *jobs; // one for each launch
+  void **pointers;    // the jobs' buffers, end to end
+  bool resolved;      // the pointers are up to date, if the arena is still `arena`
+  const char *arena;
+  port_memory *inputs, *outputs;
+} cpu_entry;
+
+typedef struct {
   irc_executor base;
   irc_context *context;
   irc_cpu_resources *resources;
   irc_loaded_code code;
-  irc_pool *pool;     // NULL when every launch runs on the calling thread
-  irc_pool_job *jobs; // one for each launch
-  void **pointers;    // the jobs' buffers, end to end
-  bool resolved;      // the pointers are up to date
-  port_memory *inputs, *outputs;
+  irc_pool *pool;             // NULL when every launch runs on the calling thread
+  cpu_entry *entries, *entry; // all of them, and the chosen one
+  void **states;
   char *arena, *scratch; // its own, or else those that it last borrowed
   bool owns_workspace;
   size_t scratch_stride, scratch_size;
@@ -54,11 +60,13 @@ static void delay_kernel(void *const *buffers, int64_t task, void *scratch) {
 static char *address_of(const cpu_executor *cpu, const irc_binding *binding) {
   switch (binding->space) {
   case IRC_SPACE_INPUT:
-    return cpu->inputs[binding->index].current;
+    return cpu->entry->inputs[binding->index].current;
   case IRC_SPACE_OUTPUT:
-    return cpu->outputs[binding->index].current;
+    return cpu->entry->outputs[binding->index].current;
   case IRC_SPACE_CONSTANT:
     return (char *)cpu->base.executable->constants.items[binding->index].data;
+  case IRC_SPACE_STATE:
+    return (char *)cpu->states[binding->index] + binding->offset;
   case IRC_SPACE_ARENA:
     break;
   }
@@ -67,10 +75,10 @@ static char *address_of(const cpu_executor *cpu, const irc_binding *binding) {
 
 static void resolve(cpu_executor *cpu) {
   const irc_executable *executable = cpu->base.executable;
-  void **next = cpu->pointers;
-  for (int i = 0; i < executable->launches.count; i++) {
-    irc_launch *launch = &executable->launches.items[i];
-    irc_pool_job *job = &cpu->jobs[i];
+  void **next = cpu->entry->pointers;
+  for (int i = 0; i < cpu->base.entry->launches.count; i++) {
+    irc_launch *launch = &cpu->base.entry->launches.items[i];
+    irc_pool_job *job = &cpu->entry->jobs[i];
     *job = (irc_pool_job){delay_kernel, next, launch->grid[0]};
     for (int j = 0; j < launch->binding_count; j++) {
       *next++ = address_of(cpu, &launch->bindings[j]);
@@ -81,7 +89,8 @@ static void resolve(cpu_executor *cpu) {
       job->kernel = irc_code_entry(&cpu->code, &executable->kernels.items[launch->kernel]);
     }
   }
-  cpu->resolved = true;
+  cpu->entry->resolved = true;
+  cpu->entry->arena = cpu->arena;
 }
 
 static void run_shared(cpu_executor *cpu, const irc_pool_job *job, bool empty, double *busy_ns) {
@@ -101,7 +110,8 @@ static void run_shared(cpu_executor *cpu, const irc_pool_job *job, bool empty, d
 __attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end, bool empty,
                                            double *busy_ns) {
   char *scratch = cpu->scratch;
-  for (const irc_pool_job *job = cpu->jobs + first, *last = cpu->jobs + end; job < last; job++) {
+  for (const irc_pool_job *job = cpu->entry->jobs + first, *last = cpu->entry->jobs + end;
+       job < last; job++) {
     if (__builtin_expect(job->tasks == 1, 1)) {
       (empty ? irc_empty_kernel : job->kernel)(job->buffers, 0, scratch);
     } else {
@@ -111,7 +121,7 @@ __attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end
 }
 
 static void walk_dry(const cpu_executor *cpu, int first, int end) {
-  for (const irc_pool_job *job = cpu->jobs + first; job < cpu->jobs + end; job++) {
+  for (const irc_pool_job *job = cpu->entry->jobs + first; job < cpu->entry->jobs + end; job++) {
     __asm__ volatile("" : : "r"(job->kernel), "r"(job->buffers), "r"(job->tasks));
   }
 }
@@ -130,7 +140,7 @@ static void walk_timed(cpu_executor *cpu, int first, bool empty, const irc_probe
 }
 
 static void run_launches(cpu_executor *cpu, const irc_run *request, int end) {
-  if (!cpu->resolved) {
+  if (!cpu->entry->resolved || cpu->entry->arena != cpu->arena) {
     resolve(cpu);
   }
   irc_float_mode callers_mode = irc_float_mode_get();
@@ -169,7 +179,6 @@ static bool own_workspace(cpu_executor *cpu, bool poison, irc_diag *diag) {
   if (!cpu->owns_workspace) {
     cpu->arena = allocate(cpu, cpu->base.executable->arena_size, poison, diag);
     cpu->scratch = allocate(cpu, cpu->scratch_size, poison, diag);
-    cpu->resolved = false;
     cpu->owns_workspace = !irc_failed(diag);
   }
   return cpu->owns_workspace;
@@ -180,7 +189,6 @@ static bool borrow_workspace(cpu_executor *cpu, irc_workspace *workspace, irc_di
                             workspace, diag)) {
     return false;
   }
-  cpu->resolved = cpu->resolved && cpu->arena == workspace->arena;
   cpu->arena = workspace->arena;
   cpu->scratch = workspace->scratch;
   return true;
@@ -210,7 +218,7 @@ static bool run_in_company(cpu_executor *cpu, const irc_run *request, int end, i
 
 static bool run(irc_executor *executor, const irc_run *request, irc_diag *diag) {
   cpu_executor *cpu = (cpu_executor *)executor;
-  int count = executor->executable->launches.count;
+  int count = cpu->base.entry->launches.count;
   int end = request->end ? request->end : count;
   if (cpu->context->is_private) {
     run_launches(cpu, request, end);
@@ -229,20 +237,33 @@ static bool copy(void *to, const void *from, size_t size) {
 
 static bool write_input(irc_executor *executor, int index, const void *data, irc_diag *diag) {
   (void)diag;
-  const port_memory *input = &((cpu_executor *)executor)->inputs[index];
+  const port_memory *input = &((cpu_executor *)executor)->entry->inputs[index];
   return copy(input->current, data, input->size);
 }
 
 static bool read_output(irc_executor *executor, int index, void *data, irc_diag *diag) {
   (void)diag;
-  const port_memory *output = &((cpu_executor *)executor)->outputs[index];
+  const port_memory *output = &((cpu_executor *)executor)->entry->outputs[index];
   return copy(data, output->current, output->size);
 }
 
 static bool read_binding(irc_executor *executor, const irc_binding *binding, void *data,
                          irc_diag *diag) {
   cpu_executor *cpu = (cpu_executor *)executor;
-  return own_workspace(cpu, false, diag) && copy(data, address_of(cpu, binding), binding->size);
+  return (binding->space != IRC_SPACE_ARENA || own_workspace(cpu, false, diag)) &&
+         copy(data, address_of(cpu, binding), binding->size);
+}
+
+static bool write_states(irc_executor *executor, const irc_state_part *parts, int count,
+                         irc_diag *diag) {
+  (void)diag;
+  irc_write_host_states(((cpu_executor *)executor)->states, parts, count);
+  return true;
+}
+
+static void follow_entry(irc_executor *executor) {
+  cpu_executor *cpu = (cpu_executor *)executor;
+  cpu->entry = &cpu->entries[irc_executor_entry_number(executor)];
 }
 
 static bool flush_caches(irc_executor *executor, irc_diag *diag) {
@@ -254,11 +275,14 @@ static bool flush_caches(irc_executor *executor, irc_diag *diag) {
   for (int i = 0; i < executable->constants.count; i++) {
     irc_cache_evict(executable->constants.items[i].data, executable->constants.items[i].size);
   }
-  for (int i = 0; i < executable->inputs.count; i++) {
-    irc_cache_evict(cpu->inputs[i].current, cpu->inputs[i].size);
+  for (int i = 0; i < cpu->base.entry->inputs.count; i++) {
+    irc_cache_evict(cpu->entry->inputs[i].current, cpu->entry->inputs[i].size);
   }
-  for (int i = 0; i < executable->outputs.count; i++) {
-    irc_cache_evict(cpu->outputs[i].current, cpu->outputs[i].size);
+  for (int i = 0; i < cpu->base.entry->outputs.count; i++) {
+    irc_cache_evict(cpu->entry->outputs[i].current, cpu->entry->outputs[i].size);
+  }
+  for (int i = 0; i < executable->states.count; i++) {
+    irc_cache_evict(cpu->states[i], irc_type_bytes(&executable->states.items[i].type));
   }
   irc_cache_evict(cpu->arena, executable->arena_size);
   irc_cache_evict(cpu->code.start, cpu->code.size);
@@ -276,9 +300,10 @@ static void rest(irc_executor *executor) {
 
 static void bind(irc_executor *executor, irc_space space, int index, void *data) {
   cpu_executor *cpu = (cpu_executor *)executor;
-  port_memory *port = space == IRC_SPACE_INPUT ? &cpu->inputs[index] : &cpu->outputs[index];
+  port_memory *port =
+      space == IRC_SPACE_INPUT ? &cpu->entry->inputs[index] : &cpu->entry->outputs[index];
   char *wanted = data ? data : port->own;
-  cpu->resolved = cpu->resolved && port->current == wanted;
+  cpu->entry->resolved = cpu->entry->resolved && port->current == wanted;
   port->current = wanted;
 }
 
@@ -287,10 +312,14 @@ static void destroy(irc_executor *executor) {
   irc_context_free(cpu->context);
   irc_code_unload(&cpu->code);
   irc_store_free(&cpu->store);
-  free(cpu->jobs);
-  free((void *)cpu->pointers);
-  free(cpu->inputs);
-  free(cpu->outputs);
+  for (int i = 0; i < executor->executable->entries.count; i++) {
+    free(cpu->entries[i].jobs);
+    free((void *)cpu->entries[i].pointers);
+    free(cpu->entries[i].inputs);
+    free(cpu->entries[i].outputs);
+  }
+  free(cpu->entries);
+  free((void *)cpu->states);
   free(cpu);
 }
 
@@ -304,16 +333,43 @@ static port_memory *allocate_ports(cpu_executor *cpu, const irc_port *ports, int
   return memory;
 }
 
+// Returns the most tasks that one of its launches has.
+static int64_t prepare_entry(cpu_executor *cpu, int number, bool poison, irc_diag *diag) {
+  const irc_entry *entry = &cpu->base.executable->entries.items[number];
+  int64_t most_tasks = 1;
+  size_t pointer_count = 0;
+  for (int i = 0; i < entry->launches.count; i++) {
+    most_tasks = irc_max(most_tasks, entry->launches.items[i].grid[0]);
+    pointer_count += (size_t)entry->launches.items[i].binding_count + 1;
+  }
+  cpu_entry *own = &cpu->entries[number];
+  own->jobs = IRC_NEW(irc_pool_job, entry->launches.count);
+  own->pointers = IRC_NEW(void *, pointer_count);
+  own->inputs = allocate_ports(cpu, entry->inputs.items, entry->inputs.count, false, diag);
+  own->outputs = allocate_ports(cpu, entry->outputs.items, entry->outputs.count, poison, diag);
+  return most_tasks;
+}
+
+// Each state may fit on its own, and none takes memory until it is written.
+static void allocate_states(cpu_executor *cpu, irc_diag *diag) {
+  const irc_executable *executable = cpu->base.executable;
+  double total = 0;
+  for (int i = 0; i < executable->states.count; i++) {
+    total += (double)irc_type_bytes(&executable->states.items[i].type);
+  }
+  bool fits = total == 0 || irc_memory_check(total, "the states", diag);
+  for (int i = 0; fits && i < executable->states.count; i++) {
+    cpu->states[i] = allocate(cpu, irc_type_bytes(&executable->states.items[i].type), false, diag);
+  }
+}
+
 static bool prepare(cpu_executor *cpu, bool poison, irc_diag *diag) {
   const irc_executable *executable = cpu->base.executable;
   int64_t most_tasks = 1;
-  size_t pointer_count = 0;
-  for (int i = 0; i < executable->launches.count; i++) {
-    most_tasks = irc_max(most_tasks, executable->launches.items[i].grid[0]);
-    pointer_count += (size_t)executable->launches.items[i].binding_count + 1;
+  for (int i = 0; i < executable->entries.count; i++) {
+    most_tasks = irc_max(most_tasks, prepare_entry(cpu, i, poison, diag));
   }
-  cpu->jobs = IRC_NEW(irc_pool_job, executable->launches.count);
-  cpu->pointers = IRC_NEW(void *, pointer_count);
+  allocate_states(cpu, diag);
 
   bool is_private = cpu->context->is_private;
   int threads = is_private || most_tasks == 1 ? (int)irc_min(cpu->base.threads, most_tasks)
@@ -321,10 +377,6 @@ static bool prepare(cpu_executor *cpu, bool poison, irc_diag *diag) {
   // Whole pages, so that one thread's hardware prefetcher does not pull in its neighbour's lines.
   cpu->scratch_stride = (size_t)irc_round_up((int64_t)executable->thread_scratch_size, 4096);
   cpu->scratch_size = cpu->scratch_stride * (size_t)threads;
-  cpu->inputs =
-      allocate_ports(cpu, executable->inputs.items, executable->inputs.count, false, diag);
-  cpu->outputs =
-      allocate_ports(cpu, executable->outputs.items, executable->outputs.count, poison, diag);
   irc_workspace borrowed;
   if (is_private || poison) {
     own_workspace(cpu, poison, diag);
@@ -335,7 +387,10 @@ static bool prepare(cpu_executor *cpu, bool poison, irc_diag *diag) {
     return false;
   }
   cpu->base.code_address = cpu->code.start;
-  resolve(cpu);
+  for (int i = executable->entries.count - 1; i >= 0; i--) {
+    irc_executor_choose(&cpu->base, i);
+    resolve(cpu);
+  }
   cpu->pool = threads > 1 ? irc_cpu_resources_pool(cpu->resources, threads, diag) : NULL;
   if (cpu->pool != NULL && is_private) {
     irc_pool_set_scratch(cpu->pool, cpu->scratch, cpu->scratch_stride);
@@ -349,9 +404,11 @@ irc_executor *irc_cpu_executor_new(const irc_executable *executable,
       .write_input = write_input,
       .read_output = read_output,
       .read_binding = read_binding,
+      .write_states = write_states,
       .run = run,
       .flush_caches = flush_caches,
       .destroy = destroy,
+      .follow_entry = follow_entry,
       .rest = rest,
       .bind = bind,
   };
@@ -361,6 +418,8 @@ irc_executor *irc_cpu_executor_new(const irc_executable *executable,
   cpu_executor *cpu = IRC_NEW(cpu_executor, 1);
   cpu->base.methods = &methods;
   cpu->base.executable = executable;
+  cpu->entries = IRC_NEW(cpu_entry, executable->entries.count);
+  cpu->states = IRC_NEW(void *, executable->states.count);
   cpu->context = irc_context_for(executable, options);
   cpu->resources = irc_cpu_resources_of(cpu->context, executable);
   cpu->base.threads = cpu->context->threads;

@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 // Each kernel is named with the first launch that uses it.
-static void list_kernels(const irc_executor *executor, irc_text *text) {
+static void list_entry(const irc_executor *executor, const irc_entry *entry, bool *listed,
+                       irc_text *text) {
   const irc_executable *executable = executor->executable;
-  bool *listed = IRC_NEW(bool, executable->kernels.count);
-  for (int i = 0; i < executable->launches.count; i++) {
-    const irc_launch *launch = &executable->launches.items[i];
+  for (int i = 0; i < entry->launches.count; i++) {
+    const irc_launch *launch = &entry->launches.items[i];
     if (launch->kernel != IRC_KERNEL_DELAY && !listed[launch->kernel]) {
       const irc_code *kernel = &executable->kernels.items[launch->kernel];
       listed[launch->kernel] = true;
@@ -27,6 +27,14 @@ static void list_kernels(const irc_executor *executor, irc_text *text) {
       irc_text_add_printable(text, launch->name);
       irc_text_add(text, "\n");
     }
+  }
+}
+
+static void list_kernels(const irc_executor *executor, irc_text *text) {
+  const irc_executable *executable = executor->executable;
+  bool *listed = IRC_NEW(bool, executable->kernels.count);
+  for (int i = 0; i < executable->entries.count; i++) {
+    list_entry(executor, &executable->entries.items[i], listed, text);
   }
   free(listed);
 }

@@ -103,8 +103,9 @@ static irc_executable link_trials(const irc_executable *kernels, const trial_lis
                                   irc_arena *arena) {
   irc_executable program = *kernels;
   program.constants.items = IRC_ARENA_NEW(arena, irc_bytes, list->count);
-  program.launches.items = IRC_ARENA_NEW(arena, irc_launch, list->count);
-  program.constants.count = program.launches.count = list->count;
+  irc_entry *entry = program.entries.items = IRC_ARENA_NEW(arena, irc_entry, 1);
+  entry->launches.items = IRC_ARENA_NEW(arena, irc_launch, list->count);
+  program.constants.count = entry->launches.count = list->count;
   for (int i = 0; i < list->count; i++) {
     const trial *t = &list->trials[i];
     int32_t sizes[] = {(int32_t)t->count, (int32_t)t->passes};
@@ -118,7 +119,7 @@ static irc_executable link_trials(const irc_executable *kernels, const trial_lis
                               {IRC_SPACE_ARENA, 0, 0, size},
                               {IRC_SPACE_ARENA, 0, y_offset, size, true}};
     program.arena_size = (size_t)irc_max((int64_t)program.arena_size, (int64_t)(y_offset + size));
-    program.launches.items[i] = (irc_launch){
+    entry->launches.items[i] = (irc_launch){
         .kernel = (int)t->kernel,
         .grid = {t->tasks, 1, 1},
         .bindings = irc_arena_copy(arena, bindings, sizeof bindings),

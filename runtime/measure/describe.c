@@ -9,8 +9,8 @@ static irc_source copy_source(irc_report *report, irc_source source) {
 
 // A launch may bind a constant and read little of it, as a lookup in an embedding table does.
 static double weight_bytes_of(const irc_launch *launch, double *read_of_constant) {
-  double others = 0;
-  for (int i = 0; i < launch->binding_count; i++) {
+  double others = launch->written_bytes;
+  for (int i = 0; i < launch->binding_count && launch->written_bytes == 0; i++) {
     others += launch->bindings[i].written ? (double)launch->bindings[i].size : 0;
   }
   double left = fmax(launch->bytes - others, 0);
@@ -52,10 +52,11 @@ static irc_row describe_launch(irc_report *report, const irc_executable *executa
 
 static void describe_rows(irc_report *report, const irc_executor *executor) {
   const irc_executable *executable = executor->executable;
+  const irc_entry *entry = executor->entry;
   double *read_of_constant = IRC_NEW(double, executable->constants.count);
-  for (int i = 0; i < executable->launches.count; i++) {
-    irc_row row = describe_launch(report, executable, &executable->launches.items[i]);
-    row.weight_bytes = weight_bytes_of(&executable->launches.items[i], read_of_constant);
+  for (int i = 0; i < entry->launches.count; i++) {
+    irc_row row = describe_launch(report, executable, &entry->launches.items[i]);
+    row.weight_bytes = weight_bytes_of(&entry->launches.items[i], read_of_constant);
     row.shared = irc_launch_is_shared(executor, i);
     IRC_PUSH(report->rows, row);
   }
@@ -64,8 +65,8 @@ static void describe_rows(irc_report *report, const irc_executor *executor) {
     report->read_weight_bytes += read_of_constant[i];
   }
   free(read_of_constant);
-  for (int i = 0; i < executable->elided.count; i++) {
-    irc_elided elided = executable->elided.items[i];
+  for (int i = 0; i < entry->elided.count; i++) {
+    irc_elided elided = entry->elided.items[i];
     elided.source = copy_source(report, elided.source);
     IRC_PUSH(report->elided, elided);
   }
@@ -73,8 +74,12 @@ static void describe_rows(irc_report *report, const irc_executor *executor) {
 
 static void describe_ports(irc_report *report, const irc_subject *subject) {
   const irc_executable *executable = subject->executor->executable;
-  for (int i = 0; i < executable->inputs.count; i++) {
-    const irc_port *port = &executable->inputs.items[i];
+  const irc_entry *entry = subject->executor->entry;
+  for (int i = 0; i < executable->states.count; i++) {
+    report->state_bytes += (double)irc_type_bytes(&executable->states.items[i].type);
+  }
+  for (int i = 0; i < entry->inputs.count; i++) {
+    const irc_port *port = &entry->inputs.items[i];
     irc_report_input input = {
         irc_report_string(report, port->name),
         irc_report_string(report, irc_type_name(&port->type).text),
@@ -83,8 +88,8 @@ static void describe_ports(irc_report *report, const irc_subject *subject) {
     IRC_PUSH(report->inputs, input);
     report->port_bytes += (double)irc_type_bytes(&port->type);
   }
-  for (int i = 0; i < executable->outputs.count; i++) {
-    report->port_bytes += (double)irc_type_bytes(&executable->outputs.items[i].type);
+  for (int i = 0; i < entry->outputs.count; i++) {
+    report->port_bytes += (double)irc_type_bytes(&entry->outputs.items[i].type);
   }
 }
 
@@ -93,6 +98,7 @@ irc_report *irc_report_describe(const irc_subject *subject) {
   const irc_executable *executable = executor->executable;
   irc_report *report = irc_report_new();
   report->model = irc_report_string(report, executable->model);
+  report->entry = irc_report_string(report, executor->entry->name);
   report->source = executable->source ? irc_report_string(report, executable->source) : NULL;
   report->target = executable->target;
   report->device = irc_report_string(report, executor->device);

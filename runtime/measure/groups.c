@@ -45,12 +45,13 @@ static bool time_each_launch(irc_sampler *sampler, irc_run_kind kind, double *me
 }
 
 // Launches of one kernel take much the same time, and their mean is finer than the clock.
-static void average_by_kernel(const irc_executable *executable, pilot *times) {
+static void average_by_kernel(const irc_executor *executor, pilot *times) {
+  const irc_executable *executable = executor->executable;
   double *sums = IRC_NEW(double, executable->kernels.count);
   int *counts = IRC_NEW(int, executable->kernels.count);
   for (int pass = 0; pass < 2; pass++) {
     for (int i = 0; i < times->launches; i++) {
-      int kernel = executable->launches.items[i].kernel;
+      int kernel = executor->entry->launches.items[i].kernel;
       if (kernel < 0 || kernel >= executable->kernels.count ||
           times->kernel_ns[i] > GROUP_PROBES * times->probe_ns) {
         continue;
@@ -71,7 +72,7 @@ static bool is_short(const irc_sampler *sampler, const pilot *times, int launch)
   const irc_executable *executable = sampler->executor->executable;
   int probes = executable->target == IRC_TARGET_VULKAN ? SHORT_ON_GPU : SHORT_ON_CPU;
   return times->kernel_ns[launch] < probes * times->probe_ns &&
-         executable->launches.items[launch].kernel != IRC_KERNEL_DELAY &&
+         sampler->executor->entry->launches.items[launch].kernel != IRC_KERNEL_DELAY &&
          !irc_launch_is_shared(sampler->executor, launch) && !sampler->subject->options.sync_each;
 }
 
@@ -104,7 +105,7 @@ static double cost_of_probe(const irc_sampler *sampler, const pilot *times) {
 
 bool irc_sampler_choose_groups(irc_sampler *sampler, irc_diag *diag) {
   const irc_executable *executable = sampler->executor->executable;
-  int launches = executable->launches.count;
+  int launches = sampler->executor->entry->launches.count;
   sampler->group_ends = IRC_NEW(int, launches);
   sampler->group_shares = IRC_NEW(double, launches);
   sampler->estimated = IRC_NEW(bool, launches);
@@ -120,7 +121,7 @@ bool irc_sampler_choose_groups(irc_sampler *sampler, irc_diag *diag) {
     for (int i = 0; i < launches; i++) {
       times.kernel_ns[i] -= times.empty_ns[i];
     }
-    average_by_kernel(executable, &times);
+    average_by_kernel(sampler->executor, &times);
     form_groups(sampler, &times);
     sampler->probes_outside = executable->target == IRC_TARGET_CPU && sampler->repeats > 1 &&
                               sampler->probes.group_count == 1 && sampler->estimated[0];

@@ -57,7 +57,7 @@ static bool upload(const irc_sampler *sampler, const irc_outputs *outputs, irc_d
 static bool download(const irc_sampler *sampler, const irc_outputs *outputs, irc_diag *diag) {
   irc_executor *executor = sampler->executor;
   bool fine = true;
-  for (int i = 0; i < executor->executable->visible_output_count && fine; i++) {
+  for (int i = 0; i < executor->entry->visible_output_count && fine; i++) {
     fine = executor->methods->read_output(executor, i, (void *)outputs->items[i].data, diag);
   }
   return fine;
@@ -113,8 +113,8 @@ static bool check_result(irc_executor *executor, const irc_launch *launch,
 
 // Runs the program a launch at a time, to its end, and looks at each result once it is whole.
 static bool find_first_maker(irc_executor *executor, irc_non_finite *output, irc_diag *diag) {
-  const irc_launch *launches = executor->executable->launches.items;
-  int count = executor->executable->launches.count;
+  const irc_launch *launches = executor->entry->launches.items;
+  int count = executor->entry->launches.count;
   for (int i = 0, first_part = 0; i < count; i++) {
     bool found = false;
     first_part = launches[i].joins_previous ? first_part : i;
@@ -131,15 +131,15 @@ static bool find_first_maker(irc_executor *executor, irc_non_finite *output, irc
 
 static bool examine_outputs(const irc_sampler *sampler, const irc_outputs *outputs,
                             irc_report *report, irc_diag *diag) {
-  const irc_executable *executable = sampler->executor->executable;
+  const irc_entry *entry = sampler->executor->entry;
   irc_non_finite *worst = &report->non_finite;
-  for (int i = 0; i < executable->visible_output_count && worst->nans == 0; i++) {
+  for (int i = 0; i < entry->visible_output_count && worst->nans == 0; i++) {
     const irc_tensor *output = &outputs->items[i];
     irc_non_finite found =
         count_non_finite(output->type.dtype, output->data, irc_type_bytes(&output->type));
     if (found.nans > 0 || (found.infinities > 0 && worst->output == NULL)) {
       *worst = found;
-      worst->output = irc_report_string(report, executable->outputs.items[i].name);
+      worst->output = irc_report_string(report, entry->outputs.items[i].name);
     }
   }
   if (worst->output == NULL) {
@@ -153,18 +153,18 @@ static bool examine_outputs(const irc_sampler *sampler, const irc_outputs *outpu
       return true;
     }
   }
-  return executable->target == IRC_TARGET_REF || find_first_maker(sampler->executor, worst, diag);
+  return report->target == IRC_TARGET_REF || find_first_maker(sampler->executor, worst, diag);
 }
 
-bool irc_sampler_inspect(const irc_sampler *sampler, irc_report *report, irc_diag *diag) {
+bool irc_sampler_inspect(irc_sampler *sampler, irc_report *report, irc_diag *diag) {
   irc_executor *executor = sampler->executor;
-  if (report->isolate && !(isolate(sampler, report, diag) &&
-                           executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN}, diag))) {
+  if (report->isolate && !(isolate(sampler, report, diag) && irc_checkpoint_restore(&sampler->checkpoint, diag) &&
+                           executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN}, diag) && irc_checkpoint_restore(&sampler->checkpoint, diag))) {
     return false;
   }
   irc_outputs own = {0};
   const irc_outputs *outputs = sampler->subject->outputs != NULL ? sampler->subject->outputs : &own;
-  bool fine = (outputs != &own || irc_outputs_allocate(&own, executor->executable, diag)) &&
+  bool fine = (outputs != &own || irc_outputs_allocate(&own, executor->entry, diag)) &&
               download(sampler, outputs, diag) &&
               time_transfer(sampler, outputs, upload, &report->upload_ms, diag) &&
               time_transfer(sampler, outputs, download, &report->download_ms, diag) &&

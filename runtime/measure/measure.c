@@ -148,6 +148,9 @@ static bool measure(const irc_subject *subjects, int count, irc_report **reports
     irc_report_find(reports[i]);
   }
   for (int i = 0; i < count; i++) {
+    fine = irc_checkpoint_restore(&samplers[i].checkpoint, diag) && fine;
+  }
+  for (int i = 0; i < count; i++) {
     irc_sampler_free(&samplers[i]);
     if (!fine) {
       irc_report_free(reports[i]);

@@ -40,7 +40,7 @@ typedef struct {
   const irc_outputs *outputs; // room for the visible ones, or NULL to make some
 } irc_subject;
 
-// Afterwards the executor holds the outputs of a whole run.
+// Afterwards the executor holds the outputs of a whole run, and the states that it had before.
 irc_report *irc_measure(const irc_subject *subject, irc_diag *diag);
 
 // Measures two programs in alternate rounds, as many as the first one's options ask for.

@@ -50,16 +50,36 @@ static double cost_of_clock(const irc_sampler *sampler) {
   return (double)least / READS;
 }
 
-bool irc_sampler_time(const irc_sampler *sampler, const irc_run *run, int repeats, double *ns,
-                      irc_diag *diag) {
+// Adds the time that they take to *ns.
+static bool time_in_a_row(const irc_sampler *sampler, const irc_run *run, int repeats, double *ns,
+                          irc_diag *diag) {
   irc_executor *executor = sampler->executor;
   bool fine = true;
   int64_t start = irc_sampler_now(sampler);
   for (int i = 0; i < repeats && fine; i++) {
     fine = executor->methods->run(executor, run, diag);
   }
-  *ns = fmax((double)(irc_sampler_now(sampler) - start) - sampler->clock_ns, 0) / repeats;
+  *ns += (double)(irc_sampler_now(sampler) - start) - sampler->clock_ns;
   return fine;
+}
+
+// Runs that compute nothing are undone too, so that every kind is timed in the same way.
+bool irc_sampler_time(const irc_sampler *sampler, const irc_run *run, int repeats, double *ns,
+                      irc_diag *diag) {
+  bool undoes = sampler->checkpoint.changed.count > 0 && run->end == 0;
+  double total = 0;
+  bool fine = undoes || time_in_a_row(sampler, run, repeats, &total, diag);
+  for (int i = 0; undoes && i < repeats && fine; i++) {
+    fine = time_in_a_row(sampler, run, 1, &total, diag) &&
+           irc_checkpoint_undo_run(&sampler->checkpoint, diag);
+  }
+  *ns = fmax(total, 0) / repeats;
+  return fine;
+}
+
+static bool run_untimed(const irc_sampler *sampler, const irc_run *run, irc_diag *diag) {
+  return sampler->executor->methods->run(sampler->executor, run, diag) &&
+         irc_checkpoint_undo_run(&sampler->checkpoint, diag);
 }
 
 int irc_sampler_repeats_for(const irc_sampler *sampler, double run_ns) {
@@ -71,7 +91,7 @@ static bool warm_up(irc_sampler *sampler, irc_diag *diag) {
   const irc_measure_options *options = &sampler->subject->options;
   const irc_run plain = {IRC_RUN_PLAIN};
   irc_progress_step(&options->progress, "warming up", 0);
-  if (!irc_sampler_time(sampler, &plain, 1, &sampler->first_run_ns, diag)) {
+  if (!irc_checkpoint_take(&sampler->checkpoint, sampler->executor, diag) || !irc_sampler_time(sampler, &plain, 1, &sampler->first_run_ns, diag) || !irc_checkpoint_restore(&sampler->checkpoint, diag)) {
     return false;
   }
   double shortest = sampler->first_run_ns;
@@ -108,7 +128,7 @@ static void choose_kinds(irc_sampler *sampler) {
   for (int kind = 0; kind < IRC_SAMPLED_KINDS; kind++) {
     bool wanted = kind == IRC_RUN_SERIAL ? sampler->executor->overlaps
                   : kind == IRC_RUN_BARE
-                      ? executable->target == IRC_TARGET_VULKAN && executable->launches.count > 0
+                      ? executable->target == IRC_TARGET_VULKAN && sampler->executor->entry->launches.count > 0
                       : true;
     if (wanted) {
       sampler->kinds[sampler->kind_count++] = kind;
@@ -121,7 +141,7 @@ static double *allocate_numbers(irc_sampler *sampler, size_t count, irc_diag *di
 }
 
 static size_t busy_count(const irc_sampler *sampler) {
-  for (int i = 0; i < sampler->executor->executable->launches.count; i++) {
+  for (int i = 0; i < sampler->executor->entry->launches.count; i++) {
     if (irc_launch_is_shared(sampler->executor, i)) {
       return (size_t)sampler->probes.group_count * (size_t)sampler->executor->threads;
     }
@@ -168,7 +188,7 @@ bool irc_sampler_start(irc_sampler *sampler, const irc_subject *subject, irc_dia
   for (int i = 0; i < sampler->kind_count && fine; i++) {
     irc_run run = request_for(sampler, sampler->kinds[i]);
     fine = sampler->executor->executable->target != IRC_TARGET_VULKAN ||
-           sampler->executor->methods->run(sampler->executor, &run, diag);
+           run_untimed(sampler, &run, diag);
   }
   return fine;
 }
@@ -191,7 +211,7 @@ static bool take_sample(irc_sampler *sampler, int kind, irc_diag *diag) {
   irc_executor *executor = sampler->executor;
   irc_run run = request_for(sampler, kind);
   // A short program is still changing the processor's predictions during its first run.
-  if ((sampler->repeats > 1 && !executor->methods->run(executor, &run, diag)) ||
+  if ((sampler->repeats > 1 && !run_untimed(sampler, &run, diag)) ||
       (options->cold && !executor->methods->flush_caches(executor, diag))) {
     return false;
   }
@@ -231,5 +251,6 @@ void irc_sampler_free(irc_sampler *sampler) {
   free(sampler->group_shares);
   free(sampler->estimated);
   free(sampler->probes.group_ns);
+  irc_checkpoint_free(&sampler->checkpoint);
   irc_store_free(&sampler->store);
 }

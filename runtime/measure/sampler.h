@@ -2,6 +2,7 @@
 #ifndef IRC_RUNTIME_MEASURE_SAMPLER_H
 #define IRC_RUNTIME_MEASURE_SAMPLER_H
 
+#include "runtime/measure/checkpoint.h"
 #include "runtime/measure/measure.h"
 
 // After the executor's own kinds: a submit and wait with nothing in it, on Vulkan.
@@ -17,6 +18,7 @@ typedef struct {
 typedef struct {
   const irc_subject *subject;
   irc_executor *executor;
+  irc_checkpoint checkpoint; // the states are at it between whole runs
   irc_clock clock;
   double clock_ns; // what reading the clock costs
   double first_run_ns;
@@ -44,7 +46,8 @@ static inline int64_t irc_sampler_now(const irc_sampler *sampler) {
   return sampler->clock.now_ns(sampler->clock.context);
 }
 
-// The time of one of `repeats` runs in a row.
+// The time of one of `repeats` runs in a row. A whole run's changes to the states are undone after
+// it, outside the time.
 bool irc_sampler_time(const irc_sampler *sampler, const irc_run *run, int repeats, double *ns,
                       irc_diag *diag);
 
@@ -53,7 +56,7 @@ int irc_sampler_repeats_for(const irc_sampler *sampler, double run_ns);
 
 static inline bool irc_launch_is_shared(const irc_executor *executor, int launch) {
   return executor->executable->target == IRC_TARGET_CPU && executor->threads > 1 &&
-         executor->executable->launches.items[launch].grid[0] > 1;
+         executor->entry->launches.items[launch].grid[0] > 1;
 }
 
 // groups.c: times each launch a few times, and gives those that are too short common timestamps.
@@ -66,6 +69,6 @@ irc_report *irc_report_describe(const irc_subject *subject);
 void irc_sampler_account(const irc_sampler *sampler, irc_report *report);
 
 // inspect.c: times transfers and launches alone, and looks at the outputs.
-bool irc_sampler_inspect(const irc_sampler *sampler, irc_report *report, irc_diag *diag);
+bool irc_sampler_inspect(irc_sampler *sampler, irc_report *report, irc_diag *diag);
 
 #endif

@@ -7,6 +7,7 @@ irc_executable *irc_executable_new(irc_target target) {
   irc_executable *executable = IRC_NEW(irc_executable, 1);
   *executable =
       (irc_executable){.target = target, .model = "", .machine = "", .features = "", .batch = 1};
+  IRC_PUSH(executable->entries, (irc_entry){"main"});
   return executable;
 }
 
@@ -21,13 +22,18 @@ void irc_executable_free(irc_executable *executable) {
   if (executable->interpreted.module != NULL) {
     executable->interpreted.free(executable->interpreted.module);
   }
-  free(executable->inputs.items);
-  free(executable->outputs.items);
-  free(executable->checks.items);
+  for (int i = 0; i < executable->entries.count; i++) {
+    irc_entry *entry = &executable->entries.items[i];
+    free(entry->inputs.items);
+    free(entry->outputs.items);
+    free(entry->checks.items);
+    free(entry->launches.items);
+    free(entry->elided.items);
+  }
+  free(executable->entries.items);
+  free(executable->states.items);
   free(executable->kernels.items);
   free(executable->constants.items);
-  free(executable->launches.items);
-  free(executable->elided.items);
   free(executable->stages.items);
   irc_arena_free(&executable->arena);
   irc_store_free(&executable->store);

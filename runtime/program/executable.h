@@ -1,4 +1,5 @@
-// A compiled program: code, constants, and the list of launches. It refers to no compiler state.
+// A compiled program: the code, constants and states that its entries share, and each entry's ports
+// and launches. It refers to nothing of the compiler's.
 #ifndef IRC_RUNTIME_PROGRAM_EXECUTABLE_H
 #define IRC_RUNTIME_PROGRAM_EXECUTABLE_H
 
@@ -30,14 +31,20 @@ typedef struct {
   const char *excerpt; // the source line, or NULL
 } irc_check;
 
-typedef enum { IRC_SPACE_INPUT, IRC_SPACE_OUTPUT, IRC_SPACE_CONSTANT, IRC_SPACE_ARENA } irc_space;
+typedef enum {
+  IRC_SPACE_INPUT,
+  IRC_SPACE_OUTPUT,
+  IRC_SPACE_CONSTANT,
+  IRC_SPACE_ARENA,
+  IRC_SPACE_STATE,
+} irc_space;
 
 // The memory behind one of a kernel's parameters. It starts on an IRC_ALIGNMENT boundary, unless
 // it is a caller's own buffer, and no kernel touches a byte outside it.
 typedef struct {
   irc_space space;
-  int index;     // which input, output or constant
-  size_t offset; // in the arena
+  int index;     // which input, output, constant or state
+  size_t offset; // in the arena, or in a state
   size_t size;
   bool written;
   irc_dtype dtype;
@@ -78,6 +85,7 @@ typedef struct {
   double flops;         // useful ones, as the plain algorithm counts them
   double issued_flops;  // the ones performed, which Winograd makes fewer
   double bytes;         // read plus written, each byte once
+  double written_bytes; // the part of those that is written; 0 if it is not known
   irc_source *sources;
   int source_count;
 } irc_launch;
@@ -95,6 +103,16 @@ typedef struct {
 
 typedef struct irc_holding irc_holding;
 
+typedef struct irc_entry {
+  const char *name;
+  IRC_VECTOR(irc_port) inputs;
+  IRC_VECTOR(irc_port) outputs; // the program's own, then the hidden ones
+  int visible_output_count;
+  IRC_VECTOR(irc_check) checks;
+  IRC_VECTOR(irc_launch) launches;
+  IRC_VECTOR(irc_elided) elided;
+} irc_entry;
+
 // ircx_description.c lists every field that is stored.
 typedef struct irc_executable {
   irc_target target;
@@ -106,19 +124,15 @@ typedef struct irc_executable {
   int64_t batch;        // items per run
   bool half_precision;  // --precision f16
 
-  IRC_VECTOR(irc_port) inputs;
-  IRC_VECTOR(irc_port) outputs; // the program's own, then the hidden ones
-  int visible_output_count;
-  IRC_VECTOR(irc_check) checks;
+  IRC_VECTOR(irc_entry) entries; // main is the first
+  IRC_VECTOR(irc_port) states;
 
   irc_bytes code; // for the CPU: position-independent when mapped at a page boundary
   IRC_VECTOR(irc_code) kernels;
   IRC_VECTOR(irc_bytes) constants; // each aligned to IRC_ALIGNMENT
-  size_t arena_size;
+  size_t arena_size;               // it serves each entry in turn
   size_t thread_scratch_size;
-  IRC_VECTOR(irc_launch) launches;
 
-  IRC_VECTOR(irc_elided) elided;
   IRC_VECTOR(irc_stage_time) stages; // of compiling
   // The kernels of runtime/measure/ceilings.h, in an executable that this one owns; or NULL.
   struct irc_executable *ceiling_kernels;
@@ -132,14 +146,20 @@ typedef struct irc_executable {
   struct {
     void *module;
     void (*free)(void *module);
-    struct irc_executor *(*open)(const struct irc_executable *executable);
+    struct irc_executor *(*open)(const struct irc_executable *executable, irc_diag *diag);
   } interpreted;
 
   irc_arena arena; // owns the strings and small arrays
   irc_store store; // owns the code and the constants
 } irc_executable;
 
+// It has one entry, an empty main.
 irc_executable *irc_executable_new(irc_target target);
+
+static inline irc_entry *irc_main_entry(const irc_executable *executable) {
+  return executable->entries.items;
+}
+
 const char *irc_target_name(irc_target target);
 
 #endif

@@ -31,14 +31,24 @@ typedef struct {
   int first, end;     // the launches to run; both 0 for all of them
 } irc_run;
 
+// Bytes to put in a state.
+typedef struct {
+  int state;
+  size_t offset, size;
+  const void *data; // NULL for zeros, in the whole of the state
+} irc_state_part;
+
 typedef struct irc_executor irc_executor;
 
+// Ports and launches are those of the chosen entry.
 typedef struct {
   // Copy row-major data of the port's type to and from the device.
   bool (*write_input)(irc_executor *executor, int index, const void *data, irc_diag *diag);
   bool (*read_output)(irc_executor *executor, int index, void *data, irc_diag *diag);
-  // Copies out what a launch wrote.
+  // Copies out what a launch wrote, or a part of a state.
   bool (*read_binding)(irc_executor *executor, const irc_binding *binding, void *data,
+                       irc_diag *diag);
+  bool (*write_states)(irc_executor *executor, const irc_state_part *parts, int count,
                        irc_diag *diag);
   // Returns once the work is complete. The first run of each form may take longer to set up.
   bool (*run)(irc_executor *executor, const irc_run *run, irc_diag *diag);
@@ -47,6 +57,8 @@ typedef struct {
   void (*destroy)(irc_executor *executor);
 
   // These may be NULL.
+  // Called when another entry has been chosen.
+  void (*follow_entry)(irc_executor *executor);
   // Stops using the processor until the next run, so that something else can be timed.
   void (*rest)(irc_executor *executor);
   // Makes later runs use the caller's memory, aligned to IRC_ALIGNMENT, as an input or an output.
@@ -58,6 +70,7 @@ typedef struct {
 struct irc_executor {
   const irc_executor_methods *methods;
   const irc_executable *executable; // outlives the executor
+  const irc_entry *entry;           // the chosen one; at first main
   char device[256];                 // the CPU's or GPU's name
   int threads;
   bool software;            // a Vulkan device that is really the CPU
@@ -80,6 +93,19 @@ irc_executor *irc_cpu_executor_new(const irc_executable *executable,
                                    const irc_executor_options *options, irc_diag *diag);
 irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
                                       const irc_executor_options *options, irc_diag *diag);
+
+// Each entry keeps its own inputs and outputs. All share the states, which start as zeros.
+void irc_executor_choose(irc_executor *executor, int entry);
+
+static inline int irc_executor_entry_number(const irc_executor *executor) {
+  return (int)(executor->entry - executor->executable->entries.items);
+}
+
+bool irc_executor_read_state(irc_executor *executor, int index, void *data, irc_diag *diag);
+bool irc_executor_reset_states(irc_executor *executor, irc_diag *diag);
+
+// `write_states` for an executor that keeps state i at states[i].
+void irc_write_host_states(void *const *states, const irc_state_part *parts, int count);
 
 static inline void irc_executor_rest(irc_executor *executor) {
   if (executor->methods->rest != NULL) {

@@ -207,12 +207,12 @@ static bool make_up(irc_inputs *inputs, const irc_port *port, int position, uint
   return true;
 }
 
-static bool fail_unknown_name(const irc_executable *executable, const char *name, irc_diag *diag) {
+static bool fail_unknown_name(const irc_entry *entry, const char *name, irc_diag *diag) {
   irc_suggestion suggestion = {.word = name};
   irc_text names = {0};
-  for (int i = 0; i < executable->inputs.count; i++) {
-    irc_suggest(&suggestion, executable->inputs.items[i].name);
-    irc_text_format(&names, "%s'%s'", i ? ", " : "", executable->inputs.items[i].name);
+  for (int i = 0; i < entry->inputs.count; i++) {
+    irc_suggest(&suggestion, entry->inputs.items[i].name);
+    irc_text_format(&names, "%s'%s'", i ? ", " : "", entry->inputs.items[i].name);
   }
   if (suggestion.best != NULL) {
     irc_fail(diag, IRC_BAD_INPUT, "the model has no input '%s'; did you mean '%s'?", name,
@@ -226,19 +226,19 @@ static bool fail_unknown_name(const irc_executable *executable, const char *name
 }
 
 // Finds each input's file, if it has one.
-static bool match_files(const irc_tensor_files *files, const irc_executable *executable,
+static bool match_files(const irc_tensor_files *files, const irc_entry *entry,
                         const irc_tensor_file **matches, irc_diag *diag) {
-  int count = executable->inputs.count;
+  int count = entry->inputs.count;
   for (int f = 0; f < files->count; f++) {
     const irc_tensor_file *file = &files->items[f];
     int position = file->name != NULL ? 0 : file->position;
     while (file->name != NULL && position < count &&
-           strcmp(executable->inputs.items[position].name, file->name) != 0) {
+           strcmp(entry->inputs.items[position].name, file->name) != 0) {
       position++;
     }
     if (position >= count) {
       return file->name != NULL
-                 ? fail_unknown_name(executable, file->name, diag)
+                 ? fail_unknown_name(entry, file->name, diag)
                  : irc_fail(diag, IRC_BAD_INPUT, "'%s' has no place: the model has %d input%s",
                             file->path, count, count == 1 ? "" : "s");
     }
@@ -249,17 +249,17 @@ static bool match_files(const irc_tensor_files *files, const irc_executable *exe
   return true;
 }
 
-bool irc_inputs_bind(irc_inputs *inputs, const irc_executable *executable, uint64_t seed,
+bool irc_inputs_bind(irc_inputs *inputs, const irc_entry *entry, uint64_t seed,
                      const irc_progress *progress, irc_diag *diag) {
-  inputs->count = executable->inputs.count;
+  inputs->count = entry->inputs.count;
   inputs->items = IRC_ARENA_NEW(&inputs->arena, irc_input, inputs->count);
   const irc_tensor_file **matches =
       IRC_ARENA_NEW(&inputs->arena, const irc_tensor_file *, inputs->count);
-  if (!match_files(&inputs->files, executable, matches, diag)) {
+  if (!match_files(&inputs->files, entry, matches, diag)) {
     return false;
   }
   for (int i = 0; i < inputs->count; i++) {
-    const irc_port *port = &executable->inputs.items[i];
+    const irc_port *port = &entry->inputs.items[i];
     inputs->items[i] = (irc_input){.name = irc_arena_string(&inputs->arena, port->name),
                                    .given = matches[i] != NULL};
     if (matches[i] == NULL) {

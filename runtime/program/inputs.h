@@ -21,10 +21,10 @@ typedef struct {
   bool given;
 } irc_input;
 
-// Zero it before use. Add files, then bind them to an executable's inputs.
+// Zero it before use. Add files, then bind them to an entry's inputs.
 typedef struct {
   irc_tensor_files files;
-  irc_input *items; // once bound: one for each of the executable's inputs, with its exact type
+  irc_input *items; // once bound: one for each of the entry's inputs, with its exact type
   int count;
   irc_arena arena;
   irc_store store;
@@ -40,7 +40,7 @@ bool irc_inputs_add_folder(irc_inputs *inputs, const char *folder, irc_diag *dia
 
 // Checks the files against the inputs, converts their elements where that is safe (with a note),
 // and makes up the rest.
-bool irc_inputs_bind(irc_inputs *inputs, const irc_executable *executable, uint64_t seed,
+bool irc_inputs_bind(irc_inputs *inputs, const irc_entry *entry, uint64_t seed,
                      const irc_progress *progress, irc_diag *diag);
 
 bool irc_inputs_write(const irc_inputs *inputs, irc_executor *executor, irc_diag *diag);

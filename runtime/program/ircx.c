@@ -10,17 +10,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { FORMAT_VERSION = 1 };
-
 // As in PNG, the high bit and the line ending show up a transfer that took the file for text.
 static const char magic[8] = {'\x89', 'I', 'R', 'C', 'X', '\r', '\n', '\x1a'};
 
 enum { CHECKED_FROM = offsetof(irc_ircx_header, file_size) };
 
-static const char padding[IRC_ALIGNMENT] = {0};
+static const char padding[IRC_IRCX_PAGE] = {0};
 
-static size_t padding_after(size_t offset) {
-  return -offset % IRC_ALIGNMENT;
+static size_t padding_before(const irc_ircx_block *block, size_t offset) {
+  return (block->alignment - offset % block->alignment) % block->alignment;
 }
 
 bool irc_is_ircx(const char *path) {
@@ -42,13 +40,21 @@ bool irc_is_ircx(const char *path) {
   return matches;
 }
 
+irc_ircx_blocks irc_ircx_list_blocks(const irc_executable *executable) {
+  irc_text description = {0};
+  irc_ircx_blocks blocks = {0};
+  irc_ircx_describe(executable, &description, &blocks);
+  irc_text_free(&description);
+  return blocks;
+}
+
 size_t irc_ircx_size(const irc_executable *executable) {
   irc_text description = {0};
-  irc_ircx_describe(executable, &description);
+  irc_ircx_blocks blocks = {0};
+  irc_ircx_describe(executable, &description, &blocks);
   size_t size = sizeof(irc_ircx_header) + description.size;
-  irc_ircx_blocks blocks = irc_ircx_list_blocks((irc_executable *)executable);
   for (int i = 0; i < blocks.count; i++) {
-    size += padding_after(size) + blocks.items[i].size;
+    size += padding_before(&blocks.items[i], size) + blocks.items[i].size;
   }
   free(blocks.items);
   irc_text_free(&description);
@@ -60,12 +66,12 @@ bool irc_executable_save(const irc_executable *executable, const char *path, irc
   if (executable->target == IRC_TARGET_REF) {
     return irc_fail(diag, IRC_BAD_INPUT, "the ref target has no compiled form to save");
   }
-  irc_ircx_header header = {.version = FORMAT_VERSION};
+  irc_ircx_header header = {.version = IRC_IRCX_VERSION};
   irc_text head = {0};
   irc_text_append(&head, &header, sizeof header);
-  irc_ircx_describe(executable, &head);
+  irc_ircx_blocks blocks = {0};
+  irc_ircx_describe(executable, &head, &blocks);
 
-  irc_ircx_blocks blocks = irc_ircx_list_blocks((irc_executable *)executable);
   irc_bytes *contents = IRC_NEW(irc_bytes, blocks.count);
   irc_bytes *parts = IRC_NEW(irc_bytes, 1 + 2 * blocks.count);
   int part_count = 0;
@@ -73,9 +79,10 @@ bool irc_executable_save(const irc_executable *executable, const char *path, irc
   header.file_size = head.size;
   for (int i = 0; i < blocks.count; i++) {
     contents[i] = (irc_bytes){*blocks.items[i].data, blocks.items[i].size};
-    parts[part_count++] = (irc_bytes){padding, padding_after(header.file_size)};
+    size_t gap = padding_before(&blocks.items[i], header.file_size);
+    parts[part_count++] = (irc_bytes){padding, gap};
     parts[part_count++] = contents[i];
-    header.file_size += padding_after(header.file_size) + contents[i].size;
+    header.file_size += gap + contents[i].size;
   }
 
   memcpy(header.magic, magic, sizeof magic);
@@ -107,10 +114,10 @@ static bool read_header(irc_bytes file, irc_ircx_header *header, irc_diag *diag)
     return irc_fail(diag, IRC_BAD_INPUT, "the file is truncated: it ends within its header");
   }
   memcpy(header, file.data, sizeof *header);
-  if (header->version != FORMAT_VERSION) {
+  if (header->version < 1 || header->version > IRC_IRCX_VERSION) {
     return irc_fail(diag, IRC_BAD_INPUT,
-                    "the file is in version %zu of the format, and irc %s reads version %d",
-                    (size_t)header->version, IRC_VERSION, FORMAT_VERSION);
+                    "the file is in version %zu of the format, and irc %s reads 1 to %d",
+                    (size_t)header->version, IRC_VERSION, IRC_IRCX_VERSION);
   }
   if (file.size < header->file_size) {
     return irc_fail(diag, IRC_BAD_INPUT, "the file is truncated: it has %zu of its %zu bytes",
@@ -128,13 +135,15 @@ static bool find_blocks(irc_bytes file, size_t offset, const irc_ircx_blocks *bl
                         irc_bytes *contents, irc_diag *diag) {
   const char *start = file.data;
   for (int i = 0; i < blocks->count; i++) {
-    size_t gap = padding_after(offset);
+    size_t gap = padding_before(&blocks->items[i], offset);
     contents[i].size = blocks->items[i].size;
     if (gap + contents[i].size > file.size - offset) {
       return damaged(diag, "a block runs past its end");
     }
-    if (memcmp(start + offset, padding, gap) != 0) {
-      return damaged(diag, "the padding between its blocks is not zero");
+    for (size_t at = offset; at < offset + gap; at++) {
+      if (start[at] != 0) {
+        return damaged(diag, "the padding between its blocks is not zero");
+      }
     }
     contents[i].data = start + offset + gap;
     offset += gap + contents[i].size;
@@ -149,9 +158,8 @@ static bool stays_mapped(irc_bytes file, const irc_executable *executable) {
          (executable->target == IRC_TARGET_VULKAN || file.size > irc_available_memory() / 2);
 }
 
-static bool read_blocks(irc_bytes file, const irc_ircx_header *header, bool may_keep,
-                        irc_executable *executable, irc_diag *diag) {
-  irc_ircx_blocks blocks = irc_ircx_list_blocks(executable);
+static bool read_blocks(irc_bytes file, const irc_ircx_header *header, irc_ircx_blocks blocks,
+                        bool may_keep, irc_executable *executable, irc_diag *diag) {
   irc_bytes *contents = IRC_NEW(irc_bytes, blocks.count);
   void **copies = IRC_NEW(void *, blocks.count);
   bool ok = find_blocks(file, sizeof *header + header->description_size, &blocks, contents, diag);
@@ -165,7 +173,9 @@ static bool read_blocks(irc_bytes file, const irc_ircx_header *header, bool may_
   for (int i = 0; ok && i < blocks.count; i++) {
     copies[i] =
         copied ? memory + ((const char *)contents[i].data - (const char *)contents[0].data) : NULL;
-    *blocks.items[i].data = copied ? copies[i] : contents[i].data;
+    if (blocks.items[i].data != NULL) {
+      *blocks.items[i].data = copied ? copies[i] : contents[i].data;
+    }
   }
   if (ok && header->block_checksum != irc_checksum(contents, blocks.count, copied ? copies : NULL,
                                                    copied ? &executable->store : NULL)) {
@@ -173,7 +183,6 @@ static bool read_blocks(irc_bytes file, const irc_ircx_header *header, bool may_
   }
   free((void *)copies);
   free(contents);
-  free(blocks.items);
   return ok;
 }
 
@@ -182,11 +191,14 @@ static irc_executable *read_into(irc_executable *executable, irc_bytes file, boo
                                  irc_diag *diag) {
   int64_t start_ns = irc_now_ns();
   irc_ircx_header header = {0};
-  if (!read_header(file, &header, diag) ||
-      !irc_ircx_read_description(
-          (irc_bytes){(const char *)file.data + sizeof header, header.description_size}, executable,
-          diag) ||
-      !read_blocks(file, &header, may_keep, executable, diag)) {
+  irc_ircx_blocks blocks = {0};
+  bool ok = read_header(file, &header, diag) &&
+            irc_ircx_read_description(
+                (irc_bytes){(const char *)file.data + sizeof header, header.description_size},
+                (int)header.version, executable, &blocks, diag) &&
+            read_blocks(file, &header, blocks, may_keep, executable, diag);
+  free(blocks.items);
+  if (!ok) {
     irc_executable_free(executable);
     return NULL;
   }

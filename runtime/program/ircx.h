@@ -24,19 +24,26 @@ typedef struct {
 
 // The rest is how ircx.c gets at the description.
 
+enum {
+  IRC_IRCX_VERSION = 2, // the one that is written
+  IRC_IRCX_PAGE = 4096, // a block of this size or more starts at a multiple of it
+};
+
 typedef struct {
-  const void **data; // the executable's pointer to it
-  size_t size;
+  const void **data; // the executable's pointer to it, or NULL if it has no use for it
+  size_t size, alignment;
 } irc_ircx_block;
 
+// In the order that they are stored. Zero it before use, and free its items after.
 typedef IRC_VECTOR(irc_ircx_block) irc_ircx_blocks;
 
-void irc_ircx_describe(const irc_executable *executable, irc_text *description);
+void irc_ircx_describe(const irc_executable *executable, irc_text *description,
+                       irc_ircx_blocks *blocks);
+
+irc_ircx_blocks irc_ircx_list_blocks(const irc_executable *executable);
 
 // Fills an empty executable with all but the blocks' data, and checks that it is consistent.
-bool irc_ircx_read_description(irc_bytes description, irc_executable *executable, irc_diag *diag);
-
-// Lists the blocks in the order that they are stored. Free the list's items.
-irc_ircx_blocks irc_ircx_list_blocks(irc_executable *executable);
+bool irc_ircx_read_description(irc_bytes description, int version, irc_executable *executable,
+                               irc_ircx_blocks *blocks, irc_diag *diag);
 
 #endif

@@ -1,6 +1,11 @@
-// The part of a .ircx file that describes the executable. Each record is spelt out once, in a
-// function that both writes and reads it. Any change here needs a new version of the format.
+// The part of a .ircx file that describes the executable: its sections and their records. Each is
+// spelt out once, in a function that both writes and reads it.
+//
+// A new field goes at the end of its record, under irc_record_has_more. A new section goes in the
+// table below. Nothing that has been released may move or change its meaning.
 #include "runtime/program/ircx.h"
+
+#include "runtime/program/ircx_stream.h"
 
 #include <limits.h>
 #include <math.h>
@@ -10,190 +15,177 @@
 #define LARGEST (INT64_C(1) << 48)
 
 _Static_assert(sizeof(irc_port) == 32 + sizeof(irc_type) && sizeof(irc_binding) == 40 &&
-                   sizeof(irc_code) == 48 && sizeof(irc_launch) == 136,
+                   sizeof(irc_code) == 48 && sizeof(irc_launch) == 144,
                "a record has changed: store its new fields below, then correct these sizes");
 
+// Something's reference to a block.
 typedef struct {
-  irc_text *output; // NULL when reading
-  const char *next, *end;
-  irc_arena *arena;
-  const char *fault; // the first field found wrong; all later ones read as their least value
-} stream;
+  int number;
+  irc_ircx_block block;
+} claim;
 
-static void require(stream *s, bool condition, const char *field) {
-  if (!condition && s->fault == NULL) {
-    s->fault = field;
-  }
+typedef struct {
+  irc_stream stream;
+  irc_executable *executable;
+  irc_entry *entry; // the one in hand
+  int entries_done;
+  IRC_VECTOR(claim) claims;
+  irc_ircx_blocks *blocks;
+} describer;
+
+static bool reads(const describer *d) {
+  return irc_stream_reads(&d->stream);
 }
 
-// These return what they read, or what they were given to write. Both architectures are
-// little-endian.
-static int64_t integer(stream *s, int64_t value, int64_t least, int64_t most, const char *field) {
-  if (s->output != NULL) {
-    irc_text_append(s->output, &value, sizeof value);
-    return value;
-  }
-  require(s, (size_t)(s->end - s->next) >= sizeof value, field);
-  if (s->fault == NULL) {
-    memcpy(&value, s->next, sizeof value);
-    s->next += sizeof value;
-    require(s, value >= least && value <= most, field);
-  }
-  return s->fault == NULL ? value : least;
+static void require(describer *d, bool condition, const char *field) {
+  irc_stream_require(&d->stream, condition, field);
 }
 
 // Writing leaves the executable untouched, since other threads may be running it.
-#define TRANSFER(s, place, expression)                                                             \
+#define TRANSFER(d, place, expression)                                                             \
   do {                                                                                             \
     __typeof__(place) transferred = (__typeof__(place))(expression);                               \
-    if ((s)->output == NULL) {                                                                     \
+    if (reads(d)) {                                                                                \
       (place) = transferred;                                                                       \
     }                                                                                              \
   } while (0)
-#define INTEGER(s, place, least, most)                                                             \
-  TRANSFER(s, place, integer(s, (int64_t)(place), least, most, #place))
-#define AMOUNT(s, place) TRANSFER(s, place, amount(s, place, #place))
-#define STRING(s, place) TRANSFER(s, place, string(s, place, false, #place))
-#define OPTIONAL_STRING(s, place) TRANSFER(s, place, string(s, place, true, #place))
+#define INTEGER(d, place, least, most)                                                             \
+  TRANSFER(d, place, irc_stream_integer(&(d)->stream, (int64_t)(place), least, most, #place))
+// One of an enumeration, to which later versions may add.
+#define CHOICE(d, place, last) TRANSFER(d, place, choice(d, (int64_t)(place), last, #place))
+#define AMOUNT(d, place) TRANSFER(d, place, irc_stream_amount(&(d)->stream, place, #place))
+#define STRING(d, place) TRANSFER(d, place, irc_stream_string(&(d)->stream, place, false, #place))
+#define OPTIONAL_STRING(d, place) TRANSFER(d, place, irc_stream_string(&(d)->stream, place, true, #place))
 
-static double amount(stream *s, double value, const char *field) {
-  int64_t bits = 0;
-  memcpy(&bits, &value, sizeof bits);
-  bits = integer(s, bits, INT64_MIN, INT64_MAX, field);
-  memcpy(&value, &bits, sizeof bits);
-  require(s, value >= 0, field);
-  return value;
-}
-
-// Its length, or -1 for none, then its bytes.
-static const char *string(stream *s, const char *value, bool optional, const char *field) {
-  int64_t length = value != NULL ? (int64_t)strlen(value) : -optional;
-  length = integer(s, length, -optional, s->end - s->next - 8, field);
-  if (length <= 0) {
-    return length == 0 ? "" : NULL;
-  }
-  if (s->output != NULL) {
-    irc_text_append(s->output, value, (size_t)length);
-    return value;
-  }
-  char *copy = irc_arena_allocate(s->arena, (size_t)length + 1);
-  memcpy(copy, s->next, (size_t)length);
-  s->next += length;
-  return copy;
-}
-
-// Every record takes at least eight bytes, which bounds what a false count can allocate.
-static int count(stream *s, int value, const char *field) {
-  return (int)integer(s, value, 0, irc_min((s->end - s->next) / 8, INT_MAX / 2), field);
-}
-
-// The count, then each record.
-#define VECTOR(s, vector, transfer, ...)                                                           \
-  for (int i = 0, total = count(s, (vector).count, #vector); i < total && !stopped(s); i++) {      \
-    if ((s)->output == NULL) {                                                                     \
-      IRC_PUSH(vector, (__typeof__(*(vector).items)){0});                                          \
-    }                                                                                              \
-    transfer(s, &(vector).items[i], ##__VA_ARGS__);                                                \
-  }
-#define ARRAY(s, items, total, transfer, ...)                                                      \
-  TRANSFER(s, total, count(s, total, #items));                                                     \
-  if ((s)->output == NULL) {                                                                       \
-    (items) = IRC_ARENA_NEW((s)->arena, __typeof__(*(items)), total);                              \
+// The count, then each record. `fresh` is memory for `total` of them, when reading.
+#define RECORDS(d, items, total, fresh, transfer)                                                  \
+  TRANSFER(d, total, irc_stream_count(&(d)->stream, total, #items));                               \
+  if (reads(d)) {                                                                                  \
+    (items) = (fresh);                                                                             \
   }                                                                                                \
-  for (int i = 0; i < (total); i++) {                                                              \
-    transfer(s, &(items)[i], ##__VA_ARGS__);                                                       \
+  for (int i = 0; i < (total) && (d)->stream.fault == NULL; i++) {                                 \
+    irc_record record = irc_record_begin(&(d)->stream, #items);                                    \
+    transfer(d, &(items)[i]);                                                                      \
+    irc_record_end(&(d)->stream, record, #items);                                                  \
   }
+#define ARRAY(d, items, total, transfer)                                                           \
+  RECORDS(d, items, total, IRC_ARENA_NEW((d)->stream.arena, __typeof__(*(items)), total), transfer)
+#define VECTOR(d, vector, transfer)                                                                \
+  RECORDS(d, (vector).items, (vector).count,                                                       \
+          IRC_NEW(__typeof__(*(vector).items), (vector).capacity = (vector).count), transfer)
 
-static bool stopped(const stream *s) {
-  return s->output == NULL && s->fault != NULL;
+static int64_t choice(describer *d, int64_t value, int64_t last, const char *field) {
+  value = irc_stream_integer(&d->stream, value, 0, INT_MAX, field);
+  irc_stream_require_known(&d->stream, value <= last, field);
+  return irc_min(value, last);
 }
 
-static void transfer_type(stream *s, irc_type *type) {
-  INTEGER(s, type->dtype, 0, IRC_DTYPE_COUNT - 1);
-  INTEGER(s, type->rank, 0, IRC_MAX_RANK);
+// The block's number, which version 1 leaves out.
+static void transfer_block(describer *d, const void **data, size_t size) {
+  int number = d->claims.count;
+  if (d->stream.version > 1) {
+    INTEGER(d, number, 0, INT_MAX);
+  }
+  IRC_PUSH(d->claims, (claim){number, {data, size, IRC_ALIGNMENT}});
+}
+
+static void transfer_bytes(describer *d, irc_bytes *bytes) {
+  INTEGER(d, bytes->size, 0, LARGEST);
+  transfer_block(d, &bytes->data, bytes->size);
+}
+
+static void transfer_type(describer *d, irc_type *type) {
+  CHOICE(d, type->dtype, IRC_DTYPE_COUNT - 1);
+  INTEGER(d, type->rank, 0, IRC_MAX_RANK);
   int64_t room = INT64_MAX;
-  for (int d = 0; d < type->rank; d++) {
-    INTEGER(s, type->dims[d], 0, room);
-    room /= irc_max(type->dims[d], 1);
+  for (int axis = 0; axis < type->rank; axis++) {
+    INTEGER(d, type->dims[axis], 0, room);
+    room /= irc_max(type->dims[axis], 1);
   }
-  require(s, irc_type_count(type) <= LARGEST, "type->dims");
+  require(d, irc_type_count(type) <= LARGEST, "type->dims");
 }
 
-static void transfer_port(stream *s, irc_port *port) {
-  STRING(s, port->name);
-  transfer_type(s, &port->type);
-  INTEGER(s, port->fill.kind, 0, IRC_FILL_ONES);
-  INTEGER(s, port->fill.limit, 0, INT64_MAX);
-  // Any pointer marks it as frozen, until its block is read.
-  TRANSFER(s, port->frozen, integer(s, port->frozen != NULL, 0, 1, "port->frozen") ? "" : NULL);
+static void transfer_port(describer *d, irc_port *port) {
+  STRING(d, port->name);
+  transfer_type(d, &port->type);
+  INTEGER(d, port->fill.kind, 0, IRC_FILL_ONES);
+  INTEGER(d, port->fill.limit, 0, INT64_MAX);
+  if (irc_stream_integer(&d->stream, port->frozen != NULL, 0, 1, "port->frozen")) {
+    transfer_block(d, &port->frozen, irc_type_bytes(&port->type));
+  }
 }
 
-static void transfer_check(stream *s, irc_check *check, const irc_executable *executable) {
-  const irc_port *outputs = executable->outputs.items;
-  INTEGER(s, check->got, 0, executable->outputs.count - 1);
-  INTEGER(s, check->want, 0, executable->outputs.count - 1);
-  require(s, !s->fault && irc_same_shape(&outputs[check->got].type, &outputs[check->want].type),
+static void transfer_state(describer *d, irc_port *state) {
+  STRING(d, state->name);
+  transfer_type(d, &state->type);
+}
+
+static void transfer_check(describer *d, irc_check *check) {
+  const irc_port *outputs = d->entry->outputs.items;
+  INTEGER(d, check->got, 0, d->entry->outputs.count - 1);
+  INTEGER(d, check->want, 0, d->entry->outputs.count - 1);
+  require(d, !d->stream.fault && irc_same_shape(&outputs[check->got].type, &outputs[check->want].type),
           "check->want");
-  AMOUNT(s, check->tolerance.atol);
-  AMOUNT(s, check->tolerance.rtol);
-  INTEGER(s, check->line, 0, INT_MAX);
-  INTEGER(s, check->column, 0, INT_MAX);
-  OPTIONAL_STRING(s, check->excerpt);
+  AMOUNT(d, check->tolerance.atol);
+  AMOUNT(d, check->tolerance.rtol);
+  INTEGER(d, check->line, 0, INT_MAX);
+  INTEGER(d, check->column, 0, INT_MAX);
+  OPTIONAL_STRING(d, check->excerpt);
 }
 
-static void transfer_kernel(stream *s, irc_code *kernel, const irc_executable *executable) {
-  STRING(s, kernel->name);
-  INTEGER(s, kernel->offset, 0, (int64_t)executable->code.size - 1);
-  INTEGER(s, kernel->size, 1, (int64_t)(executable->code.size - kernel->offset));
-  require(s,
+static void transfer_kernel(describer *d, irc_code *kernel) {
+  const irc_executable *executable = d->executable;
+  STRING(d, kernel->name);
+  INTEGER(d, kernel->offset, 0, (int64_t)executable->code.size - 1);
+  INTEGER(d, kernel->size, 1, (int64_t)(executable->code.size - kernel->offset));
+  require(d,
           (kernel->offset | (executable->target == IRC_TARGET_VULKAN ? kernel->size : 0)) % 4 == 0,
           "kernel->offset");
   for (int axis = 0; axis < 3; axis++) {
-    INTEGER(s, kernel->workgroup[axis], 0, INT_MAX);
+    INTEGER(d, kernel->workgroup[axis], 0, INT_MAX);
   }
-  INTEGER(s, kernel->subgroup_size, 0, INT_MAX);
-  INTEGER(s, kernel->shared_memory, 0, INT_MAX);
+  INTEGER(d, kernel->subgroup_size, 0, INT_MAX);
+  INTEGER(d, kernel->shared_memory, 0, INT_MAX);
 }
 
-static void transfer_constant(stream *s, irc_bytes *constant) {
-  INTEGER(s, constant->size, 0, LARGEST);
+static int64_t port_size(const irc_port *ports, int count, int index) {
+  return index >= 0 && index < count ? (int64_t)irc_type_bytes(&ports[index].type) : -1;
 }
 
-// The bytes that a binding may reach, or -1 if it names nothing.
-static int64_t room_for(const irc_binding *binding, const irc_executable *executable) {
+// The bytes that a binding may reach, or less than 0 if it names nothing.
+static int64_t room_for(const describer *d, const irc_binding *binding) {
+  const irc_executable *executable = d->executable;
   int i = binding->index;
   switch (binding->space) {
   case IRC_SPACE_INPUT:
-    return i >= 0 && i < executable->inputs.count
-               ? (int64_t)irc_type_bytes(&executable->inputs.items[i].type)
-               : -1;
+    return port_size(d->entry->inputs.items, d->entry->inputs.count, i);
   case IRC_SPACE_OUTPUT:
-    return i >= 0 && i < executable->outputs.count
-               ? (int64_t)irc_type_bytes(&executable->outputs.items[i].type)
-               : -1;
+    return port_size(d->entry->outputs.items, d->entry->outputs.count, i);
   case IRC_SPACE_CONSTANT:
     return i >= 0 && i < executable->constants.count ? (int64_t)executable->constants.items[i].size
                                                      : -1;
+  case IRC_SPACE_STATE:
+    return port_size(executable->states.items, executable->states.count, i) - (int64_t)binding->offset;
   case IRC_SPACE_ARENA:
     break;
   }
   return (int64_t)executable->arena_size - (int64_t)binding->offset;
 }
 
-static void transfer_binding(stream *s, irc_binding *binding, const irc_executable *executable) {
-  INTEGER(s, binding->space, 0, IRC_SPACE_ARENA);
-  INTEGER(s, binding->index, -1, INT_MAX);
-  INTEGER(s, binding->offset, 0, LARGEST);
-  INTEGER(s, binding->size, 0, room_for(binding, executable));
-  INTEGER(s, binding->written, 0,
-          binding->space == IRC_SPACE_OUTPUT || binding->space == IRC_SPACE_ARENA);
-  INTEGER(s, binding->dtype, 0, IRC_DTYPE_COUNT - 1);
-  INTEGER(s, binding->temporary, 0, 1);
+static void transfer_binding(describer *d, irc_binding *binding) {
+  CHOICE(d, binding->space, IRC_SPACE_STATE);
+  INTEGER(d, binding->index, -1, INT_MAX);
+  INTEGER(d, binding->offset, 0, LARGEST);
+  INTEGER(d, binding->size, 0, room_for(d, binding));
+  INTEGER(d, binding->written, 0,
+          binding->space != IRC_SPACE_INPUT && binding->space != IRC_SPACE_CONSTANT);
+  CHOICE(d, binding->dtype, IRC_DTYPE_COUNT - 1);
+  INTEGER(d, binding->temporary, 0, 1);
 }
 
-static void transfer_source(stream *s, irc_source *source) {
-  STRING(s, source->name);
-  INTEGER(s, source->line, 0, INT_MAX);
+static void transfer_source(describer *d, irc_source *source) {
+  STRING(d, source->name);
+  INTEGER(d, source->line, 0, INT_MAX);
 }
 
 static bool is_sound_delay(const irc_launch *launch) {
@@ -201,102 +193,249 @@ static bool is_sound_delay(const irc_launch *launch) {
          launch->bindings[0].size >= launch->bindings[1].size && isfinite(launch->delay_us);
 }
 
-static void transfer_launch(stream *s, irc_launch *launch, const irc_executable *executable) {
-  INTEGER(s, launch->kernel, executable->target == IRC_TARGET_CPU ? IRC_KERNEL_DELAY : 0,
+static void transfer_launch(describer *d, irc_launch *launch) {
+  const irc_executable *executable = d->executable;
+  INTEGER(d, launch->kernel, executable->target == IRC_TARGET_CPU ? IRC_KERNEL_DELAY : 0,
           executable->kernels.count - 1);
   for (int axis = 0; axis < 3; axis++) {
-    INTEGER(s, launch->grid[axis], 0, LARGEST);
+    INTEGER(d, launch->grid[axis], 0, LARGEST);
   }
-  ARRAY(s, launch->bindings, launch->binding_count, transfer_binding, executable)
-  INTEGER(s, launch->joins_previous, 0, launch != executable->launches.items);
-  AMOUNT(s, launch->delay_us);
-  require(s, launch->kernel != IRC_KERNEL_DELAY || is_sound_delay(launch), "launch->bindings");
-  STRING(s, launch->name);
-  STRING(s, launch->op);
-  STRING(s, launch->shapes);
-  STRING(s, launch->schedule);
-  INTEGER(s, launch->dtype, 0, IRC_DTYPE_COUNT - 1);
-  AMOUNT(s, launch->flops);
-  AMOUNT(s, launch->issued_flops);
-  AMOUNT(s, launch->bytes);
-  ARRAY(s, launch->sources, launch->source_count, transfer_source)
+  ARRAY(d, launch->bindings, launch->binding_count, transfer_binding)
+  INTEGER(d, launch->joins_previous, 0, launch != d->entry->launches.items);
+  AMOUNT(d, launch->delay_us);
+  require(d, launch->kernel != IRC_KERNEL_DELAY || is_sound_delay(launch), "launch->bindings");
+  STRING(d, launch->name);
+  STRING(d, launch->op);
+  STRING(d, launch->shapes);
+  STRING(d, launch->schedule);
+  CHOICE(d, launch->dtype, IRC_DTYPE_COUNT - 1);
+  AMOUNT(d, launch->flops);
+  AMOUNT(d, launch->issued_flops);
+  AMOUNT(d, launch->bytes);
+  ARRAY(d, launch->sources, launch->source_count, transfer_source)
+  irc_record_mark_essential(&d->stream);
+  if (irc_record_has_more(&d->stream)) {
+    AMOUNT(d, launch->written_bytes);
+  }
 }
 
-static void transfer_elided(stream *s, irc_elided *elided) {
-  transfer_source(s, &elided->source);
-  INTEGER(s, elided->fate, 0, IRC_FATE_DEAD);
+static void transfer_elided(describer *d, irc_elided *elided) {
+  transfer_source(d, &elided->source);
+  INTEGER(d, elided->fate, 0, IRC_FATE_DEAD);
 }
 
-static void transfer_interface(stream *s, irc_executable *executable) {
-  INTEGER(s, executable->target, 0, IRC_TARGET_VULKAN);
-  STRING(s, executable->model);
-  OPTIONAL_STRING(s, executable->source);
-  INTEGER(s, executable->threads, 0, INT_MAX);
-  INTEGER(s, executable->batch, 0, INT64_MAX);
-  INTEGER(s, executable->half_precision, 0, 1);
-  VECTOR(s, executable->inputs, transfer_port)
-  VECTOR(s, executable->outputs, transfer_port)
-  INTEGER(s, executable->visible_output_count, 0, executable->outputs.count);
-  VECTOR(s, executable->checks, transfer_check, executable)
+static void transfer_ports(describer *d) {
+  irc_entry *entry = d->entry;
+  VECTOR(d, entry->inputs, transfer_port)
+  VECTOR(d, entry->outputs, transfer_port)
+  INTEGER(d, entry->visible_output_count, 0, entry->outputs.count);
+  VECTOR(d, entry->checks, transfer_check)
 }
 
-static void transfer_code(stream *s, irc_executable *executable) {
-  STRING(s, executable->machine);
-  STRING(s, executable->features);
-  INTEGER(s, executable->code.size, 0, LARGEST);
-  VECTOR(s, executable->kernels, transfer_kernel, executable)
-  INTEGER(s, executable->thread_scratch_size, 0, LARGEST);
+static void transfer_launches(describer *d) {
+  irc_entry *entry = d->entry;
+  VECTOR(d, entry->launches, transfer_launch)
+  VECTOR(d, entry->elided, transfer_elided)
 }
 
-static void transfer_ceiling_kernels(stream *s, irc_executable *executable) {
-  if (integer(s, executable->ceiling_kernels != NULL, 0, 1, "executable->ceiling_kernels")) {
-    if (s->output == NULL) {
-      executable->ceiling_kernels = irc_executable_new(executable->target);
+static void transfer_model(describer *d) {
+  irc_executable *executable = d->executable;
+  CHOICE(d, executable->target, IRC_TARGET_VULKAN);
+  STRING(d, executable->model);
+  OPTIONAL_STRING(d, executable->source);
+  INTEGER(d, executable->threads, 0, INT_MAX);
+  INTEGER(d, executable->batch, 0, INT64_MAX);
+  CHOICE(d, executable->half_precision, 1);
+}
+
+static void transfer_code(describer *d) {
+  irc_executable *executable = d->executable;
+  STRING(d, executable->machine);
+  STRING(d, executable->features);
+  transfer_bytes(d, &executable->code);
+  VECTOR(d, executable->kernels, transfer_kernel)
+  INTEGER(d, executable->thread_scratch_size, 0, LARGEST);
+}
+
+static void transfer_ceilings(describer *d) {
+  irc_executable *owner = d->executable;
+  if (reads(d)) {
+    owner->ceiling_kernels = irc_executable_new(owner->target);
+  }
+  d->executable = owner->ceiling_kernels;
+  transfer_code(d);
+  d->executable = owner;
+}
+
+static void transfer_memory(describer *d) {
+  irc_executable *executable = d->executable;
+  VECTOR(d, executable->constants, transfer_bytes)
+  INTEGER(d, executable->arena_size, 0, LARGEST);
+  if (d->stream.version > 1) {
+    VECTOR(d, executable->states, transfer_state)
+  }
+}
+
+static void transfer_entry(describer *d) {
+  irc_executable *executable = d->executable;
+  if (d->entries_done == executable->entries.count) {
+    IRC_PUSH(executable->entries, (irc_entry){0});
+  }
+  d->entry = &executable->entries.items[d->entries_done++];
+  STRING(d, d->entry->name);
+  transfer_ports(d);
+  transfer_launches(d);
+}
+
+static void transfer_place(describer *d, irc_ircx_block *block) {
+  INTEGER(d, block->size, 0, LARGEST);
+  INTEGER(d, block->alignment, IRC_ALIGNMENT, INT_MAX);
+  require(d, block->alignment % IRC_ALIGNMENT == 0, "block->alignment");
+}
+
+static void list_claimed_blocks(describer *d, int first) {
+  for (int i = 0; i < d->claims.count; i++) {
+    IRC_PUSH(*d->blocks, d->claims.items[(first + i) % d->claims.count].block);
+  }
+}
+
+// A block that nothing claims belongs to a section or a field that was passed over.
+static void transfer_blocks(describer *d) {
+  irc_ircx_blocks *blocks = d->blocks;
+  if (!reads(d)) {
+    list_claimed_blocks(d, 0);
+    for (int i = 0; i < blocks->count; i++) {
+      blocks->items[i].alignment =
+          blocks->items[i].size >= IRC_IRCX_PAGE ? IRC_IRCX_PAGE : IRC_ALIGNMENT;
     }
-    transfer_code(s, executable->ceiling_kernels);
+  }
+  VECTOR(d, *blocks, transfer_place)
+  for (int i = 0; reads(d) && i < d->claims.count; i++) {
+    claim c = d->claims.items[i];
+    bool fits = c.number < blocks->count && blocks->items[c.number].data == NULL &&
+                blocks->items[c.number].size == c.block.size;
+    require(d, fits, "a block's number");
+    if (fits) {
+      blocks->items[c.number].data = c.block.data;
+    }
   }
 }
 
-// Each part comes after all that it refers to.
-static void transfer_executable(stream *s, irc_executable *executable) {
-  transfer_interface(s, executable);
-  transfer_code(s, executable);
-  transfer_ceiling_kernels(s, executable);
-  VECTOR(s, executable->constants, transfer_constant)
-  INTEGER(s, executable->arena_size, 0, LARGEST);
-  VECTOR(s, executable->launches, transfer_launch, executable)
-  VECTOR(s, executable->elided, transfer_elided)
+typedef struct {
+  char tag[8];
+  void (*transfer)(describer *d);
+  enum { ONCE, AT_MOST_ONCE, FOR_EACH_ENTRY } appears;
+} section;
+
+// In the order of a file, in which each comes after all that it refers to but its blocks.
+static const section sections[] = {
+    {"model", transfer_model, ONCE},
+    {"code", transfer_code, ONCE},
+    {"ceilings", transfer_ceilings, AT_MOST_ONCE},
+    {"memory", transfer_memory, ONCE},
+    {"entry", transfer_entry, FOR_EACH_ENTRY},
+    {"blocks", transfer_blocks, ONCE},
+};
+
+enum { MUST_UNDERSTAND = 1 }; // of a section's flags
+
+static void write_section(describer *d, const section *kind) {
+  irc_text_append(d->stream.output, kind->tag, sizeof kind->tag);
+  irc_stream_integer(&d->stream, kind->appears == AT_MOST_ONCE ? 0 : MUST_UNDERSTAND, 0, 0, NULL);
+  irc_record record = irc_record_begin(&d->stream, NULL);
+  kind->transfer(d);
+  irc_record_end(&d->stream, record, NULL);
 }
 
-void irc_ircx_describe(const irc_executable *executable, irc_text *description) {
-  transfer_executable(&(stream){.output = description}, (irc_executable *)executable);
+void irc_ircx_describe(const irc_executable *executable, irc_text *description,
+                       irc_ircx_blocks *blocks) {
+  describer d = {{description, IRC_IRCX_VERSION}, (irc_executable *)executable, .blocks = blocks};
+  for (const section *kind = sections; kind < sections + IRC_COUNT(sections); kind++) {
+    int count = kind->appears == FOR_EACH_ENTRY ? executable->entries.count
+                : kind->transfer == transfer_ceilings ? executable->ceiling_kernels != NULL
+                                                      : 1;
+    for (int i = 0; i < count; i++) {
+      write_section(&d, kind);
+    }
+  }
+  free(d.claims.items);
 }
 
-bool irc_ircx_read_description(irc_bytes description, irc_executable *executable, irc_diag *diag) {
+static const section *find_section(const char *tag) {
+  for (int i = 0; i < IRC_COUNT(sections); i++) {
+    if (memcmp(sections[i].tag, tag, sizeof sections[i].tag) == 0) {
+      return &sections[i];
+    }
+  }
+  return NULL;
+}
+
+// Checks that the sections from `first` up to `end` may be absent.
+static void pass_by(describer *d, const section *first, const section *end) {
+  for (const section *kind = first; kind < end; kind++) {
+    require(d, kind->appears == AT_MOST_ONCE, "the order of the sections");
+  }
+}
+
+static void read_sections(describer *d) {
+  irc_stream *s = &d->stream;
+  const section *expected = sections;
+  while (s->next < s->end && s->fault == NULL) {
+    int64_t word = irc_stream_integer(s, 0, INT64_MIN, INT64_MAX, "a section's tag");
+    int64_t flags = irc_stream_integer(s, 0, INT64_MIN, INT64_MAX, "a section's flags");
+    const char *tag = (const char *)&word;
+    const char *name = irc_arena_format(s->arena, "the section '%.8s'", tag);
+    const section *kind = find_section(tag);
+    irc_record record = irc_record_begin(s, name);
+    if (kind == NULL) {
+      irc_stream_require_known(s, !(flags & MUST_UNDERSTAND), name);
+      s->next = s->end;
+    } else {
+      bool repeats = kind + 1 == expected && kind->appears == FOR_EACH_ENTRY;
+      require(d, kind >= expected || repeats, "the order of the sections");
+      pass_by(d, expected, kind);
+      expected = kind + 1;
+      if (s->fault == NULL) {
+        kind->transfer(d);
+      }
+    }
+    irc_record_end(s, record, name);
+  }
+  pass_by(d, expected, sections + IRC_COUNT(sections));
+}
+
+// One entry, no state and no sections. The frozen inputs' blocks come last.
+static void read_version_1(describer *d) {
+  d->entry = irc_main_entry(d->executable);
+  transfer_model(d);
+  transfer_ports(d);
+  int frozen_count = d->claims.count;
+  transfer_code(d);
+  if (irc_stream_integer(&d->stream, 0, 0, 1, "executable->ceiling_kernels")) {
+    transfer_ceilings(d);
+  }
+  transfer_memory(d);
+  transfer_launches(d);
+  require(d, d->stream.next == d->stream.end, "the end");
+  list_claimed_blocks(d, frozen_count);
+}
+
+bool irc_ircx_read_description(irc_bytes description, int version, irc_executable *executable,
+                               irc_ircx_blocks *blocks, irc_diag *diag) {
   const char *start = description.data;
-  stream s = {.next = start, .end = start + description.size, .arena = &executable->arena};
-  transfer_executable(&s, executable);
-  require(&s, s.next == s.end, "the end");
-  return s.fault == NULL ||
-         irc_fail(diag, IRC_BAD_INPUT, "the file is malformed, at %s in its description", s.fault);
-}
-
-irc_ircx_blocks irc_ircx_list_blocks(irc_executable *executable) {
-  irc_ircx_blocks blocks = {0};
-  IRC_PUSH(blocks, (irc_ircx_block){&executable->code.data, executable->code.size});
-  if (executable->ceiling_kernels != NULL) {
-    irc_bytes *code = &executable->ceiling_kernels->code;
-    IRC_PUSH(blocks, (irc_ircx_block){&code->data, code->size});
+  describer d = {{NULL, version, start, start + description.size, .arena = &executable->arena},
+                 executable, .blocks = blocks};
+  if (version == 1) {
+    read_version_1(&d);
+  } else {
+    read_sections(&d);
   }
-  for (int i = 0; i < executable->constants.count; i++) {
-    irc_bytes *constant = &executable->constants.items[i];
-    IRC_PUSH(blocks, (irc_ircx_block){&constant->data, constant->size});
+  free(d.claims.items);
+  if (d.stream.is_newer) {
+    return irc_fail(diag, IRC_BAD_INPUT,
+                    "the file needs a later irc than %s, which does not know all of %s",
+                    IRC_VERSION, d.stream.fault);
   }
-  for (int i = 0; i < executable->inputs.count; i++) {
-    irc_port *input = &executable->inputs.items[i];
-    if (input->frozen != NULL) {
-      IRC_PUSH(blocks, (irc_ircx_block){&input->frozen, irc_type_bytes(&input->type)});
-    }
-  }
-  return blocks;
+  return d.stream.fault == NULL ||
+         irc_fail(diag, IRC_BAD_INPUT, "the file is malformed, at %s in its description", d.stream.fault);
 }

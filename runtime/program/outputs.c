@@ -16,9 +16,9 @@ static void reset(irc_outputs *outputs, int count) {
   outputs->items = IRC_NEW(irc_tensor, count);
 }
 
-static bool allocate_one(irc_outputs *outputs, const irc_executable *executable, int index,
+static bool allocate_one(irc_outputs *outputs, const irc_entry *entry, int index,
                          irc_diag *diag) {
-  const irc_type *type = &executable->outputs.items[index].type;
+  const irc_type *type = &entry->outputs.items[index].type;
   outputs->items[index] =
       (irc_tensor){*type, irc_store_allocate(&outputs->store, irc_type_bytes(type), diag)};
   return outputs->items[index].data != NULL;
@@ -26,22 +26,22 @@ static bool allocate_one(irc_outputs *outputs, const irc_executable *executable,
 
 static bool read_one(irc_outputs *outputs, irc_executor *executor, int index, irc_diag *diag) {
   return outputs->items[index].data != NULL ||
-         (allocate_one(outputs, executor->executable, index, diag) &&
+         (allocate_one(outputs, executor->entry, index, diag) &&
           executor->methods->read_output(executor, index, (void *)outputs->items[index].data,
                                          diag));
 }
 
-bool irc_outputs_allocate(irc_outputs *outputs, const irc_executable *executable, irc_diag *diag) {
-  reset(outputs, executable->visible_output_count);
+bool irc_outputs_allocate(irc_outputs *outputs, const irc_entry *entry, irc_diag *diag) {
+  reset(outputs, entry->visible_output_count);
   bool ok = true;
   for (int i = 0; ok && i < outputs->count; i++) {
-    ok = allocate_one(outputs, executable, i, diag);
+    ok = allocate_one(outputs, entry, i, diag);
   }
   return ok;
 }
 
 bool irc_outputs_read(irc_outputs *outputs, irc_executor *executor, irc_diag *diag) {
-  reset(outputs, executor->executable->outputs.count);
+  reset(outputs, executor->entry->outputs.count);
   bool ok = true;
   for (int i = 0; ok && i < outputs->count; i++) {
     ok = read_one(outputs, executor, i, diag);
@@ -49,15 +49,16 @@ bool irc_outputs_read(irc_outputs *outputs, irc_executor *executor, irc_diag *di
   return ok;
 }
 
-bool irc_outputs_check(const irc_outputs *outputs, const irc_executable *executable,
+bool irc_outputs_check(const irc_outputs *outputs, const irc_executor *executor,
                        irc_diag *diag) {
-  for (int i = 0; i < executable->checks.count; i++) {
-    const irc_check *check = &executable->checks.items[i];
+  const irc_entry *entry = executor->entry;
+  for (int i = 0; i < entry->checks.count; i++) {
+    const irc_check *check = &entry->checks.items[i];
     if (irc_tensor_expect(&outputs->items[check->got], &outputs->items[check->want],
                           check->tolerance, diag)) {
       continue;
     }
-    irc_diag_locate(diag, executable->model, check->line, check->column);
+    irc_diag_locate(diag, executor->executable->model, check->line, check->column);
     if (check->excerpt != NULL) {
       snprintf(diag->excerpt, sizeof diag->excerpt, "%s", check->excerpt);
       diag->excerpt_column = check->column;
@@ -68,24 +69,24 @@ bool irc_outputs_check(const irc_outputs *outputs, const irc_executable *executa
 }
 
 bool irc_outputs_check_run(irc_executor *executor, irc_diag *diag) {
-  const irc_executable *executable = executor->executable;
+  const irc_entry *entry = executor->entry;
   irc_outputs outputs = {0};
-  reset(&outputs, executable->outputs.count);
+  reset(&outputs, entry->outputs.count);
   bool ok = true;
-  for (int i = 0; ok && i < executable->checks.count; i++) {
-    const irc_check *check = &executable->checks.items[i];
+  for (int i = 0; ok && i < entry->checks.count; i++) {
+    const irc_check *check = &entry->checks.items[i];
     ok = read_one(&outputs, executor, check->got, diag) &&
          read_one(&outputs, executor, check->want, diag);
   }
-  ok = ok && irc_outputs_check(&outputs, executable, diag);
+  ok = ok && irc_outputs_check(&outputs, executor, diag);
   irc_outputs_free(&outputs);
   return ok;
 }
 
-bool irc_outputs_save(const irc_outputs *outputs, const irc_executable *executable,
+bool irc_outputs_save(const irc_outputs *outputs, const irc_entry *entry,
                       const char *folder, irc_diag *diag) {
   bool ok = irc_folder_make(folder, diag);
-  for (int i = 0; ok && i < executable->visible_output_count; i++) {
+  for (int i = 0; ok && i < entry->visible_output_count; i++) {
     irc_text path = {0};
     irc_text_format(&path, "%s/output_%d.npy", folder, i);
     ok = irc_npy_write(path.data, &outputs->items[i], diag);
@@ -146,13 +147,13 @@ static void add_statistics(irc_text *text, const irc_tensor *tensor, int64_t cou
   irc_text_add(text, "\n");
 }
 
-void irc_outputs_summarise(const irc_outputs *outputs, const irc_executable *executable,
+void irc_outputs_summarise(const irc_outputs *outputs, const irc_entry *entry,
                            irc_text *text) {
-  for (int i = 0; i < executable->visible_output_count; i++) {
+  for (int i = 0; i < entry->visible_output_count; i++) {
     const irc_tensor *tensor = &outputs->items[i];
     irc_dtype dtype = tensor->type.dtype;
     int64_t count = irc_type_count(&tensor->type);
-    irc_text_add_printable(text, executable->outputs.items[i].name);
+    irc_text_add_printable(text, entry->outputs.items[i].name);
     irc_text_format(text, ": %s = [", irc_type_name(&tensor->type).text);
     for (int e = 0; e < irc_min(count, SHOWN_ELEMENTS); e++) {
       irc_text_add(text, e ? ", " : "");

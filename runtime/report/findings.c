@@ -132,7 +132,7 @@ static void find_copies(irc_report *report) {
   }
   if (copies.count < report->rows.count && copies.ms > COPY_THRESHOLD * total_ms(report)) {
     FIND(report, "copies", copies.ms,
-         "%d %s data into another layout, in %.0f%% of a run. The largest is %s.", copies.count,
+         "%d %s data, into another layout or a copy, in %.0f%% of a run. The largest is %s.", copies.count,
          copies.count == 1 ? "launch only moves" : "launches only move",
          percent_of_total(report, copies.ms), row_label(report, copies.worst));
   }

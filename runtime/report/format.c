@@ -122,6 +122,10 @@ void irc_text_add_subject(irc_text *text, const char *label, const irc_report *r
   irc_text_add(text, label);
   irc_flow flow = {text, .column = (int)strlen(label), .indent = (int)strlen(label)};
   irc_flow_add(&flow, "", report->model);
+  if (report->entry != NULL && strcmp(report->entry, "main") != 0) {
+    irc_flow_add_words(&flow, "entry");
+    irc_flow_add_words(&flow, report->entry);
+  }
   irc_flow_add_words(&flow, report->options);
   irc_text place = {0};
   irc_text_format(&place, "on %s (%s", irc_target_name(report->target),

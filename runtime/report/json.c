@@ -51,6 +51,7 @@ static void write_row(irc_json *json, const irc_report *report, const irc_row *r
 
 static void write_subject(irc_json *json, const irc_report *report) {
   irc_json_string(json, "model", report->model);
+  irc_json_string(json, "entry", report->entry != NULL ? report->entry : "main");
   irc_json_string(json, "options", report->options);
   irc_json_string(json, "target", irc_target_name(report->target));
   irc_json_string(json, "device", report->device);
@@ -89,6 +90,7 @@ static void write_setup(irc_json *json, const irc_report *report) {
   irc_json_object(json, "memory_bytes");
   irc_json_number(json, "weights", report->weight_bytes);
   irc_json_number(json, "arena", report->arena_bytes);
+  irc_json_number(json, "state", report->state_bytes);
   irc_json_number(json, "inputs_and_outputs", report->port_bytes);
   irc_json_number(json, "peak", report->peak_bytes);
   irc_json_end(json);

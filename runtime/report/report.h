@@ -85,6 +85,7 @@ typedef struct {
 struct irc_report {
   // What ran.
   const char *model, *source; // the source is NULL unless the model is IR text
+  const char *entry; // NULL stands for main
   const char *options;        // what sets it apart in a comparison; often empty
   irc_target target;
   const char *device, *machine;
@@ -116,7 +117,7 @@ struct irc_report {
 
   double compile_ms, first_run_ms;
   IRC_VECTOR(irc_stage_time) stages;
-  double weight_bytes, arena_bytes, port_bytes, peak_bytes;
+  double weight_bytes, arena_bytes, state_bytes, port_bytes, peak_bytes;
   double read_weight_bytes; // the part of the weights that a run reads
 
   bool has_ceilings;

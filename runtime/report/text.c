@@ -360,8 +360,12 @@ static void write_setup(page *p) {
     }
   }
   irc_text_format(p->text, "\nFirst run: %s\n", irc_duration(report->first_run_ms).text);
-  irc_text_format(p->text, "Memory: weights %s, arena %s, inputs and outputs %s, process peak %s\n",
-                  irc_byte_size(report->weight_bytes).text, irc_byte_size(report->arena_bytes).text,
+  irc_text_format(p->text, "Memory: weights %s, ", irc_byte_size(report->weight_bytes).text);
+  if (report->state_bytes > 0) {
+    irc_text_format(p->text, "state %s, ", irc_byte_size(report->state_bytes).text);
+  }
+  irc_text_format(p->text, "arena %s, inputs and outputs %s, process peak %s\n",
+                  irc_byte_size(report->arena_bytes).text,
                   irc_byte_size(report->port_bytes).text, irc_byte_size(report->peak_bytes).text);
 }
 

@@ -43,21 +43,78 @@ const char *irc_executable_target(const irc_executable *executable) {
   return irc_target_name(executable->target);
 }
 
+int irc_executable_entry_count(const irc_executable *executable) {
+  return executable->entries.count;
+}
+
+const irc_entry *irc_executable_entry(const irc_executable *executable, int index) {
+  return index >= 0 && index < executable->entries.count ? &executable->entries.items[index] : NULL;
+}
+
+const irc_entry *irc_executable_find_entry(const irc_executable *executable, const char *name,
+                                           irc_diag *diag) {
+  irc_diag_clear(diag);
+  for (int i = 0; i < executable->entries.count; i++) {
+    if (name == NULL || strcmp(executable->entries.items[i].name, name) == 0) {
+      return &executable->entries.items[i];
+    }
+  }
+  irc_text names = {0};
+  for (int i = 0; i < executable->entries.count; i++) {
+    irc_text_format(&names, "%s'%s'", i > 0 ? ", " : "", executable->entries.items[i].name);
+  }
+  irc_fail(diag, IRC_BAD_INPUT, "the model has no entry '%s'; it has %s", name,
+           irc_text_string(&names));
+  irc_text_free(&names);
+  return NULL;
+}
+
+const char *irc_entry_name(const irc_entry *entry) {
+  return entry->name;
+}
+
+static const irc_port *port_at(const irc_port *ports, int count, int index) {
+  return index >= 0 && index < count ? &ports[index] : NULL;
+}
+
+int irc_entry_input_count(const irc_entry *entry) {
+  return entry->inputs.count;
+}
+
+int irc_entry_output_count(const irc_entry *entry) {
+  return entry->visible_output_count;
+}
+
+const irc_port *irc_entry_input(const irc_entry *entry, int index) {
+  return port_at(entry->inputs.items, entry->inputs.count, index);
+}
+
+const irc_port *irc_entry_output(const irc_entry *entry, int index) {
+  return port_at(entry->outputs.items, entry->visible_output_count, index);
+}
+
 int irc_executable_input_count(const irc_executable *executable) {
-  return executable->inputs.count;
+  return irc_entry_input_count(irc_main_entry(executable));
 }
 
 int irc_executable_output_count(const irc_executable *executable) {
-  return executable->visible_output_count;
+  return irc_entry_output_count(irc_main_entry(executable));
 }
 
 const irc_port *irc_executable_input(const irc_executable *executable, int index) {
-  return index >= 0 && index < executable->inputs.count ? &executable->inputs.items[index] : NULL;
+  return irc_entry_input(irc_main_entry(executable), index);
 }
 
 const irc_port *irc_executable_output(const irc_executable *executable, int index) {
-  return index >= 0 && index < executable->visible_output_count ? &executable->outputs.items[index]
-                                                                : NULL;
+  return irc_entry_output(irc_main_entry(executable), index);
+}
+
+int irc_executable_state_count(const irc_executable *executable) {
+  return executable->states.count;
+}
+
+const irc_port *irc_executable_state(const irc_executable *executable, int index) {
+  return port_at(executable->states.items, executable->states.count, index);
 }
 
 const char *irc_port_name(const irc_port *port) {

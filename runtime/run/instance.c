@@ -18,6 +18,16 @@ static double preparation_ms(const irc_executable *executable) {
   return executable->compile_ms > 0 ? executable->compile_ms : staged_ms;
 }
 
+static irc_bound_entry *new_bound_entries(const irc_executable *executable) {
+  irc_bound_entry *bound = IRC_NEW(irc_bound_entry, executable->entries.count);
+  for (int i = 0; i < executable->entries.count; i++) {
+    const irc_entry *entry = &executable->entries.items[i];
+    bound[i].count = entry->inputs.count + entry->visible_output_count;
+    bound[i].buffers = IRC_NEW(irc_bound_buffer, bound[i].count);
+  }
+  return bound;
+}
+
 irc_instance *irc_instance_new_with(const irc_executable *executable, const irc_options *options,
                                     irc_diag *diag) {
   irc_diag_clear(diag);
@@ -34,18 +44,17 @@ irc_instance *irc_instance_new_with(const irc_executable *executable, const irc_
     if (settings.device < 0 && executable->context != NULL) {
       settings.device = executable->context->device; // where the ceilings are measured
     }
-    int count = executable->inputs.count + executable->visible_output_count;
     instance = IRC_NEW(irc_instance, 1);
     *instance = (irc_instance){.executable = executable,
                                .executor = executor,
                                .settings = settings,
-                               .buffers = IRC_NEW(irc_bound_buffer, count),
-                               .count = count,
+                               .entries = new_bound_entries(executable),
                                .ready_ms = preparation_ms(executable) +
                                            (double)(irc_now_ns() - start_ns) / 1e6};
   }
   fesetenv(&callers);
-  if (instance != NULL && options->perf_map && !irc_perf_map_add(executor, diag)) {
+  if (instance != NULL && (!irc_instance_choose_entry(instance, options->entry, diag) ||
+                           (options->perf_map && !irc_perf_map_add(executor, diag)))) {
     irc_instance_free(instance);
     return NULL;
   }
@@ -67,21 +76,31 @@ irc_instance *irc_instance_new(const irc_executable *executable, int threads, in
 void irc_instance_free(irc_instance *instance) {
   if (instance != NULL) {
     instance->executor->methods->destroy(instance->executor);
-    for (int i = 0; i < instance->count; i++) {
-      irc_text_free(&instance->buffers[i].origin);
+    for (int e = 0; e < instance->executable->entries.count; e++) {
+      for (int i = 0; i < instance->entries[e].count; i++) {
+        irc_text_free(&instance->entries[e].buffers[i].origin);
+      }
+      free(instance->entries[e].buffers);
     }
-    free(instance->buffers);
+    free(instance->entries);
     free(instance);
   }
 }
 
+bool irc_instance_choose_entry(irc_instance *instance, const char *name, irc_diag *diag) {
+  const irc_entry *entry = irc_executable_find_entry(instance->executable, name, diag);
+  if (entry != NULL) {
+    int number = (int)(entry - instance->executable->entries.items);
+    irc_executor_choose(instance->executor, number);
+    instance->bound = &instance->entries[number];
+  }
+  return entry != NULL;
+}
+
 // The port, if there is one and `data` is NULL or has its size.
-static const irc_port *find_port(const irc_executable *executable, bool is_input, int index,
-                                 const void *data, size_t size, irc_diag *diag) {
+static const irc_port *check_port(const irc_port *port, const char *kind, int index,
+                                  const void *data, size_t size, irc_diag *diag) {
   irc_diag_clear(diag);
-  const char *kind = is_input ? "input" : "output";
-  const irc_port *port =
-      (is_input ? irc_executable_input : irc_executable_output)(executable, index);
   if (port == NULL) {
     irc_fail(diag, IRC_BAD_INPUT, "the model has no %s %d", kind, index);
   } else if (data != NULL && size != irc_port_size(port)) {
@@ -91,9 +110,41 @@ static const irc_port *find_port(const irc_executable *executable, bool is_input
   return irc_failed(diag) ? NULL : port;
 }
 
+static const irc_port *find_port(const irc_entry *entry, bool is_input, int index, const void *data,
+                                 size_t size, irc_diag *diag) {
+  return check_port((is_input ? irc_entry_input : irc_entry_output)(entry, index),
+                    is_input ? "input" : "output", index, data, size, diag);
+}
+
+bool irc_instance_reset_states(irc_instance *instance, irc_diag *diag) {
+  irc_diag_clear(diag);
+  return irc_executor_reset_states(instance->executor, diag);
+}
+
+bool irc_instance_read_state(irc_instance *instance, int index, void *data, size_t size,
+                             irc_diag *diag) {
+  const irc_port *state = irc_executable_state(instance->executable, index);
+  return check_port(state, "state", index, "", data != NULL ? size : 0, diag) != NULL &&
+         irc_executor_read_state(instance->executor, index, data, diag);
+}
+
+bool irc_instance_write_state(irc_instance *instance, int index, const void *data, size_t size,
+                              irc_diag *diag) {
+  const irc_port *state = irc_executable_state(instance->executable, index);
+  irc_executor *executor = instance->executor;
+  return check_port(state, "state", index, data, size, diag) != NULL &&
+         executor->methods->write_states(
+             executor, &(irc_state_part){index, 0, irc_port_size(state), data}, 1, diag);
+}
+
 bool irc_executable_make_up_input(const irc_executable *executable, int index, uint64_t seed,
                                   void *data, size_t size, irc_diag *diag) {
-  const irc_port *port = find_port(executable, true, index, data, size, diag);
+  return irc_entry_make_up_input(irc_main_entry(executable), index, seed, data, size, diag);
+}
+
+bool irc_entry_make_up_input(const irc_entry *entry, int index, uint64_t seed, void *data,
+                             size_t size, irc_diag *diag) {
+  const irc_port *port = find_port(entry, true, index, data, size, diag);
   if (port != NULL && data != NULL) {
     fenv_t callers = irc_float_environment_enter();
     irc_input_generate(port, index, seed, data);
@@ -104,15 +155,15 @@ bool irc_executable_make_up_input(const irc_executable *executable, int index, u
 
 static bool bind(irc_instance *instance, bool is_input, int index, void *data, size_t size,
                  irc_diag *diag) {
-  const irc_executable *executable = instance->executable;
-  if (find_port(executable, is_input, index, data, size, diag) == NULL) {
+  const irc_entry *entry = instance->executor->entry;
+  if (find_port(entry, is_input, index, data, size, diag) == NULL) {
     return false;
   }
   irc_bound_buffer *buffer =
-      &instance->buffers[is_input ? index : executable->inputs.count + index];
+      &instance->bound->buffers[is_input ? index : entry->inputs.count + index];
   irc_text_free(&buffer->origin);
   *buffer = (irc_bound_buffer){data, size};
-  instance->settled = false;
+  instance->bound->settled = false;
   return true;
 }
 
@@ -128,18 +179,18 @@ bool irc_instance_bind_output(irc_instance *instance, int index, void *data, siz
 
 bool irc_instance_set_origin(irc_instance *instance, int index, const char *origin,
                              irc_diag *diag) {
-  if (find_port(instance->executable, true, index, NULL, 0, diag) == NULL) {
+  if (find_port(instance->executor->entry, true, index, NULL, 0, diag) == NULL) {
     return false;
   }
-  irc_text_free(&instance->buffers[index].origin);
-  irc_text_add(&instance->buffers[index].origin, origin);
+  irc_text_free(&instance->bound->buffers[index].origin);
+  irc_text_add(&instance->bound->buffers[index].origin, origin);
   return true;
 }
 
 bool irc_instance_overlaps(const irc_instance *instance, const irc_bound_buffer *one) {
   uintptr_t start = (uintptr_t)one->data;
-  for (const irc_bound_buffer *other = instance->buffers;
-       other < instance->buffers + instance->count; other++) {
+  for (const irc_bound_buffer *other = instance->bound->buffers;
+       other < instance->bound->buffers + instance->bound->count; other++) {
     uintptr_t other_start = (uintptr_t)other->data;
     if (other != one && other->data != NULL && start < other_start + other->size &&
         other_start < start + one->size) {
@@ -152,9 +203,9 @@ bool irc_instance_overlaps(const irc_instance *instance, const irc_bound_buffer 
 // Kernels assume that buffers are aligned, and that one which they write overlaps no other.
 static void settle(irc_instance *instance, size_t least_in_place) {
   irc_executor *executor = instance->executor;
-  int inputs = instance->executable->inputs.count;
-  for (int i = 0; executor->methods->bind != NULL && i < instance->count; i++) {
-    irc_bound_buffer *b = &instance->buffers[i];
+  int inputs = instance->executor->entry->inputs.count;
+  for (int i = 0; executor->methods->bind != NULL && i < instance->bound->count; i++) {
+    irc_bound_buffer *b = &instance->bound->buffers[i];
     b->in_place = b->data != NULL && b->size >= least_in_place &&
                   (uintptr_t)b->data % IRC_ALIGNMENT == 0 &&
                   (i < inputs || !irc_instance_overlaps(instance, b));
@@ -164,19 +215,19 @@ static void settle(irc_instance *instance, size_t least_in_place) {
       memset(b->data, 0xff, b->size); // as the executor's own memory was
     }
   }
-  instance->least_in_place = least_in_place;
+  instance->bound->least_in_place = least_in_place;
 }
 
 bool irc_instance_load_inputs(irc_instance *instance, size_t least_in_place, irc_diag *diag) {
   irc_executor *executor = instance->executor;
-  if (!instance->settled || instance->least_in_place != least_in_place) {
+  if (!instance->bound->settled || instance->bound->least_in_place != least_in_place) {
     settle(instance, least_in_place);
-    instance->executed = false;
+    instance->bound->executed = false;
   }
-  instance->settled = false;
-  for (int i = 0; i < instance->executable->inputs.count; i++) {
-    const irc_port *port = &instance->executable->inputs.items[i];
-    const irc_bound_buffer *input = &instance->buffers[i];
+  instance->bound->settled = false;
+  for (int i = 0; i < instance->executor->entry->inputs.count; i++) {
+    const irc_port *port = &instance->executor->entry->inputs.items[i];
+    const irc_bound_buffer *input = &instance->bound->buffers[i];
     if (input->data == NULL && irc_port_size(port) > 0) {
       return irc_fail(diag, IRC_BAD_INPUT, "the input '%s' is not bound", port->name);
     }
@@ -186,7 +237,7 @@ bool irc_instance_load_inputs(irc_instance *instance, size_t least_in_place, irc
       return false;
     }
   }
-  instance->settled = true;
+  instance->bound->settled = true;
   return true;
 }
 
@@ -197,7 +248,7 @@ bool irc_instance_write_inputs(irc_instance *instance, irc_diag *diag) {
 
 static bool launch(irc_instance *instance, irc_run_kind kind, irc_diag *diag) {
   irc_diag_clear(diag);
-  if (!instance->settled) {
+  if (!instance->bound->settled) {
     return irc_fail(diag, IRC_BAD_INPUT, "the inputs have not been written since the last binding");
   }
   irc_executor *executor = instance->executor;
@@ -211,8 +262,8 @@ static bool launch(irc_instance *instance, irc_run_kind kind, irc_diag *diag) {
 }
 
 bool irc_instance_execute(irc_instance *instance, irc_diag *diag) {
-  instance->executed = launch(instance, IRC_RUN_PLAIN, diag);
-  return instance->executed;
+  instance->bound->executed = launch(instance, IRC_RUN_PLAIN, diag);
+  return instance->bound->executed;
 }
 
 bool irc_instance_rehearse(irc_instance *instance, irc_diag *diag) {
@@ -221,18 +272,19 @@ bool irc_instance_rehearse(irc_instance *instance, irc_diag *diag) {
 
 bool irc_instance_read_outputs(irc_instance *instance, irc_diag *diag) {
   irc_diag_clear(diag);
-  if (!instance->settled || !instance->executed) {
+  if (!instance->bound->settled || !instance->bound->executed) {
     return irc_fail(diag, IRC_BAD_INPUT, "the model has not been executed since the last binding");
   }
   irc_executor *executor = instance->executor;
-  const irc_bound_buffer *outputs = instance->buffers + instance->executable->inputs.count;
-  for (int i = 0; i < instance->executable->visible_output_count; i++) {
+  const irc_bound_buffer *outputs =
+      instance->bound->buffers + instance->executor->entry->inputs.count;
+  for (int i = 0; i < instance->executor->entry->visible_output_count; i++) {
     if (outputs[i].data != NULL && !outputs[i].in_place &&
         !executor->methods->read_output(executor, i, outputs[i].data, diag)) {
       return false;
     }
   }
-  if (instance->executable->checks.count == 0) {
+  if (instance->executor->entry->checks.count == 0) {
     return true;
   }
   fenv_t callers = irc_float_environment_enter();

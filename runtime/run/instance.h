@@ -11,19 +11,23 @@ typedef struct {
   irc_text origin; // of an input, for reports; may be empty
 } irc_bound_buffer;
 
-struct irc_instance {
-  const irc_executable *executable;
-  irc_executor *executor;
-  irc_executor_options settings;
+typedef struct {
   irc_bound_buffer *buffers; // the inputs, then the visible outputs
   int count;
   bool settled;          // the executor knows of the present bindings, and has had the inputs
   bool executed;         // and has run with them
   size_t least_in_place; // bytes; the executor has its own copy of a smaller buffer
-  double ready_ms;       // spent compiling or loading the executable, and making the executor
+} irc_bound_entry;
+
+struct irc_instance {
+  const irc_executable *executable;
+  irc_executor *executor;
+  irc_executor_options settings;
+  irc_bound_entry *entries, *bound; // all of them, and the chosen one
+  double ready_ms; // spent compiling or loading the executable, and making the executor
 };
 
-// Whether one of its buffers overlaps another.
+// Whether one of the chosen entry's buffers overlaps another.
 bool irc_instance_overlaps(const irc_instance *instance, const irc_bound_buffer *one);
 
 // irc_instance_write_inputs, with a size below which no buffer is used in place.

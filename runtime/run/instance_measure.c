@@ -37,12 +37,12 @@ static irc_measure_options sampling_of(const irc_options *options, bool sync_eac
 }
 
 static void describe_inputs(measured *m) {
-  const irc_executable *executable = m->instance->executable;
-  m->inputs.count = executable->inputs.count;
+  const irc_entry *entry = m->instance->executor->entry;
+  m->inputs.count = entry->inputs.count;
   m->inputs.items = IRC_ARENA_NEW(&m->inputs.arena, irc_input, m->inputs.count);
   for (int i = 0; i < m->inputs.count; i++) {
-    const irc_port *port = &executable->inputs.items[i];
-    const irc_bound_buffer *buffer = &m->instance->buffers[i];
+    const irc_port *port = &entry->inputs.items[i];
+    const irc_bound_buffer *buffer = &m->instance->bound->buffers[i];
     m->inputs.items[i] = (irc_input){port->name,
                                      {port->type, buffer->data != NULL ? buffer->data : ""},
                                      buffer->origin.size > 0 ? buffer->origin.data : "given",
@@ -52,9 +52,9 @@ static void describe_inputs(measured *m) {
 
 // The room that is allocated for an output stays untouched if the caller's buffer can serve.
 static bool describe_outputs(measured *m, irc_diag *diag) {
-  bool ok = irc_outputs_allocate(&m->outputs, m->instance->executable, diag);
+  bool ok = irc_outputs_allocate(&m->outputs, m->instance->executor->entry, diag);
   for (int i = 0; ok && i < m->outputs.count; i++) {
-    const irc_bound_buffer *buffer = &m->instance->buffers[m->inputs.count + i];
+    const irc_bound_buffer *buffer = &m->instance->bound->buffers[m->inputs.count + i];
     if (buffer->data != NULL && !irc_instance_overlaps(m->instance, buffer)) {
       m->outputs.items[i].data = buffer->data;
     }
@@ -120,7 +120,7 @@ static bool measure(measured *all, int count, irc_report **reports, irc_diag *di
   fine = fine && (count == 2 ? irc_measure_pair(subjects, reports, diag)
                              : (reports[0] = irc_measure(subjects, diag)) != NULL);
   for (int i = 0; i < count && fine; i++) {
-    all[i].instance->executed = true;
+    all[i].instance->bound->executed = true;
     fine = irc_instance_read_outputs(all[i].instance, diag);
   }
   for (int i = 0; i < count; i++) {

@@ -34,6 +34,8 @@ struct irc_options {
   bool no_cache;        // the cache folder is left alone
   bool caches_programs; // otherwise it holds these too, besides ceilings, pipelines and tuning
 
+  const char *entry; // that an instance starts with, and that given inputs are for
+
   // Compiling.
   irc_settings dims;
   int64_t batch; // 0: not given

@@ -61,7 +61,8 @@ void irc_device_release(irc_device *device, const irc_region *regions, int count
 bool irc_device_write(irc_device *device, const irc_region *regions, const void *const *data,
                       int count, irc_diag *diag);
 bool irc_device_read(irc_device *device, irc_region region, void *data, irc_diag *diag);
-// Sets every bit of regions that irc_device_allocate made, which makes NaN of every float type.
-bool irc_device_poison(irc_device *device, const irc_region *regions, int count, irc_diag *diag);
+// Sets every word of regions that irc_device_allocate made. All ones is NaN in every float type.
+bool irc_device_fill(irc_device *device, const irc_region *regions, int count, uint32_t word,
+                     irc_diag *diag);
 
 #endif

@@ -224,13 +224,14 @@ bool irc_device_read(irc_device *device, irc_region region, void *data, irc_diag
   return true;
 }
 
-bool irc_device_poison(irc_device *device, const irc_region *regions, int count, irc_diag *diag) {
+bool irc_device_fill(irc_device *device, const irc_region *regions, int count, uint32_t word,
+                     irc_diag *diag) {
   VkCommandBuffer commands;
   if (!irc_device_begin(device, &commands, diag)) {
     return false;
   }
   for (const irc_region *region = regions; region < regions + count; region++) {
-    device->vk.CmdFillBuffer(commands, region->buffer, region->offset, padded(region), UINT32_MAX);
+    device->vk.CmdFillBuffer(commands, region->buffer, region->offset, padded(region), word);
   }
   return irc_device_run_once(device, commands, diag);
 }

@@ -30,7 +30,7 @@ typedef struct {
 } vulkan_executor;
 
 typedef struct {
-  int64_t kind, first, end;
+  int64_t entry, kind, first, end;
   uint64_t groups; // a hash of where they end
 } run_form;
 
@@ -38,31 +38,41 @@ static irc_turns *turns_of(irc_executor *base) {
   return &((vulkan_executor *)base)->program.shared->turns;
 }
 
+static irc_region region_of(const irc_executor *base, const irc_binding *binding) {
+  return irc_device_program_region(&((const vulkan_executor *)base)->program,
+                                   irc_executor_entry_number(base), binding);
+}
+
 static bool write_input(irc_executor *base, int index, const void *data, irc_diag *diag) {
-  irc_device_program *program = &((vulkan_executor *)base)->program;
+  size_t size = irc_type_bytes(&base->entry->inputs.items[index].type);
+  irc_region region = region_of(base, &(irc_binding){IRC_SPACE_INPUT, index, .size = size});
   irc_turn_begin(turns_of(base));
-  bool done = irc_device_write(program->device, &program->regions[index], &data, 1, diag);
+  bool done = irc_device_write(((vulkan_executor *)base)->program.device, &region, &data, 1, diag);
   irc_turn_end(turns_of(base));
   return done;
 }
 
-static bool read_region(irc_executor *base, irc_region region, void *data, irc_diag *diag) {
+static bool read_binding(irc_executor *base, const irc_binding *binding, void *data,
+                         irc_diag *diag) {
   irc_turn_begin(turns_of(base));
-  bool done = irc_device_read(((vulkan_executor *)base)->program.device, region, data, diag);
+  bool done = irc_device_read(((vulkan_executor *)base)->program.device, region_of(base, binding),
+                              data, diag);
   irc_turn_end(turns_of(base));
   return done;
 }
 
 static bool read_output(irc_executor *base, int index, void *data, irc_diag *diag) {
-  const irc_device_program *program = &((vulkan_executor *)base)->program;
-  return read_region(base, program->regions[program->first_region[IRC_SPACE_OUTPUT] + index], data,
-                     diag);
+  size_t size = irc_type_bytes(&base->entry->outputs.items[index].type);
+  return read_binding(base, &(irc_binding){IRC_SPACE_OUTPUT, index, .size = size}, data, diag);
 }
 
-static bool read_binding(irc_executor *base, const irc_binding *binding, void *data,
+static bool write_states(irc_executor *base, const irc_state_part *parts, int count,
                          irc_diag *diag) {
-  const irc_device_program *program = &((vulkan_executor *)base)->program;
-  return read_region(base, irc_device_program_region(program, binding), data, diag);
+  irc_turn_begin(turns_of(base));
+  bool done =
+      irc_device_program_write_states(&((vulkan_executor *)base)->program, parts, count, diag);
+  irc_turn_end(turns_of(base));
+  return done;
 }
 
 static bool make_queries(irc_device *device, int count, VkQueryPool *queries, irc_diag *diag) {
@@ -78,9 +88,9 @@ static bool make_queries(irc_device *device, int count, VkQueryPool *queries, ir
                           "make timestamp queries", diag);
 }
 
-static int count_copies(const irc_device_program *program, const irc_run *run) {
-  int launches = program->executable->launches.count;
-  if (program->device->physical.gpu.software || launches == 0 || run->end - run->first < launches) {
+static int count_copies(const irc_executor *base, const irc_run *run) {
+  int launches = base->entry->launches.count;
+  if (base->software || launches == 0 || run->end - run->first < launches) {
     return 1;
   }
   return (int)irc_max(1, irc_min(MOST_COPIES, MOST_COPIED_LAUNCHES / launches));
@@ -89,7 +99,7 @@ static int count_copies(const irc_device_program *program, const irc_run *run) {
 // The run has probes if, and only if, it is to write timestamps.
 static recording *find_recording(vulkan_executor *executor, const irc_run *run, irc_diag *diag) {
   const irc_probes *probes = run->probes;
-  run_form form = {run->kind, run->first, run->end,
+  run_form form = {irc_executor_entry_number(&executor->base), run->kind, run->first, run->end,
                    probes ? irc_hash(probes->group_ends, probes->group_count * sizeof(int)) : 0};
   int id = irc_table_find(&executor->recording_ids, &form, sizeof form);
   if (id >= 0) {
@@ -102,12 +112,13 @@ static recording *find_recording(vulkan_executor *executor, const irc_run *run, 
   if (probes != NULL && !make_queries(device, probes->group_count + 1, &fresh->queries, diag)) {
     return NULL;
   }
-  fresh->count = count_copies(&executor->program, run);
+  fresh->count = count_copies(&executor->base, run);
   for (int i = 0; i < fresh->count; i++) {
     if (!irc_device_begin(device, &fresh->copies[i], diag)) {
       return NULL;
     }
-    irc_device_program_record(&executor->program, run, fresh->queries, fresh->copies[i]);
+    irc_device_program_record(&executor->program, irc_executor_entry_number(&executor->base), run,
+                              fresh->queries, fresh->copies[i]);
     if (!irc_device_end(device, fresh->copies[i], diag)) {
       return NULL;
     }
@@ -164,10 +175,10 @@ static bool run_in_turn(irc_executor *base, const irc_run *asked, irc_diag *diag
   vulkan_executor *executor = (vulkan_executor *)base;
   irc_run run = *asked;
   if (run.first == 0 && run.end == 0) {
-    run.end = base->executable->launches.count;
+    run.end = base->entry->launches.count;
   }
   if (run.kind == IRC_RUN_TIMED || run.kind == IRC_RUN_EMPTY_TIMED) {
-    assert(run.probes->group_count <= base->executable->launches.count);
+    assert(run.probes->group_count <= base->entry->launches.count);
     return executor->sync_each ? submit_each(executor, &run, diag) : submit(executor, &run, diag);
   }
   run.probes = NULL;
@@ -243,13 +254,11 @@ static void destroy(irc_executor *base) {
   free(executor);
 }
 
-static bool any_launches_overlap(const irc_executable *executable) {
-  for (int i = 1; i < executable->launches.count; i++) {
-    if (!irc_needs_barrier(executable->launches.items, i - 1, i)) {
-      return true;
-    }
+static void follow_entry(irc_executor *base) {
+  base->overlaps = false;
+  for (int i = 1; i < base->entry->launches.count && !base->overlaps; i++) {
+    base->overlaps = !irc_needs_barrier(base->entry->launches.items, i - 1, i);
   }
-  return false;
 }
 
 irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
@@ -257,6 +266,8 @@ irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
   static const irc_executor_methods methods = {.write_input = write_input,
                                                .read_output = read_output,
                                                .read_binding = read_binding,
+                                               .write_states = write_states,
+                                               .follow_entry = follow_entry,
                                                .run = run_program,
                                                .flush_caches = flush_caches,
                                                .destroy = destroy};
@@ -266,13 +277,15 @@ irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
     return NULL;
   }
   const irc_gpu *gpu = &executor->program.device->physical.gpu;
-  executor->base = (irc_executor){.methods = &methods,
-                                  .executable = executable,
-                                  .threads = 1,
-                                  .software = gpu->software,
-                                  .overlaps = any_launches_overlap(executable)};
+  executor->base = (irc_executor){
+      .methods = &methods, .executable = executable, .threads = 1, .software = gpu->software};
+  irc_executor_choose(&executor->base, 0);
   snprintf(executor->base.device, sizeof executor->base.device, "%s", gpu->name);
   executor->sync_each = options->sync_each;
-  executor->ticks = IRC_NEW(uint64_t, executable->launches.count + 1);
+  int64_t most_launches = 0;
+  for (int i = 0; i < executable->entries.count; i++) {
+    most_launches = irc_max(most_launches, executable->entries.items[i].launches.count);
+  }
+  executor->ticks = IRC_NEW(uint64_t, most_launches + 1);
   return &executor->base;
 }

@@ -7,9 +7,10 @@
 #include <string.h>
 
 // A stored program may have been compiled for a larger device.
-static bool check_launches(const irc_executable *executable, const irc_gpu *gpu, irc_diag *diag) {
-  for (int i = 0; i < executable->launches.count; i++) {
-    const irc_launch *launch = &executable->launches.items[i];
+static bool check_launches(const irc_executable *executable, const irc_entry *entry,
+                           const irc_gpu *gpu, irc_diag *diag) {
+  for (int i = 0; i < entry->launches.count; i++) {
+    const irc_launch *launch = &entry->launches.items[i];
     bool fits = launch->kernel >= 0 &&
                 executable->kernels.items[launch->kernel].shared_memory <= gpu->shared_memory;
     for (int axis = 0; axis < 3; axis++) {
@@ -24,64 +25,109 @@ static bool check_launches(const irc_executable *executable, const irc_gpu *gpu,
   return true;
 }
 
-static int count_addresses(irc_device_program *program) {
-  const irc_executable *executable = program->executable;
-  program->first_address = IRC_NEW(int, executable->launches.count + 1);
-  for (int i = 0; i < executable->launches.count; i++) {
-    program->first_address[i + 1] =
-        program->first_address[i] + executable->launches.items[i].binding_count;
-  }
-  return program->first_address[executable->launches.count];
+// The states' regions come first.
+static irc_region *arena_region(const irc_device_program *program) {
+  return &program->regions[program->executable->states.count];
 }
 
 static irc_region *table_region(const irc_device_program *program) {
-  return &program->regions[program->first_region[IRC_SPACE_ARENA] + 1];
+  return arena_region(program) + 1;
 }
 
-// All but the constants.
-static int own_region_count(const irc_device_program *program) {
-  return program->first_region[IRC_SPACE_CONSTANT];
+// Numbers every entry's regions and addresses, and returns how many addresses there are.
+static int number_entries(irc_device_program *program) {
+  const irc_executable *executable = program->executable;
+  program->entries = IRC_NEW(irc_device_entry, executable->entries.count);
+  program->own_region_count = executable->states.count + 2;
+  int addresses = 0;
+  for (int e = 0; e < executable->entries.count; e++) {
+    const irc_entry *entry = &executable->entries.items[e];
+    irc_device_entry *own = &program->entries[e];
+    own->first_region[IRC_SPACE_ARENA] = executable->states.count;
+    own->first_region[IRC_SPACE_INPUT] = program->own_region_count;
+    own->first_region[IRC_SPACE_OUTPUT] = program->own_region_count + entry->inputs.count;
+    program->own_region_count += entry->inputs.count + entry->outputs.count;
+    own->first_address = IRC_NEW(int, entry->launches.count);
+    for (int i = 0; i < entry->launches.count; i++) {
+      own->first_address[i] = addresses;
+      addresses += entry->launches.items[i].binding_count;
+    }
+  }
+  for (int e = 0; e < executable->entries.count; e++) {
+    program->entries[e].first_region[IRC_SPACE_CONSTANT] = program->own_region_count;
+  }
+  return addresses;
+}
+
+// Returns the region after them.
+static irc_region *size_regions(irc_region *regions, const irc_port *ports, int count) {
+  for (int i = 0; i < count; i++) {
+    regions[i].size = irc_type_bytes(&ports[i].type);
+  }
+  return regions + count;
 }
 
 static bool allocate_regions(irc_device_program *program, irc_diag *diag) {
   const irc_executable *executable = program->executable;
-  int *first = program->first_region;
-  first[IRC_SPACE_OUTPUT] = executable->inputs.count;
-  first[IRC_SPACE_ARENA] = first[IRC_SPACE_OUTPUT] + executable->outputs.count;
-  first[IRC_SPACE_CONSTANT] = first[IRC_SPACE_ARENA] + 2;
-  irc_region *region = program->regions =
-      IRC_NEW(irc_region, own_region_count(program) + executable->constants.count);
-  for (int i = 0; i < executable->inputs.count; i++) {
-    region++->size = irc_type_bytes(&executable->inputs.items[i].type);
+  int addresses = number_entries(program);
+  program->addresses = IRC_NEW(VkDeviceAddress, addresses + 1);
+  program->regions = IRC_NEW(irc_region, program->own_region_count + executable->constants.count);
+  size_regions(program->regions, executable->states.items, executable->states.count);
+  arena_region(program)->size = executable->arena_size;
+  table_region(program)->size = addresses * sizeof(VkDeviceAddress);
+  irc_region *next = table_region(program) + 1;
+  for (int e = 0; e < executable->entries.count; e++) {
+    const irc_entry *entry = &executable->entries.items[e];
+    next = size_regions(next, entry->inputs.items, entry->inputs.count);
+    next = size_regions(next, entry->outputs.items, entry->outputs.count);
   }
-  for (int i = 0; i < executable->outputs.count; i++) {
-    region++->size = irc_type_bytes(&executable->outputs.items[i].type);
-  }
-  region->size = executable->arena_size;
-  table_region(program)->size = count_addresses(program) * sizeof(VkDeviceAddress);
-  return irc_device_allocate(program->device, program->regions, own_region_count(program), diag);
+  return irc_device_allocate(program->device, program->regions, program->own_region_count, diag);
 }
 
-irc_region irc_device_program_region(const irc_device_program *program,
+static irc_region part_of(irc_region region, size_t offset, size_t size) {
+  return (irc_region){region.buffer, region.offset + offset, size, region.address + offset};
+}
+
+irc_region irc_device_program_region(const irc_device_program *program, int entry,
                                      const irc_binding *binding) {
   bool in_arena = binding->space == IRC_SPACE_ARENA;
-  irc_region region =
-      program->regions[program->first_region[binding->space] + (in_arena ? 0 : binding->index)];
-  size_t offset = in_arena ? binding->offset : 0;
-  return (irc_region){region.buffer, region.offset + offset, binding->size,
-                      region.address + offset};
+  int first = program->entries[entry].first_region[binding->space];
+  return part_of(program->regions[first + (in_arena ? 0 : binding->index)],
+                 in_arena || binding->space == IRC_SPACE_STATE ? binding->offset : 0,
+                 binding->size);
+}
+
+bool irc_device_program_write_states(irc_device_program *program, const irc_state_part *parts,
+                                     int count, irc_diag *diag) {
+  // Those to copy from the front, and those to clear from the back.
+  irc_region *regions = IRC_NEW(irc_region, count);
+  const void **data = IRC_NEW(const void *, count);
+  int copied = 0;
+  for (int i = 0, cleared = 0; i < count; i++) {
+    int at = parts[i].data != NULL ? copied++ : count - ++cleared;
+    regions[at] = part_of(program->regions[parts[i].state], parts[i].offset, parts[i].size);
+    data[at] = parts[i].data;
+  }
+  bool ok = (copied == 0 || irc_device_write(program->device, regions, data, copied, diag)) &&
+            (copied == count ||
+             irc_device_fill(program->device, regions + copied, count - copied, 0, diag));
+  free(regions);
+  free((void *)data);
+  return ok;
 }
 
 static bool write_addresses(irc_device_program *program, irc_diag *diag) {
   const irc_executable *executable = program->executable;
-  VkDeviceAddress *address = program->addresses =
-      IRC_NEW(VkDeviceAddress, program->first_address[executable->launches.count] + 1);
+  VkDeviceAddress *address = program->addresses;
   bool tabled = false;
-  for (int i = 0; i < executable->launches.count; i++) {
-    const irc_launch *launch = &executable->launches.items[i];
-    tabled = tabled || launch->binding_count > IRC_PUSHED_ADDRESSES;
-    for (int j = 0; j < launch->binding_count; j++) {
-      *address++ = irc_device_program_region(program, &launch->bindings[j]).address;
+  for (int e = 0; e < executable->entries.count; e++) {
+    const irc_entry *entry = &executable->entries.items[e];
+    for (int i = 0; i < entry->launches.count; i++) {
+      const irc_launch *launch = &entry->launches.items[i];
+      tabled = tabled || launch->binding_count > IRC_PUSHED_ADDRESSES;
+      for (int j = 0; j < launch->binding_count; j++) {
+        *address++ = irc_device_program_region(program, e, &launch->bindings[j]).address;
+      }
     }
   }
   const void *data = program->addresses;
@@ -92,16 +138,19 @@ static bool take_weights(irc_device_program *program, bool poison, irc_diag *dia
   const irc_executable *executable = program->executable;
   program->has_weights = irc_shared_device_take_weights(
       program->shared, executable->constants.items, executable->constants.count, poison,
-      program->regions + own_region_count(program), diag);
+      program->regions + program->own_region_count, diag);
   return program->has_weights;
 }
 
 static bool fill_memory(irc_device_program *program, bool poison, irc_diag *diag) {
+  int states = program->executable->states.count;
   irc_turn_begin(&program->shared->turns);
-  bool filled = allocate_regions(program, diag) && take_weights(program, poison, diag) &&
-                (!poison || irc_device_poison(program->device, program->regions,
-                                              own_region_count(program), diag)) &&
-                write_addresses(program, diag);
+  bool filled =
+      allocate_regions(program, diag) && take_weights(program, poison, diag) &&
+      (!poison || irc_device_fill(program->device, program->regions, program->own_region_count,
+                                  UINT32_MAX, diag)) &&
+      (states == 0 || irc_device_fill(program->device, program->regions, states, 0, diag)) &&
+      write_addresses(program, diag);
   irc_turn_end(&program->shared->turns);
   return filled;
 }
@@ -115,8 +164,11 @@ bool irc_device_program_load(irc_device_program *program, const irc_executable *
     return false;
   }
   irc_device *device = program->device = &program->shared->device;
-  return check_launches(executable, &device->physical.gpu, diag) &&
-         fill_memory(program, options->poison, diag) &&
+  bool fits = true;
+  for (int i = 0; fits && i < executable->entries.count; i++) {
+    fits = check_launches(executable, &executable->entries.items[i], &device->physical.gpu, diag);
+  }
+  return fits && fill_memory(program, options->poison, diag) &&
          irc_pipelines_make(&program->pipelines, device, executable, !options->transient, diag);
 }
 
@@ -124,7 +176,7 @@ void irc_device_program_free(irc_device_program *program) {
   if (program->regions != NULL) {
     irc_turn_begin(&program->shared->turns);
     irc_pipelines_free(&program->pipelines, program->device);
-    irc_device_release(program->device, program->regions, own_region_count(program));
+    irc_device_release(program->device, program->regions, program->own_region_count);
     if (program->has_weights) {
       irc_shared_device_release_weights(program->shared, program->executable->constants.items,
                                         program->executable->constants.count);
@@ -134,7 +186,10 @@ void irc_device_program_free(irc_device_program *program) {
   irc_context_free(program->context);
   free(program->regions);
   free(program->addresses);
-  free(program->first_address);
+  for (int e = 0; program->entries != NULL && e < program->executable->entries.count; e++) {
+    free(program->entries[e].first_address);
+  }
+  free(program->entries);
 }
 
 static void record_barrier(const irc_vulkan *vk, VkCommandBuffer commands) {
@@ -146,17 +201,17 @@ static void record_barrier(const irc_vulkan *vk, VkCommandBuffer commands) {
                          VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, NULL, 0, NULL);
 }
 
-static void record_launch(const irc_device_program *program, int index, bool rebind, bool empty,
-                          VkCommandBuffer commands) {
+static void record_launch(const irc_device_program *program, int entry, int index, bool rebind,
+                          bool empty, VkCommandBuffer commands) {
   const irc_vulkan *vk = &program->device->vk;
   const irc_pipelines *pipelines = &program->pipelines;
-  const irc_launch *launch = &program->executable->launches.items[index];
+  const irc_launch *launch = &program->executable->entries.items[entry].launches.items[index];
   if (rebind) {
     vk->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
                         pipelines->items[empty ? pipelines->count : launch->kernel]);
   }
   VkDeviceAddress pushed[IRC_PUSHED_ADDRESSES];
-  int first = program->first_address[index], count = launch->binding_count;
+  int first = program->entries[entry].first_address[index], count = launch->binding_count;
   if (count > IRC_PUSHED_ADDRESSES) {
     pushed[0] = table_region(program)->address + first * sizeof *pushed;
     count = 1;
@@ -171,10 +226,10 @@ static void record_launch(const irc_device_program *program, int index, bool reb
   vk->CmdDispatch(commands, irc_max(1, grid[0]), irc_max(1, grid[1]), irc_max(1, grid[2]));
 }
 
-void irc_device_program_record(const irc_device_program *program, const irc_run *run,
+void irc_device_program_record(const irc_device_program *program, int entry, const irc_run *run,
                                VkQueryPool queries, VkCommandBuffer commands) {
   const irc_vulkan *vk = &program->device->vk;
-  const irc_launch *launches = program->executable->launches.items;
+  const irc_launch *launches = program->executable->entries.items[entry].launches.items;
   bool empty = run->kind == IRC_RUN_EMPTY || run->kind == IRC_RUN_EMPTY_TIMED;
   bool serial = run->kind != IRC_RUN_PLAIN && run->kind != IRC_RUN_EMPTY;
   int group = 0;
@@ -187,8 +242,8 @@ void irc_device_program_record(const irc_device_program *program, const irc_run 
       record_barrier(vk, commands);
       in_flight = i;
     }
-    record_launch(program, i, i == run->first || launches[i].kernel != launches[i - 1].kernel,
-                  empty, commands);
+    record_launch(program, entry, i,
+                  i == run->first || launches[i].kernel != launches[i - 1].kernel, empty, commands);
     if (queries != VK_NULL_HANDLE && group < run->probes->group_count &&
         run->probes->group_ends[group] == i + 1) {
       vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, ++group);

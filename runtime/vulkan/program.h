@@ -6,17 +6,23 @@
 #include "runtime/vulkan/shared_device.h"
 
 typedef struct {
+  int first_region[IRC_SPACE_STATE + 1]; // of each space, as the entry's bindings see it
+  int *first_address;                    // for each launch
+} irc_device_entry;
+
+typedef struct {
   const irc_executable *executable;
   irc_context *context;
   irc_shared_device *shared;
   irc_device *device; // the shared one's
   bool has_weights;
   irc_pipelines pipelines;
-  // The inputs, outputs, arena and address tables, and then the constants, which are shared.
+  // The states, the arena, the address tables and each entry's inputs and outputs; and then the
+  // constants, which are shared.
   irc_region *regions;
-  int first_region[IRC_SPACE_ARENA + 1];
+  int own_region_count;       // all but the constants
   VkDeviceAddress *addresses; // of every launch's bindings, end to end
-  int *first_address;         // for each launch
+  irc_device_entry *entries;
 } irc_device_program;
 
 // Zero `program` first, and free it whatever the outcome. These two take their own turns.
@@ -24,11 +30,16 @@ bool irc_device_program_load(irc_device_program *program, const irc_executable *
                              const irc_executor_options *options, irc_diag *diag);
 void irc_device_program_free(irc_device_program *program);
 
-irc_region irc_device_program_region(const irc_device_program *program, const irc_binding *binding);
+irc_region irc_device_program_region(const irc_device_program *program, int entry,
+                                     const irc_binding *binding);
 
-// Records the launches from run->first up to run->end, which are taken as they stand. A timed run
-// writes one more timestamp to `queries` than it has groups.
-void irc_device_program_record(const irc_device_program *program, const irc_run *run,
+// Call it in a turn.
+bool irc_device_program_write_states(irc_device_program *program, const irc_state_part *parts,
+                                     int count, irc_diag *diag);
+
+// Records an entry's launches from run->first up to run->end, which are taken as they stand. A
+// timed run writes one more timestamp to `queries` than it has groups.
+void irc_device_program_record(const irc_device_program *program, int entry, const irc_run *run,
                                VkQueryPool queries, VkCommandBuffer commands);
 
 #endif

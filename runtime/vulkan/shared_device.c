@@ -70,7 +70,7 @@ static bool upload(irc_device *device, device_weight *const *weights, int count,
     data[i] = weights[i]->host.data;
   }
   bool written = irc_device_allocate(device, regions, count, diag) &&
-                 (!poison || irc_device_poison(device, regions, count, diag)) &&
+                 (!poison || irc_device_fill(device, regions, count, UINT32_MAX, diag)) &&
                  irc_device_write(device, regions, data, count, diag);
   for (int i = 0; i < count; i++) {
     weights[i]->region = regions[i];

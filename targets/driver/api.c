@@ -42,6 +42,7 @@ irc_module *irc_compiler_read(const irc_compiler *compiler, irc_model model, irc
   irc_read_options read = {.dims = dims,
                            .dim_count = options->dims.count,
                            .batch = options->batch,
+                           .entry = options->entry,
                            .inputs = compiler->inputs.items,
                            .input_count = compiler->inputs.count,
                            .progress = options->progress};
@@ -104,7 +105,7 @@ bool irc_compiler_run_passes(const irc_compiler *compiler, irc_module *module, i
 // targets make up, which are inferred from a copy in primitives.
 static bool infer_fills(const irc_compiler *compiler, irc_model model, irc_executable *executable,
                         irc_diag *diag) {
-  if (executable->inputs.count == 0) {
+  if (executable->entries.count == 1 && irc_main_entry(executable)->inputs.count == 0) {
     return true;
   }
   if (executable->source != NULL) { // a pipe gives its text only once
@@ -117,11 +118,12 @@ static bool infer_fills(const irc_compiler *compiler, irc_model model, irc_execu
   irc_module *copy = irc_compiler_read(&quiet, model, diag);
   bool is_source = copy != NULL && !copy->lowered;
   bool ok = copy != NULL && (!is_source || irc_apply_passes(copy, &options, NULL, diag));
-  if (ok && is_source) {
-    irc_fill *fills = IRC_ARENA_NEW(&executable->arena, irc_fill, executable->inputs.count);
-    irc_infer_fills(irc_main(copy), fills);
-    for (int i = 0; i < executable->inputs.count; i++) {
-      executable->inputs.items[i].fill = fills[i];
+  for (int e = 0; ok && is_source && e < executable->entries.count; e++) {
+    const irc_entry *entry = &executable->entries.items[e];
+    irc_fill *fills = IRC_ARENA_NEW(&executable->arena, irc_fill, entry->inputs.count);
+    irc_infer_fills(irc_entry_function(copy, e), fills);
+    for (int i = 0; i < entry->inputs.count; i++) {
+      entry->inputs.items[i].fill = fills[i];
     }
   }
   irc_module_free(copy);

@@ -40,8 +40,8 @@ static int64_t batch_size(const irc_module *module) {
   return 1;
 }
 
-static void freeze_inputs(irc_module *module, irc_executable *executable, irc_diag *diag) {
-  const irc_function *function = irc_main(module);
+static void freeze_inputs(irc_module *module, const irc_function *function, irc_entry *entry,
+                          irc_store *store, irc_diag *diag) {
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *assume = irc_at(function, v);
     if (assume->op != IRC_OP_ASSUME || assume->operands[0] >= function->param_count) {
@@ -50,9 +50,9 @@ static void freeze_inputs(irc_module *module, irc_executable *executable, irc_di
     irc_instruction *constant = irc_operand(function, assume, 1);
     size_t size = irc_type_bytes(&constant->type);
     const void *data = irc_constant_data(module, constant, diag);
-    void *copy = data ? irc_store_allocate(&executable->store, size, diag) : NULL;
+    void *copy = data ? irc_store_allocate(store, size, diag) : NULL;
     if (copy) {
-      executable->inputs.items[assume->operands[0]].frozen = memcpy(copy, data, size);
+      entry->inputs.items[assume->operands[0]].frozen = memcpy(copy, data, size);
     }
   }
 }
@@ -65,27 +65,42 @@ static irc_executable *unless_failed(irc_executable *executable, const irc_diag 
   return executable;
 }
 
-irc_executable *irc_describe(irc_module *module, irc_target target, irc_diag *diag) {
-  irc_executable *executable = irc_executable_new(target);
+static void describe_entry(irc_module *module, const irc_function *function,
+                           irc_executable *executable, irc_entry *entry, irc_diag *diag) {
   irc_arena *arena = &executable->arena;
-  const irc_function *function = irc_main(module);
-  executable->model = irc_arena_string(arena, module->path);
-  executable->source = module->source ? irc_arena_string(arena, module->source) : NULL;
-  executable->batch = batch_size(module);
   for (irc_value v = 0; v < function->param_count; v++) {
     const irc_instruction *param = irc_at(function, v);
-    IRC_PUSH(executable->inputs, (irc_port){irc_arena_string(arena, param->name), param->type});
+    IRC_PUSH(entry->inputs, (irc_port){irc_arena_string(arena, param->name), param->type});
   }
   for (int i = 0; i < function->outputs.count; i++) {
     irc_output output = function->outputs.items[i];
     const irc_type *type = &irc_at(function, output.value)->type;
-    IRC_PUSH(executable->outputs, (irc_port){irc_arena_string(arena, output.name), *type});
+    IRC_PUSH(entry->outputs, (irc_port){irc_arena_string(arena, output.name), *type});
   }
-  executable->visible_output_count = function->outputs.count;
-  if (target == IRC_TARGET_REF
+  entry->visible_output_count = function->outputs.count;
+  if (executable->target == IRC_TARGET_REF
           ? irc_memory_check(irc_interpreted_bytes(function), "the program's values", diag)
           : irc_memory_check(irc_generated_bytes(function), "the program's constants", diag)) {
-    freeze_inputs(module, executable, diag);
+    freeze_inputs(module, function, entry, &executable->store, diag);
+  }
+}
+
+irc_executable *irc_describe(irc_module *module, irc_target target, irc_diag *diag) {
+  irc_executable *executable = irc_executable_new(target);
+  irc_arena *arena = &executable->arena;
+  executable->model = irc_arena_string(arena, module->path);
+  executable->source = module->source ? irc_arena_string(arena, module->source) : NULL;
+  executable->batch = batch_size(module);
+  for (int i = 0; i < module->states.count; i++) {
+    const irc_state *state = &module->states.items[i];
+    IRC_PUSH(executable->states, (irc_port){irc_arena_string(arena, state->name), state->type});
+  }
+  for (int i = 0; i < irc_entry_count(module) && !irc_failed(diag); i++) {
+    const irc_function *function = irc_entry_function(module, i);
+    if (i > 0) {
+      IRC_PUSH(executable->entries, (irc_entry){irc_arena_string(arena, function->name)});
+    }
+    describe_entry(module, function, executable, &executable->entries.items[i], diag);
   }
   return unless_failed(executable, diag);
 }
@@ -104,15 +119,22 @@ static void forget_lowering(irc_module *module) {
   }
 }
 
-static bool prepare(irc_module *module, irc_compile_options options, irc_executable *executable,
-                    irc_diag *diag) {
+static void lower(irc_module *module, const irc_compile_options *options,
+                  irc_executable *executable, irc_diag *diag) {
   irc_pass_times times = {0};
-  irc_pass_facts facts = target_facts(&options);
-  irc_fill *fills = IRC_NEW(irc_fill, executable->inputs.count);
+  irc_pass_facts facts = target_facts(options);
+  irc_arena arena = {0};
+  const irc_entry *entries = executable->entries.items;
+  irc_fill **fills = IRC_ARENA_NEW(&arena, irc_fill *, executable->entries.count);
+  for (int e = 0; e < executable->entries.count; e++) {
+    fills[e] = IRC_ARENA_NEW(&arena, irc_fill, entries[e].inputs.count);
+  }
   forget_lowering(module);
-  irc_lower_module(module, &options.pipeline, &facts, &fills, &times, diag);
-  for (int i = 0; i < executable->inputs.count; i++) {
-    executable->inputs.items[i].fill = fills[i];
+  irc_lower_module(module, &options->pipeline, &facts, fills, &times, diag);
+  for (int e = 0; e < executable->entries.count; e++) {
+    for (int i = 0; i < entries[e].inputs.count; i++) {
+      entries[e].inputs.items[i].fill = fills[e][i];
+    }
   }
   for (int i = 0; i < times.count; i++) {
     irc_stage_time time = {irc_arena_string(&executable->arena, times.items[i].name),
@@ -120,8 +142,7 @@ static bool prepare(irc_module *module, irc_compile_options options, irc_executa
     IRC_PUSH(executable->stages, time);
   }
   free(times.items);
-  free(fills);
-  return !irc_failed(diag);
+  irc_arena_free(&arena);
 }
 
 static bool list_loops(const irc_plan *plan, const irc_listing *listing) {
@@ -145,8 +166,17 @@ static void build(irc_module *module, irc_backend *backend, irc_executable *exec
                   irc_diag *diag) {
   const irc_listing *listing = &backend->options->listing;
   irc_plan plan = {module, executable, diag};
+  irc_table *sources = irc_find_entry_sources(module);
+  lower(module, backend->options, executable, diag);
   int64_t start = irc_now_ns();
-  if (irc_plan_program(&plan, backend) &&
+  for (int entry = 0; entry < irc_entry_count(module); entry++) {
+    if (!irc_failed(diag) && irc_plan_entry(&plan, entry, backend)) {
+      irc_label_elided(&plan, &sources[entry]);
+    }
+    irc_table_free(&sources[entry]);
+  }
+  free(sources);
+  if (!irc_failed(diag) &&
       (listing->stage != IRC_EMIT_LOOPS || list_loops(&plan, listing))) {
     end_stage(executable, "schedule and pack", &start);
     backend->generate(backend, plan.code.items, executable, diag);
@@ -157,10 +187,6 @@ static void build(irc_module *module, irc_backend *backend, irc_executable *exec
 
 irc_executable *irc_compile(irc_module *module, const irc_compile_options *options,
                             irc_diag *diag) {
-  if (module->states.count + module->other_entries.count > 0) {
-    irc_fail(diag, IRC_BAD_INPUT, "only --target ref runs a program with state");
-    return NULL;
-  }
   irc_compile_options settled = *options;
   settled.threads = options->threads > 0 ? options->threads : irc_default_threads();
   irc_backend *backend = backend_new(&settled, diag);
@@ -168,7 +194,7 @@ irc_executable *irc_compile(irc_module *module, const irc_compile_options *optio
     return NULL;
   }
   irc_executable *executable = irc_describe(module, options->target, diag);
-  if (executable && prepare(module, settled, executable, diag)) {
+  if (executable != NULL) {
     executable->threads = settled.threads;
     executable->half_precision = options->half_precision;
     build(module, backend, executable, diag);

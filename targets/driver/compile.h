@@ -12,7 +12,7 @@ bool irc_apply_passes(irc_module *module, const irc_compile_options *options, ir
 // to the module.
 irc_executable *irc_compile(irc_module *module, const irc_compile_options *options, irc_diag *diag);
 
-// An executable with all but code: the model's name and source, and main's inputs and outputs.
+// An executable with all but code: the model's name and source, its states, and each entry's ports.
 irc_executable *irc_describe(irc_module *module, irc_target target, irc_diag *diag);
 
 // An executable with the code of the kernels that measure the machine, and no launches.

@@ -61,7 +61,7 @@ static const char *shapes_of(irc_plan *plan) {
   const irc_instruction *instruction = plan->instruction;
   irc_text text = {0};
   for (int i = 0; i < instruction->operand_count; i++) {
-    const irc_type *type = &irc_operand(irc_main(plan->module), instruction, i)->type;
+    const irc_type *type = &irc_operand(plan->function, instruction, i)->type;
     irc_text_format(&text, "%s%s", irc_type_name(type).text,
                     i + 1 < instruction->operand_count ? ", " : " ");
   }
@@ -87,14 +87,17 @@ void irc_label_instruction(irc_plan *plan) {
                         .source_count = count};
   for (int i = 0; i < count; i++) {
     label->sources[i] = copy_source(plan, plan->sources.items[i].source);
-    if (irc_type_count(&instruction->type) > 0 || instruction->op == IRC_OP_DELAY) {
-      irc_table_put(&plan->launched, &plan->sources.items[i].id, sizeof(int), 0);
-    }
   }
   if (instruction->name) {
     label->name = irc_arena_format(arena, "%%%s", instruction->name);
   } else {
     label->name = count ? label->sources[count - 1].name : label->op;
+  }
+}
+
+void irc_label_launched(irc_plan *plan) {
+  for (int i = 0; i < plan->sources.count; i++) {
+    irc_table_put(&plan->launched, &plan->sources.items[i].id, sizeof(int), 0);
   }
 }
 
@@ -149,8 +152,10 @@ void irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_mai
                       : kernel->buffers.items[kernel->output].dtype;
   for (int i = 0; i < code->parameters.count; i++) {
     int buffer = code->parameters.items[i].buffer;
-    launch->bytes +=
+    double bytes =
         count_elements(kernel, live, buffer) * irc_dtype_size(kernel->buffers.items[buffer].dtype);
+    launch->bytes += bytes;
+    launch->written_bytes += code->parameters.items[i].written ? bytes : 0;
   }
   free(live);
 }
@@ -158,6 +163,9 @@ void irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_mai
 static void note_fates(irc_plan *plan, const irc_function *function, irc_table *fates) {
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
+    if (instruction->op == IRC_OP_KERNEL) {
+      note_fates(plan, irc_body(plan->module, instruction), fates);
+    }
     bool is_view = irc_op_is(instruction->op, IRC_TRAIT_VIEW);
     if (!is_view && !irc_op_is(instruction->op, IRC_TRAIT_CONSTANT | IRC_TRAIT_NO_RESULT)) {
       continue;
@@ -168,7 +176,8 @@ static void note_fates(irc_plan *plan, const irc_function *function, irc_table *
     irc_table_put(&fates[1], &instruction->origin, sizeof(irc_origin), 0);
     irc_origin_sources(plan->module, instruction->origin, &plan->sources);
     for (int i = 0; i < plan->sources.count; i++) {
-      // A check runs on the host, outside every timing: it is neither launched nor elided.
+      // A check runs on the host, outside every timing, and a store only says where a value lies.
+      // They are neither launched nor elided.
       irc_table *table = irc_op_is(instruction->op, IRC_TRAIT_NO_RESULT) ? &plan->launched : fates;
       irc_table_put(table, &plan->sources.items[i].id, sizeof(int),
                     is_view ? IRC_FATE_VIEW : IRC_FATE_FOLDED);
@@ -176,21 +185,49 @@ static void note_fates(irc_plan *plan, const irc_function *function, irc_table *
   }
 }
 
-void irc_label_elided(irc_plan *plan) {
-  irc_table tables[2] = {0}; // each source's fate, and the origins already seen
-  for (int i = 0; i < plan->module->functions.count; i++) {
-    note_fates(plan, plan->module->functions.items[i], tables);
+// Adds the sources of the function and of all that it calls.
+static void collect_sources(irc_module *module, int position, bool *visited, irc_table *ids) {
+  const irc_function *function = module->functions.items[position];
+  irc_origin_list sources = {0};
+  visited[position] = true;
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    irc_origin_sources(module, instruction->origin, &sources);
+    for (int i = 0; i < sources.count; i++) {
+      irc_table_put(ids, &sources.items[i].id, sizeof(int), 0);
+    }
+    if (irc_body(module, instruction) != NULL && !visited[irc_get_int(instruction, "body")]) {
+      collect_sources(module, (int)irc_get_int(instruction, "body"), visited, ids);
+    }
   }
+  free(sources.items);
+}
+
+irc_table *irc_find_entry_sources(irc_module *module) {
+  int count = irc_entry_count(module);
+  irc_table *ids = IRC_NEW(irc_table, count);
+  for (int entry = 0; count > 1 && entry < count; entry++) {
+    bool *visited = IRC_NEW(bool, module->functions.count);
+    collect_sources(module, irc_entry_position(module, entry), visited, &ids[entry]);
+    free(visited);
+  }
+  return ids;
+}
+
+void irc_label_elided(irc_plan *plan, const irc_table *own) {
+  irc_table tables[2] = {0}; // each source's fate, and the origins already seen
+  note_fates(plan, plan->function, tables);
   irc_origin_all_sources(plan->module, &plan->sources);
   for (int i = 0; i < plan->sources.count; i++) {
     const irc_origin_entry *entry = &plan->sources.items[i];
     bool is_structure = strcmp(entry->op, irc_op_name(IRC_OP_CALL)) == 0 ||
                         strcmp(entry->op, irc_op_name(IRC_OP_REPEAT)) == 0 ||
                         strcmp(entry->op, irc_op_name(IRC_OP_PARAM)) == 0;
-    if (!is_structure && irc_table_find(&plan->launched, &entry->id, sizeof(int)) < 0) {
+    bool is_own = irc_entry_count(plan->module) == 1 || irc_table_find(own, &entry->id, sizeof(int)) >= 0;
+    if (is_own && !is_structure && irc_table_find(&plan->launched, &entry->id, sizeof(int)) < 0) {
       int fate = irc_table_find(&tables[0], &entry->id, sizeof(int));
       irc_elided elided = {copy_source(plan, entry->source), fate < 0 ? IRC_FATE_DEAD : fate};
-      IRC_PUSH(plan->executable->elided, elided);
+      IRC_PUSH(plan->entry->elided, elided);
     }
   }
   irc_table_free(&tables[0]);

@@ -134,7 +134,7 @@ void irc_plan_launch(irc_plan *plan, const irc_kernel *kernel, irc_loops *code,
     executable->thread_scratch_size = code->scratch_size;
   }
   launch.kernel = intern_code(plan, code, &launch);
-  IRC_PUSH(executable->launches, launch);
+  IRC_PUSH(plan->entry->launches, launch);
   plan->label.joins_previous = false;
 }
 
@@ -147,4 +147,5 @@ void irc_plan_free(irc_plan *plan) {
   irc_table_free(&plan->code_ids);
   irc_table_free(&plan->constant_ids);
   irc_table_free(&plan->launched);
+  irc_shared_constants_free(&plan->shared);
 }

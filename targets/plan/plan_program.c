@@ -1,4 +1,4 @@
-// Walks the fused program: gives each value its memory, and hands each kernel to the back end.
+// Walks a fused entry: gives each value its memory, and hands each kernel to the back end.
 #include "passes/lower/in_place.h"
 #include "passes/support/match.h"
 #include "targets/kernel/lower.h"
@@ -10,17 +10,17 @@ typedef struct {
   irc_plan *plan;
   irc_backend *backend;
   const irc_function *function;
-  irc_binding *homes; // of main's values
+  irc_binding *homes; // of the function's values
   irc_residence *residences;
   irc_kernels kernels;
 } planner;
 
 static int output_of(planner *p, irc_value value) {
-  irc_executable *executable = p->plan->executable;
+  irc_entry *entry = p->plan->entry;
   irc_binding *home = &p->homes[value];
   if (home->space != IRC_SPACE_OUTPUT) {
-    *home = (irc_binding){IRC_SPACE_OUTPUT, executable->outputs.count, .size = home->size};
-    IRC_PUSH(executable->outputs, (irc_port){"", irc_at(p->function, value)->type});
+    *home = (irc_binding){IRC_SPACE_OUTPUT, entry->outputs.count, .size = home->size};
+    IRC_PUSH(entry->outputs, (irc_port){"", irc_at(p->function, value)->type});
   }
   return home->index;
 }
@@ -53,7 +53,7 @@ static void add_checks(planner *p) {
           .excerpt = source_line(p->plan, expect->line, &cursor, &cursor_line)};
       check.got = output_of(p, expect->operands[0]);
       check.want = output_of(p, expect->operands[1]);
-      IRC_PUSH(p->plan->executable->checks, check);
+      IRC_PUSH(p->plan->entry->checks, check);
     }
   }
 }
@@ -67,6 +67,8 @@ static void find_homes(planner *p) {
       home = (irc_binding){IRC_SPACE_INPUT, v, .size = home.size};
     } else if (irc_op_is(instruction->op, IRC_TRAIT_CONSTANT)) {
       home = (irc_binding){IRC_SPACE_CONSTANT, -1, .size = home.size};
+    } else if (p->residences[v].state != IRC_NO_STATE) {
+      home = (irc_binding){IRC_SPACE_STATE, p->residences[v].state, .size = home.size};
     }
     p->homes[v] = home;
   }
@@ -93,14 +95,21 @@ static void find_homes(planner *p) {
       end = irc_min(end, INT64_MAX / 4);
     }
   }
-  p->plan->planned_size = p->plan->executable->arena_size = (size_t)end;
+  // Entries run one at a time, so they all use the one arena.
+  irc_executable *executable = p->plan->executable;
+  p->plan->planned_size = (size_t)end;
+  executable->arena_size = (size_t)irc_max((int64_t)executable->arena_size, end);
 }
 
 static const void *constant_data(planner *p, irc_value value) {
   if (p->homes[value].space != IRC_SPACE_CONSTANT) {
     return NULL;
   }
-  return irc_constant_data(p->plan->module, irc_at(p->function, value), p->plan->diag);
+  irc_plan *plan = p->plan;
+  irc_instruction *constant = irc_at(p->function, value);
+  return irc_entry_count(plan->module) > 1
+             ? irc_shared_data(&plan->shared, plan->module, constant, plan->diag)
+             : irc_constant_data(plan->module, constant, plan->diag);
 }
 
 static void plan_delay(planner *p, irc_value value) {
@@ -122,7 +131,7 @@ static void plan_delay(planner *p, irc_value value) {
   launch.schedule = "busy wait";
   launch.dtype = plan->instruction->type.dtype;
   launch.bytes = 2.0 * (double)bindings[0].size;
-  IRC_PUSH(plan->executable->launches, launch);
+  IRC_PUSH(plan->entry->launches, launch);
   if (plan->executable->target != IRC_TARGET_CPU) {
     irc_fail(plan->diag, IRC_BAD_INPUT,
              "`delay` waits on the CPU, so only --target cpu and ref run it");
@@ -166,8 +175,11 @@ static void plan_kernels(planner *p, irc_value value) {
   }
 }
 
-bool irc_plan_program(irc_plan *plan, irc_backend *backend) {
-  const irc_function *function = irc_main(plan->module);
+bool irc_plan_entry(irc_plan *plan, int entry, irc_backend *backend) {
+  const irc_function *function = plan->function = irc_entry_function(plan->module, entry);
+  plan->entry = &plan->executable->entries.items[entry];
+  irc_table_free(&plan->launched);
+  plan->launched = (irc_table){0};
   int count = function->instructions.count;
   planner p = {plan, backend, function, IRC_NEW(irc_binding, count),
                irc_find_residences(plan->module, function)};
@@ -177,18 +189,21 @@ bool irc_plan_program(irc_plan *plan, irc_backend *backend) {
     if (instruction->op != IRC_OP_KERNEL && instruction->op != IRC_OP_DELAY) {
       continue;
     }
-    irc_progress_step(&backend->options->progress, "scheduling", (double)v / count);
+    irc_progress_step(&backend->options->progress, "scheduling", (entry + (double)v / count) / irc_entry_count(plan->module));
+    int launches = plan->entry->launches.count;
     irc_plan_begin_instruction(plan, instruction);
     if (instruction->op == IRC_OP_DELAY) {
       plan_delay(&p, v);
     } else {
       plan_kernels(&p, v);
     }
+    if (plan->entry->launches.count > launches) {
+      irc_label_launched(plan);
+    }
     if (irc_failed(plan->diag)) {
       irc_diag_at(plan->diag, plan->module, instruction);
     }
   }
-  irc_label_elided(plan);
   free(p.residences);
   free(p.homes);
   free(p.kernels.items);

@@ -4,6 +4,7 @@
 
 #include "ir/origin.h"
 #include "targets/plan/backend.h"
+#include "targets/plan/share.h"
 
 struct irc_plan {
   irc_module *module;
@@ -11,6 +12,11 @@ struct irc_plan {
   irc_diag *diag;
   IRC_VECTOR(irc_loops *) code; // of each of the executable's kernels
   irc_table code_ids, constant_ids;
+  irc_shared_constants shared;
+
+  // The entry being planned.
+  const irc_function *function;
+  irc_entry *entry;
   size_t planned_size; // of the arena, before the temporaries
 
   // The instruction being scheduled.
@@ -21,7 +27,7 @@ struct irc_plan {
   irc_table launched; // the ids of all sources that some launch has named
 };
 
-// Starts on one of main's instructions.
+// Starts on one of the entry's instructions.
 void irc_plan_begin_instruction(irc_plan *plan, const irc_instruction *instruction);
 
 // Binds a constant's data, which is copied into the executable once.
@@ -29,8 +35,8 @@ irc_binding irc_plan_constant(irc_plan *plan, const void *data, size_t size);
 
 void irc_plan_free(irc_plan *plan);
 
-// Adds the launches of every instruction of main, which has been fused.
-bool irc_plan_program(irc_plan *plan, irc_backend *backend);
+// Adds the launches of every instruction of an entry, which has been fused.
+bool irc_plan_entry(irc_plan *plan, int entry, irc_backend *backend);
 
 // Fills in plan->label for plan->instruction: its name, group, shapes and sources.
 void irc_label_instruction(irc_plan *plan);
@@ -39,7 +45,14 @@ void irc_label_instruction(irc_plan *plan);
 void irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_main_step,
                     irc_launch *launch);
 
-// Lists the source instructions that no launch names, each with its fate.
-void irc_label_elided(irc_plan *plan);
+// Notes that the current instruction's sources have a launch.
+void irc_label_launched(irc_plan *plan);
+
+// For each entry, if there are several, the ids of the source instructions that it reaches. Call it
+// before the passes. The caller frees each table, and the array.
+irc_table *irc_find_entry_sources(irc_module *module);
+
+// Lists the entry's source instructions that no launch names, each with its fate.
+void irc_label_elided(irc_plan *plan, const irc_table *own);
 
 #endif

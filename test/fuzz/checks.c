@@ -101,8 +101,8 @@ static bool is_quick_to_run(const irc_function *entry) {
 }
 
 // On zeros. An `expect` or an `assume` may fail, so only a crash is a finding.
-static void run(irc_module *module) {
-  const irc_function *entry = irc_main(module);
+static void run(irc_module *module, int number, void *const *states) {
+  const irc_function *entry = irc_entry_function(module, number);
   irc_diag diag = {0};
   irc_store store = {0};
   irc_tensor *tensors = IRC_NEW(irc_tensor, entry->param_count + entry->outputs.count);
@@ -110,8 +110,24 @@ static void run(irc_module *module) {
     const irc_type *type = &irc_at(entry, v)->type;
     tensors[v] = (irc_tensor){*type, irc_store_allocate(&store, irc_type_bytes(type), &diag)};
   }
-  irc_interpret(module, tensors, tensors + entry->param_count, &store, NULL, &diag);
+  irc_interpret_entry(module, number, states, tensors, tensors + entry->param_count, &store, NULL, &diag);
   free(tensors);
+  irc_store_free(&store);
+}
+
+static void run_entries(irc_module *module) {
+  double elements = 0;
+  for (int i = 0; i < module->states.count; i++) {
+    elements += (double)irc_type_count(&module->states.items[i].type);
+  }
+  irc_store store = {0};
+  void **states =
+      elements <= MOST_WORK ? irc_interpreter_states(module, &store, &(irc_diag){0}) : NULL;
+  for (int i = irc_entry_count(module) - 1; i >= 0; i--) {
+    if (is_quick_to_run(irc_entry_function(module, i))) {
+      run(module, i, states);
+    }
+  }
   irc_store_free(&store);
 }
 
@@ -123,8 +139,7 @@ void irc_fuzz_check_module(irc_module *module) {
   }
   irc_pipeline pipeline = {"inline,expand"};
   if (!is_slow_to_inline(module) &&
-      irc_run_passes(module, &pipeline, &(irc_pass_facts){0}, NULL, &diag) &&
-      is_quick_to_run(irc_main(module))) {
-    run(module);
+      irc_run_passes(module, &pipeline, &(irc_pass_facts){0}, NULL, &diag)) {
+    run_entries(module);
   }
 }

@@ -18,32 +18,40 @@ static const char architecture[] = "x86-64", returns[] = "\xc3";
 static const char architecture[] = "aarch64", returns[] = "\xc0\x03\x5f\xd6";
 #endif
 
+static bool are_small(const irc_port *ports, int count) {
+  bool small = true;
+  for (int i = 0; i < count; i++) {
+    small &= irc_port_size(&ports[i]) < MOST_BYTES;
+  }
+  return small;
+}
+
 static bool is_small(const irc_executable *executable) {
-  bool small = executable->arena_size < MOST_BYTES && executable->thread_scratch_size < MOST_BYTES;
-  for (int i = 0; i < executable->inputs.count; i++) {
-    small &= irc_port_size(&executable->inputs.items[i]) < MOST_BYTES;
-  }
-  for (int i = 0; i < executable->outputs.count; i++) {
-    small &= irc_port_size(&executable->outputs.items[i]) < MOST_BYTES;
-  }
+  bool small = executable->arena_size < MOST_BYTES && executable->thread_scratch_size < MOST_BYTES &&
+               are_small(executable->states.items, executable->states.count);
   for (int i = 0; i < executable->constants.count; i++) {
     small &= executable->constants.items[i].size < MOST_BYTES;
   }
-  for (int i = 0; i < executable->launches.count; i++) {
-    const irc_launch *launch = &executable->launches.items[i];
-    small &= launch->grid[0] < MOST_TASKS && launch->delay_us < MOST_DELAY_US;
+  for (int e = 0; e < executable->entries.count; e++) {
+    const irc_entry *entry = &executable->entries.items[e];
+    small &= are_small(entry->inputs.items, entry->inputs.count) &&
+             are_small(entry->outputs.items, entry->outputs.count);
+    for (int i = 0; i < entry->launches.count; i++) {
+      const irc_launch *launch = &entry->launches.items[i];
+      small &= launch->grid[0] < MOST_TASKS && launch->delay_us < MOST_DELAY_US;
+    }
   }
   return small;
 }
 
 // Gives it zeros for data, and kernels that only return.
-static void disarm(irc_executable *executable) {
+static void disarm(irc_executable *executable, irc_ircx_blocks blocks) {
   static _Alignas(IRC_ALIGNMENT) const char zeros[MOST_BYTES];
-  irc_ircx_blocks blocks = irc_ircx_list_blocks(executable);
   for (int i = 0; i < blocks.count; i++) {
-    *blocks.items[i].data = zeros;
+    if (blocks.items[i].data != NULL) {
+ *blocks.items[i].data = zeros;
+}
   }
-  free(blocks.items);
   executable->features = architecture;
   executable->code = (irc_bytes){returns, sizeof returns};
   for (int i = 0; i < executable->kernels.count; i++) {
@@ -52,7 +60,7 @@ static void disarm(irc_executable *executable) {
 }
 
 // Whatever the loader accepts, the executor and the report's writers must be able to take.
-static void run_and_report(const irc_executable *executable) {
+static void run_and_report(const irc_executable *executable, int entry) {
   irc_diag diag = {0};
   irc_inputs inputs = {0};
   irc_outputs outputs = {0};
@@ -60,11 +68,12 @@ static void run_and_report(const irc_executable *executable) {
   if (executor == NULL) {
     return;
   }
-  if (irc_inputs_bind(&inputs, executable, 0, &(irc_progress){0}, &diag) &&
+  irc_executor_choose(executor, entry);
+  if (irc_inputs_bind(&inputs, executor->entry, 0, &(irc_progress){0}, &diag) &&
       irc_inputs_write(&inputs, executor, &diag)) {
     irc_report *report = irc_measure(&(irc_subject){executor, &inputs, 0, {1, true}}, &diag);
     assert(report != NULL && irc_outputs_read(&outputs, executor, &diag));
-    irc_outputs_check(&outputs, executable, &diag);
+    irc_outputs_check(&outputs, executor, &diag);
     const char *const forms[] = {"text", "json", "csv", "trace"};
     for (int i = 0; i < IRC_COUNT(forms); i++) {
       irc_report_as(report, forms[i], &diag);
@@ -76,15 +85,19 @@ static void run_and_report(const irc_executable *executable) {
   executor->methods->destroy(executor);
 }
 
-static void check_description(irc_bytes description) {
+static void check_description(irc_bytes description, int version) {
+  irc_ircx_blocks blocks = {0};
   irc_executable *executable = irc_executable_new(IRC_TARGET_CPU);
-  if (irc_ircx_read_description(description, executable, &(irc_diag){0})) {
+  if (irc_ircx_read_description(description, version, executable, &blocks, &(irc_diag){0})) {
     irc_cpu_check_features(executable->features, &(irc_diag){0});
     if (executable->target == IRC_TARGET_CPU && is_small(executable)) {
-      disarm(executable);
-      run_and_report(executable);
+      disarm(executable, blocks);
+      for (int i = 0; i < executable->entries.count; i++) {
+ run_and_report(executable, i);
+}
     }
   }
+  free(blocks.items);
   irc_executable_free(executable);
 }
 
@@ -100,7 +113,7 @@ static void read_with_true_checksum(const void *bytes, size_t size) {
   header.checksum = irc_hash(copy + from, sizeof header - from + header.description_size);
   memcpy(copy, &header, sizeof header);
   irc_executable_free(irc_executable_load_bytes(copy, size, &(irc_diag){0}));
-  check_description((irc_bytes){copy + sizeof header, header.description_size});
+  check_description((irc_bytes){copy + sizeof header, header.description_size}, header.version == 1 ? 1 : IRC_IRCX_VERSION);
   free(copy);
 }
 

@@ -77,12 +77,12 @@ static bool compute(run *r, irc_diag *diag) {
   r->executable = interpreted ? irc_describe(r->module, r->target, diag)
                               : irc_compile(r->module, &options, diag);
   return r->executable != NULL &&
-         irc_inputs_bind(&r->inputs, r->executable, 0, &(irc_progress){0}, diag) &&
+         irc_inputs_bind(&r->inputs, irc_main_entry(r->executable), 0, &(irc_progress){0}, diag) &&
          (interpreted ? interpret(r, diag) : execute(r, diag));
 }
 
 static bool compare(run *r, irc_diag *diag) {
-  int count = r->executable->visible_output_count;
+  int count = irc_main_entry(r->executable)->visible_output_count;
   if (!irc_tensor_files_read(r->data, "output", &r->inputs.arena, &r->inputs.store, &r->expected,
                              diag)) {
     return false;

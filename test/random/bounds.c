@@ -180,7 +180,7 @@ static void bound_pointwise(const analysis *a) {
 
 static bool is_index(const analysis *a, int position) {
   irc_op op = a->instruction->op;
-  return position == 1 &&
+  return op == IRC_OP_UPDATE_SLICE ? position == 2 : position == 1 &&
          (op == IRC_OP_GATHER || op == IRC_OP_GATHER_ELEMENTS || op == IRC_OP_SCATTER);
 }
 
@@ -308,7 +308,7 @@ static void bound_instruction(const analysis *a) {
       op == IRC_OP_REDUCE_PROD || op == IRC_OP_CUMPROD || strcmp(reduction, "mul") == 0;
   const bounded *decider = op == IRC_OP_ARG_SORT ? &a->operands[0]
                            : is_index(a, 1)      ? &a->operands[1]
-                                                 : NULL;
+: is_index(a, 2) ? &a->operands[2] : NULL;
   if (decider != NULL && largest_of(decider->errors, count_of(decider)) > 0) {
     for (int64_t i = 0; i < count; i++) {
       a->result->errors[i] = INFINITY;
@@ -328,13 +328,12 @@ static void bound_instruction(const analysis *a) {
   }
 }
 
-bool interpret_with_bounds(irc_module *module, const irc_tensor *inputs, bool half_precision,
+bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const irc_tensor *inputs, bool half_precision,
                            bounded *outputs, bool *all_finite, irc_store *store, irc_diag *diag) {
-  const irc_function *main = irc_main(module);
-  bounded *values = IRC_NEW(bounded, main->instructions.count);
-  *all_finite = true;
-  for (irc_value v = 0; v < main->instructions.count && !irc_failed(diag); v++) {
-    irc_instruction *instruction = irc_at(main, v);
+  const irc_function *function = irc_entry_function(module, entry);
+  bounded *values = IRC_NEW(bounded, function->instructions.count);
+  for (irc_value v = 0; v < function->instructions.count && !irc_failed(diag); v++) {
+    irc_instruction *instruction = irc_at(function, v);
     analysis a = {module, instruction, .result = &values[v], half_precision, store, diag};
     irc_tensor operands[MOST_OPERANDS];
     for (int i = 0; i < instruction->operand_count; i++) {
@@ -342,8 +341,12 @@ bool interpret_with_bounds(irc_module *module, const irc_tensor *inputs, bool ha
       operands[i] = a.operands[i].value;
     }
     values[v].errors = new_doubles(&a, irc_type_count(&instruction->type));
-    if (v < main->param_count) {
+    if (v < function->param_count) {
       values[v].value = inputs[v];
+    } else if (instruction->op == IRC_OP_STATE) {
+      values[v] = states[irc_get_int(instruction, "state")];
+    } else if (instruction->op == IRC_OP_STORE) {
+      values[v] = a.operands[0];
     } else if (irc_op_is(instruction->op, IRC_TRAIT_CONSTANT)) {
       irc_constant_tensor(module, instruction, store, &values[v].value, diag);
     } else if (irc_evaluate(module, instruction, operands, &values[v].value, store, diag)) {
@@ -352,8 +355,13 @@ bool interpret_with_bounds(irc_module *module, const irc_tensor *inputs, bool ha
                      (largest_operand(&a, 0) < 1e15 && largest_operand(&a, 1) < 1e15);
     }
   }
-  for (int i = 0; i < main->outputs.count; i++) {
-    outputs[i] = values[main->outputs.items[i].value];
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    if (irc_at(function, v)->op == IRC_OP_STORE) {
+      states[irc_get_int(irc_at(function, v), "state")] = values[v];
+    }
+  }
+  for (int i = 0; i < function->outputs.count; i++) {
+    outputs[i] = values[function->outputs.items[i].value];
   }
   free(values);
   return !irc_failed(diag);

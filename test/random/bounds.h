@@ -11,10 +11,10 @@ typedef struct {
   double *errors;
 } bounded;
 
-// Interprets a program of primitives, carrying the bounds along. With `half_precision`, the factors
-// of products may be rounded to f16. `all_finite` tells whether the convolutions had only finite
+// Interprets an entry of primitives, carrying the bounds along, into `states` too. With `half_precision`, the factors
+// of products may be rounded to f16. `all_finite` is cleared unless the convolutions had only finite
 // factors.
-bool interpret_with_bounds(irc_module *module, const irc_tensor *inputs, bool half_precision,
+bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const irc_tensor *inputs, bool half_precision,
                            bounded *outputs, bool *all_finite, irc_store *store, irc_diag *diag);
 
 #endif

@@ -15,12 +15,23 @@
 // The bounds are of the first order, and the interpreter has errors of its own.
 enum { SLACK = 3 };
 
+// A program with state or entries runs several times, its entries by turns.
+enum { MOST_RUNS = 5 };
+
+typedef struct {
+  int entry;
+  irc_tensor *inputs;
+  bounded *wanted; // the outputs, then the states
+  int output_count;
+} run;
+
 typedef struct {
   irc_module *primitives;
-  irc_tensor *inputs;
-  bounded *wanted;
+  run runs[MOST_RUNS];
+  int run_count, state_count;
   bool all_finite;
   irc_store store;
+  irc_arena arena;
 } reference;
 
 static irc_module *parse(const irc_text *text, irc_diag *diag) {
@@ -28,33 +39,55 @@ static irc_module *parse(const irc_text *text, irc_diag *diag) {
 }
 
 // The inputs are those that irc makes up, so that its command line shows the same fault.
-static bool make_inputs(reference *ref, irc_diag *diag) {
-  const irc_function *main = irc_main(ref->primitives);
-  irc_fill *fills = IRC_NEW(irc_fill, main->param_count);
-  irc_infer_fills(main, fills);
-  ref->inputs = IRC_NEW(irc_tensor, main->param_count);
-  for (int i = 0; i < main->param_count && !irc_failed(diag); i++) {
-    irc_port port = {irc_at(main, i)->name, irc_at(main, i)->type, fills[i]};
+static bool make_inputs(reference *ref, run *r, uint64_t seed, irc_diag *diag) {
+  const irc_function *function = irc_entry_function(ref->primitives, r->entry);
+  irc_fill *fills = IRC_ARENA_NEW(&ref->arena, irc_fill, function->param_count);
+  irc_infer_fills(function, fills);
+  r->inputs = IRC_ARENA_NEW(&ref->arena, irc_tensor, function->param_count);
+  for (int i = 0; i < function->param_count && !irc_failed(diag); i++) {
+    irc_port port = {irc_at(function, i)->name, irc_at(function, i)->type, fills[i]};
     void *data = irc_store_allocate(&ref->store, irc_type_bytes(&port.type), diag);
     if (data != NULL) {
-      irc_input_generate(&port, i, 0, data);
+      irc_input_generate(&port, i, seed, data);
     }
-    ref->inputs[i] = (irc_tensor){port.type, data};
+    r->inputs[i] = (irc_tensor){port.type, data};
   }
-  free(fills);
   return !irc_failed(diag);
 }
 
+static bounded *make_first_states(reference *ref, irc_diag *diag) {
+  bounded *states = IRC_ARENA_NEW(&ref->arena, bounded, ref->state_count);
+  for (int i = 0; i < ref->state_count; i++) {
+    const irc_type *type = &ref->primitives->states.items[i].type;
+    double *zeros = irc_store_allocate(&ref->store, (size_t)irc_type_count(type) * sizeof *zeros, diag);
+    states[i] = (bounded){{*type, zeros}, zeros};
+  }
+  return states;
+}
+
 static bool make_reference(reference *ref, const irc_text *source, bool half, irc_diag *diag) {
-  ref->primitives = parse(source, diag);
-  if (ref->primitives == NULL || !irc_run_passes(ref->primitives, &(irc_pipeline){"expand"},
-                                                 &(irc_pass_facts){0}, NULL, diag)) {
+  irc_module *module = ref->primitives = parse(source, diag);
+  if (module == NULL ||
+      !irc_run_passes(module, &(irc_pipeline){"expand"}, &(irc_pass_facts){0}, NULL, diag)) {
     return false;
   }
-  ref->wanted = IRC_NEW(bounded, irc_main(ref->primitives)->outputs.count);
-  return make_inputs(ref, diag) &&
-         interpret_with_bounds(ref->primitives, ref->inputs, half, ref->wanted, &ref->all_finite,
-                               &ref->store, diag);
+  ref->all_finite = true;
+  ref->state_count = module->states.count;
+  ref->run_count = ref->state_count > 0 ? MOST_RUNS : irc_entry_count(module);
+  const bounded *before = make_first_states(ref, diag);
+  for (int i = 0; i < ref->run_count && !irc_failed(diag); i++) {
+    run *r = &ref->runs[i];
+    r->entry = i % irc_entry_count(module);
+    r->output_count = irc_entry_function(module, r->entry)->outputs.count;
+    r->wanted = IRC_ARENA_NEW(&ref->arena, bounded, r->output_count + ref->state_count);
+    bounded *states = r->wanted + r->output_count;
+    before = memcpy(states, before, (size_t)ref->state_count * sizeof *states);
+    if (make_inputs(ref, r, (uint64_t)i, diag)) {
+      interpret_with_bounds(module, r->entry, states, r->inputs, half, r->wanted, &ref->all_finite,
+                            &ref->store, diag);
+    }
+  }
+  return !irc_failed(diag);
 }
 
 static bool is_within(const irc_tensor *got, const bounded *want, int64_t i) {
@@ -68,34 +101,48 @@ static bool is_within(const irc_tensor *got, const bounded *want, int64_t i) {
          ((isnan(x.f) && isnan(y.f)) || fabs(x.f - y.f) <= SLACK * want->errors[i]);
 }
 
-static bool compare(const reference *ref, const irc_tensor *outputs, irc_diag *diag) {
-  for (int k = 0; k < irc_main(ref->primitives)->outputs.count; k++) {
-    const bounded *want = &ref->wanted[k];
+static bool compare(const reference *ref, int number, const irc_tensor *outputs,
+                    void *const *states, irc_diag *diag) {
+  const run *r = &ref->runs[number];
+  for (int k = 0; k < r->output_count + ref->state_count; k++) {
+    const bounded *want = &r->wanted[k];
+    int state = k - r->output_count;
+    irc_tensor got = state < 0 ? outputs[k] : (irc_tensor){want->value.type, states[state]};
     for (int64_t i = 0, count = irc_type_count(&want->value.type); i < count; i++) {
-      if (!is_within(&outputs[k], want, i)) {
+      if (!is_within(&got, want, i)) {
         return irc_fail(diag, IRC_CHECK_FAILED,
-                        "element %" PRId64 " of output %d is %.9g, not %.9g within %.3g", i, k,
-                        irc_element(&outputs[k], i), irc_element(&want->value, i),
-                        SLACK * want->errors[i]);
+                        "in run %d, element %" PRId64 " of %s %d is %.9g, not %.9g within %.3g",
+                        number + 1, i, state < 0 ? "output" : "state", state < 0 ? k : state,
+                        irc_element(&got, i), irc_element(&want->value, i), SLACK * want->errors[i]);
       }
     }
   }
   return true;
 }
 
+static bool check_interpreted(const reference *ref, irc_module *module, irc_diag *diag) {
+  irc_store store = {0};
+  void **states = irc_interpreter_states(module, &store, diag);
+  bool ok = states != NULL;
+  for (int i = 0; ok && i < ref->run_count; i++) {
+    const run *r = &ref->runs[i];
+    irc_tensor *outputs = IRC_NEW(irc_tensor, r->output_count);
+    ok = irc_interpret_entry(module, r->entry, states, r->inputs, outputs, &store, NULL, diag) &&
+         compare(ref, i, outputs, states, diag);
+    free(outputs);
+  }
+  irc_store_free(&store);
+  return ok;
+}
+
 // Interprets what the text parses to, which so must also mean what was printed.
 static bool check_text(const reference *ref, const irc_text *text, bool interpret, irc_diag *diag) {
   irc_module *module = parse(text, diag);
   irc_text again = {0};
-  irc_store store = {0};
-  irc_tensor *outputs = IRC_NEW(irc_tensor, irc_main(ref->primitives)->outputs.count);
   bool ok = module != NULL && irc_print(module, &again, diag) &&
             (strcmp(again.data, text->data) == 0 ||
              irc_fail(diag, IRC_CHECK_FAILED, "the text changes when it is parsed and printed")) &&
-            (!interpret || (irc_interpret(module, ref->inputs, outputs, &store, NULL, diag) &&
-                            compare(ref, outputs, diag)));
-  free(outputs);
-  irc_store_free(&store);
+            (!interpret || check_interpreted(ref, module, diag));
   irc_text_free(&again);
   irc_module_free(module);
   return ok;
@@ -124,19 +171,36 @@ static bool check_passes(const reference *ref, irc_module *module, irc_compile_o
   return ok;
 }
 
+static bool read_states(irc_executor *executor, void *const *states, irc_diag *diag) {
+  bool ok = true;
+  for (int i = 0; ok && i < executor->executable->states.count; i++) {
+    ok = irc_executor_read_state(executor, i, states[i], diag);
+  }
+  return ok;
+}
+
 static bool check_target(const reference *ref, irc_module *module, irc_trial_options way,
                          irc_diag *diag) {
   irc_outputs outputs = {0};
+  irc_store store = {0};
+  irc_trial trial = {0};
   way.compile.no_winograd |= !ref->all_finite; // it spreads NaN to a whole tile
-  bool ok =
-      irc_trial_run(module, &way, ref->inputs, &outputs, diag) && compare(ref, outputs.items, diag);
+  void **states = irc_interpreter_states(module, &store, diag);
+  bool ok = states != NULL && irc_trial_open(&trial, module, &way, diag);
+  for (int i = 0; ok && i < ref->run_count; i++) {
+    ok = irc_trial_step(&trial, ref->runs[i].entry, ref->runs[i].inputs, &outputs, diag) &&
+         read_states(trial.executor, states, diag) && compare(ref, i, outputs.items, states, diag);
+  }
+  irc_trial_close(&trial);
+  irc_store_free(&store);
   irc_outputs_free(&outputs);
   return ok;
 }
 
 static void count_elements(const reference *ref, tally *counts) {
-  for (int k = 0; k < irc_main(ref->primitives)->outputs.count; k++) {
-    const bounded *want = &ref->wanted[k];
+  const run *last = &ref->runs[ref->run_count - 1];
+  for (int k = 0; k < last->output_count + ref->state_count; k++) {
+    const bounded *want = &last->wanted[k];
     for (int64_t i = 0, count = irc_type_count(&want->value.type); i < count; i++) {
       double error = want->errors[i];
       ++*(error == 0 ? &counts->exact : isinf(error) ? &counts->unbounded : &counts->bounded);
@@ -158,7 +222,6 @@ bool check_program(const irc_text *source, const irc_trial_options *way, tally *
   irc_module_free(module);
   irc_module_free(ref.primitives);
   irc_store_free(&ref.store);
-  free(ref.inputs);
-  free(ref.wanted);
+  irc_arena_free(&ref.arena);
   return ok;
 }

@@ -2,9 +2,11 @@
 #include "test/random/generator.h"
 
 #include "ir/origin.h"
+#include "passes/lower/in_place.h"
 #include "passes/support/constants.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MOST_WORK = 6000000, ATTEMPTS = 20 };
 
@@ -71,8 +73,24 @@ irc_value new_constant(generator *g, irc_type type, double scale) {
   return irc_random(&g->b, &type, between(g, 1, 9999), scale);
 }
 
+static irc_value any_state(generator *g, const irc_type *type) {
+  irc_module *module = g->b.module;
+  for (int i = 0; i < module->states.count; i++) {
+    if (irc_same_type(&module->states.items[i].type, type) && chance(g, 50)) {
+      return irc_read_state(&g->b, i);
+    }
+  }
+  const char *name = irc_arena_format(&module->arena, "s%d", module->states.count);
+  irc_type whole = {type->dtype, type->rank};
+  memcpy(whole.dims, type->dims, (size_t)type->rank * sizeof *whole.dims);
+  return irc_read_state(&g->b, irc_add_state(module, name, &whole));
+}
+
 // Parameters must come first, so until `finish` an input is a `param` anywhere in the list.
 irc_value new_input(generator *g, irc_type type) {
+  if (g->has_states && chance(g, 45) && !is_too_large(g, &type) && irc_type_check(&type, g->b.diag)) {
+    return any_state(g, &type);
+  }
   // Made-up integer inputs are small and not negative.
   if (irc_is_integer(type.dtype) && chance(g, 60)) {
     double widest = ldexp(1, (int)irc_min(8 * irc_dtype_size(type.dtype) - 1, 50)) - 1;
@@ -167,10 +185,13 @@ static const struct {
     {step_gather, 5},        {step_scatter, 2},    {step_reduce, 9},    {step_normalise, 6},
     {step_scan, 3},          {step_matmul, 7},     {step_contract, 3},  {step_projections, 1},
     {step_conv, 7},          {step_pool, 3},       {step_attention, 4}, {step_conv_layers, 2},
-    {step_large_product, 1}, {step_long_chain, 1},
+    {step_large_product, 1}, {step_long_chain, 1}, {step_update_slice, 4},
 };
 
 static step_function *pick_step(generator *g) {
+  if (g->has_states && chance(g, 35)) {
+    return chance(g, 75) ? step_update_slice : step_scatter;
+  }
   for (;;) {
     int64_t row = between(g, 0, IRC_COUNT(step_table) - 1);
     if (between(g, 1, 18) <= step_table[row].weight) {
@@ -207,6 +228,33 @@ static void add_step(generator *g) {
   }
 }
 
+static bool is_update_of(const irc_function *function, irc_value value, int state) {
+  const irc_instruction *instruction = irc_at(function, value);
+  if (!irc_is_update(instruction->op)) {
+    return false;
+  }
+  irc_value old = irc_before_reshapes(function, instruction->operands[0]);
+  instruction = irc_at(function, old);
+  return instruction->op == IRC_OP_STATE ? irc_get_int(instruction, "state") == state
+                                         : is_update_of(function, old, state);
+}
+
+// Mostly an update of the state, if there is one.
+static void add_store(generator *g, int state) {
+  irc_type type = g->b.module->states.items[state].type;
+  irc_value first = g->b.function->instructions.count;
+  irc_value value = first - 1;
+  while (value >= 0 && !(is_update_of(g->b.function, value, state) && chance(g, 85))) {
+    value--;
+  }
+  value = value >= 0 ? irc_reshape(&g->b, value, type.dims, type.rank) : any_value(g, type);
+  irc_store_state(&g->b, state, value);
+  if (irc_failed(g->b.diag)) {
+    g->b.function->instructions.count = first;
+    *g->b.diag = (irc_diag){0};
+  }
+}
+
 // Copies the draft with its parameters first. It returns what nothing reads, and a little more.
 static void finish(generator *g, const irc_function *draft) {
   irc_builder *b = &g->b;
@@ -238,27 +286,45 @@ static void finish(generator *g, const irc_function *draft) {
   }
   // An output may also be an input, a constant, or the same as another output.
   irc_value any = (irc_value)between(g, 0, draft->instructions.count - 1);
-  if (chance(g, 15) && draft->instructions.count > 0) {
+  if (chance(g, 15) && draft->instructions.count > 0 && irc_at(draft, any)->result_count > 0) {
     irc_return(b, mapped[any], "extra");
   }
   free(mapped);
   free(is_read);
 }
 
+static void add_entry(generator *g, const char *name, int steps) {
+  irc_module *module = g->b.module;
+  irc_function *draft = g->b.function = irc_function_new("draft");
+  g->pool.count = 0;
+  for (int i = 0; i < module->states.count; i++) {
+    if (chance(g, 60)) {
+      IRC_PUSH(g->pool, irc_read_state(&g->b, i));
+    }
+  }
+  for (int64_t left = irc_min(between(g, 1, MOST_STEPS), steps); left > 0; left--) {
+    add_step(g);
+  }
+  for (int i = 0, count = module->states.count; i < count; i++) {
+    if (chance(g, 85)) {
+      add_store(g, i);
+    }
+  }
+  g->b.function = irc_function_new(name);
+  irc_add_entry(module, g->b.function);
+  finish(g, draft);
+  irc_function_free(draft);
+}
+
 irc_module *generate_program(uint64_t seed, int steps) {
   irc_diag diag = {0};
-  irc_module *module = irc_module_new("random.ir");
-  irc_function *draft = irc_function_new("draft");
-  generator g = {{module, draft, &diag}, irc_hash(&seed, sizeof seed)};
+  generator g = {{irc_module_new("random.ir"), NULL, &diag}, irc_hash(&seed, sizeof seed)};
   g.usual = chance(&g, 76) ? IRC_F32 : (irc_dtype)between(&g, IRC_F64, IRC_BF16);
-  for (int64_t left = irc_min(between(&g, 1, MOST_STEPS), steps); left > 0; left--) {
-    add_step(&g);
+  g.has_states = chance(&g, 30);
+  add_entry(&g, "main", steps);
+  if (chance(&g, g.has_states ? 50 : 5)) {
+    add_entry(&g, "other", steps);
   }
-  g.b.function = irc_function_new("main");
-  IRC_PUSH(module->functions, g.b.function);
-  module->main = 0;
-  finish(&g, draft);
-  irc_function_free(draft);
   free(g.pool.items);
-  return module;
+  return g.b.module;
 }

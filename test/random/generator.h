@@ -14,6 +14,7 @@ typedef struct {
   irc_builder b;
   uint64_t state;
   IRC_VECTOR(irc_value) pool; // the results of the steps so far
+  bool has_states;
   irc_dtype usual;            // the float type that most of this program uses
 } generator;
 
@@ -31,7 +32,7 @@ void pick_permutation(generator *g, int64_t *perm, int count);
 // Operands. `earlier` is mostly a recent result, of at least this rank.
 irc_value earlier(generator *g, int rank);
 irc_value earlier_float(generator *g, int rank);
-irc_value new_input(generator *g, irc_type type);
+irc_value new_input(generator *g, irc_type type); // or a state, in a program that has them
 irc_value new_constant(generator *g, irc_type type, double scale);
 // Any of the three, of exactly this type, perhaps behind views.
 irc_value any_value(generator *g, irc_type type);
@@ -42,7 +43,7 @@ irc_value any_operand(generator *g, irc_type type);
 typedef irc_value step_function(generator *g);
 step_function step_unary, step_binary, step_select, step_cast, step_special, step_reshape,
     step_transpose, step_broadcast, step_slice, step_pad, step_window, step_concat, step_gather,
-    step_scatter, step_reduce, step_normalise, step_scan, step_matmul, step_contract,
+    step_scatter, step_update_slice, step_reduce, step_normalise, step_scan, step_matmul, step_contract,
     step_projections, step_conv, step_pool, step_attention, step_conv_layers, step_large_product,
     step_long_chain;
 

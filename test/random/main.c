@@ -98,7 +98,7 @@ static bool all_pass(irc_target target, uint64_t end, int steps, shared_results 
 }
 
 static void print_command(const irc_compile_options *way, const char *path) {
-  printf("  irc --verify --poison --target %s", irc_target_name(way->target));
+  printf("  irc --verify --runs 5 --poison --target %s", irc_target_name(way->target));
   printf("%s%s%s%s", way->target == IRC_TARGET_REF ? " --passes default" : "",
          way->no_fuse ? " --no-fuse" : "", way->half_precision ? " --precision f16" : "",
          way->schedule == IRC_SCHEDULE_PLAIN ? " --schedule plain" : "");

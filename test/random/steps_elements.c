@@ -238,3 +238,16 @@ irc_value step_scatter(generator *g) {
   return irc_emit(&g->b, IRC_OP_SCATTER, IRC_OPERANDS(x, indices, updates),
                   IRC_ATTRS(irc_int_attr("axis", axis), irc_string_attr("reduction", reduction)));
 }
+
+// Either operand may come first, so that every kind of kernel gets to write into a larger value.
+irc_value step_update_slice(generator *g) {
+  irc_value first = earlier(g, 1);
+  irc_type other = *irc_type_of(&g->b, first);
+  int axis = (int)between(g, 0, other.rank - 1);
+  bool is_update = chance(g, 55);
+  int64_t extent = other.dims[axis] + (is_update ? PICK(g, 0, 1, 2, 5, 16, 33) : 0);
+  other.dims[axis] = is_update ? extent : between(g, extent > 0, extent);
+  irc_value second = is_update && chance(g, 60) ? new_input(g, other) : any_value(g, other);
+  irc_value start = any_indices(g, (irc_type){IRC_I64, chance(g, 20), {1}}, extent);
+  return irc_update_slice(&g->b, is_update ? second : first, is_update ? first : second, start, axis);
+}

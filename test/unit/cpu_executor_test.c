@@ -32,7 +32,7 @@ static irc_bytes jump_to(irc_cpu_kernel *kernel, irc_arena *arena) {
 
 static void add_launch(irc_executable *executable, int kernel, irc_binding from, irc_binding to) {
   irc_binding bindings[] = {from, to};
-  IRC_PUSH(executable->launches,
+  IRC_PUSH(irc_main_entry(executable)->launches,
            (irc_launch){.kernel = kernel,
                         .grid = {kernel == IRC_KERNEL_DELAY ? 1 : COUNT, 1, 1},
                         .bindings = irc_arena_copy(&executable->arena, bindings, sizeof bindings),
@@ -44,8 +44,8 @@ static void add_launch(irc_executable *executable, int kernel, irc_binding from,
 static irc_executor *new_executor(int threads) {
   irc_executable *executable = irc_executable_new(IRC_TARGET_CPU);
   irc_port port = {.name = "x", .type = {IRC_F32, 1, {COUNT}}};
-  IRC_PUSH(executable->inputs, port);
-  IRC_PUSH(executable->outputs, port);
+  IRC_PUSH(irc_main_entry(executable)->inputs, port);
+  IRC_PUSH(irc_main_entry(executable)->outputs, port);
   IRC_PUSH(executable->kernels, (irc_code){.name = "halve"});
   executable->code = jump_to(halve, &executable->arena);
   executable->arena_size = (size_t)2 * IRC_ALIGNMENT;

@@ -106,7 +106,7 @@ static void check_program(const char *text, bool half_precision) {
   irc_plan plan = {module, irc_describe(module, IRC_TARGET_VULKAN, &diag), &diag};
   checking_backend backend = {{&options, check_kernel}};
   ck_assert_msg(irc_apply_passes(module, &options, NULL, &diag) &&
-                    irc_plan_program(&plan, &backend.base),
+                    irc_plan_entry(&plan, 0, &backend.base),
                 "%s", diag.message);
   ck_assert_int_gt(backend.kernels, 0);
   irc_plan_free(&plan);

@@ -71,7 +71,7 @@ static inline bool fake_run(irc_executor *executor, const irc_run *run, irc_diag
     return true;
   }
   bool empty = run->kind == IRC_RUN_EMPTY || run->kind == IRC_RUN_EMPTY_TIMED;
-  int end = run->end ? run->end : fake->executable->launches.count;
+  int end = run->end ? run->end : irc_main_entry(fake->executable)->launches.count;
   int64_t group_ns = 0;
   for (int i = run->first, group = 0; i < end; i++) {
     int64_t kernel_ns = empty ? 0 : fake_kernel_ns(fake, i);
@@ -107,7 +107,7 @@ static inline fake_machine *fake_machine_new(void) {
   for (int i = 0; i < IRC_COUNT(machine->executors); i++) {
     irc_executable *executable = irc_executable_new(IRC_TARGET_CPU);
     machine->executors[i] =
-        (fake_executor){{&methods, executable, "fake", .threads = 2}, machine, executable};
+        (fake_executor){{&methods, executable, irc_main_entry(executable), "fake", .threads = 2}, machine, executable};
   }
   return machine;
 }
@@ -122,7 +122,7 @@ static inline void fake_machine_free(fake_machine *machine) {
 // Adds a launch with a kernel of its own. Each letter of `sources` names a source node.
 static inline irc_launch *fake_launch(fake_executor *fake, const char *sources, int64_t ns) {
   irc_executable *executable = fake->executable;
-  int index = executable->launches.count;
+  int index = irc_main_entry(executable)->launches.count;
   irc_launch launch = {index, {1, 1, 1}, .name = sources, .op = sources, .dtype = IRC_F32};
   launch.source_count = (int)strlen(sources);
   launch.sources = IRC_ARENA_NEW(&executable->arena, irc_source, launch.source_count);
@@ -131,8 +131,8 @@ static inline irc_launch *fake_launch(fake_executor *fake, const char *sources, 
   }
   fake->kernel_ns[index] = ns;
   IRC_PUSH(executable->kernels, (irc_code){"kernel"});
-  IRC_PUSH(executable->launches, launch);
-  return &executable->launches.items[index];
+  IRC_PUSH(irc_main_entry(executable)->launches, launch);
+  return &irc_main_entry(executable)->launches.items[index];
 }
 
 static inline irc_subject fake_subject(fake_executor *fake, irc_measure_options options) {

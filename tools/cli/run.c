@@ -11,7 +11,7 @@ static bool run(irc_session *session, irc_diag *diag) {
     return false;
   }
   irc_text text = {0};
-  irc_outputs_summarise(&session->outputs, session->executable, &text);
+  irc_outputs_summarise(&session->outputs, session->entry, &text);
   return irc_console_print(session->arguments.console, &text, diag);
 }
 

@@ -19,17 +19,23 @@ bool irc_session_begin(irc_session *session, const char *path, const irc_argumen
 }
 
 // The CPU works in the session's own inputs and outputs. The interpreter has a copy of them.
-static bool check_memory(const irc_executable *executable, irc_diag *diag) {
-  double ports = 0;
-  for (int i = 0; i < executable->inputs.count; i++) {
-    ports += (double)irc_type_bytes(&executable->inputs.items[i].type);
+static bool check_memory(const irc_session *session, irc_diag *diag) {
+  const irc_executable *executable = session->executable;
+  const irc_entry *entry = session->entry;
+  double working = (double)executable->arena_size;
+  for (int i = 0; i < executable->states.count; i++) {
+    working += (double)irc_type_bytes(&executable->states.items[i].type);
   }
-  for (int i = 0; i < executable->outputs.count; i++) {
-    ports += (double)irc_type_bytes(&executable->outputs.items[i].type);
+  double ports = 0;
+  for (int i = 0; i < entry->inputs.count; i++) {
+    ports += (double)irc_type_bytes(&entry->inputs.items[i].type);
+  }
+  for (int i = 0; i < entry->outputs.count; i++) {
+    ports += (double)irc_type_bytes(&entry->outputs.items[i].type);
   }
   bool on_host = executable->target != IRC_TARGET_VULKAN;
   ports *= executable->target == IRC_TARGET_REF ? 2 : 1;
-  return irc_memory_check(on_host ? ports + (double)executable->arena_size : ports,
+  return irc_memory_check(on_host ? ports + working : ports,
                           "the inputs, outputs and working memory", diag);
 }
 
@@ -86,7 +92,7 @@ bool irc_session_load_compiled(irc_session *session, irc_diag *diag) {
 }
 
 static bool bind_buffers(irc_session *session, irc_diag *diag) {
-  bool ok = irc_outputs_allocate(&session->outputs, session->executable, diag);
+  bool ok = irc_outputs_allocate(&session->outputs, session->entry, diag);
   for (int i = 0; ok && i < session->inputs.count; i++) {
     const irc_input *input = &session->inputs.items[i];
     ok = irc_instance_bind_input(session->instance, i, input->tensor.data,
@@ -103,8 +109,11 @@ static bool bind_buffers(irc_session *session, irc_diag *diag) {
 
 bool irc_session_open(irc_session *session, const char *path, const irc_arguments *arguments,
                       irc_diag *diag) {
-  if (!irc_session_begin(session, path, arguments, diag) || !arguments->tool->load(session, diag) ||
-      !check_memory(session->executable, diag)) {
+  if (!irc_session_begin(session, path, arguments, diag) || !arguments->tool->load(session, diag)) {
+    return false;
+  }
+  session->entry = irc_executable_find_entry(session->executable, arguments->options.entry, diag);
+  if (session->entry == NULL || !check_memory(session, diag)) {
     return false;
   }
   irc_options *options = &session->arguments.options;
@@ -114,7 +123,7 @@ bool irc_session_open(irc_session *session, const char *path, const irc_argument
   session->instance = irc_instance_new_with(session->executable, options, diag);
   session->ready_ns = irc_now_ns();
   if (session->instance == NULL ||
-      !irc_inputs_bind(&session->inputs, session->executable, (uint64_t)arguments->seed,
+      !irc_inputs_bind(&session->inputs, session->entry, (uint64_t)arguments->seed,
                        &options->progress, diag)) {
     return false;
   }
@@ -125,7 +134,7 @@ bool irc_session_open(irc_session *session, const char *path, const irc_argument
 
 bool irc_session_save(const irc_session *session, irc_diag *diag) {
   const char *folder = session->arguments.output_dir;
-  return folder == NULL || irc_outputs_save(&session->outputs, session->executable, folder, diag);
+  return folder == NULL || irc_outputs_save(&session->outputs, session->entry, folder, diag);
 }
 
 static bool execute(irc_session *session, irc_diag *diag) {

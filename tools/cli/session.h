@@ -13,6 +13,7 @@ typedef struct {
   irc_inputs inputs;
   irc_outputs outputs; // the visible ones
   irc_executable *executable;
+  const irc_entry *entry; // the one that --entry names
   irc_instance *instance;
   int64_t ready_ns; // by irc_now_ns: when the instance was ready, before inputs were made up
 } irc_session;

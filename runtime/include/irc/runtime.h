@@ -20,7 +20,8 @@ typedef struct irc_diag irc_diag;             // an error
 typedef struct irc_options irc_options;       // how to compile, run and measure
 typedef struct irc_context irc_context;       // what executables share
 typedef struct irc_executable irc_executable; // a compiled model
-typedef struct irc_port irc_port;             // one of its inputs or outputs
+typedef struct irc_entry irc_entry;           // one of the functions that it can run
+typedef struct irc_port irc_port;             // an input, an output or a state
 typedef struct irc_instance irc_instance;     // threads or a device, and memory, to run it with
 typedef struct irc_report irc_report;         // a measurement
 
@@ -77,11 +78,27 @@ irc_executable *irc_context_load_bytes(irc_context *context, const void *bytes, 
 // The size of its executables' different weights.
 size_t irc_context_weight_bytes(irc_context *context);
 
-// Ports are in the model's order, and last as long as the executable. Past the last is NULL.
+// These are main's. Ports are in the model's order, and last as long as the executable. Past the
+// last is NULL.
 int irc_executable_input_count(const irc_executable *executable);
 int irc_executable_output_count(const irc_executable *executable);
 const irc_port *irc_executable_input(const irc_executable *executable, int index);
 const irc_port *irc_executable_output(const irc_executable *executable, int index);
+
+// Likewise for any entry. Entry 0 is main, and NULL is another name for it.
+int irc_executable_entry_count(const irc_executable *executable);
+const irc_entry *irc_executable_entry(const irc_executable *executable, int index);
+const irc_entry *irc_executable_find_entry(const irc_executable *executable, const char *name,
+                                           irc_diag *diag);
+const char *irc_entry_name(const irc_entry *entry);
+int irc_entry_input_count(const irc_entry *entry);
+int irc_entry_output_count(const irc_entry *entry);
+const irc_port *irc_entry_input(const irc_entry *entry, int index);
+const irc_port *irc_entry_output(const irc_entry *entry, int index);
+
+// And for the states, which all entries share.
+int irc_executable_state_count(const irc_executable *executable);
+const irc_port *irc_executable_state(const irc_executable *executable, int index);
 
 const char *irc_port_name(const irc_port *port);
 const char *irc_port_element_type(const irc_port *port); // "f32", "i64", "bool"...
@@ -94,6 +111,8 @@ const void *irc_port_frozen_value(const irc_port *port);
 // Fills a buffer of the input's size with what `irc --seed` makes up for it.
 bool irc_executable_make_up_input(const irc_executable *executable, int index, uint64_t seed,
                                   void *data, size_t size, irc_diag *diag);
+bool irc_entry_make_up_input(const irc_entry *entry, int index, uint64_t seed, void *data,
+                             size_t size, irc_diag *diag);
 
 // The executable must outlive the instance. 0 threads means as many as the process may use, and
 // device -1 the best Vulkan device. In a context they mean the context's; with another number, the
@@ -104,6 +123,18 @@ irc_instance *irc_instance_new(const irc_executable *executable, int threads, in
 irc_instance *irc_instance_new_with(const irc_executable *executable, const irc_options *options,
                                     irc_diag *diag);
 void irc_instance_free(irc_instance *instance);
+
+// Binding, running and measuring concern the chosen entry: at first the option "entry", or main.
+// Each entry keeps its bindings while another is chosen.
+bool irc_instance_choose_entry(irc_instance *instance, const char *name, irc_diag *diag);
+
+// An instance has states of its own, which start as zeros. A buffer is row-major and has the
+// state's size. Writing NULL resets that one state to zeros.
+bool irc_instance_reset_states(irc_instance *instance, irc_diag *diag);
+bool irc_instance_read_state(irc_instance *instance, int index, void *data, size_t size,
+                             irc_diag *diag);
+bool irc_instance_write_state(irc_instance *instance, int index, const void *data, size_t size,
+                              irc_diag *diag);
 
 // Each later run reads or writes this row-major buffer, whose size must be the port's. NULL
 // unbinds it. On the CPU, a buffer that is aligned to 64 bytes is used in place; any other, and an
@@ -128,7 +159,7 @@ bool irc_instance_rehearse(irc_instance *instance, irc_diag *diag);
 // Measures the model on the bound inputs, as `irc --perf-report` does, and writes the bound
 // outputs. 0 iterations means until the total is stable, for a few seconds at most. The machine's
 // ceilings are kept in the user's cache folder. A report refers to neither the instance nor the
-// executable.
+// executable. Every run starts from the instance's states, which are left as they were.
 irc_report *irc_instance_measure(irc_instance *instance, int iterations, irc_diag *diag);
 irc_report *irc_instance_measure_with(irc_instance *instance, const irc_options *options,
                                       irc_diag *diag);

@@ -218,6 +218,7 @@ function setUp(report) {
     ...stages.map((stage) => [`… ${stage.name}`, duration(stage.time_ms)]),
     ["First run", duration(report.first_run_ms)],
     ["Weights", byteSize(memory.weights)],
+    ...(memory.state ? [["State", byteSize(memory.state)]] : []),
     ["Arena", byteSize(memory.arena)],
     ["Inputs and outputs", byteSize(memory.inputs_and_outputs)],
     ["Process peak", byteSize(memory.peak)],

@@ -4,24 +4,24 @@
 #include "ir/origin.h"
 
 // Whether a value that is not omitted reads each one. The caller frees the array.
-static bool *find_operands(const irc_function *main, const irc_role *roles) {
-  bool *is_read = IRC_NEW(bool, main->instructions.count);
-  for (irc_value v = 0; v < main->instructions.count; v++) {
-    for (int i = 0; roles[v] != IRC_OMITTED && i < irc_at(main, v)->operand_count; i++) {
-      is_read[irc_at(main, v)->operands[i]] = true;
+static bool *find_operands(const irc_function *function, const irc_role *roles) {
+  bool *is_read = IRC_NEW(bool, function->instructions.count);
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    for (int i = 0; roles[v] != IRC_OMITTED && i < irc_at(function, v)->operand_count; i++) {
+      is_read[irc_at(function, v)->operands[i]] = true;
     }
   }
   return is_read;
 }
 
 int irc_excerpt_trim(const irc_trace *trace, irc_role *roles) {
-  const irc_function *main = irc_main(trace->module);
-  bool *needed = IRC_NEW(bool, main->instructions.count);
+  const irc_function *function = trace->function;
+  bool *needed = IRC_NEW(bool, function->instructions.count);
   int count = 0;
-  for (irc_value v = main->instructions.count - 1; v >= 0; v--) {
-    const irc_instruction *instruction = irc_at(main, v);
+  for (irc_value v = function->instructions.count - 1; v >= 0; v--) {
+    const irc_instruction *instruction = irc_at(function, v);
     bool is_given =
-        instruction->op == IRC_OP_PARAM ||
+        instruction->op == IRC_OP_PARAM || instruction->op == IRC_OP_STATE ||
         irc_op_is(instruction->op, IRC_TRAIT_CONSTANT | IRC_TRAIT_NO_RESULT) ||
         (instruction->op == IRC_OP_RESULT && roles[instruction->operands[0]] == IRC_OMITTED);
     if (is_given || (roles[v] == IRC_COMPUTED && !needed[v])) {
@@ -60,7 +60,7 @@ static irc_value clone(irc_builder *b, const irc_instruction *original, const ir
 
 // A value that the excerpt reads and does not compute.
 static irc_value supply(irc_builder *b, const irc_trace *trace, irc_value v) {
-  const irc_instruction *original = irc_at(irc_main(trace->module), v);
+  const irc_instruction *original = irc_at(trace->function, v);
   if (original->op == IRC_OP_RANDOM || original->op == IRC_OP_CONST) {
     return clone(b, original, &(irc_value){IRC_NO_VALUE});
   }
@@ -87,15 +87,15 @@ static void check(irc_builder *b, const irc_trace *trace, irc_value v, irc_value
 
 bool irc_excerpt_build(const irc_trace *trace, const irc_role *roles, bool closed,
                        irc_excerpt *excerpt, irc_diag *diag) {
-  const irc_function *main = irc_main(trace->module);
+  const irc_function *function = trace->function;
   irc_module *module = irc_module_new(trace->module->path);
   irc_builder b = {module, irc_function_new("main"), diag};
   IRC_PUSH(module->functions, b.function);
   module->main = 0;
   *excerpt = (irc_excerpt){module};
-  bool *is_read = find_operands(main, roles);
-  irc_value *mapped = IRC_NEW(irc_value, main->instructions.count);
-  for (irc_value v = 0; v < main->instructions.count; v++) {
+  bool *is_read = find_operands(function, roles);
+  irc_value *mapped = IRC_NEW(irc_value, function->instructions.count);
+  for (irc_value v = 0; v < function->instructions.count; v++) {
     if (!closed && is_read[v] && roles[v] == IRC_OMITTED && !trace->is_constant[v]) {
       const char *name = irc_arena_format(&module->arena, "input_%d", excerpt->inputs.count);
       mapped[v] = irc_param(&b, name, &trace->values[v].type);
@@ -103,8 +103,8 @@ bool irc_excerpt_build(const irc_trace *trace, const irc_role *roles, bool close
       is_read[v] = false;
     }
   }
-  for (irc_value v = 0; v < main->instructions.count; v++) {
-    const irc_instruction *original = irc_at(main, v);
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *original = irc_at(function, v);
     irc_value producer = original->op == IRC_OP_RESULT ? original->operands[0] : v;
     if (roles[producer] != IRC_OMITTED || is_read[v]) {
       take_origin(&b, trace, original);
@@ -112,7 +112,7 @@ bool irc_excerpt_build(const irc_trace *trace, const irc_role *roles, bool close
           roles[producer] != IRC_OMITTED ? clone(&b, original, mapped) : supply(&b, trace, v);
     }
   }
-  for (irc_value v = 0; v < main->instructions.count; v++) {
+  for (irc_value v = 0; v < function->instructions.count; v++) {
     if (roles[v] == IRC_CHECKED && closed) {
       check(&b, trace, v, mapped[v]);
     } else if (roles[v] == IRC_CHECKED) {

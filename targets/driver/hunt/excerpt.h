@@ -4,11 +4,12 @@
 
 #include "targets/driver/hunt/hunt.h"
 
-// An inlined program, and what the interpreter gave for each of its values.
+// An inlined entry, and what the interpreter gave for each of its values.
 typedef struct {
   irc_module *module;
+  const irc_function *function;
   irc_tensor *values;
-  bool *is_constant; // depends on no input
+  bool *is_constant; // depends on no input or state
   irc_accuracy accuracy;
 } irc_trace;
 

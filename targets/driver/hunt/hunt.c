@@ -12,7 +12,6 @@ enum { MOST_SINGLE_CUTS = 48 }; // each costs a compilation
 
 typedef struct {
   irc_trace trace;
-  const irc_function *main;
   irc_trial_options options;
   irc_progress progress;
   irc_role *roles;     // the smallest excerpt that is known to be wrong
@@ -24,7 +23,7 @@ typedef struct {
 
 static void record(void *context, irc_value value, const irc_tensor *tensor) {
   hunter *h = context;
-  const irc_instruction *instruction = irc_at(h->main, value);
+  const irc_instruction *instruction = irc_at(h->trace.function, value);
   h->trace.values[value] = *tensor;
   if (instruction->op == IRC_OP_PARAM || instruction->op == IRC_OP_LOAD || irc_failed(h->diag)) {
     return;
@@ -34,19 +33,20 @@ static void record(void *context, irc_value value, const irc_tensor *tensor) {
   h->trace.values[value].data = copy != NULL && size > 0 ? memcpy(copy, tensor->data, size) : copy;
 }
 
-static bool trace_program(hunter *h, const irc_tensor *inputs) {
-  for (irc_value v = 0; v < h->main->instructions.count; v++) {
-    const irc_instruction *instruction = irc_at(h->main, v);
+static bool trace_program(hunter *h, const irc_hunted_run *run) {
+  const irc_tensor *inputs = run->inputs;
+  for (irc_value v = 0; v < h->trace.function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(h->trace.function, v);
     h->trace.is_constant[v] =
-        instruction->op != IRC_OP_PARAM && !irc_op_is(instruction->op, IRC_TRAIT_OPAQUE);
+        instruction->op != IRC_OP_PARAM && instruction->op != IRC_OP_STATE && !irc_op_is(instruction->op, IRC_TRAIT_OPAQUE);
     for (int i = 0; i < instruction->operand_count; i++) {
       h->trace.is_constant[v] &= h->trace.is_constant[instruction->operands[i]];
     }
   }
-  irc_tensor *outputs = IRC_NEW(irc_tensor, h->main->outputs.count);
-  irc_interpret(h->trace.module, inputs, outputs, h->store, &(irc_observer){record, h}, h->diag);
+  irc_tensor *outputs = IRC_NEW(irc_tensor, h->trace.function->outputs.count);
+  irc_interpret_entry(h->trace.module, run->entry, run->states, inputs, outputs, h->store, &(irc_observer){record, h}, h->diag);
   free(outputs);
-  for (irc_value v = 0; v < h->main->param_count; v++) {
+  for (irc_value v = 0; v < h->trace.function->param_count; v++) {
     h->trace.values[v] = inputs[v];
   }
   return !irc_failed(h->diag);
@@ -54,7 +54,7 @@ static bool trace_program(hunter *h, const irc_tensor *inputs) {
 
 // The first checked value whose output is wrong, or IRC_NO_VALUE.
 static irc_value first_mismatch(const hunter *h, const irc_role *roles, const irc_tensor *outputs) {
-  for (irc_value v = 0; v < h->main->instructions.count; v++) {
+  for (irc_value v = 0; v < h->trace.function->instructions.count; v++) {
     const irc_tensor *want = &h->trace.values[v];
     if (roles[v] == IRC_CHECKED &&
         irc_tensor_compare(outputs++, want, irc_tolerance_for(h->trace.accuracy, want)).mismatches >
@@ -77,7 +77,7 @@ static bool try_candidate(hunter *h) {
   }
   irc_outputs_free(&outputs);
   irc_excerpt_free(&excerpt);
-  size_t size = (size_t)h->main->instructions.count * sizeof *h->roles;
+  size_t size = (size_t)h->trace.function->instructions.count * sizeof *h->roles;
   if (wrong == IRC_NO_VALUE) {
     memcpy(h->candidate, h->roles, size);
     return false;
@@ -88,23 +88,24 @@ static bool try_candidate(hunter *h) {
 }
 
 static bool try_whole(hunter *h) {
-  for (irc_value v = 0; v < h->main->instructions.count; v++) {
-    const irc_instruction *instruction = irc_at(h->main, v);
+  for (irc_value v = 0; v < h->trace.function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(h->trace.function, v);
     h->candidate[v] = IRC_COMPUTED;
-    for (int i = 0; instruction->op == IRC_OP_EXPECT && i < 2; i++) {
+    bool is_result = instruction->op == IRC_OP_EXPECT || instruction->op == IRC_OP_STORE;
+    for (int i = 0; is_result && i < instruction->operand_count; i++) {
       h->candidate[instruction->operands[i]] = IRC_CHECKED;
     }
   }
-  for (int i = 0; i < h->main->outputs.count; i++) {
-    h->candidate[h->main->outputs.items[i].value] = IRC_CHECKED;
+  for (int i = 0; i < h->trace.function->outputs.count; i++) {
+    h->candidate[h->trace.function->outputs.items[i].value] = IRC_CHECKED;
   }
   return try_candidate(h);
 }
 
 // Tries the excerpt up to `last`, checking whatever the rest of it reads.
 static bool try_ending_at(hunter *h, irc_value last) {
-  for (irc_value v = h->main->instructions.count - 1; v > last; v--) {
-    const irc_instruction *instruction = irc_at(h->main, v);
+  for (irc_value v = h->trace.function->instructions.count - 1; v > last; v--) {
+    const irc_instruction *instruction = irc_at(h->trace.function, v);
     for (int i = 0; h->roles[v] != IRC_OMITTED && i < instruction->operand_count; i++) {
       if (h->candidate[instruction->operands[i]] != IRC_OMITTED) {
         h->candidate[instruction->operands[i]] = IRC_CHECKED;
@@ -119,7 +120,7 @@ static void cut_end(hunter *h) {
   irc_value right = -1; // the excerpt that ends here is known to be right
   for (irc_value known_wrong = h->wrong; right + 1 < known_wrong;) {
     irc_progress_step(&h->progress, "finding the first wrong instruction",
-                      1 - (double)(known_wrong - right) / h->main->instructions.count);
+                      1 - (double)(known_wrong - right) / h->trace.function->instructions.count);
     irc_value middle = right + (known_wrong - right) / 2;
     if (try_ending_at(h, middle)) {
       known_wrong = h->wrong;
@@ -127,7 +128,7 @@ static void cut_end(hunter *h) {
       right = middle;
     }
   }
-  for (irc_value v = 0; v < h->main->instructions.count; v++) {
+  for (irc_value v = 0; v < h->trace.function->instructions.count; v++) {
     if (v != h->wrong && h->candidate[v] == IRC_CHECKED) {
       h->candidate[v] = IRC_COMPUTED;
     }
@@ -147,8 +148,8 @@ static void cut_start(hunter *h) {
     }
   }
   int tries = 0;
-  for (irc_value v = h->main->instructions.count - 1; v >= 0 && tries < MOST_SINGLE_CUTS; v--) {
-    if (h->roles[v] != IRC_OMITTED && v != h->wrong && irc_at(h->main, v)->op != IRC_OP_RESULT) {
+  for (irc_value v = h->trace.function->instructions.count - 1; v >= 0 && tries < MOST_SINGLE_CUTS; v--) {
+    if (h->roles[v] != IRC_OMITTED && v != h->wrong && irc_at(h->trace.function, v)->op != IRC_OP_RESULT) {
       h->candidate[v] = IRC_OMITTED;
       try_candidate(h);
       tries++;
@@ -195,8 +196,8 @@ static bool fails_when_closed(hunter *h) {
 }
 
 static void describe(hunter *h, irc_culprit *finding) {
-  const irc_instruction *wrong = irc_at(h->main, h->wrong);
-  wrong = wrong->op == IRC_OP_RESULT ? irc_operand(h->main, wrong, 0) : wrong;
+  const irc_instruction *wrong = irc_at(h->trace.function, h->wrong);
+  wrong = wrong->op == IRC_OP_RESULT ? irc_operand(h->trace.function, wrong, 0) : wrong;
   irc_origin_entry first = {{"an unnamed instruction"}, irc_op_name(wrong->op)};
   first = wrong->origin != 0 ? irc_origin_first(h->trace.module, wrong->origin) : first;
   finding->found = true;
@@ -213,14 +214,14 @@ static void describe(hunter *h, irc_culprit *finding) {
   free(excerpt.inputs.items);
 }
 
-bool irc_hunt(irc_module *module, const irc_tensor *inputs, const irc_trial_options *options,
+bool irc_hunt(irc_module *module, const irc_hunted_run *run, const irc_trial_options *options,
               irc_accuracy accuracy, irc_culprit *finding, irc_diag *diag) {
-  if (!irc_pass_inline(module, irc_main(module), &(irc_pass_facts){0}, diag)) {
+  irc_function *function = irc_entry_function(module, run->entry);
+  if (!irc_pass_inline(module, function, &(irc_pass_facts){0}, diag)) {
     return false;
   }
-  int count = irc_main(module)->instructions.count;
-  hunter h = {.trace = {module, IRC_NEW(irc_tensor, count), IRC_NEW(bool, count), accuracy},
-              .main = irc_main(module),
+  int count = function->instructions.count;
+  hunter h = {.trace = {module, function, IRC_NEW(irc_tensor, count), IRC_NEW(bool, count), accuracy},
               .options = *options,
               .progress = options->compile.progress,
               .roles = IRC_NEW(irc_role, count),
@@ -229,7 +230,7 @@ bool irc_hunt(irc_module *module, const irc_tensor *inputs, const irc_trial_opti
               .diag = diag};
   h.options.compile.progress = h.options.compile.pipeline.progress = (irc_progress){0};
   h.options.compile.pipeline.print_after = NULL;
-  if (trace_program(&h, inputs) && try_whole(&h)) {
+  if (trace_program(&h, run) && try_whole(&h)) {
     cut_end(&h);
     cut_start(&h);
     describe(&h, finding);

@@ -23,8 +23,22 @@ typedef struct {
   irc_executor_options executor;
 } irc_trial_options;
 
-// Compiles the module, which is lowered in place, runs it once, and performs its `expect`s.
-// The ref target runs passes only if the pipeline names some.
+// A module, compiled and ready to run.
+typedef struct {
+  irc_executable *executable;
+  irc_executor *executor;
+} irc_trial;
+
+// Lowers the module in place. The ref target runs passes only if the pipeline names some. Close the
+// trial whether or not this succeeds.
+bool irc_trial_open(irc_trial *trial, irc_module *module, const irc_trial_options *options,
+                    irc_diag *diag);
+// Runs an entry, and performs its `expect`s.
+bool irc_trial_step(irc_trial *trial, int entry, const irc_tensor *inputs, irc_outputs *outputs,
+                    irc_diag *diag);
+void irc_trial_close(irc_trial *trial);
+
+// All three, for one run of main.
 bool irc_trial_run(irc_module *module, const irc_trial_options *options, const irc_tensor *inputs,
                    irc_outputs *outputs, irc_diag *diag);
 
@@ -42,8 +56,15 @@ typedef struct {
   irc_store store;
 } irc_culprit;
 
+typedef struct {
+  int entry;
+  const irc_tensor *inputs;
+  void *const *states; // before the run, which changes them; NULL for zeros
+} irc_hunted_run;
+
+// A reproducer has no state: it takes the old values as inputs, and checks the new ones.
 // The module must be at source level. It is inlined in place, and must outlive the finding.
-bool irc_hunt(irc_module *module, const irc_tensor *inputs, const irc_trial_options *options,
+bool irc_hunt(irc_module *module, const irc_hunted_run *run, const irc_trial_options *options,
               irc_accuracy accuracy, irc_culprit *finding, irc_diag *diag);
 
 void irc_culprit_free(irc_culprit *finding);

@@ -76,25 +76,42 @@ static irc_executor *open_executor(irc_module *module, irc_executable *executabl
   case IRC_TARGET_REF:
     break;
   }
-  return irc_ref_executor_new(module, executable);
+  return irc_ref_executor_new(module, executable, diag);
+}
+
+bool irc_trial_open(irc_trial *trial, irc_module *module, const irc_trial_options *options,
+                    irc_diag *diag) {
+  *trial = (irc_trial){build(module, &options->compile, diag)};
+  if (trial->executable != NULL) {
+    trial->executor = open_executor(module, trial->executable, &options->executor, diag);
+  }
+  return trial->executor != NULL;
+}
+
+bool irc_trial_step(irc_trial *trial, int entry, const irc_tensor *inputs, irc_outputs *outputs,
+                    irc_diag *diag) {
+  irc_executor *executor = trial->executor;
+  irc_executor_choose(executor, entry);
+  bool ok = true;
+  for (int i = 0; ok && i < executor->entry->inputs.count; i++) {
+    ok = executor->methods->write_input(executor, i, inputs[i].data, diag);
+  }
+  return ok && executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN}, diag) &&
+         irc_outputs_read(outputs, executor, diag) && irc_outputs_check(outputs, executor, diag);
+}
+
+void irc_trial_close(irc_trial *trial) {
+  if (trial->executor != NULL) {
+    trial->executor->methods->destroy(trial->executor);
+  }
+  irc_executable_free(trial->executable);
 }
 
 bool irc_trial_run(irc_module *module, const irc_trial_options *options, const irc_tensor *inputs,
                    irc_outputs *outputs, irc_diag *diag) {
-  irc_executable *executable = build(module, &options->compile, diag);
-  if (executable == NULL) {
-    return false;
-  }
-  irc_executor *executor = open_executor(module, executable, &options->executor, diag);
-  bool ok = executor != NULL;
-  for (int i = 0; ok && i < executable->inputs.count; i++) {
-    ok = executor->methods->write_input(executor, i, inputs[i].data, diag);
-  }
-  ok = ok && executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN}, diag) &&
-       irc_outputs_read(outputs, executor, diag) && irc_outputs_check(outputs, executable, diag);
-  if (executor != NULL) {
-    executor->methods->destroy(executor);
-  }
-  irc_executable_free(executable);
+  irc_trial trial;
+  bool ok = irc_trial_open(&trial, module, options, diag) &&
+            irc_trial_step(&trial, 0, inputs, outputs, diag);
+  irc_trial_close(&trial);
   return ok;
 }

@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
   const irc_gpu_job *job;
   irc_executable *executable;
+  irc_entry *entry; // its only one
   IRC_VECTOR(irc_loops *) code;
   int buffer_count;   // the kernel's own
   irc_binding *homes; // of those
@@ -77,8 +78,8 @@ static void find_homes(trial *t) {
         IRC_PUSH(executable->constants, (irc_bytes){buffer->data, buffer_bytes(buffer)});
       }
     } else if (used[i] || i == kernel->output) {
-      t->homes[i] = (irc_binding){IRC_SPACE_INPUT, executable->inputs.count};
-      IRC_PUSH(executable->inputs, (irc_port){"", {buffer->dtype, 1, {buffer->count}}});
+      t->homes[i] = (irc_binding){IRC_SPACE_INPUT, t->entry->inputs.count};
+      IRC_PUSH(t->entry->inputs, (irc_port){"", {buffer->dtype, 1, {buffer->count}}});
     }
     t->homes[i].size = buffer_bytes(buffer);
   }
@@ -106,7 +107,7 @@ static irc_binding bind(const trial *t, int buffer, int repeat) {
 static candidate add_candidate(trial *t, const irc_gpu_choice *choice) {
   irc_executable *executable = t->executable;
   irc_gpu_job own = irc_gpu_trial_emit(t->job, choice);
-  candidate added = {executable->launches.count, own.launches.count, 1};
+  candidate added = {t->entry->launches.count, own.launches.count, 1};
   for (int i = 0; i < REPEATS * added.count; i++) {
     const irc_gpu_launch *step = &own.launches.items[i % added.count];
     irc_launch launch = {.kernel = t->code.count + (i % added.count), .name = choice->name};
@@ -116,7 +117,7 @@ static candidate add_candidate(trial *t, const irc_gpu_choice *choice) {
     for (int j = 0; j < launch.binding_count; j++) {
       launch.bindings[j] = bind(t, step->code->parameters.items[j].buffer, i / added.count);
     }
-    IRC_PUSH(executable->launches, launch);
+    IRC_PUSH(t->entry->launches, launch);
   }
   for (int i = 0; i < added.count; i++) {
     IRC_PUSH(executable->kernels, (irc_code){choice->name});
@@ -128,8 +129,8 @@ static candidate add_candidate(trial *t, const irc_gpu_choice *choice) {
 }
 
 static bool write_inputs(const trial *t, irc_diag *diag) {
-  for (int i = 0; i < t->executable->inputs.count && !irc_failed(diag); i++) {
-    const irc_port *port = &t->executable->inputs.items[i];
+  for (int i = 0; i < t->entry->inputs.count && !irc_failed(diag); i++) {
+    const irc_port *port = &t->entry->inputs.items[i];
     irc_store store = {0};
     void *data = irc_store_allocate(&store, irc_type_bytes(&port->type), diag);
     if (data != NULL) {
@@ -224,6 +225,7 @@ bool irc_gpu_trial_run(const irc_gpu_job *job, const irc_gpu_choices *choices, d
   trial t = {job, irc_executable_new(IRC_TARGET_VULKAN), .buffer_count = job->kernel->buffers.count,
              .homes = IRC_NEW(irc_binding, job->kernel->buffers.count),
              .candidates = IRC_NEW(candidate, choices->count)};
+  t.entry = irc_main_entry(t.executable);
   find_homes(&t);
   for (int i = 0; i < choices->count; i++) {
     t.candidates[i] = add_candidate(&t, &choices->items[i]);

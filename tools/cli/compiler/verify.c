@@ -7,6 +7,26 @@
 #include <inttypes.h>
 #include <string.h>
 
+static bool step_interpreter(irc_verifier *v, irc_tensor *wanted, irc_store *store, irc_diag *diag) {
+  return irc_interpret_entry(v->module, v->entry, v->states, v->inputs, wanted, store, NULL, diag);
+}
+
+// Brings the interpreter's states to what they are after this many runs.
+static bool replay(irc_verifier *v, int64_t runs, irc_diag *diag) {
+  irc_store_free(&v->store);
+  v->states = irc_interpreter_states(v->module, &v->store, diag);
+  irc_tensor *unused = IRC_NEW(irc_tensor, v->session.entry->visible_output_count);
+  bool ok = v->states != NULL;
+  for (int64_t done = 0; ok && done < runs && v->module->states.count > 0; done++) {
+    irc_progress_step(&v->session.arguments.options.progress, "interpreting", (double)done / (double)runs);
+    irc_store store = {0};
+    ok = step_interpreter(v, unused, &store, diag);
+    irc_store_free(&store);
+  }
+  free(unused);
+  return ok;
+}
+
 // The module, which an output may point into, lasts as long as the verifier.
 static bool interpret(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
   if (v->module == NULL) {
@@ -15,12 +35,12 @@ static bool interpret(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
         "a compiled model cannot be interpreted; give its expected outputs with --data");
   }
   irc_progress_step(&v->session.arguments.options.progress, "interpreting", 0);
-  return irc_interpret(v->module, v->inputs, wanted, &v->session.outputs.store, NULL, diag);
+  return replay(v, v->session.arguments.runs - 1, diag) && step_interpreter(v, wanted, &v->session.outputs.store, diag);
 }
 
 static bool find_wanted(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
   irc_session *session = &v->session;
-  int count = session->executable->visible_output_count;
+  int count = session->entry->visible_output_count;
   irc_tensor_files files = {0};
   bool ok = session->arguments.data == NULL ||
             irc_tensor_files_read(session->arguments.data, "output", &session->inputs.arena,
@@ -67,11 +87,9 @@ static void add_worst(irc_text *text, const irc_tensor *got, const irc_tensor *w
   irc_text_format(text, ", error %.3g\n", difference->worst_error);
 }
 
-// Describes one output, and records in `verdict` if it is wrong.
-static void compare(const irc_verifier *v, int index, const irc_tensor *want, irc_text *text,
+// Describes one output or state, and records in `verdict` if it is wrong.
+static void compare(const irc_verifier *v, bool is_state, const char *name, const irc_tensor *got, const irc_tensor *want, irc_text *text,
                     irc_diag *verdict) {
-  const char *name = v->session.executable->outputs.items[index].name;
-  const irc_tensor *got = &v->session.outputs.items[index];
   if (!irc_same_shape(&got->type, &want->type)) {
     irc_fail(verdict, IRC_CHECK_FAILED, "output '%s' is %s, but %s was expected", name,
              irc_type_name(&got->type).text, irc_type_name(&want->type).text);
@@ -79,13 +97,14 @@ static void compare(const irc_verifier *v, int index, const irc_tensor *want, ir
   }
   irc_tolerance tolerance = irc_tolerance_for(v->accuracy, want);
   irc_difference difference = irc_tensor_compare(got, want, tolerance);
+  irc_text_add(text, is_state ? "state %" : "");
   irc_text_add_printable(text, name);
   if (difference.mismatches == 0) {
     irc_text_add(text, ": matches within");
   } else {
     irc_text_format(text, ": %" PRId64 " of %" PRId64 " elements are outside",
                     difference.mismatches, irc_type_count(&got->type));
-    irc_fail(verdict, IRC_CHECK_FAILED, "output '%s' differs from %s", name,
+    irc_fail(verdict, IRC_CHECK_FAILED, "%s '%s' differs from %s", is_state ? "state" : "output", name,
              v->has_expected_files ? "the expected one" : "the interpreter's");
   }
   irc_text_format(text, " atol %g, rtol %g; relative error %.3g\n", tolerance.atol, tolerance.rtol,
@@ -95,6 +114,63 @@ static void compare(const irc_verifier *v, int index, const irc_tensor *want, ir
   }
 }
 
+static bool compare_state(const irc_verifier *v, int index, irc_text *text, irc_diag *verdict,
+                          irc_diag *diag) {
+  const irc_state *state = &v->module->states.items[index];
+  size_t size = irc_type_bytes(&state->type);
+  irc_store store = {0};
+  void *got = irc_store_allocate(&store, size, diag);
+  bool ok = got != NULL && irc_instance_read_state(v->session.instance, index, got, size, diag);
+  if (ok) {
+    compare(v, true, state->name, &(irc_tensor){state->type, got},
+            &(irc_tensor){state->type, v->states[index]}, text, verdict);
+  }
+  irc_store_free(&store);
+  return ok;
+}
+
+// The states are compared too if the interpreter has run.
+static bool compare_all(const irc_verifier *v, const irc_tensor *wanted, irc_text *text,
+                        irc_diag *verdict, irc_diag *diag) {
+  const irc_session *session = &v->session;
+  for (int i = 0; i < session->entry->visible_output_count; i++) {
+    compare(v, false, session->entry->outputs.items[i].name, &session->outputs.items[i], &wanted[i],
+            text, verdict);
+  }
+  bool ok = true;
+  for (int i = 0; ok && v->states != NULL && i < v->module->states.count; i++) {
+    ok = compare_state(v, i, text, verdict, diag);
+  }
+  return ok;
+}
+
+static bool step_both(irc_verifier *v, irc_diag *verdict, irc_diag *diag) {
+  irc_instance *instance = v->session.instance;
+  irc_tensor *wanted = IRC_NEW(irc_tensor, v->session.entry->visible_output_count);
+  irc_store store = {0};
+  irc_text unused = {0};
+  bool ok = irc_instance_execute(instance, diag) && step_interpreter(v, wanted, &store, diag);
+  if (ok && irc_instance_read_outputs(instance, verdict)) {
+    ok = compare_all(v, wanted, &unused, verdict, diag);
+  }
+  irc_text_free(&unused);
+  irc_store_free(&store);
+  free(wanted);
+  return ok;
+}
+
+bool irc_find_wrong_run(irc_verifier *v, int64_t *run, irc_diag *diag) {
+  bool ok = irc_instance_reset_states(v->session.instance, diag) && replay(v, 0, diag);
+  irc_diag verdict = {0};
+  for (*run = 1; ok && *run < v->session.arguments.runs; ++*run) {
+    ok = step_both(v, &verdict, diag);
+    if (irc_failed(&verdict)) {
+      return ok && replay(v, *run - 1, diag);
+    }
+  }
+  return ok;
+}
+
 static bool prepare(irc_verifier *v, irc_diag *diag) {
   irc_session *session = &v->session;
   const irc_arguments *arguments = &session->arguments;
@@ -102,6 +178,7 @@ static bool prepare(irc_verifier *v, irc_diag *diag) {
   for (int i = 0; i < session->inputs.count; i++) {
     v->inputs[i] = session->inputs.items[i].tensor;
   }
+  v->entry = (int)(session->entry - session->executable->entries.items);
   bool half = session->executable->half_precision;
   v->accuracy = (irc_accuracy){{arguments->atol, arguments->rtol}, half ? IRC_F16 : IRC_F32};
   const char *suffix = strrchr(session->path, '.');
@@ -121,17 +198,15 @@ static bool prepare(irc_verifier *v, irc_diag *diag) {
 // Returns false on an error, and puts a wrong result in `verdict`.
 static bool verify(irc_verifier *v, irc_diag *verdict, irc_diag *diag) {
   irc_session *session = &v->session;
-  int count = session->executable->visible_output_count;
+  int count = session->entry->visible_output_count;
   irc_tensor *wanted = IRC_ARENA_NEW(&session->inputs.arena, irc_tensor, count);
   if (!prepare(v, diag) || !irc_session_run(session, verdict, diag) ||
       !find_wanted(v, wanted, diag)) {
     return false;
   }
   irc_text text = {0};
-  for (int i = 0; i < count; i++) {
-    compare(v, i, &wanted[i], &text, verdict);
-  }
-  return irc_console_print(session->arguments.console, &text, diag);
+  bool compared = compare_all(v, wanted, &text, verdict, diag);
+  return irc_console_print(session->arguments.console, &text, diag) && compared;
 }
 
 bool irc_command_verify(const irc_arguments *arguments, irc_diag *diag) {
@@ -142,6 +217,7 @@ bool irc_command_verify(const irc_arguments *arguments, irc_diag *diag) {
     *diag = verdict;
     irc_explain_mismatch(&v);
   }
+  irc_store_free(&v.store);
   irc_module_free(v.module);
   irc_session_close(&v.session);
   return !irc_failed(diag);

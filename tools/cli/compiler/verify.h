@@ -8,10 +8,17 @@
 typedef struct {
   irc_session session;
   irc_module *module; // the model as it was read; NULL for a compiled one
+  int entry;
   irc_tensor *inputs;
+  void **states;   // the interpreter's; NULL until it has run
+  irc_store store; // of those
   irc_accuracy accuracy;
   bool has_expected_files;
 } irc_verifier;
+
+// Runs the target and the interpreter side by side from the start, and gives the first run, from 1,
+// after which they differ; or else the last. It leaves `states` as they were before that run.
+bool irc_find_wrong_run(irc_verifier *verifier, int64_t *run, irc_diag *diag);
 
 // Prints where the target first goes wrong, and writes a reproducer. A search that fails only gives
 // a note, as the mismatch is the error.

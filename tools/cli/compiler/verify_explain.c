@@ -6,6 +6,7 @@
 #include "runtime/base/printable.h"
 #include "runtime/tensor/tensor_file.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
 // -o, or else a name that overwrites nothing.
@@ -104,19 +105,27 @@ static void add_finding(const irc_verifier *v, const irc_culprit *finding, irc_t
   }
 }
 
-static bool hunt(irc_verifier *v, irc_culprit *finding, irc_diag *diag) {
+static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag *diag) {
   const irc_options *options = &v->session.arguments.options;
+  int64_t run = 1;
+  if (v->module->states.count > 0 && !irc_find_wrong_run(v, &run, diag)) {
+    return false;
+  }
+  if (v->module->states.count > 0 && v->session.arguments.runs > 1) {
+    irc_text_format(text, "Looking at run %" PRId64 ", as those before it match the interpreter.\n", run);
+  }
+  irc_hunted_run hunted = {v->entry, v->inputs, v->module->states.count > 0 ? v->states : NULL};
   irc_compiler *compiler = irc_session_compiler(&v->session);
   irc_trial_options trial = {.executor = irc_executor_options_of(options)};
   bool ok = irc_compiler_settle(compiler, &trial.compile, options->arena, diag);
   irc_compiler_free(compiler);
   trial.compile.tune = false;
-  return ok && irc_hunt(v->module, v->inputs, &trial, v->accuracy, finding, diag);
+  return ok && irc_hunt(v->module, &hunted, &trial, v->accuracy, finding, diag);
 }
 
 void irc_explain_mismatch(irc_verifier *verifier) {
   const irc_arguments *arguments = &verifier->session.arguments;
-  if (verifier->module == NULL || irc_is_scheduled(irc_main(verifier->module)) ||
+  if (verifier->module == NULL || irc_is_scheduled(irc_entry_function(verifier->module, verifier->entry)) ||
       (arguments->options.target == IRC_TARGET_REF && arguments->options.passes == NULL &&
        !verifier->session.executable->half_precision)) {
     return;
@@ -124,9 +133,11 @@ void irc_explain_mismatch(irc_verifier *verifier) {
   irc_culprit finding = {0};
   irc_text text = {0};
   irc_diag diag = {0};
-  if (hunt(verifier, &finding, &diag) && finding.found) {
+  if (hunt(verifier, &finding, &text, &diag) && finding.found) {
     add_finding(verifier, &finding, &text);
     write_reproducer(verifier, &finding, &text, &diag);
+  } else if (!irc_failed(&diag) && !verifier->has_expected_files && verifier->module->states.count > 0) {
+    irc_text_add(&text, "The run is right when its states are passed as inputs and outputs, so the fault is in how they are kept.\n");
   } else if (!irc_failed(&diag)) {
     irc_text_add(&text, verifier->has_expected_files
                             ? "The interpreter agrees with the target: look at the expected "
