@@ -56,6 +56,11 @@ static inline int64_t irc_ceil_div(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
 
+// The greatest. That of 0 and a number is the number.
+static inline int64_t irc_common_divisor(int64_t a, int64_t b) {
+  return b ? irc_common_divisor(b, a % b) : llabs(a);
+}
+
 static inline int64_t irc_round_up(int64_t value, int64_t multiple) {
   return irc_ceil_div(value, multiple) * multiple;
 }

@@ -23,6 +23,7 @@ static const struct {
   unsigned leaf;
   int word;
   unsigned bit, saved;
+  unsigned subleaf;
 } extensions[] = {
     {"sse3", 1, ECX, bit_SSE3, 0},
     {"ssse3", 1, ECX, bit_SSSE3, 0},
@@ -42,18 +43,21 @@ static const struct {
     {"avx512dq", 7, EBX, bit_AVX512DQ, SAVES_ZMM},
     {"avx512bw", 7, EBX, bit_AVX512BW, SAVES_ZMM},
     {"avx512vl", 7, EBX, bit_AVX512VL, SAVES_ZMM},
+    {"avx512vnni", 7, ECX, bit_AVX512VNNI, SAVES_ZMM},
+    {"avx512bf16", 7, EAX, bit_AVX512BF16, SAVES_ZMM, 1},
+    {"avxvnni", 7, EAX, bit_AVXVNNI, SAVES_YMM, 1},
 };
 
-static bool has_bit(unsigned leaf, int word, unsigned bit) {
+static bool has_bit(unsigned leaf, unsigned subleaf, int word, unsigned bit) {
   unsigned words[4] = {0};
-  return __get_cpuid_count(leaf, 0, &words[EAX], &words[EBX], &words[ECX], &words[EDX]) &&
+  return __get_cpuid_count(leaf, subleaf, &words[EAX], &words[EBX], &words[ECX], &words[EDX]) &&
          (words[word] & bit) != 0;
 }
 
 static unsigned saved_registers(void) {
   unsigned low = 0;
   unsigned high = 0;
-  if (has_bit(1, ECX, bit_OSXSAVE)) {
+  if (has_bit(1, 0, ECX, bit_OSXSAVE)) {
     __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
   }
   return low;
@@ -63,7 +67,8 @@ static bool has_feature(const char *word, size_t length) {
   for (int i = 0; i < IRC_COUNT(extensions); i++) {
     if (is_word(word, length, extensions[i].name)) {
       unsigned saved = extensions[i].saved;
-      return has_bit(extensions[i].leaf, extensions[i].word, extensions[i].bit) &&
+      return has_bit(extensions[i].leaf, extensions[i].subleaf, extensions[i].word,
+                     extensions[i].bit) &&
              (saved == 0 || (saved_registers() & saved) == saved);
     }
   }
@@ -76,7 +81,10 @@ static bool has_feature(const char *word, size_t length) {
 static const char architecture[] = "aarch64";
 
 static bool has_feature(const char *word, size_t length) {
-  return is_word(word, length, "neon") && (getauxval(AT_HWCAP) & HWCAP_ASIMD) != 0;
+  unsigned long bit = is_word(word, length, "neon")      ? HWCAP_ASIMD
+                      : is_word(word, length, "dotprod") ? HWCAP_ASIMDDP
+                                                         : 0;
+  return (getauxval(AT_HWCAP) & bit) != 0;
 }
 
 #else

@@ -107,6 +107,7 @@ static bool add_cpu(key_builder *key, const char *name, irc_diag *diag) {
   }
   add_string(key, machine.isa);
   add_string(key, machine.features);
+  add_integer(key, machine.dots);
   add_string(key, machine.tuning);
   add_integer(key, machine.l1_bytes);
   add_integer(key, machine.l2_bytes);

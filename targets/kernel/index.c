@@ -15,10 +15,6 @@ static int64_t floor_div(int64_t value, int64_t divisor) {
   return value / divisor - (value % divisor < 0);
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-  return b ? common_divisor(b, a % b) : llabs(a);
-}
-
 // key[0] holds the constant as its factor; the terms follow, in rising order of atom.
 static irc_index intern_sum(irc_indices *pool, const irc_term *key, int term_count) {
   size_t size = (size_t)term_count * sizeof *key;
@@ -157,7 +153,7 @@ static int64_t clean_factor(irc_indices *pool, irc_index index, int64_t divisor)
   irc_sum sum = irc_index_sum(pool, index);
   int64_t best = 0;
   for (int i = 0; i < sum.term_count; i++) {
-    int64_t factor = common_divisor(divisor, sum.terms[i].factor);
+    int64_t factor = irc_common_divisor(divisor, sum.terms[i].factor);
     if (factor > irc_max(best, 1) && factor < divisor &&
         irc_index_sum(pool, divide_terms(pool, index, factor).rest).high < factor) {
       best = factor;

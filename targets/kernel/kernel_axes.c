@@ -1,5 +1,5 @@
 // Changing a kernel's axes: splitting, ordering and merging them, each by substitution.
-#include "targets/kernel/kernel.h"
+#include "targets/kernel/factor.h"
 
 #include <assert.h>
 
@@ -154,10 +154,10 @@ static void mark_sums(const irc_indices *pool, irc_index index, bool *marks) {
   }
 }
 
-// Marks for the indices that the kernel uses, with those inside divisions.
-static bool *live_sums(const irc_kernel *kernel) {
+// Marks for the indices of the marked nodes and the store, with those inside divisions. Frees the
+// nodes' marks.
+static bool *sums_of(const irc_kernel *kernel, bool *nodes) {
   bool *marks = IRC_NEW(bool, kernel->indices.sums.count);
-  bool *nodes = irc_kernel_live_nodes(kernel);
   mark_sums(&kernel->indices, kernel->store, marks);
   for (int id = 0; id < kernel->nodes.count; id++) {
     if (nodes[id]) {
@@ -166,6 +166,27 @@ static bool *live_sums(const irc_kernel *kernel) {
   }
   free(nodes);
   return marks;
+}
+
+// The nodes whose divisions are worth splitting an axis for. A quantised factor's blocks and bit
+// fields are not: its scheduler repacks them, and needs the depth and the columns whole.
+static bool *nodes_that_split(const irc_kernel *kernel) {
+  if (kernel->kind != IRC_KERNEL_CONTRACTION) {
+    return irc_kernel_live_nodes(kernel);
+  }
+  bool *nodes = IRC_NEW(bool, kernel->nodes.count);
+  irc_kernel_mark(kernel, kernel->result, nodes);
+  const int sides[] = {kernel->lhs, kernel->rhs};
+  for (int i = 0; i < IRC_COUNT(sides); i++) {
+    irc_factor factor;
+    if (!irc_factor_of(kernel, sides[i], &factor)) {
+      irc_kernel_mark(kernel, sides[i], nodes);
+    } else if (irc_kernel_node(kernel, factor.codes)->kind == IRC_NODE_LOAD &&
+               !irc_is_table_lookup(kernel, factor.codes)) {
+      irc_kernel_mark(kernel, factor.codes, nodes);
+    }
+  }
+  return nodes;
 }
 
 // The extent of an inner part of the axis that would spare the sum a division, or 0.
@@ -187,7 +208,7 @@ static int64_t useful_split(const irc_kernel *kernel, irc_sum sum, int axis) {
 
 static bool split_once(irc_kernel **kernel) {
   const irc_kernel *k = *kernel;
-  bool *live = live_sums(k);
+  bool *live = sums_of(k, nodes_that_split(k));
   axis_source sources[IRC_MAX_AXES];
   int count = 0;
   // Schedulers add a few axes of their own.
@@ -214,6 +235,10 @@ static bool split_once(irc_kernel **kernel) {
 // The axes that are worth keeping, parallel ones first, each kind by falling stride.
 static int sort_axes(const irc_kernel *kernel, axis_source *sources) {
   int input = kernel->kind == IRC_KERNEL_ROWS ? kernel->stages.items[0].input : kernel->lhs;
+  irc_factor factor;
+  if (kernel->kind == IRC_KERNEL_CONTRACTION && irc_factor_of(kernel, input, &factor)) {
+    input = factor.codes;
+  }
   int load = irc_kernel_largest_load(kernel, input);
   irc_index read = load == IRC_NO_NODE ? 0 : irc_kernel_node(kernel, load)->index;
   int64_t keys[IRC_MAX_AXES] = {0};
@@ -257,7 +282,7 @@ irc_kernel *irc_kernel_simplify(irc_kernel *kernel) {
   }
   axis_source sources[IRC_MAX_AXES];
   int count = sort_axes(kernel, sources);
-  bool *live = live_sums(kernel);
+  bool *live = sums_of(kernel, irc_kernel_live_nodes(kernel));
   int kept = 0;
   for (int i = 0; i < count; i++) {
     axis_source next = sources[i];

@@ -250,6 +250,23 @@ irc_reg irc_loop_bitcast(irc_loops *b, irc_reg x, irc_dtype to) {
   return from->dtype == to ? x : add(b, IRC_LOOP_BITCAST, to, from->lanes, x, 0, 0);
 }
 
+irc_reg irc_loop_recut(irc_loops *b, irc_reg x, irc_dtype to) {
+  int bytes = irc_loop_lanes(b, x) * irc_dtype_size(irc_loop_dtype(b, x));
+  return add(b, IRC_LOOP_BITCAST, to, bytes / irc_dtype_size(to), x, 0, 0);
+}
+
+irc_reg irc_loop_dot(irc_loops *b, irc_dot_kind kind, irc_reg x, irc_reg y, irc_reg sum) {
+  int lanes = irc_loop_lanes(b, sum);
+  x = irc_loop_splat(b, x, lanes);
+  y = irc_loop_splat(b, y, lanes);
+  return irc_loop_add_statement(
+      b, (irc_statement){IRC_LOOP_DOT, irc_loop_dtype(b, sum), lanes, 0, {x, y, sum}, {.i = kind}});
+}
+
+irc_reg irc_loop_lookup(irc_loops *b, irc_reg table, irc_reg places) {
+  return add_like(b, IRC_LOOP_LOOKUP, places, table, places, 0);
+}
+
 // Splits x into a constant and the rest. The arithmetic below keeps the constant outermost, where
 // it becomes an address's displacement and lets neighbouring accesses share the rest.
 static irc_reg split_constant(irc_loops *b, irc_reg x, uint64_t *constant) {
@@ -399,7 +416,11 @@ irc_reg irc_loop_array(irc_loops *b, irc_loop_op space, irc_dtype dtype, int64_t
 }
 
 irc_reg irc_loop_advance(irc_loops *b, irc_reg memory, irc_reg offset) {
-  return add(b, IRC_LOOP_ADVANCE, irc_loop_dtype(b, memory), 0, memory, offset, 0);
+  return irc_loop_view(b, memory, offset, irc_loop_dtype(b, memory));
+}
+
+irc_reg irc_loop_view(irc_loops *b, irc_reg memory, irc_reg offset, irc_dtype dtype) {
+  return add(b, IRC_LOOP_ADVANCE, dtype, 0, memory, offset, 0);
 }
 
 // Drops a mask that is always true. Returns false if it is never true.

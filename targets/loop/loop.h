@@ -28,6 +28,16 @@ typedef enum {
   IRC_ID_LANE, // within the subgroup
 } irc_loop_id;
 
+// Each multiplies the narrow elements in a lane of x by those in y's, and adds all to the sum's.
+typedef enum {
+  IRC_DOT_MIXED_BYTES, // x's are unsigned, and y's signed
+  IRC_DOT_SIGNED_BYTES,
+  IRC_DOT_UNSIGNED_BYTES,
+  IRC_DOT_BYTE_PAIRS, // as mixed bytes, into each i16 half. Undefined if two products overflow one
+  IRC_DOT_SHORTS,     // signed
+  IRC_DOT_BF16,       // into f32, with denormals as 0
+} irc_dot_kind;
+
 // It has no padding, so equal code has equal bytes.
 typedef struct {
   irc_loop_op op;
@@ -95,6 +105,10 @@ irc_reg irc_loop_fma(irc_loops *b, irc_reg x, irc_reg y, irc_reg addend);
 irc_reg irc_loop_select(irc_loops *b, irc_reg condition, irc_reg x, irc_reg y);
 irc_reg irc_loop_convert(irc_loops *b, irc_reg x, irc_dtype to);
 irc_reg irc_loop_bitcast(irc_loops *b, irc_reg x, irc_dtype to);
+// A vector's bytes as lanes of another size.
+irc_reg irc_loop_recut(irc_loops *b, irc_reg x, irc_dtype to);
+irc_reg irc_loop_dot(irc_loops *b, irc_dot_kind kind, irc_reg x, irc_reg y, irc_reg sum);
+irc_reg irc_loop_lookup(irc_loops *b, irc_reg table, irc_reg places);
 
 // Index arithmetic. Division and remainder are for values that are not negative.
 irc_reg irc_loop_add(irc_loops *b, irc_reg x, irc_reg y);
@@ -125,6 +139,8 @@ irc_reg irc_loop_buffer(irc_loops *b, int kernel_buffer, irc_dtype dtype);
 // `space` is LOCAL, SHARED or SCRATCH. The contents start undefined.
 irc_reg irc_loop_array(irc_loops *b, irc_loop_op space, irc_dtype dtype, int64_t count);
 irc_reg irc_loop_advance(irc_loops *b, irc_reg memory, irc_reg offset);
+// The memory from that element on, as elements of another type, which need not be aligned.
+irc_reg irc_loop_view(irc_loops *b, irc_reg memory, irc_reg offset, irc_dtype dtype);
 irc_reg irc_loop_load(irc_loops *b, irc_reg memory, irc_reg offset, int lanes, irc_reg mask);
 void irc_loop_store(irc_loops *b, irc_reg memory, irc_reg offset, irc_reg value, irc_reg mask);
 void irc_loop_stream(irc_loops *b, irc_reg memory, irc_reg offset, irc_reg value);

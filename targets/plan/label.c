@@ -105,16 +105,21 @@ static double points_of(const irc_kernel *kernel, irc_axes axes) {
   return (double)irc_kernel_points(kernel, axes);
 }
 
-// One for each op at each point that it depends on, but for casts and index arithmetic.
+// One for each op at each point that it depends on, but for casts, index arithmetic and the
+// decoding of a product's factors.
 static double count_flops(const irc_kernel *kernel, const bool *live) {
   double flops = 0;
+  bool *decoding = IRC_NEW(bool, kernel->nodes.count);
+  irc_kernel_mark(kernel, kernel->lhs, decoding);
+  irc_kernel_mark(kernel, kernel->rhs, decoding);
   for (int id = 0; id < kernel->nodes.count; id++) {
     const irc_node *node = irc_kernel_node(kernel, id);
-    if (live[id] && node->kind == IRC_NODE_POINTWISE && node->op != IRC_OP_CAST &&
+    if (live[id] && !decoding[id] && node->kind == IRC_NODE_POINTWISE && node->op != IRC_OP_CAST &&
         node->dtype != IRC_BOOL) {
       flops += points_of(kernel, node->axes);
     }
   }
+  free(decoding);
   irc_axes all = irc_kernel_axes(kernel, false) | irc_kernel_axes(kernel, true);
   if (kernel->kind == IRC_KERNEL_ATTENTION) {
     const irc_attention *a = &kernel->attention;

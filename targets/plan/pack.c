@@ -1,6 +1,8 @@
 // Rearranging constant operands at compile time.
 #include "targets/plan/pack.h"
 
+#include "ir/builder.h"
+
 #include <string.h>
 
 bool irc_is_packable(const irc_kernel *kernel, int node) {
@@ -63,7 +65,8 @@ static void pack_panel(const packer *p, int64_t start, int64_t columns, char *pa
     for (int64_t column = 0; column < columns; column++) {
       for (int64_t k = first; k < end; k++) {
         int64_t from = start + (column * p->column_stride) + p->depth_offsets[k];
-        int64_t to = (k * width) + column;
+        int64_t to = p->packing->in_pairs ? ((k - (k % 2)) * width) + (2 * column) + (k % 2)
+                                          : (k * width) + column;
         if (words) {
           memcpy(panel + (to * 4), source + (from * 4), 4);
         } else if (halves) {
@@ -106,17 +109,70 @@ void irc_describe_casts(const irc_kernel *kernel, int node, irc_text *recipe) {
   }
 }
 
-static void describe(const packer *p, irc_text *recipe) {
-  const irc_kernel *kernel = p->kernel;
-  irc_text_append(recipe, p->packing, sizeof *p->packing);
-  int64_t start = irc_index_sum(&kernel->indices, p->load->index).constant;
-  irc_text_append(recipe, &start, sizeof start);
-  for (int axis = 0; axis < kernel->axis_count; axis++) {
-    int64_t stride = irc_index_stride(&kernel->indices, p->load->index, axis);
-    int64_t entry[] = {stride, stride ? kernel->axes[axis].extent : 0};
-    irc_text_append(recipe, entry, sizeof entry);
+typedef struct {
+  const irc_kernel *kernel;
+  int roles[IRC_MAX_AXES];
+  int *nodes, *indices; // the order in which each was met, from 1
+  int count;
+  irc_text *recipe;
+} describer;
+
+static void describe_numbers(const describer *d, const int64_t *numbers, int count) {
+  irc_text_append(d->recipe, numbers, (size_t)count * sizeof *numbers);
+}
+
+static int describe_node(describer *d, int node);
+
+static int describe_index(describer *d, irc_index index) {
+  if (d->indices[index]) {
+    return d->indices[index];
   }
-  irc_describe_casts(kernel, p->node, recipe);
+  irc_sum sum = irc_index_sum(&d->kernel->indices, index);
+  for (int i = 0; i < sum.term_count; i++) {
+    const irc_atom *atom = &d->kernel->indices.atoms.items[sum.terms[i].atom];
+    int operand = atom->kind == IRC_ATOM_AXIS   ? d->roles[atom->operand]
+                  : atom->kind == IRC_ATOM_NODE ? describe_node(d, atom->operand)
+                                                : describe_index(d, atom->operand);
+    describe_numbers(d, IRC_INTS(atom->kind, operand, atom->amount, sum.terms[i].factor));
+  }
+  describe_numbers(d, IRC_INTS(-1, sum.constant));
+  return d->indices[index] = ++d->count;
+}
+
+static int describe_node(describer *d, int node) {
+  if (node == IRC_NO_NODE || d->nodes[node]) {
+    return node == IRC_NO_NODE ? 0 : d->nodes[node];
+  }
+  const irc_node *n = irc_kernel_node(d->kernel, node);
+  const void *data = n->kind == IRC_NODE_LOAD ? d->kernel->buffers.items[n->buffer].data : NULL;
+  for (int i = 0; i < IRC_COUNT(n->operands); i++) {
+    describe_numbers(d, IRC_INTS(-2, describe_node(d, n->operands[i])));
+  }
+  describe_numbers(d, IRC_INTS(-3, describe_node(d, n->guard)));
+  describe_numbers(d, IRC_INTS(-4, describe_index(d, n->index), n->kind, n->dtype, n->op,
+                               n->value.i, (int64_t)(intptr_t)data));
+  return d->nodes[node] = ++d->count;
+}
+
+void irc_describe_packing(const irc_kernel *kernel, int node, const irc_packing *packing,
+                          irc_text *recipe) {
+  describer d = {kernel, .nodes = IRC_NEW(int, kernel->nodes.count),
+                 .indices = IRC_NEW(int, kernel->indices.sums.count), .recipe = recipe};
+  const irc_axes groups[] = {packing->batch, packing->outer_depth,
+                             packing->inner_depth < 0 ? 0 : irc_axis_bit((int)packing->inner_depth),
+                             irc_axis_bit((int)packing->column)};
+  for (int group = 0; group < IRC_COUNT(groups); group++) {
+    for (int axis = 0; axis < kernel->axis_count; axis++) {
+      if (groups[group] & irc_axis_bit(axis)) {
+        d.roles[axis] = ++d.count;
+        describe_numbers(&d, IRC_INTS(group, kernel->axes[axis].extent));
+      }
+    }
+  }
+  describe_numbers(&d, IRC_INTS(packing->width, packing->in_pairs));
+  describe_node(&d, node);
+  free(d.nodes);
+  free(d.indices);
 }
 
 int irc_pack(irc_plan *plan, irc_kernel *kernel, int node, const irc_packing *packing) {
@@ -127,7 +183,7 @@ int irc_pack(irc_plan *plan, irc_kernel *kernel, int node, const irc_packing *pa
   int64_t count = irc_kernel_points(kernel, packing->batch) * p.depth *
                   irc_round_up(kernel->axes[packing->column].extent, packing->width);
   irc_text recipe = {0};
-  describe(&p, &recipe);
+  irc_describe_packing(kernel, node, packing, &recipe);
   void *data = NULL;
   int buffer = irc_plan_derived(plan, kernel, p.load->buffer, (irc_bytes){recipe.data, recipe.size},
                                 irc_kernel_node(kernel, node)->dtype, count, &data);

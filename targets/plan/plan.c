@@ -115,7 +115,7 @@ void irc_plan_launch(irc_plan *plan, const irc_kernel *kernel, irc_loops *code,
                     : irc_arena_format(arena, "%s.%s", launch.op, shape->step);
   }
   irc_label_work(kernel, code, shape->step == NULL, &launch);
-  launch.dtype = shape->half_units ? IRC_F16 : launch.dtype;
+  launch.dtype = shape->units != IRC_F32 ? shape->units : launch.dtype;
   launch.issued_flops = shape->issued_flops > 0 ? shape->issued_flops : launch.flops;
 
   launch.binding_count = code->parameters.count;

@@ -30,7 +30,7 @@ typedef struct {
   // Otherwise a word for the step, such as "pack". The step "copy" is reported as a layout copy.
   const char *step;
   double issued_flops; // 0: as many as the kernel counts
-  bool half_units;     // the arithmetic is done by units that multiply f16
+  irc_dtype units;     // what the arithmetic units multiply, if it is narrower than f32
 } irc_launch_shape;
 
 // Adds a launch, and takes ownership of its code. Equal code is compiled once.

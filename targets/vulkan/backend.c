@@ -20,7 +20,7 @@ static void add_launches(irc_gpu_job *job, const irc_gpu_choice *choice) {
     irc_launch_shape shape = {{launch->grid[0], launch->grid[1], launch->grid[2]},
                               choice->name,
                               launch->step,
-                              .half_units = choice->matrices && launch->step == NULL};
+                              .units = choice->matrices && !launch->step ? IRC_F16 : IRC_F32};
     irc_plan_launch(job->plan, job->kernel, launch->code, &shape);
   }
   free(job->launches.items);

@@ -4,6 +4,7 @@
 #include "runtime/base/store.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <string.h>
 
 // The parameters of the inner function.
@@ -205,6 +206,13 @@ static void begin_function(irc_emitter *e, const char *name, LLVMTypeRef *parame
   };
   for (int i = 0; i < IRC_COUNT(attributes); i++) {
     LLVMAddTargetDependentFunctionAttr(e->function, attributes[i][0], attributes[i][1]);
+  }
+  // Only the kernels that are known to need an extension may use it.
+  const char *extension = irc_emit_extension(e->machine, e->code);
+  if (extension != NULL) {
+    char features[32];
+    snprintf(features, sizeof features, "+%s", extension);
+    LLVMAddTargetDependentFunctionAttr(e->function, "target-features", features);
   }
   LLVMPositionBuilderAtEnd(e->builder, irc_emit_new_block(e, "entry"));
 }

@@ -90,6 +90,10 @@ LLVMValueRef irc_emit_intrinsic(const irc_emitter *e, const char *name, LLVMType
   assert(id != 0);
   LLVMValueRef callee =
       LLVMGetIntrinsicDeclaration(e->module, id, overloads, (size_t)overload_count);
+  for (int i = 0; i < count; i++) {
+    LLVMTypeRef type = LLVMTypeOf(LLVMGetParam(callee, (unsigned)i));
+    arguments[i] = LLVMBuildBitCast(e->builder, arguments[i], type, "");
+  }
   return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(callee), callee, arguments,
                         (unsigned)count, "");
 }
@@ -401,6 +405,10 @@ LLVMValueRef irc_emit_value(const irc_emitter *e, const irc_statement *s) {
     return emit_convert(e, x, irc_loop_dtype(e->code, s->args[0]), s->dtype);
   case IRC_LOOP_BITCAST:
     return LLVMBuildBitCast(b, x, irc_emit_type(e, s->dtype, s->lanes), "");
+  case IRC_LOOP_DOT:
+    return irc_emit_dot(e, s);
+  case IRC_LOOP_LOOKUP:
+    return irc_emit_lookup(e, s);
   case IRC_LOOP_SPLAT:
     return irc_emit_splat(e, x, s->lanes);
   case IRC_LOOP_RAMP:

@@ -195,7 +195,14 @@ bool irc_cpu_generate(const irc_cpu_machine *machine, const irc_compile_options 
   }
   free(list.jobs);
   free((void *)list.queue);
-  executable->features = machine->features;
+  executable->features = irc_arena_string(&executable->arena, machine->level_features);
+  for (int i = 0; i < executable->kernels.count; i++) {
+    const char *extension = irc_emit_extension(machine, code[i]);
+    if (extension != NULL && strstr(executable->features, extension) == NULL) {
+      executable->features =
+          irc_arena_format(&executable->arena, "%s,%s", executable->features, extension);
+    }
+  }
   executable->machine =
       strcmp(machine->tuning, "generic") == 0
           ? machine->level

@@ -3,6 +3,7 @@
 // each pixel and tap, and points it at zeros where the tap is padding.
 #include "targets/cpu/schedule/matmul.h"
 
+#include "targets/cpu/schedule/panel.h"
 #include "targets/cpu/schedule/winograd.h"
 #include "targets/plan/pack.h"
 
@@ -10,29 +11,20 @@ typedef struct {
   irc_matmul m;
   const irc_kernel *kernel;
   irc_loops *b;
-  int64_t width; // of a panel
-  irc_reg packed, zeros, waiting_sums, spill;
+  int64_t width;  // of a panel
+  irc_reg stored; // a constant right operand
+  irc_reg packed; // what the tiles read: that, or scratch memory
+  irc_reg waiting_sums, spill;
 
   // Where the code being written stands.
-  irc_point point; // has the batch
-  irc_reg batch, panel, block;
+  irc_cpu_panel at;
+  irc_reg block;
   irc_range tiles;
-  int vectors;
   irc_reg start; // in `packed`, of the panel's depth 0
 } writer;
 
 static irc_point at_row(const writer *w, irc_point point, irc_reg row) {
   irc_point_unflatten(&point, w->m.row_axes, row);
-  return point;
-}
-
-static irc_point at_vector(const writer *w, irc_point point, int v) {
-  irc_reg column =
-      irc_loop_plus(w->b, irc_loop_times(w->b, w->panel, w->width), (int64_t)v * w->m.lanes);
-  point = irc_point_along(point, w->m.column_axis, column, w->m.lanes);
-  irc_scalar known;
-  // Only the last panel is written with its number known, when it is not full.
-  point.mask = irc_loop_is_constant(w->b, w->panel, &known) ? point.mask : IRC_NO_REG;
   return point;
 }
 
@@ -48,17 +40,32 @@ static int64_t deepest_block(const irc_matmul *m) {
          irc_min(m->blocks.part_columns, m->blocks.columns);
 }
 
+// Where the panel's depth 0 lies among those of all panels.
+static irc_reg panel_start(const writer *w) {
+  irc_reg number = irc_loop_scaled(w->b, w->at.panel, w->at.batch, w->m.panels);
+  return irc_loop_times(w->b, number, w->m.depth * w->width);
+}
+
 // The tiles of a chunk share out the fetching of the block of weights that comes next in memory.
 static void prefetch_weights(const writer *w, irc_tile_operands *operands, irc_reg place,
                              irc_reg outer_depth) {
   irc_loops *b = w->b;
-  int64_t depth = deepest_block(&w->m);
+  const irc_matmul *m = &w->m;
+  int64_t depth = deepest_block(m);
   irc_reg start = block_start(w);
-  irc_reg next = irc_loop_scaled(b, w->start, irc_loop_plus(b, start, depth), w->width);
-  irc_tile_share_prefetch(b, operands, next, depth, place, w->m.tiling.count / w->m.chunks);
+  irc_reg next = irc_loop_scaled(b, panel_start(w), irc_loop_plus(b, start, depth), w->width);
+  irc_tile_operands stored = {.right = {w->stored, IRC_NO_REG, w->width * m->step.depth}};
+  if (m->is_quantised) {
+    next = irc_loop_quotient(b, irc_loop_times(b, next, m->weights.bits), 32);
+    stored.right.stride = irc_ceil_div(w->width * m->weights.bits, 32);
+  }
+  irc_tile_share_prefetch(b, &stored, next, depth / m->step.depth, place,
+                          m->tiling.count / m->chunks);
   irc_reg done = irc_loop_scaled(b, outer_depth, start, -1);
-  operands->ahead.offset =
-      irc_loop_scaled(b, operands->ahead.offset, done, operands->ahead_span / IRC_CPU_UNROLL);
+  operands->ahead = stored.ahead;
+  operands->ahead_span = stored.ahead_span;
+  operands->ahead.offset = irc_loop_scaled(b, stored.ahead.offset, done,
+                                           stored.ahead_span / IRC_CPU_UNROLL / m->step.depth);
 }
 
 // Likewise for the block that is packed next, when it lies in rows too short for the hardware to
@@ -76,10 +83,10 @@ static void prefetch_source(const writer *w, irc_tile_operands *operands, irc_re
   int64_t blocks = m->blocks.column_parts;
   int64_t line = IRC_ALIGNMENT / irc_dtype_size(load->dtype);
   irc_reg next = irc_loop_plus(b, w->block, 1);
-  irc_point point = w->point;
+  irc_point point = w->at.point;
   point.at[m->column_axis] = point.at[m->blocks.inner] = irc_loop_int(b, 0);
   irc_reg column =
-      irc_loop_times(b, irc_loop_add(b, w->panel, irc_loop_quotient(b, next, blocks)), w->width);
+      irc_loop_times(b, irc_loop_add(b, w->at.panel, irc_loop_quotient(b, next, blocks)), w->width);
   irc_reg which = irc_loop_remainder(b, irc_loop_quotient(b, place, IRC_CPU_UNROLL),
                                      irc_ceil_div(w->width, line) + 1);
   irc_reg row = irc_loop_times(b, irc_loop_remainder(b, next, blocks), m->blocks.part_columns);
@@ -92,22 +99,36 @@ static void prefetch_source(const writer *w, irc_tile_operands *operands, irc_re
   operands->ahead_span = 1;
 }
 
+// Makes the operands count pairs of elements.
+static void read_in_pairs(irc_loops *b, irc_tile_operands *operands, int rows) {
+  for (int i = 0; i <= rows; i++) {
+    irc_strip *strip = i < rows ? &operands->left[i] : &operands->right;
+    strip->memory = irc_loop_view(b, strip->memory, strip->offset, IRC_I32);
+    strip->offset = irc_loop_int(b, 0);
+  }
+  operands->depth.begin = irc_loop_quotient(b, operands->depth.begin, 2);
+  operands->depth.end = irc_loop_quotient(b, operands->depth.end, 2);
+}
+
 static void accumulate_tap(const writer *w, const irc_tile *tile, irc_reg number, irc_point *points,
                            irc_reg tap) {
   irc_loops *b = w->b;
   const irc_partition *blocks = &w->m.blocks;
-  irc_tile_operands operands = {.depth = irc_part_columns(b, blocks, w->block)};
+  irc_tile_operands operands = {.depth = irc_part_columns(b, blocks, w->block), .step = w->m.step};
   for (int r = 0; r < tile->rows; r++) {
     irc_point_unflatten(&points[r], blocks->outer, tap);
-    operands.left[r] = irc_load_strip(&points[r], w->m.left, blocks->inner, w->zeros);
+    operands.left[r] = irc_load_strip(&points[r], w->m.left, blocks->inner, w->at.padding);
   }
   irc_reg depth = irc_loop_times(b, tap, blocks->columns);
   operands.right = (irc_strip){w->packed, irc_loop_scaled(b, w->start, depth, w->width), w->width};
   irc_reg place = irc_loop_scaled(b, number, w->tiles.begin, -1);
-  if (!w->m.constant_right) {
+  if (!w->stored) {
     prefetch_source(w, &operands, place);
   } else if (w->m.order != IRC_PANELS_WITHIN) {
     prefetch_weights(w, &operands, place, depth);
+  }
+  if (w->m.step.depth == 2) {
+    read_in_pairs(b, &operands, tile->rows);
   }
   irc_tile_accumulate(tile, &operands);
 }
@@ -116,7 +137,7 @@ static void accumulate_block(const writer *w, const irc_tile *tile, irc_reg numb
   irc_loops *b = w->b;
   irc_point points[IRC_CPU_MOST_TILE_ROWS];
   for (int r = 0; r < tile->rows; r++) {
-    points[r] = at_row(w, w->point, irc_loop_plus(b, row, r));
+    points[r] = at_row(w, w->at.point, irc_loop_plus(b, row, r));
     points[r].at[w->m.blocks.inner] = irc_loop_int(b, 0);
   }
   irc_range taps = irc_part_rows(b, &w->m.blocks, w->block);
@@ -124,26 +145,33 @@ static void accumulate_block(const writer *w, const irc_tile *tile, irc_reg numb
   irc_loop_end(b);
 }
 
-static void finish_vector(const writer *w, const irc_point *row, int v, irc_reg sum) {
-  irc_point point = at_vector(w, *row, v);
-  irc_body_finish(&point, &(irc_known){w->kernel->stages.items[0].accumulator, sum}, 1);
+static bool sums_raw_integers(const irc_matmul *m) {
+  return m->is_integer && m->block == 0;
+}
+
+static void finish(const writer *w, const irc_point *point, irc_reg sum) {
+  if (sums_raw_integers(&w->m)) {
+    sum = irc_body_value(point, w->m.sum, &(irc_known){w->m.raw_sum, sum}, 1);
+  }
+  irc_body_finish(point, &(irc_known){w->kernel->stages.items[0].accumulator, sum}, 1);
 }
 
 // As one wide vector, a row's long chains of arithmetic interleave and share their constants. Its
 // lanes are a power of two, since LLVM takes any other vector apart between blocks.
 static void finish_row(const writer *w, const irc_tile *tile, const irc_point *row, irc_reg start) {
   irc_loops *b = w->b;
-  bool whole = tile->lanes > 1 && at_vector(w, *row, tile->vectors - 1).mask == IRC_NO_REG;
+  bool whole =
+      tile->lanes > 1 && irc_cpu_panel_vector(&w->at, *row, tile->vectors - 1).mask == IRC_NO_REG;
   for (int v = 0, joined = 1; v < tile->vectors; v += joined) {
     joined = whole ? (int)irc_min(tile->vectors - v, IRC_CPU_UNROLL) : 1;
-    irc_point point = at_vector(w, *row, v);
+    irc_point point = irc_cpu_panel_vector(&w->at, *row, v);
     if (joined > 1) {
       point.lanes *= joined == 2 ? 2 : IRC_CPU_UNROLL;
       point.mask = irc_first_lanes(b, irc_loop_int(b, (int64_t)joined * tile->lanes), point.lanes);
     }
     irc_reg offset = irc_loop_plus(b, start, (int64_t)v * tile->lanes);
     irc_reg sum = irc_loop_load(b, w->spill, offset, point.lanes, whole ? point.mask : IRC_NO_REG);
-    irc_body_finish(&point, &(irc_known){w->kernel->stages.items[0].accumulator, sum}, 1);
+    finish(w, &point, sum);
   }
 }
 
@@ -151,16 +179,17 @@ static void finish_tile(const writer *w, const irc_tile *tile, irc_reg row) {
   irc_loops *b = w->b;
   if (!w->spill) {
     for (int r = 0; r < tile->rows; r++) {
-      irc_point point = at_row(w, w->point, irc_loop_plus(b, row, r));
+      irc_point point = at_row(w, w->at.point, irc_loop_plus(b, row, r));
       for (int v = 0; v < tile->vectors; v++) {
-        finish_vector(w, &point, v, irc_loop_get(b, tile->sums[r][v]));
+        irc_point vector = irc_cpu_panel_vector(&w->at, point, v);
+        finish(w, &vector, irc_loop_get(b, tile->sums[r][v]));
       }
     }
     return;
   }
   irc_tile_store(tile, (irc_strip){w->spill, irc_loop_int(b, 0), w->width});
   irc_reg r = irc_loop_count(b, tile->rows);
-  irc_point point = at_row(w, w->point, irc_loop_add(b, row, r));
+  irc_point point = at_row(w, w->at.point, irc_loop_add(b, row, r));
   finish_row(w, tile, &point, irc_loop_times(b, r, w->width));
   irc_loop_end(b);
 }
@@ -169,14 +198,20 @@ static void emit_tile(const void *context, irc_reg number, int rows) {
   const writer *w = context;
   irc_loops *b = w->b;
   irc_reg row = irc_first_row(b, &w->m.tiling, number);
-  irc_tile tile = irc_tile_begin(b, w->m.dtype, rows, w->vectors, w->m.lanes);
+  irc_reg place = irc_loop_scaled(b, number, w->tiles.begin, -1);
+  if (irc_multiplies_codes(&w->m)) {
+    int64_t sharers = w->m.order == IRC_PANELS_WITHIN ? 0 : w->m.tiling.count / w->m.chunks;
+    irc_tile tile = irc_cpu_panel_multiply(&w->at, row, rows, place, sharers);
+    finish_tile(w, &tile, row);
+    return;
+  }
+  irc_tile tile = irc_tile_begin(b, w->m.dtype, rows, w->at.vectors, w->m.lanes);
   accumulate_block(w, &tile, number, row);
   int64_t blocks = irc_partition_count(&w->m.blocks);
   if (blocks == 1) {
     finish_tile(w, &tile, row);
     return;
   }
-  irc_reg place = irc_loop_scaled(b, number, w->tiles.begin, -1);
   irc_strip waiting = {w->waiting_sums, irc_loop_times(b, place, w->m.tiling.rows * w->width),
                        w->width};
   irc_loop_if(b, irc_loop_binary_int(b, IRC_LOOP_NE, w->block, 0));
@@ -199,14 +234,14 @@ static void pack_block(const writer *w) {
                     m->blocks.columns >= m->lanes / 2;
   irc_range outer = irc_part_rows(b, &m->blocks, w->block);
   irc_range depths = irc_part_columns(b, &m->blocks, w->block);
-  irc_point point = w->point;
+  irc_point point = w->at.point;
   irc_reg tap = irc_loop_for(b, outer.begin, outer.end, 1);
   irc_point_unflatten(&point, m->blocks.outer, tap);
   point.at[inner] = irc_loop_for(b, depths.begin, depths.end, transposes ? m->lanes : 1);
   irc_reg depth = irc_loop_scaled(b, point.at[inner], tap, m->blocks.columns);
   irc_reg offset = irc_loop_scaled(b, w->start, depth, w->width);
-  for (int v = 0; v < w->vectors; v++) {
-    irc_point source = at_vector(w, point, v);
+  for (int v = 0; v < w->at.vectors; v++) {
+    irc_point source = irc_cpu_panel_vector(&w->at, point, v);
     irc_reg vectors[IRC_MOST_LANES];
     if (transposes) {
       irc_load_block(&source, m->right, inner, vectors);
@@ -223,22 +258,49 @@ static void pack_block(const writer *w) {
   irc_loop_end(b);
 }
 
+// Decodes the current block of a compact constant to floats.
+static void decode_block(const writer *w) {
+  irc_loops *b = w->b;
+  const irc_matmul *m = &w->m;
+  irc_range outer = irc_part_rows(b, &m->blocks, w->block);
+  irc_range depths = irc_part_columns(b, &m->blocks, w->block);
+  irc_reg tap = irc_loop_for(b, outer.begin, outer.end, 1);
+  irc_reg first = irc_loop_times(b, tap, m->blocks.columns * w->width);
+  irc_strip to = {w->packed, irc_loop_add(b, w->start, first), w->width};
+  if (m->is_quantised) {
+    irc_cpu_panel_decode(&w->at, tap, depths, to);
+  } else {
+    irc_reg row = irc_loop_times(b, irc_loop_for(b, depths.begin, depths.end, 1), w->width);
+    for (int v = 0; v < w->at.vectors; v++) {
+      irc_reg offset = irc_loop_plus(b, row, (int64_t)v * m->lanes);
+      irc_reg from = irc_loop_add(b, irc_loop_add(b, panel_start(w), first), offset);
+      irc_reg halves = irc_loop_load(b, w->stored, from, m->lanes, IRC_NO_REG);
+      irc_loop_store(b, to.memory, irc_loop_add(b, to.offset, offset),
+                     irc_loop_convert(b, halves, IRC_F32), IRC_NO_REG);
+    }
+    irc_loop_end(b);
+  }
+  irc_loop_end(b);
+}
+
 static void set_panel(writer *w, irc_reg panel) {
   const irc_matmul *m = &w->m;
   irc_scalar known;
   bool last = irc_loop_is_constant(w->b, panel, &known) && known.i == m->panels - 1;
-  w->panel = panel;
-  w->vectors = last ? (int)irc_ceil_div(m->columns - (known.i * w->width), m->lanes) : m->vectors;
-  irc_reg number = irc_loop_scaled(w->b, panel, w->batch, m->panels);
-  w->start = irc_loop_times(w->b, number, m->depth * w->width);
+  w->at.panel = panel;
+  w->at.vectors =
+      last ? (int)irc_ceil_div(m->columns - (known.i * w->width), m->lanes) : m->vectors;
+  w->start = panel_start(w);
 }
 
 static void emit_panel(writer *w, irc_reg panel) {
   set_panel(w, panel);
   w->block = irc_loop_count(w->b, irc_partition_count(&w->m.blocks));
-  if (!w->m.constant_right) {
+  if (w->at.operands) {
+    irc_cpu_panel_expand(&w->at);
+  } else if (w->packed != w->stored) {
     w->start = irc_loop_times(w->b, block_start(w), -w->width);
-    pack_block(w);
+    (w->stored ? decode_block : pack_block)(w);
   }
   irc_each_tile(w->b, &w->m.tiling, w->tiles, emit_tile, w);
   irc_loop_end(w->b);
@@ -259,24 +321,13 @@ static void emit_all_panels(const void *context, irc_reg tile, int rows) {
   }
 }
 
-static int64_t emit_task(writer *w) {
+static void emit_span(writer *w, irc_reg span) {
   irc_loops *b = w->b;
   const irc_matmul *m = &w->m;
-  int64_t panels = m->order == IRC_PANELS_WITHIN ? 1 : m->panels;
-  irc_reg task = irc_loop_id_of(b, IRC_ID_GROUP_X);
-  int64_t inner = m->order == IRC_PANELS_OUTSIDE ? m->chunks : panels;
-  irc_reg fast = irc_loop_remainder(b, task, inner);
-  irc_reg slow =
-      irc_loop_remainder(b, irc_loop_quotient(b, task, inner), panels * m->chunks / inner);
-  irc_reg panel = m->order == IRC_PANELS_OUTSIDE ? slow : fast;
-  w->tiles =
-      irc_even_share(b, m->order == IRC_PANELS_OUTSIDE ? fast : slow, m->chunks, m->tiling.count);
-  w->batch = m->batches == 1 ? irc_loop_int(b, 0) : irc_loop_quotient(b, task, panels * m->chunks);
-  irc_point_unflatten(&w->point, m->batch_axes, w->batch);
   int64_t full = m->columns / w->width;
-  if (m->order == IRC_PANELS_WITHIN) {
-    irc_each_tile(b, &m->tiling, w->tiles, emit_all_panels, w);
-  } else if (full == m->panels || full == 0) {
+  irc_range panels = irc_even_share(b, span, irc_ceil_div(m->panels, m->span), m->panels);
+  irc_reg panel = m->span == 1 ? span : irc_loop_for(b, panels.begin, panels.end, 1);
+  if (full == m->panels || full == 0) {
     emit_panel(w, panel);
   } else {
     irc_loop_if(b, irc_loop_below(b, panel, full));
@@ -285,54 +336,113 @@ static int64_t emit_task(writer *w) {
     emit_panel(w, irc_loop_int(b, full));
     irc_loop_end(b);
   }
+  if (m->span > 1) {
+    irc_loop_end(b);
+  }
+}
+
+static int64_t emit_task(writer *w) {
+  irc_loops *b = w->b;
+  const irc_matmul *m = &w->m;
+  int64_t panels = m->order == IRC_PANELS_WITHIN ? 1 : irc_ceil_div(m->panels, m->span);
+  irc_reg task = irc_loop_id_of(b, IRC_ID_GROUP_X);
+  int64_t inner = m->order == IRC_PANELS_OUTSIDE ? m->chunks : panels;
+  irc_reg fast = irc_loop_remainder(b, task, inner);
+  irc_reg slow =
+      irc_loop_remainder(b, irc_loop_quotient(b, task, inner), panels * m->chunks / inner);
+  irc_reg panel = m->order == IRC_PANELS_OUTSIDE ? slow : fast;
+  w->tiles =
+      irc_even_share(b, m->order == IRC_PANELS_OUTSIDE ? fast : slow, m->chunks, m->tiling.count);
+  w->at.batch =
+      m->batches == 1 ? irc_loop_int(b, 0) : irc_loop_quotient(b, task, panels * m->chunks);
+  irc_point_unflatten(&w->at.point, m->batch_axes, w->at.batch);
+  if (m->order == IRC_PANELS_WITHIN) {
+    irc_each_tile(b, &m->tiling, w->tiles, emit_all_panels, w);
+  } else {
+    emit_span(w, panel);
+  }
   return m->batches * panels * m->chunks;
 }
 
 static bool find_memory(const irc_cpu_context *c, irc_kernel *kernel, writer *w) {
   irc_loops *b = w->b;
   const irc_matmul *m = &w->m;
-  int packed = 0;
+  int stored = m->weights.codes;
   if (m->constant_right) {
-    irc_packing packing = {m->batch_axes, m->blocks.outer, m->blocks.inner, m->column_axis,
-                           w->width};
-    packed = irc_pack(c->plan, kernel, m->right, &packing);
+    irc_packing packing = {m->batch_axes,  m->blocks.outer, m->blocks.inner,
+                           m->column_axis, w->width,        m->step.depth == 2};
+    stored = irc_pack(c->plan, kernel, m->stored_right, &packing);
   }
-  w->zeros = irc_padding_zeros(c, kernel, b, m->left, m->blocks.inner);
+  if (!m->is_integer) {
+    w->at.padding = irc_padding_zeros(c, kernel, b, m->left, m->blocks.inner);
+  }
   if (irc_failed(irc_plan_diag(c->plan))) {
     return false;
   }
-  w->packed = m->constant_right ? irc_body_buffer(&w->point, packed)
-                                : irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype,
-                                                 (deepest_block(m) + m->lanes) * w->width);
+  if (m->constant_right || m->is_quantised) {
+    w->packed = w->stored = irc_body_buffer(&w->at.point, stored);
+  }
+  if (!w->stored || (m->expands && !m->is_integer)) {
+    w->packed =
+        irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype, (deepest_block(m) + m->lanes) * w->width);
+  }
+  irc_cpu_panel_prepare(&w->at);
   if (irc_partition_count(&m->blocks) > 1) {
     int64_t rows = irc_ceil_div(m->tiling.count, m->chunks) * m->tiling.rows;
     w->waiting_sums = irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype, rows * w->width);
   }
-  if (irc_kernel_cost(kernel, kernel->result) > IRC_CPU_INLINE_EPILOGUE) {
-    w->spill = irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype, m->tiling.rows * w->width);
+  bool raw = sums_raw_integers(m);
+  if (irc_kernel_cost(kernel, kernel->result) + (raw ? irc_kernel_cost(kernel, m->sum) : 0) >
+      IRC_CPU_INLINE_EPILOGUE) {
+    w->spill =
+        irc_loop_array(b, IRC_LOOP_SCRATCH, raw ? IRC_I32 : m->dtype, m->tiling.rows * w->width);
   }
   return true;
 }
 
+static void describe_weights(const irc_matmul *m, irc_text *text) {
+  if (m->is_quantised) {
+    irc_text_format(text, ", %d-bit weights", m->weights.bits);
+  } else if (!m->constant_right) {
+    irc_text_add(text, ", packed as it runs");
+  } else if (m->stored_right != m->right) {
+    irc_text_add(text, ", 16-bit weights");
+  }
+  if (m->is_integer && m->block) {
+    irc_text_format(text, " in blocks of %d", (int)m->block);
+  }
+  static const char *const dots[] = {
+      [IRC_DOT_MIXED_BYTES] = "byte",    [IRC_DOT_SIGNED_BYTES] = "byte",
+      [IRC_DOT_UNSIGNED_BYTES] = "byte", [IRC_DOT_BYTE_PAIRS] = "byte-pair",
+      [IRC_DOT_SHORTS] = "16-bit",       [IRC_DOT_BF16] = "bf16"};
+  if (m->is_integer || m->step.depth > 1) {
+    irc_text_format(text, ", %s dots", dots[m->step.dot]);
+  }
+}
+
 bool irc_cpu_matmul(const irc_cpu_context *c, irc_kernel *kernel) {
   writer w = {.kernel = kernel};
+  const irc_matmul *m = &w.m;
   if (!irc_plan_matmul(c, kernel, &w.m)) {
-    return false;
+    return irc_failed(irc_plan_diag(c->plan));
   }
-  if (irc_cpu_winograd(c, kernel, &w.m)) {
+  if (m->step.depth == 1 && irc_cpu_winograd(c, kernel, m)) {
     return true;
   }
   w.b = irc_loops_new(IRC_I64);
-  w.point = irc_point_new(w.b, kernel);
-  w.width = (int64_t)w.m.vectors * w.m.lanes;
+  w.at = (irc_cpu_panel){m, irc_point_new(w.b, kernel)};
+  w.width = irc_matmul_width(m);
   if (!find_memory(c, kernel, &w)) {
     irc_loops_free(w.b);
     return true;
   }
   static const char *const orders[] = {"by panel", "by rows", "resident"};
-  int64_t tasks = emit_task(&w);
-  irc_cpu_launch(c, kernel, w.b, (irc_launch_shape){{tasks}}, "%dx%d tiles, depth %d, %s%s",
-                 w.m.tiling.rows, (int)w.width, (int)deepest_block(&w.m), orders[w.m.order],
-                 w.m.constant_right ? "" : ", packed as it runs");
+  irc_launch_shape shape = {{emit_task(&w)}};
+  shape.units = m->is_integer ? IRC_I8 : m->step.depth > 1 ? IRC_BF16 : IRC_F32;
+  irc_text weights = {0};
+  describe_weights(m, &weights);
+  irc_cpu_launch(c, kernel, w.b, shape, "%dx%d tiles, depth %d, %s%s", m->tiling.rows, (int)w.width,
+                 (int)deepest_block(m), orders[m->order], irc_text_string(&weights));
+  irc_text_free(&weights);
   return true;
 }

@@ -4,10 +4,12 @@
 #define IRC_TARGETS_CPU_SCHEDULE_MATMUL_H
 
 #include "targets/cpu/schedule/tile.h"
+#include "targets/plan/compact.h"
 
 // result[batch, row, column] = sum over the depth of left[batch, row, k] * right[batch, k, column].
 // The left operand is read where it lies, a scalar at a time. The right one is packed in panels as
 // wide as a tile: at compile time if it is a constant, and otherwise by the task that needs it.
+// A constant's panels depend on it and the machine alone, so any number of rows can share them.
 typedef struct {
   int left, right; // nodes; `left` is a load
   irc_dtype dtype;
@@ -15,6 +17,23 @@ typedef struct {
   int column_axis;
   int64_t batches, rows, columns, depth;
   bool constant_right;
+  int stored_right; // of a constant that is not quantised: the node that is packed
+  bool expands;     // each task decodes compact weights into scratch memory, for its tiles to share
+  irc_step step;
+
+  // When the right operand is a quantised constant. matmul_quantised.c fills these in.
+  bool is_quantised;
+  irc_compact weights;
+  bool is_integer; // codes are multiplied, and `left` is the left factor's
+  int padding;     // then, the node that stands for it where its guard fails
+  // The inner depth over which a weight is its stored code times the node `scale`, plus `bias`,
+  // which may be IRC_NO_NODE. With 0, integers are summed over the whole depth, and `sum` is the
+  // kernel's accumulator in terms of that `raw_sum`.
+  int64_t block;
+  int scale, bias, raw_sum, sum;
+  // A buffer about the left factor's codes, less their zero. With blocks, each block of each row
+  // has two f32s: its scale, and its sum. Without, each row has the i32 sum.
+  int left_sums;
 
   int lanes, vectors;
   irc_tiling tiling;
@@ -22,12 +41,40 @@ typedef struct {
   int64_t panels;
   irc_partition blocks; // of the depth. Its inner axis is regular in `left`, and never padding
 
-  // A task takes a chunk of the tiles through one panel, or each tile through all the panels.
-  int64_t chunks;
+  // A task takes a chunk of the tiles through a span of panels, or each tile through all of them.
+  int64_t chunks, span;
   enum { IRC_PANELS_OUTSIDE, IRC_CHUNKS_OUTSIDE, IRC_PANELS_WITHIN } order;
 } irc_matmul;
 
+static inline int64_t irc_matmul_width(const irc_matmul *m) {
+  return (int64_t)m->vectors * m->lanes;
+}
+
+// Whether the tiles are those of panel.h, and not ones of decoded floats.
+static inline bool irc_multiplies_codes(const irc_matmul *m) {
+  return m->is_quantised && (m->is_integer || !m->expands);
+}
+
+static inline int64_t irc_blocks_in_tap(const irc_matmul *m) {
+  return irc_ceil_div(m->blocks.columns, m->block);
+}
+
 // Returns false if the kernel is better run as rows. May first copy an awkward left operand.
 bool irc_plan_matmul(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m);
+
+// The part of that for quantised weights, which it packs. Returns false after an error.
+bool irc_plan_quantised(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m);
+
+// The reduced axis for the innermost loop over a load, or -1 if none will do.
+int irc_inner_axis(const irc_kernel *kernel, const irc_node *load);
+
+// These make m->left a load, of a temporary that a launch fills. Copying takes any node. Converting
+// takes casts of a load, and converts its whole buffer, which is far less than a convolution reads.
+// A step may read past the end of either.
+void irc_copy_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m);
+void irc_convert_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m);
+
+// Does whichever of those is needed, and returns the inner axis.
+int irc_prepare_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m);
 
 #endif

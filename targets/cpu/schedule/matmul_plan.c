@@ -32,6 +32,20 @@ static bool choose_operands(const irc_kernel *kernel, irc_matmul *m) {
       (double)m->batches * (double)m->depth * (double)m->columns <=
           (double)kernel->buffers.items[irc_kernel_node(kernel, load)->buffer].count;
 
+  m->stored_right = m->right;
+  while (m->constant_right && m->dtype == IRC_F32 && m->stored_right != load &&
+         !irc_is_half(irc_kernel_node(kernel, m->stored_right)->dtype)) {
+    m->stored_right = irc_kernel_node(kernel, m->stored_right)->operands[0];
+  }
+  if (!irc_is_half(irc_kernel_node(kernel, m->stored_right)->dtype)) {
+    m->stored_right = m->right;
+  }
+  m->is_quantised = irc_compact_describe(kernel, m->right, &m->weights);
+  if (m->is_quantised) {
+    m->constant_right = false;
+    return true;
+  }
+
   int last = irc_last_axis(irc_kernel_axes(kernel, true));
   bool dot_products = kernel->axes[last].extent >= 32 &&
                       irc_read_stride(kernel, m->left, last) == 1 &&
@@ -40,8 +54,7 @@ static bool choose_operands(const irc_kernel *kernel, irc_matmul *m) {
   return !(dot_products && m->columns < 4) && (m->constant_right || m->rows >= 3);
 }
 
-// The reduced axis for the innermost loop, or -1 if none will do.
-static int choose_inner_axis(const irc_kernel *kernel, const irc_node *load) {
+int irc_inner_axis(const irc_kernel *kernel, const irc_node *load) {
   irc_axes irregular = irc_index_sum(&kernel->indices, load->index).tangled;
   irregular |= load->guard == IRC_NO_NODE ? 0 : irc_kernel_node(kernel, load->guard)->axes;
   int best = -1;
@@ -58,9 +71,15 @@ static int choose_inner_axis(const irc_kernel *kernel, const irc_node *load) {
   return best;
 }
 
-static void copy_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
+static int left_temporary(const irc_cpu_context *c, irc_kernel *kernel, const irc_matmul *m,
+                          int64_t count) {
+  return irc_plan_temporary(c->plan, kernel, irc_kernel_node(kernel, m->left)->dtype,
+                            count + m->step.depth - 1);
+}
+
+void irc_copy_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
   irc_axes axes = irc_kernel_node(kernel, m->left)->axes;
-  int copy = irc_plan_temporary(c->plan, kernel, m->dtype, irc_kernel_points(kernel, axes));
+  int copy = left_temporary(c, kernel, m, irc_kernel_points(kernel, axes));
   irc_index index = irc_kernel_flat_index(kernel, axes);
   irc_kernel *map = irc_kernel_extract(kernel, m->left, copy, index, IRC_NO_NODE);
   irc_cpu_map(c, map, "copy");
@@ -68,91 +87,126 @@ static void copy_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *
   m->left = irc_node_load(kernel, copy, index, IRC_NO_NODE);
 }
 
-// Converts all of a buffer that is read through casts. That is far less than a convolution reads.
-static void widen_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
+void irc_convert_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
   irc_node load = *irc_kernel_node(kernel, irc_kernel_load_under(kernel, m->left));
   int64_t count = kernel->buffers.items[load.buffer].count;
-  int wide = irc_plan_temporary(c->plan, kernel, m->dtype, count);
+  int wide = left_temporary(c, kernel, m, count);
   irc_kernel *map = irc_kernel_new(IRC_KERNEL_MAP);
   int source = irc_kernel_add_buffer(map, kernel->buffers.items[load.buffer]);
   map->output = irc_kernel_add_buffer(map, kernel->buffers.items[wide]);
   map->store = irc_index_axis(&map->indices, irc_kernel_add_axis(map, count, false), count);
   map->result = irc_kernel_repeat_casts(map, irc_node_load(map, source, map->store, IRC_NO_NODE),
                                         kernel, m->left);
-  irc_cpu_map(c, map, "widen");
+  irc_cpu_map(c, map, "convert");
   irc_kernel_free(map);
   m->left = irc_node_load(kernel, wide, load.index, load.guard);
 }
 
-static int prepare_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
+int irc_prepare_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
   int load = irc_kernel_load_under(kernel, m->left);
-  int inner = load == IRC_NO_NODE ? -1 : choose_inner_axis(kernel, irc_kernel_node(kernel, load));
+  int inner = load == IRC_NO_NODE ? -1 : irc_inner_axis(kernel, irc_kernel_node(kernel, load));
   if (inner < 0) {
-    copy_left(c, kernel, m);
-    return choose_inner_axis(kernel, irc_kernel_node(kernel, m->left));
+    irc_copy_left(c, kernel, m);
+    return irc_inner_axis(kernel, irc_kernel_node(kernel, m->left));
   }
   if (load != m->left) {
-    widen_left(c, kernel, m);
+    irc_convert_left(c, kernel, m);
   }
   return inner;
 }
 
-// Cycles for one step of k over the whole result.
-static double set_tile(const irc_cpu_context *c, irc_matmul *m, int vectors, int most_rows) {
+// Where both operands are bf16, and a step can read two neighbouring depths of the left one.
+static void try_bf16_pairs(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
+  const irc_node *left = irc_kernel_node(kernel, m->left);
+  int load = irc_kernel_load_under(kernel, m->left);
+  if (!(c->machine->dots & IRC_CPU_DOTS_BF16) || !m->constant_right || load == IRC_NO_NODE ||
+      load == m->left || irc_kernel_node(kernel, m->stored_right)->dtype != IRC_BF16 ||
+      irc_kernel_node(kernel, left->operands[0])->dtype != IRC_BF16) {
+    return;
+  }
+  int inner = irc_inner_axis(kernel, irc_kernel_node(kernel, load));
+  if (inner >= 0 && irc_read_stride(kernel, load, inner) == 1 &&
+      kernel->axes[inner].extent % 2 == 0) {
+    m->left = left->operands[0];
+    m->step = (irc_step){2, IRC_DOT_BF16, IRC_BF16};
+  }
+}
+
+// Cycles for one step of k over so many rows of the result.
+static double set_tile(const irc_cpu_context *c, irc_matmul *m, int vectors, int64_t rows,
+                       int64_t most_rows) {
   int64_t all_vectors = irc_ceil_div(m->columns, m->lanes);
   m->vectors = vectors;
   m->panels = irc_ceil_div(all_vectors, vectors);
-  m->tiling = irc_tile_rows(m->rows, irc_min(most_rows, irc_tile_most_rows(c->machine, vectors)));
+  m->tiling = irc_tile_rows(rows, irc_min(most_rows, irc_tile_most_rows(c->machine, vectors)));
   int last = (int)(all_vectors - ((m->panels - 1) * vectors));
   return ((double)(m->panels - 1) * irc_tiling_cycles(&m->tiling, vectors)) +
          irc_tiling_cycles(&m->tiling, last);
 }
 
-static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, irc_matmul *m) {
-  const irc_node *left = irc_kernel_node(kernel, m->left);
-  m->lanes = c->machine->vector_bytes / irc_dtype_size(m->dtype);
-  while (m->lanes > 4 && m->lanes / 2 >= m->columns) {
-    m->lanes /= 2;
-  }
-  bool one_pointer = left->guard == IRC_NO_NODE && (m->row_axes & (m->row_axes - 1)) == 0 &&
-                     irc_index_sum(&kernel->indices, left->index).tangled == 0;
-  int most_rows = one_pointer ? IRC_CPU_MOST_TILE_ROWS : IRC_CPU_MOST_POINTER_ROWS;
-  // Tiles wider than four vectors are for so few rows that nothing else would fill the registers.
-  int64_t widest =
-      m->rows <= 2 && c->machine->vector_registers > 16 ? IRC_CPU_MOST_TILE_VECTORS : 4;
-  widest = irc_min(widest, irc_ceil_div(m->columns, m->lanes));
+static int best_vectors(const irc_cpu_context *c, irc_matmul *m, int64_t rows, int64_t most_rows) {
   int best = 1;
   double least = INFINITY;
-  for (int vectors = 1; vectors <= widest; vectors++) {
-    double cycles = set_tile(c, m, vectors, most_rows);
+  for (int vectors = 1; vectors <= irc_min(4, irc_ceil_div(m->columns, m->lanes)); vectors++) {
+    double cycles = set_tile(c, m, vectors, rows, most_rows);
     if (cycles <= least * 1.001) {
       best = vectors;
       least = cycles;
     }
   }
-  return set_tile(c, m, best, most_rows);
+  return best;
 }
 
-static void choose_tasks(const irc_cpu_context *c, irc_matmul *m) {
-  int64_t size = irc_dtype_size(m->dtype);
+static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, irc_matmul *m) {
+  enum { MANY_ROWS = 840 }; // every height of tile divides it
+  const irc_node *left = irc_kernel_node(kernel, m->left);
+  bool one_pointer = left->guard == IRC_NO_NODE && (m->row_axes & (m->row_axes - 1)) == 0 &&
+                     irc_index_sum(&kernel->indices, left->index).tangled == 0;
+  int64_t most_rows = one_pointer ? IRC_CPU_MOST_TILE_ROWS : IRC_CPU_MOST_POINTER_ROWS;
+  int vectors = m->vectors;
+  if (m->is_quantised) {
+    // A dot that does not add needs a register for its product. Sums of blocks need two each.
+    bool adds = !m->step.chain && m->step.depth != 2;
+    int64_t spare = c->machine->vector_registers - vectors - (adds ? 1 : 2);
+    most_rows = irc_min(most_rows, spare / vectors);
+    most_rows = m->block && m->is_integer ? irc_min(most_rows, IRC_CPU_MOST_BLOCK_ROWS) : most_rows;
+  } else if (m->constant_right) {
+    vectors = best_vectors(c, m, MANY_ROWS, IRC_CPU_MOST_POINTER_ROWS);
+  } else {
+    vectors = best_vectors(c, m, m->rows, most_rows);
+  }
+  return set_tile(c, m, vectors, m->rows, most_rows);
+}
+
+// Whether the right operand is stored in another form than the step multiplies.
+static bool needs_decoding(const irc_matmul *m) {
+  if (m->is_quantised) {
+    return m->step.depth < 4 || m->weights.bits < 8;
+  }
+  return m->stored_right != m->right && m->step.depth == 1;
+}
+
+static void choose_chunks(const irc_cpu_context *c, irc_matmul *m) {
+  int64_t size = irc_dtype_size(m->step.depth > 1 ? m->step.left : m->dtype);
+  bool constant = m->constant_right || m->is_quantised;
   int64_t l2 = c->machine->l2_bytes;
   int64_t tasks = irc_ceil_div(irc_cpu_tasks(c, m->cycles), m->batches);
   int64_t right_bytes = m->depth * m->panels * m->vectors * m->lanes * size;
-  if (m->constant_right && right_bytes <= l2 / IRC_CPU_L2_PER_BLOCK && m->tiling.count >= tasks &&
-      irc_partition_count(&m->blocks) == 1) {
+  if (constant && !m->expands && right_bytes <= l2 / IRC_CPU_L2_PER_BLOCK &&
+      m->tiling.count >= tasks && irc_partition_count(&m->blocks) == 1) {
     m->order = IRC_PANELS_WITHIN;
     m->chunks = tasks;
     return;
   }
   // Threads that keep to their own rows find them in their own caches, from one layer to the next.
   int64_t owners = irc_min(irc_min(c->options->threads, tasks), m->rows / IRC_CPU_ROWS_PER_OWNER);
-  if (m->constant_right && owners > 1) {
+  if (constant && owners > 1) {
     int64_t most_rows = irc_max(l2 / 2 / (m->depth * size), 2 * (int64_t)IRC_CPU_ROWS_PER_OWNER);
     m->order = IRC_CHUNKS_OUTSIDE;
     m->chunks = irc_min(owners * irc_ceil_div(m->rows / owners, most_rows), m->tiling.count);
     return;
   }
-  m->order = m->rows > m->columns && m->constant_right ? IRC_CHUNKS_OUTSIDE : IRC_PANELS_OUTSIDE;
+  m->order = m->rows > m->columns && constant ? IRC_CHUNKS_OUTSIDE : IRC_PANELS_OUTSIDE;
   // Sums that wait between blocks, and rows that wait for the next panel, should stay in L2.
   int64_t row_bytes =
       (m->order == IRC_CHUNKS_OUTSIDE ? m->depth : 2 * m->vectors * m->lanes) * size;
@@ -168,17 +222,43 @@ static void choose_tasks(const irc_cpu_context *c, irc_matmul *m) {
   m->chunks = irc_min(m->chunks, m->tiling.count);
 }
 
+// Small tasks are joined, for as long as each thread still has several.
+static void choose_span(const irc_cpu_context *c, irc_matmul *m) {
+  int64_t tasks = m->batches * m->panels * m->chunks;
+  double wanted = IRC_CPU_CYCLES_PER_PANEL_TASK * (double)tasks / m->cycles;
+  m->span = irc_min((int64_t)wanted, tasks / (4 * (int64_t)c->options->threads));
+  m->span = m->order == IRC_PANELS_WITHIN ? 1 : irc_max(irc_min(m->span, m->panels), 1);
+}
+
 bool irc_plan_matmul(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
   if (!choose_operands(kernel, m)) {
     return false;
   }
-  int inner = prepare_left(c, kernel, m);
-  m->cycles = choose_tile(c, kernel, m) * (double)m->batches * (double)(m->depth + 8);
-  int64_t step_bytes = (int64_t)m->vectors * m->lanes * irc_dtype_size(m->dtype);
-  int64_t deepest =
-      irc_min(c->machine->l2_bytes / IRC_CPU_L2_PER_BLOCK / step_bytes, IRC_CPU_SUM_BLOCK);
-  m->blocks = irc_partition_axes(kernel, irc_kernel_axes(kernel, true), inner,
-                                 irc_ceil_div(m->depth, deepest), 16);
-  choose_tasks(c, m);
+  m->step.depth = 1;
+  m->lanes = c->machine->vector_bytes / irc_dtype_size(m->dtype);
+  while (m->lanes > 4 && m->lanes / 2 >= m->columns) {
+    m->lanes /= 2;
+  }
+  if (m->is_quantised && !irc_plan_quantised(c, kernel, m)) {
+    return false;
+  }
+  try_bf16_pairs(c, kernel, m);
+  int inner = m->is_quantised ? m->blocks.inner : irc_prepare_left(c, kernel, m);
+  m->cycles =
+      choose_tile(c, kernel, m) * (double)m->batches * ((double)m->depth / m->step.depth + 8);
+  m->expands = needs_decoding(m) && m->tiling.count >= IRC_CPU_TILES_THAT_SHARE_DECODING;
+  if (m->is_quantised) {
+    double bytes = (double)(m->batches * m->depth * m->columns) * m->weights.bits / 8;
+    m->cycles = fmax(m->cycles, bytes / IRC_CPU_MEMORY_BYTES_PER_CYCLE);
+  }
+  if (!irc_multiplies_codes(m)) {
+    int64_t step_bytes = irc_matmul_width(m) * irc_dtype_size(m->dtype) / m->step.depth;
+    int64_t deepest =
+        irc_min(c->machine->l2_bytes / IRC_CPU_L2_PER_BLOCK / step_bytes, IRC_CPU_SUM_BLOCK);
+    m->blocks = irc_partition_axes(kernel, irc_kernel_axes(kernel, true), inner,
+                                   irc_ceil_div(m->depth, deepest), m->is_quantised ? 32 : 16);
+  }
+  choose_chunks(c, m);
+  choose_span(c, m);
   return true;
 }

@@ -16,19 +16,57 @@ static irc_reg element(irc_loops *b, irc_strip strip, irc_reg k, int64_t further
   return irc_loop_plus(b, irc_loop_scaled(b, strip.offset, k, strip.stride), further);
 }
 
+void irc_tile_step(const irc_tile *tile, const irc_step *step, int r, irc_reg left,
+                   const irc_reg *right) {
+  irc_loops *b = tile->b;
+  for (int v = 0; v < tile->vectors; v++) {
+    irc_reg x = step->swapped ? right[v] : left;
+    irc_reg y = step->swapped ? left : right[v];
+    irc_reg sum = irc_loop_get(b, tile->sums[r][v]);
+    irc_loop_set(b, tile->sums[r][v],
+                 step->depth > 1 ? irc_loop_dot(b, step->dot, x, y, sum)
+                                 : irc_loop_fma(b, x, y, sum));
+  }
+}
+
+int irc_tile_turns(const irc_tile *tile, irc_tile *turns) {
+  int count = 1;
+  turns[0] = *tile;
+  while (count < IRC_CPU_UNROLL &&
+         2 * count * tile->rows * tile->vectors <= IRC_CPU_SUMS_IN_FLIGHT) {
+    count *= 2;
+  }
+  for (int i = 1; i < count; i++) {
+    turns[i] = irc_tile_begin(tile->b, irc_loop_dtype(tile->b, tile->sums[0][0]), tile->rows,
+                              tile->vectors, tile->lanes);
+  }
+  return count;
+}
+
+void irc_tile_join(const irc_tile *turns, int count) {
+  irc_loops *b = turns->b;
+  for (int i = 1; i < count; i++) {
+    for (int r = 0; r < turns->rows; r++) {
+      for (int v = 0; v < turns->vectors; v++) {
+        irc_reg sum = irc_loop_get(b, turns->sums[r][v]);
+        irc_reg other = irc_loop_get(b, turns[i].sums[r][v]);
+        irc_loop_set(b, turns->sums[r][v], irc_loop_binary(b, IRC_LOOP_ADD, sum, other));
+      }
+    }
+  }
+}
+
 static void accumulate_step(const irc_tile *tile, const irc_tile_operands *o, irc_reg k) {
   irc_loops *b = tile->b;
   irc_reg right[IRC_CPU_MOST_TILE_VECTORS] = {0};
   for (int v = 0; v < tile->vectors; v++) {
     irc_reg offset = element(b, o->right, k, (int64_t)v * tile->lanes);
     right[v] = irc_loop_load(b, o->right.memory, offset, tile->lanes, IRC_NO_REG);
+    right[v] = irc_loop_convert(b, right[v], irc_working_type(irc_loop_dtype(b, right[v])));
   }
   for (int r = 0; r < tile->rows; r++) {
     irc_reg left = irc_loop_load(b, o->left[r].memory, element(b, o->left[r], k, 0), 1, IRC_NO_REG);
-    for (int v = 0; v < tile->vectors; v++) {
-      irc_reg sum = tile->sums[r][v];
-      irc_loop_set(b, sum, irc_loop_fma(b, left, right[v], irc_loop_get(b, sum)));
-    }
+    irc_tile_step(tile, &o->step, r, left, right);
   }
 }
 
@@ -53,14 +91,17 @@ void irc_tile_accumulate(const irc_tile *tile, const irc_tile_operands *o) {
   irc_reg spare = irc_loop_remainder(b, length, IRC_CPU_UNROLL);
   irc_reg rest = even ? o->depth.end : irc_loop_scaled(b, o->depth.end, spare, -1);
   if (!known || count.i >= IRC_CPU_UNROLL) {
+    irc_tile turns[IRC_CPU_UNROLL];
+    int turn_count = irc_tile_turns(tile, turns);
     irc_reg k = irc_loop_for(b, o->depth.begin, rest, IRC_CPU_UNROLL);
     if (o->ahead.memory) {
       prefetch_ahead(b, o, k);
     }
     for (int u = 0; u < IRC_CPU_UNROLL; u++) {
-      accumulate_step(tile, o, irc_loop_plus(b, k, u));
+      accumulate_step(&turns[u % turn_count], o, irc_loop_plus(b, k, u));
     }
     irc_loop_end(b);
+    irc_tile_join(turns, turn_count);
   }
   if (known) {
     for (int u = 0; u < count.i % IRC_CPU_UNROLL; u++) {

@@ -14,6 +14,15 @@ typedef struct {
   irc_reg sums[IRC_CPU_MOST_TILE_ROWS][IRC_CPU_MOST_TILE_VECTORS]; // variables
 } irc_tile;
 
+// How a tile multiplies its operands. All zeros is a multiply-add of single elements.
+typedef struct {
+  int depth; // elements in each operand's lane: above 1, they are packed in an i32
+  irc_dot_kind dot;
+  irc_dtype left; // of the left operand's elements
+  bool swapped;   // the right operand is the dot's first
+  int chain;      // byte pairs: the steps that cannot overflow. Otherwise 0
+} irc_step;
+
 // Element k is at memory[offset + k * stride].
 typedef struct {
   irc_reg memory, offset;
@@ -28,11 +37,19 @@ typedef struct {
   // which has a place for every IRC_CPU_UNROLL steps of k.
   irc_strip ahead;
   int64_t ahead_span;
+  irc_step step; // the strips and the depth count its operands
 } irc_tile_operands;
 
 // A tile of zeros.
 irc_tile irc_tile_begin(irc_loops *b, irc_dtype dtype, int rows, int vectors, int lanes);
 void irc_tile_accumulate(const irc_tile *tile, const irc_tile_operands *operands);
+// Adds to row r the products of one left operand and a right one for each vector.
+void irc_tile_step(const irc_tile *tile, const irc_step *step, int r, irc_reg left,
+                   const irc_reg *right);
+// A tile with few sums would wait for each. This lists it with enough tiles of zeros for the steps
+// to take turns, at most IRC_CPU_UNROLL in all, and returns how many. Joining adds them to it.
+int irc_tile_turns(const irc_tile *tile, irc_tile *turns);
+void irc_tile_join(const irc_tile *turns, int count);
 // Row r goes to or comes from the strip's element r.
 void irc_tile_store(const irc_tile *tile, irc_strip rows);
 void irc_tile_add(const irc_tile *tile, irc_strip rows);

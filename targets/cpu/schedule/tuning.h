@@ -17,6 +17,19 @@ enum {
   IRC_CPU_UNROLL = 4,
   IRC_CPU_LONG_CHAIN_UNROLL = 8,
 
+  // The most sums that a tile of few rows is given, to take turns among. Lower: each multiply-add
+  // waits for the last. Higher: registers spill.
+  IRC_CPU_SUMS_IN_FLIGHT = 8,
+  // Tiles of one task from which compact weights are decoded into scratch memory first. Lower: the
+  // trip through memory costs more than it saves. Higher: each tile decodes them again.
+  IRC_CPU_TILES_THAT_SHARE_DECODING = 3,
+  // Bytes by which a single tile prefetches its quantised weights. Lower: it waits for memory.
+  // Higher: they are pushed out of L1 before their turn.
+  IRC_CPU_WEIGHTS_READ_AHEAD = 2048,
+  // The fewest cycles for a task of narrow panels. Lower: time goes on claiming tasks. Higher: a
+  // small product is not shared evenly.
+  IRC_CPU_CYCLES_PER_PANEL_TASK = 4000,
+
   // A block of packed weights takes this fraction of L2, as the next block and the other operand
   // must fit too. Larger blocks are evicted while in use; smaller ones spill accumulators more
   // often.
@@ -29,6 +42,9 @@ enum {
   // general registers. Lower: narrow tiles starve the FMA units.
   IRC_CPU_MOST_POINTER_ROWS = 8,
   IRC_CPU_MOST_TILE_ROWS = 14,
+  // Rows of a tile that scales its sums block by block. Higher: its two sets of sums spill. Lower:
+  // it waits for loads.
+  IRC_CPU_MOST_BLOCK_ROWS = 4,
   IRC_CPU_MOST_TILE_VECTORS = 8,
   // An epilogue up to this cost is written out for every row of a tile. Higher: slow compiling, and
   // code that falls out of the instruction cache. Lower: tiles take a trip through the stack.

@@ -201,6 +201,8 @@ static void emit_statement(irc_glsl_writer *w, irc_reg reg) {
   case IRC_LOOP_ADVANCE:
   case IRC_LOOP_STREAM:
   case IRC_LOOP_PREFETCH:
+  case IRC_LOOP_DOT:
+  case IRC_LOOP_LOOKUP:
     assert(!"a statement that only the CPU has");
   }
 }
