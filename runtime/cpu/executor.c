@@ -139,7 +139,8 @@ static void walk_timed(cpu_executor *cpu, int first, bool empty, const irc_probe
   }
 }
 
-static void run_launches(cpu_executor *cpu, const irc_run *request, int end) {
+__attribute__((always_inline)) static inline void run_launches(cpu_executor *cpu,
+                                                               const irc_run *request, int end) {
   if (!cpu->entry->resolved || cpu->entry->arena != cpu->arena) {
     resolve(cpu);
   }
@@ -195,7 +196,12 @@ static bool borrow_workspace(cpu_executor *cpu, irc_workspace *workspace, irc_di
 }
 
 // The turn comes first, so that all the runs on the pool borrow the same workspace.
-static bool run_in_company(cpu_executor *cpu, const irc_run *request, int end, irc_diag *diag) {
+__attribute__((noinline)) static bool run_in_company(cpu_executor *cpu, const irc_run *request,
+                                                     int end, irc_diag *diag) {
+  bool is_whole = request->first == 0 && end == cpu->base.entry->launches.count;
+  if (!is_whole && !own_workspace(cpu, false, diag)) {
+    return false;
+  }
   if (cpu->pool != NULL) {
     irc_turn_begin(&cpu->resources->turns);
   }
@@ -216,16 +222,15 @@ static bool run_in_company(cpu_executor *cpu, const irc_run *request, int end, i
   return ready;
 }
 
+// The smallest programs take nanoseconds, so a run that shares nothing makes no further call.
 static bool run(irc_executor *executor, const irc_run *request, irc_diag *diag) {
   cpu_executor *cpu = (cpu_executor *)executor;
-  int count = cpu->base.entry->launches.count;
-  int end = request->end ? request->end : count;
-  if (cpu->context->is_private) {
-    run_launches(cpu, request, end);
-    return true;
+  int end = request->end ? request->end : cpu->base.entry->launches.count;
+  if (!cpu->context->is_private) {
+    return run_in_company(cpu, request, end, diag);
   }
-  bool is_whole = request->first == 0 && end == count;
-  return (is_whole || own_workspace(cpu, false, diag)) && run_in_company(cpu, request, end, diag);
+  run_launches(cpu, request, end);
+  return true;
 }
 
 static bool copy(void *to, const void *from, size_t size) {

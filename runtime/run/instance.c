@@ -246,28 +246,35 @@ bool irc_instance_write_inputs(irc_instance *instance, irc_diag *diag) {
   return irc_instance_load_inputs(instance, 0, diag);
 }
 
-static bool launch(irc_instance *instance, irc_run_kind kind, irc_diag *diag) {
+// Unlike compiled code, the interpreter does not set its own floating-point mode.
+__attribute__((noinline)) static bool interpret(irc_executor *executor, const irc_run *run,
+                                                irc_diag *diag) {
+  fenv_t callers = irc_float_environment_enter();
+  bool done = executor->methods->run(executor, run, diag);
+  fesetenv(&callers);
+  return done;
+}
+
+static inline bool launch(irc_instance *instance, const irc_run *run, irc_diag *diag) {
   irc_diag_clear(diag);
   if (!instance->bound->settled) {
     return irc_fail(diag, IRC_BAD_INPUT, "the inputs have not been written since the last binding");
   }
   irc_executor *executor = instance->executor;
-  if (instance->executable->target != IRC_TARGET_REF) {
-    return executor->methods->run(executor, &(irc_run){.kind = kind}, diag);
-  }
-  fenv_t callers = irc_float_environment_enter();
-  bool done = executor->methods->run(executor, &(irc_run){.kind = kind}, diag);
-  fesetenv(&callers);
-  return done;
+  return instance->executable->target == IRC_TARGET_REF
+             ? interpret(executor, run, diag)
+             : executor->methods->run(executor, run, diag);
 }
 
 bool irc_instance_execute(irc_instance *instance, irc_diag *diag) {
-  instance->bound->executed = launch(instance, IRC_RUN_PLAIN, diag);
+  static const irc_run plain = {IRC_RUN_PLAIN};
+  instance->bound->executed = launch(instance, &plain, diag);
   return instance->bound->executed;
 }
 
 bool irc_instance_rehearse(irc_instance *instance, irc_diag *diag) {
-  return launch(instance, IRC_RUN_EMPTY, diag);
+  static const irc_run empty = {IRC_RUN_EMPTY};
+  return launch(instance, &empty, diag);
 }
 
 bool irc_instance_read_outputs(irc_instance *instance, irc_diag *diag) {
