@@ -21,8 +21,10 @@
 //   conv       x[n, c, spatial...], w[m, c / groups, kernel...], bias[m]; `pads` is all the
 //              beginnings, then all the ends
 //   attention  softmax(scale * q k^T + mask) v over q[..., s, d], k[..., t, d], v[..., t, e], whose
-//              leading axes broadcast. A bool mask is -inf where false. `causal` masks key j from
-//              query i when j > i. With `zero_masked_rows`, weights that are NaN count as 0
+//              leading axes broadcast. A bool mask is -inf where false. Query i is at position
+//              p = offset + i, and keys from offset + s on do not exist; the offset is placed as
+//              update_slice's start is. `causal` masks key j when j > p, and a `window` other than
+//              0 when |p - j| >= window. With `zero_masked_rows`, weights that are NaN count as 0
 //   gather     a negative index counts from the end, and one still out of range is clamped
 //   scatter    (x, indices, updates), as ONNX's ScatterElements, in index order; updates that are
 //              out of range are dropped. `reduction` is none, add, mul, min or max

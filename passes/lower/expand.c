@@ -1,12 +1,20 @@
 // expand: writes composites as primitives, and so too any attention that has no kernel.
+#include "ir/attention.h"
 #include "passes/support/attention.h"
 #include "passes/support/rewrite.h"
+
+enum { WIDEST_CACHED_HEAD = 512 };
 
 static bool expands(const irc_function *function, const irc_instruction *instruction,
                     const irc_pass_facts *facts) {
   if (instruction->op == IRC_OP_ATTENTION) {
+    // Primitives would go over the whole of a cache, which is worse than any kernel.
+    irc_pass_facts own = *facts;
+    if (own.widest_attention && irc_attention_offset(function, instruction)) {
+      own.widest_attention = WIDEST_CACHED_HEAD;
+    }
     return !irc_attention_fits(&irc_operand(function, instruction, 0)->type,
-                               &irc_operand(function, instruction, 2)->type, facts);
+                               &irc_operand(function, instruction, 2)->type, &own);
   }
   return irc_op_is(instruction->op, IRC_TRAIT_COMPOSITE);
 }

@@ -1,6 +1,8 @@
 // Deciding how to make up each input: indices stay in range, and masks let everything through.
 #include "passes/pass.h"
 
+#include "ir/attention.h"
+
 #include <string.h>
 
 typedef struct {
@@ -56,6 +58,12 @@ static int64_t operand_limit(const irc_function *function, const irc_instruction
     return instruction->type.dims[axis] - irc_operand(function, instruction, 1)->type.dims[axis] +
            1;
   }
+  if (op == IRC_OP_ATTENTION && position > 0 &&
+      position == irc_attention_offset(function, instruction)) {
+    const irc_type *keys = &irc_operand(function, instruction, 1)->type;
+    int64_t queries = instruction->type.dims[instruction->type.rank - 2];
+    return irc_max(keys->dims[keys->rank - 2] - queries, 0) + 1;
+  }
   if (op == IRC_OP_ADD || op == IRC_OP_MUL) {
     return limit_before_arithmetic(function, instruction, position, limit);
   }
@@ -83,7 +91,8 @@ static void pass_roles_back(const irc_function *function, irc_value v, role *rol
       operand->limit = limit;
     }
     operand->is_maximised |= instruction->op == IRC_OP_REDUCE_MAX;
-    operand->is_mask |= instruction->op == IRC_OP_ATTENTION && i == 3;
+    operand->is_mask |=
+        instruction->op == IRC_OP_ATTENTION && i == 3 && irc_attention_mask(function, instruction);
     if (is_elementwise(instruction, i)) {
       operand->is_maximised |= user.is_maximised;
       operand->is_mask |=

@@ -1,5 +1,6 @@
 // narrow: computes only the part of each value that a later slice keeps. A classifier that reads
 // one token then runs its last layer on that token alone.
+#include "ir/attention.h"
 #include "passes/pass.h"
 #include "passes/support/match.h"
 #include "passes/support/rewrite.h"
@@ -81,8 +82,9 @@ static void follow_axes(const irc_function *function, const irc_instruction *use
     follow_labels(irc_get_ints(user, operand ? "rhs" : "lhs"), irc_get_ints(user, "result"),
                   follows);
   } else if (user->op == IRC_OP_ATTENTION) {
-    // The causal mask depends on a query's position.
-    bool has_queries = (operand == 0 || operand == 3) && !irc_get_int(user, "causal");
+    bool by_position = irc_get_int(user, "causal") || irc_get_int(user, "window") ||
+                       irc_attention_offset(function, user);
+    bool has_queries = (operand == 0 || operand == 3) && !by_position;
     follow_broadcast(from, &user->type, from->rank - (has_queries ? 1 : 2), follows);
   }
 }

@@ -10,6 +10,7 @@ irc_kernel *irc_kernel_new(irc_kernel_kind kind) {
   kernel->line.input = kernel->line.position = IRC_NO_NODE;
   irc_attention *attention = &kernel->attention;
   attention->query = attention->key = attention->value = attention->score = IRC_NO_NODE;
+  attention->offset = IRC_NO_NODE;
   // Index 0, which nodes without an index hold, is the constant 0.
   irc_index_constant(&kernel->indices, 0);
   return kernel;
@@ -205,6 +206,7 @@ bool *irc_kernel_live_nodes(const irc_kernel *kernel) {
   irc_kernel_mark(kernel, kernel->line.input, marks);
   irc_kernel_mark(kernel, kernel->line.position, marks);
   irc_kernel_mark(kernel, kernel->attention.score, marks);
+  irc_kernel_mark(kernel, kernel->attention.offset, marks);
   for (int i = 0; i < kernel->stages.count; i++) {
     irc_kernel_mark(kernel, kernel->stages.items[i].input, marks);
   }

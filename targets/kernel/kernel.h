@@ -74,13 +74,16 @@ typedef struct {
 } irc_stage;
 
 // score = `score`, an expression of the accumulator of stage 0, the sum of query * key over
-// `depth_axis`. It holds the scale and the masks. The accumulator of stage 1 is the sum over
-// `key_axis` of softmax(score) * value; then store(result). The four axes are distinct, and exist
-// even with extent 1. All other axes are batch axes. The type is f32, f16 or bf16.
+// `depth_axis`. It holds the scale and the mask. Schedulers apply `causal`, `window` and `offset`
+// themselves, as ranges of keys: see targets/loop/attention.h. The accumulator of stage 1 is the
+// sum over `key_axis` of softmax(score) * value; then store(result). The four axes are distinct,
+// and exist even with extent 1. All other axes are batch axes. The type is f32, f16 or bf16.
 typedef struct {
   int query_axis, key_axis, depth_axis, value_axis;
   int query, key, value, score; // nodes
-  bool causal;           // `score` is -inf wherever key > query, so such blocks can be skipped
+  int offset;                   // a position node, or IRC_NO_NODE
+  int64_t window;
+  bool causal;
   bool zero_masked_rows; // a row whose softmax is NaN counts as weights of 0
 } irc_attention;
 

@@ -123,8 +123,8 @@ static irc_kernel *with_axes(irc_kernel *from, const axis_source *sources, int c
   to->result = from->result;
   to->lhs = from->lhs;
   to->rhs = from->rhs;
-  int *nodes[] = {&to->result, &to->lhs,  &to->rhs,        &a->query,         &a->key,
-                  &a->value,   &a->score, &to->line.input, &to->line.position};
+  int *nodes[] = {&to->result, &to->lhs,  &to->rhs,   &a->query,       &a->key,
+                  &a->value,   &a->score, &a->offset, &to->line.input, &to->line.position};
   for (int i = 0; i < IRC_COUNT(nodes); i++) {
     *nodes[i] = copy_node(&s, *nodes[i]);
   }

@@ -153,34 +153,14 @@ static int lower_attention(irc_lowering *l, const irc_instruction *attention,
   if (mask) {
     a->score = mask_score(kernel, a->score, lower_matrix(l, attention, place, mask, query, key));
   }
-  irc_indices *pool = &kernel->indices;
   int64_t queries = attention->type.dims[rank - 2];
   int64_t count = keys->dims[keys->rank - 2];
-  int64_t window = irc_min(irc_get_int(attention, "window"), count + queries);
+  int64_t window = irc_get_int(attention, "window");
+  a->window = window < irc_max(count, queries) ? window : 0;
   int offset = irc_attention_offset(l->body, attention);
-  irc_index back = irc_index_affine(pool, key, -1, 0);
-  bool causal = a->causal;
-  if (offset) {
-    int64_t span = irc_min(queries, count);
-    int start =
-        irc_node_position(kernel, lower_matrix(l, attention, place, offset, 0, 0), count, span);
-    back = irc_index_add(
-        pool, back,
-        irc_index_node(pool, start, count - span + 1, irc_kernel_node(kernel, start)->axes), 1);
-    int used = irc_node_in_range(kernel, irc_index_affine(pool, back, 1, queries - 1),
-                                 queries - 1 + (window ? window : count));
-    a->score = mask_score(kernel, a->score, used);
-    a->value = irc_node_pointwise(kernel, IRC_OP_WHERE, IRC_F32, used, a->value,
-                                  irc_lower_number(kernel, IRC_F32, 0));
-    a->causal = false;
-  }
-  if (causal || window) {
-    int64_t ahead = causal ? 0 : window - 1;
-    irc_index lead = irc_index_affine(pool, irc_index_add(pool, back, query, 1), 1, ahead);
-    a->score =
-        mask_score(kernel, a->score,
-                   irc_node_in_range(kernel, lead, ahead + (window ? window : count + queries)));
-  }
+  a->offset = offset ? irc_node_position(kernel, lower_matrix(l, attention, place, offset, 0, 0),
+                                         count, irc_min(queries, count))
+                     : IRC_NO_NODE;
   return irc_kernel_add_stage(kernel, IRC_OP_ADD, a->value, parallel);
 }
 

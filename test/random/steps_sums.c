@@ -358,17 +358,39 @@ static irc_value spelt_attention(generator *g, const irc_value *operands, int co
   return irc_binary(b, IRC_OP_MATMUL, x, operands[2]);
 }
 
+// One for all the heads or one for each, in range or not.
+static irc_value attention_offset(generator *g, irc_type scores) {
+  int64_t keys = scores.dims[scores.rank - 1];
+  scores.dims[scores.rank - 2] = scores.dims[scores.rank - 1] = 1;
+  scores.dtype = chance(g, 50) ? IRC_I32 : IRC_I64;
+  scores.rank = chance(g, 70) ? 0 : scores.rank;
+  if (chance(g, 60)) {
+    return new_input(g, scores);
+  }
+  irc_value offset = irc_number(&g->b, scores.dtype, (double)between(g, -keys - 1, keys + 1));
+  return chance(g, 50) ? offset : irc_unary(&g->b, IRC_OP_COPY, offset);
+}
+
 irc_value step_attention(generator *g) {
-  irc_value operands[4] = {earlier_float(g, 2)};
+  irc_value operands[5] = {earlier_float(g, 2)};
   irc_type type = *irc_type_of(&g->b, operands[0]);
   if (type.rank < 2) {
     return IRC_NO_VALUE;
   }
+  bool cached = chance(g, 40);
+  if (cached && chance(g, 50)) {
+    int64_t queries = between(g, 1, irc_max(irc_min(type.dims[type.rank - 2], 3), 1));
+    operands[0] = irc_slice_axis(&g->b, operands[0], type.rank - 2, 0, queries, 1);
+    type = *irc_type_of(&g->b, operands[0]);
+  }
+  if (operands[0] == IRC_NO_VALUE) {
+    return IRC_NO_VALUE;
+  }
   irc_type scores = type;
-  int64_t keys = chance(g, 50) ? type.dims[type.rank - 2] : pick_extent(g);
-  keys = chance(g, 10) ? between(g, 250, 530) : keys;
+  int64_t keys = chance(g, cached ? 10 : 50) ? type.dims[type.rank - 2] : pick_extent(g);
+  keys = chance(g, cached ? 40 : 10) ? between(g, 250, 530) : keys;
   type.dims[type.rank - 2] = scores.dims[type.rank - 1] = keys;
-  if (type.rank > 2 && chance(g, 15)) {
+  if (type.rank > 2 && chance(g, cached ? 50 : 15)) {
     type.dims[type.rank - 3] = 1;
   }
   operands[1] = any_value(g, type);
@@ -377,13 +399,17 @@ irc_value step_attention(generator *g) {
   if ((double)irc_type_count(&scores) > MOST_ELEMENTS) {
     return IRC_NO_VALUE;
   }
-  int count = chance(g, 60) ? 4 : 3;
+  int count = chance(g, cached ? 25 : 60) ? 4 : 3;
   operands[3] = count == 4 ? attention_mask(g, scores) : IRC_NO_VALUE;
   bool guarded = chance(g, 40);
-  if (chance(g, 50)) {
+  if (cached) {
+    operands[count++] = attention_offset(g, scores);
+  } else if (chance(g, 50)) {
     return spelt_attention(g, operands, count, guarded);
   }
-  return irc_emit(
-      &g->b, IRC_OP_ATTENTION, operands, count,
-      IRC_ATTRS(irc_int_attr("causal", chance(g, 35)), irc_int_attr("zero_masked_rows", guarded)));
+  int64_t reach = chance(g, 30) ? between(g, 1, keys + 1) : 0;
+  return irc_emit(&g->b, IRC_OP_ATTENTION, operands, count,
+                  IRC_ATTRS(irc_int_attr("causal", chance(g, cached ? 75 : 35)),
+                            irc_int_attr("zero_masked_rows", guarded),
+                            irc_int_attr("window", reach)));
 }

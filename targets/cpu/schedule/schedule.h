@@ -18,7 +18,7 @@ typedef struct {
 void irc_cpu_map(const irc_cpu_context *c, const irc_kernel *kernel, const char *step);
 void irc_cpu_rows(const irc_cpu_context *c, irc_kernel *kernel);
 void irc_cpu_lines(const irc_cpu_context *c, const irc_kernel *kernel);
-void irc_cpu_attention(const irc_cpu_context *c, const irc_kernel *kernel);
+void irc_cpu_attention(const irc_cpu_context *c, irc_kernel *kernel);
 
 // These return false, having added no launch, when the kernel is not of their kind.
 bool irc_cpu_transpose(const irc_cpu_context *c, const irc_kernel *kernel, const char *step);

@@ -75,7 +75,19 @@ enum {
   // Keys and queries that attention holds at once. Higher: they fall out of cache. Lower: keys are
   // packed more often, and the running sums rescaled more often.
   IRC_CPU_ATTENTION_KEYS = 320,
-  IRC_CPU_ATTENTION_QUERIES = 320,
+  IRC_CPU_ATTENTION_ROWS = 320,
+  // The rows that are worth a task of their own. Higher: the keys are split instead, at the cost of
+  // a second launch. Lower: more tasks read and pack the same keys.
+  IRC_CPU_ATTENTION_FEWEST_ROWS = 32,
+  // The most rows that read keys and values in place. Higher: each tile of rows widens and sums
+  // across them again. Lower: packing costs more than it saves.
+  IRC_CPU_ATTENTION_FEW_ROWS = 12,
+  // A block of such keys. Higher: its values leave L1 between passes. Lower: the running sums are
+  // rescaled more often.
+  IRC_CPU_ATTENTION_KEYS_IN_PLACE = 128,
+  // The runs of such a block that are prefetched side by side. Higher: each is shorter than a page.
+  // Lower: fewer reads are in flight.
+  IRC_CPU_ATTENTION_STREAMS = 4,
 };
 
 #endif

@@ -1,13 +1,23 @@
 // Attention with an online softmax. A workgroup takes some queries of one head through the keys, a
 // block at a time, so the scores never leave shared memory.
+#include "targets/vulkan/schedule/attention.h"
+
 #include "targets/loop/pointwise.h"
 #include "targets/vulkan/schedule/iterations.h"
 #include "targets/vulkan/schedule/mma.h"
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 
-enum { MOST_SCORES = 8 }; // vectors for one thread in a block
+enum {
+  MOST_SCORES = 8, // vectors for one thread in a block
+  MOST_SPLITS = 16,
+  KEY_ALIGNMENT = 8, // of a block, so that it may be read in whole pieces along the keys
+  // The most rows that read their keys straight into registers. Higher: the keys are read once for
+  // every few rows. Lower: tiles are mostly padding.
+  FEW_ROWS = 16,
+};
 
 // A block's values take the place of its keys, and at the end the results take the place of all.
 typedef struct {
@@ -24,14 +34,16 @@ typedef struct {
   attention_layout layout;
   irc_mma mma;
   irc_staging query, key, value;
-  int64_t keys;
-  bool online; // there is more than one block
-  irc_reg first_query;
+  irc_attention_sink sink;
+  bool online; // there may be more than one block
+  irc_reg first_query, split;
+  irc_keys keys; // the workgroup's
 
   // In the softmax and at the end, a cluster of threads shares each query.
   int cluster;
   irc_reg row, member;
   irc_point at_query;
+  irc_keys seen;
   irc_reg live;        // whether that query exists
   irc_reg peak, total; // variables: the largest score so far, and this thread's sum of weights
 } attender;
@@ -123,7 +135,8 @@ static irc_reg score_four(const attender *t, irc_reg products, irc_reg key) {
       scores[i] = irc_loop_select(b, valid, scores[i], irc_loop_number(b, IRC_F32, -INFINITY));
     }
   }
-  return lanes == 4 ? scores[0] : irc_loop_join_four(b, scores);
+  irc_reg four = lanes == 4 ? scores[0] : irc_loop_join_four(b, scores);
+  return irc_attention_is_positional(t->a) ? irc_attention_hide(b, four, key, t->seen) : four;
 }
 
 // Where in the block this thread's nth vector of scores is. It takes whole pieces of the weights.
@@ -205,22 +218,29 @@ static void advance(const attender *t, const irc_staging *staging, const irc_reg
   }
 }
 
+// The most that one workgroup takes.
+static int64_t most_blocks(const irc_attention_sizes *sizes, int splits, int block) {
+  int64_t keys = irc_min(sizes->most_seen + KEY_ALIGNMENT, sizes->keys);
+  return irc_ceil_div(keys, (int64_t)splits * block);
+}
+
 static irc_sums attend(attender *t) {
   irc_loops *b = t->b;
   const attention_layout *l = &t->layout;
   irc_reg zero = irc_loop_int(b, 0);
   irc_registers queries = irc_staging_load(&t->query, t->first_query, zero);
-  irc_registers keys = irc_registers_variables(b, fetch_block(t, &t->key, zero));
-  irc_registers values = irc_registers_variables(b, fetch_block(t, &t->value, zero));
+  irc_registers keys = irc_registers_variables(b, fetch_block(t, &t->key, t->keys.begin));
+  irc_registers values = irc_registers_variables(b, fetch_block(t, &t->value, t->keys.begin));
   irc_staging_store(&t->query, &queries, zero);
   irc_sums results = irc_sums_zero(&t->mma, l->query.lines, l->value.lines);
   irc_registers running = irc_registers_variables(b, results.values);
-  irc_reg end = irc_loop_int(b, t->keys);
-  if (t->a->causal && t->online) {
-    end = irc_loop_binary(b, IRC_LOOP_MIN, irc_loop_plus(b, t->first_query, l->query.lines), end);
-  }
+  irc_reg end = t->keys.end;
+  // The constant bound lets the loop's iterations be counted.
+  irc_reg count =
+      irc_loop_binary_int(b, IRC_LOOP_MIN, irc_loop_scaled(b, end, t->keys.begin, -1),
+                          most_blocks(&t->sink.sizes, t->sink.splits, l->key.lines) * l->key.lines);
 
-  irc_reg first_key = irc_loop_for(b, zero, end, l->key.lines);
+  irc_reg first_key = irc_loop_add(b, t->keys.begin, irc_loop_for(b, zero, count, l->key.lines));
   advance(t, &t->key, &keys, first_key, end);
   irc_loop_barrier(b);
   irc_sums products = irc_sums_zero(&t->mma, l->query.lines, l->key.lines);
@@ -249,27 +269,57 @@ static void finish(attender *t, const irc_sums *results) {
   irc_mma_store(&t->mma, results, 0, panel);
   irc_reg total = irc_loop_combine_lanes(b, IRC_OP_ADD, irc_loop_get(b, t->total));
   total = irc_shader_combine(&t->shader, IRC_OP_ADD, total, t->cluster, 1);
-  irc_reg scale = irc_loop_binary(b, IRC_LOOP_DIV, irc_loop_number(b, IRC_F32, 1), total);
+  irc_softmax_part part = {irc_loop_get(b, t->peak), total};
   irc_loop_barrier(b);
-  int lanes = irc_natural_lanes(t->kernel, irc_axis_bit(t->a->value_axis));
   int span = 4 * t->cluster;
-  for (int first = 0; first < extent(t->kernel, t->a->value_axis); first += span) {
-    irc_reg column = irc_loop_plus(b, irc_loop_times(b, t->member, 4), first);
-    irc_reg kept = irc_clamp_position(b, column, first + span - 3, panel->depth - 4, NULL);
-    irc_reg sums = irc_panel_load(b, panel, irc_panel_offset(b, panel, t->row, kept));
-    sums = irc_loop_binary(b, IRC_LOOP_MUL, sums, scale);
-    if (t->a->zero_masked_rows) {
-      irc_reg none = irc_loop_number(b, IRC_F32, 0);
-      sums = irc_loop_select(b, irc_loop_binary(b, IRC_LOOP_LT, none, total), sums, none);
-    }
-    for (int i = 0; i < 4; i += lanes) {
-      irc_reg valid = t->live;
-      irc_point point =
-          along(t, t->a->value_axis, irc_loop_plus(b, column, i), first + span, &valid);
-      point.mask = valid;
-      irc_known sum = {t->kernel->stages.items[1].accumulator, irc_loop_part(b, sums, i, lanes)};
-      irc_body_finish(&point, &sum, 1);
-    }
+  int64_t width = irc_round_up(t->sink.sizes.width, 4);
+  for (int first = 0; first < width; first += span) {
+    irc_reg valid = t->live;
+    irc_reg column = irc_clamp_position(b, irc_loop_plus(b, irc_loop_times(b, t->member, 4), first),
+                                        first + span - 3, width - 4, &valid);
+    part.sums = irc_panel_load(b, panel, irc_panel_offset(b, panel, t->row, column));
+    irc_attention_sink_put(&t->sink, t->at_query, t->split, column, part, valid);
+  }
+}
+
+// Causal chunks go from last to first, so that the longest start soonest.
+static void place_workgroup(attender *t, int rows) {
+  irc_loops *b = t->b;
+  int64_t chunks = irc_ceil_div(t->sink.sizes.queries, rows);
+  irc_reg head = t->shader.group;
+  t->split = irc_take_digit(b, &head, t->sink.splits);
+  irc_reg chunk = head;
+  if (t->a->causal) {
+    head = irc_take_digit(b, &chunk, irc_kernel_points(t->kernel, head_axes(t->kernel)));
+    chunk = irc_loop_scaled(b, irc_loop_int(b, chunks - 1), chunk, -1);
+  } else {
+    chunk = irc_take_digit(b, &head, chunks);
+  }
+  t->first_query = irc_loop_times(b, chunk, rows);
+  irc_point_unflatten(&t->shader.point, head_axes(t->kernel), head);
+}
+
+static void find_keys(attender *t) {
+  irc_loops *b = t->b;
+  const irc_point *head = &t->shader.point;
+  irc_reg start = irc_attention_start(head);
+  irc_reg query = t->at_query.at[t->a->query_axis];
+  t->seen = irc_attention_keys(head, start, query, query);
+  bool floats = t->a->offset != IRC_NO_NODE || t->a->window || t->sink.splits > 1;
+  t->online = floats || t->sink.sizes.keys > t->layout.key.lines;
+  t->keys = (irc_keys){irc_loop_int(b, 0), irc_loop_int(b, t->sink.sizes.keys)};
+  if (t->online) {
+    t->keys = irc_attention_keys(head, start, t->first_query,
+                                 irc_loop_plus(b, t->first_query, t->layout.query.lines - 1));
+  }
+  if (floats) {
+    // A weight of 0 would not keep out a NaN from the unused part of a cache.
+    t->value.lowest_depth = t->keys.begin;
+    t->value.highest_depth = irc_loop_plus(b, t->keys.end, -1);
+    t->key.line_reach = INT32_MAX;
+    t->keys.begin =
+        irc_loop_times(b, irc_loop_quotient(b, t->keys.begin, KEY_ALIGNMENT), KEY_ALIGNMENT);
+    t->keys = irc_attention_part(b, t->keys, t->split, t->sink.splits, t->layout.key.lines);
   }
 }
 
@@ -278,19 +328,17 @@ static void emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
   const irc_attention *a = &kernel->attention;
   int64_t queries = extent(kernel, a->query_axis);
   int64_t chunks = irc_ceil_div(queries, choice->rows);
-  attender t = {irc_shader_begin(job, kernel, choice->threads,
-                                 chunks * irc_kernel_points(kernel, head_axes(kernel))),
-                .kernel = kernel,
+  attender t = {.kernel = kernel,
                 .a = a,
                 .layout = lay_out(job, choice),
-                .keys = extent(kernel, a->key_axis),
+                .sink = irc_attention_sink_new(job, choice->splits),
                 .cluster = choice->threads / choice->rows};
+  t.shader =
+      irc_shader_begin(job, kernel, choice->threads,
+                       chunks * irc_kernel_points(kernel, head_axes(kernel)) * choice->splits);
   irc_loops *b = t.b = t.shader.b;
-  t.online = t.keys > choice->columns;
   allocate_panels(&t);
-  irc_reg head = t.shader.group;
-  t.first_query = irc_loop_times(b, irc_take_digit(b, &head, chunks), choice->rows);
-  irc_point_unflatten(&t.shader.point, head_axes(kernel), head);
+  place_workgroup(&t, choice->rows);
   t.mma = irc_mma_new(&t.shader, choice, false);
   t.query = make_staging(&t, t.layout.query, a->query, a->query_axis, a->depth_axis);
   t.key = make_staging(&t, t.layout.key, a->key, a->key_axis, a->depth_axis);
@@ -300,11 +348,13 @@ static void emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
   t.at_query = t.shader.point;
   t.at_query.at[a->query_axis] = irc_clamp_position(b, irc_loop_add(b, t.first_query, t.row),
                                                     chunks * choice->rows, queries - 1, &t.live);
+  find_keys(&t);
   t.peak = irc_loop_variable(b, irc_loop_number(b, IRC_F32, -FLT_MAX));
   t.total = irc_loop_variable(b, irc_loop_splat(b, irc_loop_number(b, IRC_F32, 0), 4));
   irc_sums results = attend(&t);
   finish(&t, &results);
   irc_shader_end(&t.shader, NULL);
+  irc_attention_sink_end(&t.sink, job);
 }
 
 // The cycles of a product in one workgroup: its arithmetic, or its reading of shared memory.
@@ -313,11 +363,15 @@ static double product_cycles(const irc_gpu_choice *c, int columns, int depth) {
   return fmax(reads, (double)c->rows * columns * depth / (c->matrices ? 700 : 110));
 }
 
+static int64_t count_groups(const irc_kernel *kernel, const irc_gpu_choice *c) {
+  return irc_kernel_points(kernel, head_axes(kernel)) * c->splits *
+         irc_ceil_div(extent(kernel, kernel->attention.query_axis), c->rows);
+}
+
 static double estimate(const irc_gpu_job *job, const irc_gpu_choice *c, const attention_layout *l) {
-  const irc_kernel *kernel = job->kernel;
-  double groups = (double)(irc_kernel_points(kernel, head_axes(kernel)) *
-                           irc_ceil_div(extent(kernel, kernel->attention.query_axis), c->rows));
-  double blocks = (double)irc_ceil_div(extent(kernel, kernel->attention.key_axis), c->columns);
+  double groups = (double)count_groups(job->kernel, c);
+  double blocks = (double)irc_ceil_div(irc_attention_measure(job->kernel).usually_seen,
+                                       (int64_t)c->columns * c->splits);
   double each = ceil(groups / job->gpu->processors);
   double resident = fmin(each, fmin(floor(16384.0 / (l->words + 256)), 512.0 / c->threads));
   double busy = product_cycles(c, c->columns, l->key.depth) +
@@ -325,6 +379,7 @@ static double estimate(const irc_gpu_job *job, const irc_gpu_choice *c, const at
                 ((irc_panel_words(&l->key) + irc_panel_words(&l->value)) / 16.0);
   double waiting = 600 + (busy * 128 / c->threads);
   double cycles = each * blocks * (busy + (waiting / resident));
+  cycles += irc_attention_merge_cycles(job, c->splits);
   // A software device spends longer compiling a large shader than running it.
   return job->gpu->software
              ? cycles * pow(((c->rows * c->columns) + (l->words / 4.0)) / c->threads, 2)
@@ -356,13 +411,23 @@ static void offer(const planner *p, irc_gpu_choice choice) {
       (l.words + choice.threads) * 4 > job->gpu->shared_memory) {
     return;
   }
-  int64_t blocks =
-      irc_ceil_div(extent(job->kernel, job->kernel->attention.key_axis), choice.columns);
+  irc_attention_sizes sizes = irc_attention_measure(job->kernel);
   int rolled_steps = ((l.key.depth + choice.columns) / atom.depth) + 3;
-  choice.rolled = job->gpu->software && blocks * rolled_steps <= p->most_steps;
-  choice.cost = blocks <= p->most_steps ? estimate(job, &choice, &l) : INFINITY;
-  irc_gpu_offer(p->choices, choice, "%d queries x %d keys, %dx%d %s", choice.rows, choice.columns,
-                choice.down, choice.across, choice.matrices ? "subgroups" : "threads");
+  for (choice.splits = 1; choice.splits <= MOST_SPLITS; choice.splits *= 2) {
+    int64_t blocks = most_blocks(&sizes, choice.splits, choice.columns);
+    choice.rolled = job->gpu->software && blocks * rolled_steps <= p->most_steps;
+    choice.cost = blocks <= p->most_steps ? estimate(job, &choice, &l) : INFINITY;
+    char split[32] = "";
+    if (choice.splits > 1) {
+      snprintf(split, sizeof split, ", split %d", choice.splits);
+    }
+    irc_gpu_offer(p->choices, choice, "%d queries x %d keys, %dx%d %s%s", choice.rows,
+                  choice.columns, choice.down, choice.across,
+                  choice.matrices ? "subgroups" : "threads", split);
+    if (blocks < 8 || count_groups(job->kernel, &choice) >= 2 * (int64_t)job->gpu->processors) {
+      break;
+    }
+  }
 }
 
 static void offer_grids(const planner *p, irc_gpu_choice choice) {
@@ -395,6 +460,11 @@ void irc_offer_attention(const irc_gpu_job *job, irc_gpu_choices *choices) {
                   irc_is_widened_half(kernel, a->query) && irc_is_widened_half(kernel, a->key) &&
                   irc_is_widened_half(kernel, a->value);
   planner p = {job, choices, 8, irc_gpu_most_steps(job)};
+  irc_attention_sizes sizes = irc_attention_measure(kernel);
+  if (sizes.queries == 1 || sizes.rows <= FEW_ROWS) {
+    irc_offer_attention_rows(job, choices);
+    return;
+  }
   if (matrices) {
     offer_blocks(&p, true);
   }
@@ -402,5 +472,8 @@ void irc_offer_attention(const irc_gpu_job *job, irc_gpu_choices *choices) {
   // of a few threads holds twice as much.
   for (; choices->count == 0 && p.most_passes <= 16; p.most_passes *= 2) {
     offer_blocks(&p, false);
+  }
+  if (choices->count == 0) {
+    irc_offer_attention_rows(job, choices);
   }
 }

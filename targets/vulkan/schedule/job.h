@@ -29,10 +29,10 @@ struct irc_gpu_choice {
   int threads;   // in a workgroup
 
   int lanes;   // maps and rows: elements in one access
-  int unroll;  // maps and rows: accesses that a thread makes together
-  int cluster; // rows: the threads that share a row
+  int unroll;  // maps, rows and attention: accesses that a thread makes together
+  int cluster; // rows: the threads that share a row; attention: a key
   bool along;  // rows: the lanes and a cluster's threads run along a row, not across rows
-  int splits;  // rows and contractions: the workgroups that share one sum
+  int splits;  // rows, contractions and attention: the workgroups that share one sum
 
   int rows, columns, depth; // a workgroup's tile; in attention, of queries by keys
   int down, across, slices; // the workers that share it: see targets/vulkan/schedule/mma.h

@@ -131,6 +131,9 @@ static irc_axes run_axes(const irc_staging *staging) {
 
 // Whether so many neighbours always lie along one axis.
 static bool holds_vectors(const irc_staging *staging, int lanes) {
+  if (staging->highest_depth && reads_along_depth(staging)) {
+    return false;
+  }
   irc_axes axes = run_axes(staging);
   axes = is_flat(staging, axes) ? axes : irc_axis_bit(irc_last_axis(axes));
   return irc_kernel_points(staging->shader->point.kernel, axes) % lanes == 0;
@@ -144,10 +147,15 @@ static irc_point locate(const irc_staging *staging, irc_reg line, irc_reg depth,
   int line_span = reads_along_depth(staging) ? 1 : span;
   line = irc_clamp_position(point.b, line, staging->line_reach - line_span + 1, lines - line_span,
                             NULL);
+  if (staging->highest_depth) {
+    depth = irc_loop_binary(point.b, IRC_LOOP_MAX, depth, staging->lowest_depth);
+    depth = irc_loop_binary(point.b, IRC_LOOP_MIN, depth, staging->highest_depth);
+  } else if (staging->depth_reach > extent) {
+    point.mask = irc_loop_below(point.b, depth, extent);
+  }
   place(staging, &point, staging->line_axes, line);
   place(staging, &point, staging->depth_axes, depth);
   point.vector_axis = irc_last_axis(run_axes(staging));
-  point.mask = staging->depth_reach > extent ? irc_loop_below(point.b, depth, extent) : IRC_NO_REG;
   return point;
 }
 

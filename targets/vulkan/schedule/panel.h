@@ -45,6 +45,8 @@ typedef struct {
   irc_axes line_axes, depth_axes;
   int64_t line_reach, depth_reach; // how far all the fetches go
   bool transposed;                 // the operand is read along the depth, though the panel is not
+  // If given, depths outside this range repeat the nearer end of it instead.
+  irc_reg lowest_depth, highest_depth;
 } irc_staging;
 
 // What one thread has fetched and not yet stored. Nothing is computed from these values until

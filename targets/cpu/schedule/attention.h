@@ -1,0 +1,50 @@
+// One task of attention, as attention.c and attention_products.c write it between them.
+#ifndef IRC_TARGETS_CPU_SCHEDULE_ATTENTION_H
+#define IRC_TARGETS_CPU_SCHEDULE_ATTENTION_H
+
+#include "targets/cpu/schedule/tile.h"
+#include "targets/loop/attention.h"
+
+// A right operand, packed as [panel][depth][width of a tile].
+typedef struct {
+  irc_reg memory;
+  int64_t depth;
+} irc_panels;
+
+typedef struct {
+  const irc_kernel *kernel;
+  const irc_attention *a;
+  irc_attention_sizes sizes;
+  int lanes, rows, vectors; // of a tile
+  int64_t chunk, block;     // rows in a task, and keys in a block
+  int64_t splits;           // the tasks that share one row's keys
+  bool packs;               // keys and values are packed; otherwise they are read where they lie
+  bool online;              // a row may have any number of blocks, not just one
+  int partials;             // the buffer that a split row's parts meet in
+
+  irc_loops *b;
+  irc_point head;
+  irc_reg start; // see irc_attention_start
+  irc_range own; // the task's rows
+  irc_keys keys; // and its keys
+  // Scratch memory, each a row for every element of the axis named.
+  irc_strip query_rows, scores, results, sums, peaks;
+  irc_panels key_panels, value_panels;
+} irc_attender;
+
+static inline irc_reg irc_strip_cell(irc_loops *b, irc_strip strip, irc_reg row, irc_reg column) {
+  return irc_loop_scaled(b, column ? column : strip.offset, row, strip.stride);
+}
+
+// Each takes a block that starts at the key `first`, which is a multiple of the lanes. Other keys
+// count from there, and `top` is the tile's first row in the task.
+
+void irc_attender_allocate_panels(irc_attender *t);
+void irc_attender_pack(const irc_attender *t, irc_reg first, irc_reg count);
+// Sets the tile's scores to the products of its queries and the keys, in whole vectors.
+void irc_attender_multiply_keys(const irc_attender *t, irc_reg top, irc_reg first, irc_range keys);
+// Adds to the tile's results the values, weighted by its scores. No other key's value counts.
+void irc_attender_multiply_values(const irc_attender *t, irc_reg top, irc_reg first,
+                                  irc_range keys);
+
+#endif
