@@ -3,6 +3,7 @@
 
 #include "runtime/base/memory.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <limits.h>
 #include <sched.h>
@@ -52,32 +53,71 @@ static int64_t read_number(const char *folder, const char *name) {
   return strtoll(read_line(folder, name).text, NULL, 10);
 }
 
-// The bits set in a mask such as "00ff,0000000f".
-static int count_bits(const char *mask) {
-  int count = 0;
-  for (; *mask != '\0'; mask++) {
-    count += __builtin_popcountl(strtoul((const char[]){*mask, '\0'}, NULL, 16));
+// Adds the CPUs of a list such as "0-3,8" to a set.
+static void add_cpus(const char *list, cpu_set_t *cpus) {
+  for (char *end = NULL; isdigit((unsigned char)*list); list = end + (*end == ',')) {
+    long first = strtol(list, &end, 10);
+    long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+    for (long cpu = first; cpu <= last && cpu < CPU_SETSIZE; cpu++) {
+      CPU_SET(cpu, cpus);
+    }
   }
-  return count;
+}
+
+// Counts one cache, and adds the CPUs that share it to `seen`. False if there is no such folder.
+static bool add_cache(const char *folder, irc_host_caches *caches, cpu_set_t *seen) {
+  int64_t level = read_number(folder, "level");
+  if (level == 0) {
+    return false;
+  }
+  add_cpus(read_line(folder, "shared_cpu_list").text, seen);
+  int64_t bytes = read_line(folder, "type").text[0] == 'I' ? 0 : read_number(folder, "size") * 1024;
+  if (level >= 1 && level <= IRC_COUNT(caches->level) && bytes > 0) {
+    irc_host_cache *cache = &caches->level[level - 1];
+    cache->bytes = cache->count++ == 0 ? bytes : irc_min(cache->bytes, bytes);
+    cache->total_bytes += bytes;
+  }
+  return true;
+}
+
+static irc_host_caches read_caches(const char *root, const cpu_set_t *cpus) {
+  enum { MOST_INDICES = 8 };
+  irc_host_caches caches = {0};
+  cpu_set_t seen[MOST_INDICES] = {0};
+  for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+    for (int index = 0; index < MOST_INDICES && CPU_ISSET(cpu, cpus); index++) {
+      char folder[PATH_MAX];
+      snprintf(folder, sizeof folder, "%s/cpu%d/cache/index%d", root, cpu, index);
+      if (!CPU_ISSET(cpu, &seen[index]) && !add_cache(folder, &caches, &seen[index])) {
+        break;
+      }
+    }
+  }
+  if (caches.level[0].bytes > 0) {
+    return caches;
+  }
+  int count = (int)irc_max(CPU_COUNT(cpus), 1);
+  return (irc_host_caches){{{32 << 10, count, count * (INT64_C(32) << 10)},
+                            {512 << 10, count, count * (INT64_C(512) << 10)},
+                            {8 << 20, 1, 8 << 20}}};
+}
+
+irc_host_caches irc_host_caches_of(const char *root, const char *cpus) {
+  cpu_set_t set = {0};
+  add_cpus(cpus, &set);
+  return read_caches(root, &set);
 }
 
 irc_host_caches irc_host_caches_read(void) {
-  irc_host_caches caches = {0};
-  int cpu = (int)irc_max(sched_getcpu(), 0);
-  for (int index = 0; index < 8; index++) {
-    char folder[96];
-    snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d/cache/index%d", cpu, index);
-    int64_t level = read_number(folder, "level");
-    if (level >= 1 && level <= 3 && read_line(folder, "type").text[0] != 'I') {
-      caches.level[level - 1].bytes = read_number(folder, "size") * 1024;
-      caches.level[level - 1].sharers =
-          (int)irc_max(count_bits(read_line(folder, "shared_cpu_map").text), 1);
-    }
+  cpu_set_t allowed = {0};
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+    CPU_SET(0, &allowed);
   }
-  if (caches.level[0].bytes == 0) {
-    return (irc_host_caches){{{32 << 10, 1}, {512 << 10, 1}, {8 << 20, INT_MAX}}};
-  }
-  return caches;
+  return read_caches("/sys/devices/system/cpu", &allowed);
+}
+
+int64_t irc_host_cache_capacity(const irc_host_cache *cache, int threads) {
+  return threads >= cache->count ? cache->total_bytes : cache->bytes * threads;
 }
 
 int64_t irc_host_starved_ns(void) {
@@ -134,11 +174,19 @@ static int64_t limit_of_ancestry(const char *root, const char *controller, const
   return limit;
 }
 
-// Version 1 has a hierarchy for each controller, on a line such as "4:cpu,cpuacct:/group".
+// Version 1 has a line such as "4:cpuacct,cpu:/group" for each hierarchy, in any order of names.
 static bool names_controller(const char *line, const char *controller) {
-  const char *list = line + strcspn(line, ":") + 1;
-  return strcspn(list, ",:") == strlen(controller) &&
-         strncmp(list, controller, strlen(controller)) == 0;
+  for (const char *name = line + strcspn(line, ":"); *name != '\0';) {
+    size_t length = strcspn(++name, ",:");
+    if (length == strlen(controller) && strncmp(name, controller, length) == 0) {
+      return true;
+    }
+    name += length;
+    if (*name != ',') {
+      break;
+    }
+  }
+  return false;
 }
 
 static int64_t tightest_limit(const char *membership, const char *root, const char *controller,

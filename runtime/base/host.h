@@ -19,16 +19,26 @@ int irc_host_cpu_quota(const char *membership, const char *root);
 // The same for bytes of memory; or INT64_MAX.
 int64_t irc_host_memory_limit(const char *membership, const char *root);
 
-// The data caches of the CPU that the caller is on: level[0] is L1. A level that is
-// absent has no bytes. Where the system does not say, they are those of a common processor.
+// One level's data caches, over some CPUs. A level that is absent has no bytes.
 typedef struct {
-  struct {
-    int64_t bytes;
-    int sharers; // the CPUs that have this cache in common
-  } level[3];
+  int64_t bytes; // of the smallest, since on a hybrid processor any core may get a task
+  int count;
+  int64_t total_bytes;
+} irc_host_cache;
+
+typedef struct {
+  irc_host_cache level[3]; // level[0] is L1
 } irc_host_caches;
 
+// `root` is a folder like /sys/devices/system/cpu, and `cpus` a list such as "0-3,8". Where the
+// folder does not say, they are the caches of a common processor.
+irc_host_caches irc_host_caches_of(const char *root, const char *cpus);
+// Of the CPUs that the caller may run on.
 irc_host_caches irc_host_caches_read(void);
+
+// The bytes that so many threads have between them. Linux spreads threads over caches and cores
+// before it puts two on one.
+int64_t irc_host_cache_capacity(const irc_host_cache *cache, int threads);
 
 // The time so far that this process's threads have been ready to run but had no CPU, added up over
 // the threads that are alive. It stays 0 where the system does not say.

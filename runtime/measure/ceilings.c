@@ -82,7 +82,7 @@ static void plan_cpu(trial_list *list, int threads, irc_limits *limits) {
   irc_host_caches caches = irc_host_caches_read();
   int64_t nearer = 0;
   for (int i = 0; i < IRC_COUNT(caches.level) && caches.level[i].bytes > 0; i++) {
-    int64_t capacity = caches.level[i].bytes * irc_ceil_div(threads, caches.level[i].sharers);
+    int64_t capacity = irc_host_cache_capacity(&caches.level[i], threads);
     irc_level *level = add_level(limits, (const char[]){'L', (char)('1' + i), 0}, (double)capacity);
     // Well inside this level, and several times the last, which then holds little of it.
     int64_t footprint = nearer ? irc_min(capacity / 2, 4 * nearer) : capacity / 2;
