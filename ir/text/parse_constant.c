@@ -123,6 +123,11 @@ static bool find_tensor(irc_parser *p, const char *name, const char *key, irc_dt
   if (position >= 0 && file->gguf.tensors.count > 0) {
     return view_gguf(p, &file->gguf.tensors.items[position], dtype, tensor);
   }
+  if (position >= 0 && file->tensors[position].unknown_type != NULL) {
+    return irc_fail(p->diag, IRC_BAD_INPUT,
+                    "the weights file '%s': tensor '%s': its element type, %s, is not supported",
+                    name, key, file->tensors[position].unknown_type);
+  }
   if (position >= 0) {
     *tensor = file->tensors[position].tensor;
     return file->keyed || *key == '\0' ||

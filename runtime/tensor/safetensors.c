@@ -11,20 +11,22 @@ static const char *const codes[IRC_DTYPE_COUNT] = {
 
 enum { LENGTH_SIZE = 8, LONGEST_HEADER = 100000000 };
 
+// Returns IRC_DTYPE_COUNT for a code that irc has no type for.
+static int find_dtype(const char *code) {
+  int dtype = 0;
+  while (dtype < IRC_DTYPE_COUNT && strcmp(codes[dtype], code) != 0) {
+    dtype++;
+  }
+  return dtype;
+}
+
 static bool read_type(const json_t *entry, irc_type *type, irc_diag *diag) {
   const char *code = json_string_value(json_object_get(entry, "dtype"));
   const json_t *shape = json_object_get(entry, "shape");
   if (code == NULL || !json_is_array(shape)) {
     return irc_fail(diag, IRC_BAD_INPUT, "its 'dtype' or 'shape' is missing");
   }
-  int dtype = 0;
-  while (dtype < IRC_DTYPE_COUNT && strcmp(codes[dtype], code) != 0) {
-    dtype++;
-  }
-  if (dtype == IRC_DTYPE_COUNT) {
-    return irc_fail(diag, IRC_BAD_INPUT, "its element type, %s, is not supported", code);
-  }
-  *type = (irc_type){(irc_dtype)dtype, (int)json_array_size(shape)};
+  *type = (irc_type){(irc_dtype)find_dtype(code), (int)json_array_size(shape)};
   for (int d = 0; d < type->rank && d < IRC_MAX_RANK; d++) {
     const json_t *extent = json_array_get(shape, (size_t)d);
     if (!json_is_integer(extent)) {
@@ -91,7 +93,10 @@ bool irc_safetensors_read(const void *bytes, size_t size, irc_arena *arena,
   json_object_foreach(header, name, entry) {
     irc_named_tensor *named = &(*tensors)[(*count)++];
     named->name = irc_arena_string(arena, name);
-    if (!read_tensor(entry, data, &named->tensor, diag)) {
+    const char *code = json_string_value(json_object_get(entry, "dtype"));
+    if (code != NULL && find_dtype(code) == IRC_DTYPE_COUNT) {
+      named->unknown_type = irc_arena_string(arena, code);
+    } else if (!read_tensor(entry, data, &named->tensor, diag)) {
       irc_diag_prefix(diag, "tensor '%s': ", name);
       break;
     }

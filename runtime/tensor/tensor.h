@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
   const char *name;
   irc_tensor tensor;
+  const char *unknown_type; // a file's name for an element type that irc lacks; there is no tensor
 } irc_named_tensor;
 
 // Fails unless the rank and the extents are within runtime/base/limits.h.

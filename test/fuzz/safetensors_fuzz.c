@@ -8,7 +8,9 @@ bool irc_fuzz_read(const void *bytes, size_t size, irc_diag *diag) {
   int count = 0;
   bool accepted = irc_safetensors_read(bytes, size, &arena, &tensors, &count, diag);
   for (int i = 0; accepted && i < count; i++) {
-    irc_fuzz_check_tensor(&tensors[i].tensor);
+    if (tensors[i].unknown_type == NULL) {
+      irc_fuzz_check_tensor(&tensors[i].tensor);
+    }
   }
   irc_arena_free(&arena);
   return accepted;

@@ -75,7 +75,6 @@ START_TEST(bad_safetensors_entries_are_refused) {
       {"F32", "[-2]", "[0, 8]", "negative extent"},
       {"F32", "[2.5]", "[0, 8]", "not a list of integers"},
       {"U8", "[4294967296, 4294967296]", "[0, 0]", "past the limit"},
-      {"F8_E4M3", "[8]", "[0, 8]", "F8_E4M3, is not supported"},
       {"BOOL", "[8]", "[0, 8]", "neither 0 nor 1"},
       {"F32", "[2", "[0, 8]", "header is damaged"},
   };
