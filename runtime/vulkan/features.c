@@ -116,12 +116,12 @@ static void read_subgroups(irc_physical_device *device,
   }
 }
 
-// A device with matrices and subgroups of 32 or 64 is AMD's RDNA. Each half of a subgroup holds the
-// whole of both factors there, so with 64 threads large tiles spill, and with 32 they do not.
+// A device with matrices and subgroups of 32 or 64 is AMD's RDNA. Its matrix factors take a thread
+// as many registers at either size, and with 64 threads large tiles spill far more.
 static void choose_subgroup_size(irc_gpu *gpu) {
-  if (irc_gpu_has(gpu, irc_gpu_matrix_feature(gpu)) && gpu->smallest_subgroup <= 32) {
-    gpu->subgroup_size = irc_min(gpu->subgroup_size, 32);
-  }
+  gpu->replicates_factors = irc_gpu_has(gpu, irc_gpu_matrix_feature(gpu)) &&
+                            gpu->smallest_subgroup == 32 && gpu->largest_subgroup == 64;
+  gpu->subgroup_size = gpu->replicates_factors ? 32 : gpu->subgroup_size;
   if (gpu->max_subgroups > 0) {
     gpu->max_threads = irc_min(gpu->max_threads, (int64_t)gpu->max_subgroups * gpu->subgroup_size);
   }

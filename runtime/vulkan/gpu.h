@@ -65,6 +65,7 @@ typedef struct {
   int max_subgroups; // in a workgroup, where their size is chosen; otherwise 0
   int processors;    // multiprocessors or compute units: a guess where the driver does not say
   irc_matrix_shapes matrix_khr, matrix_nv;
+  bool replicates_factors; // every 16 threads of a subgroup hold the whole of both matrix factors
 } irc_gpu;
 
 static inline bool irc_gpu_has(const irc_gpu *gpu, irc_gpu_feature feature) {

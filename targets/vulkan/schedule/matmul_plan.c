@@ -10,6 +10,8 @@ enum {
   MOST_SPLITS = 64,
   DEEPEST_SUM = 1 << 16, // for one workgroup, so that a sum does not stall or run for long
   MOST_PREFETCHED_PIECES = 16,
+  // Of RDNA's 256. Lower rules out large tiles; higher spills, which test/vulkan/radv shows.
+  MOST_REPLICATED_REGISTERS = 160,
 };
 
 static irc_factor describe_factor(const irc_kernel *kernel, int node, irc_axes axes) {
@@ -128,10 +130,20 @@ static void offer_named(irc_gpu_choices *choices, const irc_gpu_choice *c) {
                 c->ahead, splits);
 }
 
+// The estimate takes a subgroup to share out its matrix factors. Where it does not, a thread holds
+// half a register for each line of them, beside its sums and what it has fetched.
+static bool would_spill(const irc_gpu *gpu, const irc_tile_facts *t) {
+  double sums = t->rows * t->columns * t->slices / t->threads;
+  double factors = ((t->rows / t->down) + (t->columns / t->across)) / 2;
+  return gpu->replicates_factors && t->matrices != 0 &&
+         sums + factors + (IRC_PIECE_WORDS * t->passes * t->ahead) > MOST_REPLICATED_REGISTERS;
+}
+
 static void offer(planner *p, irc_gpu_choice choice) {
   const irc_gpu *gpu = p->job->gpu;
   irc_tile_facts tile = irc_gpu_matmul_facts(p->job, &p->m, &choice);
-  if (tile.words * 4 > gpu->shared_memory || tile.passes * tile.ahead > MOST_PREFETCHED_PIECES) {
+  if (tile.words * 4 > gpu->shared_memory || tile.passes * tile.ahead > MOST_PREFETCHED_PIECES ||
+      would_spill(gpu, &tile)) {
     return;
   }
   choice.cost = irc_estimate_tile(irc_fitted_rates(&tile), &tile);
