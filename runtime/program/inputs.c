@@ -9,20 +9,42 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { DEFAULT_INTEGER_LIMIT = 100 }; // fits every integer type
 
-// The N of "PREFIX_N.npy" or "PREFIX_N.pb", or -1.
-static int position_in_name(const char *name, const char *prefix) {
+// The N of a name that starts "PREFIX_N", or -1. Sets *suffix to the rest of it.
+static int number_in_name(const char *name, const char *prefix, char **suffix) {
   size_t length = strlen(prefix);
   if (strncmp(name, prefix, length) != 0 || name[length] != '_' ||
       !isdigit((unsigned char)name[length + 1])) {
     return -1;
   }
+  long position = strtol(name + length + 1, suffix, 10);
+  return position < INT32_MAX ? (int)position : -1;
+}
+
+// The N of "PREFIX_N.npy" or "PREFIX_N.pb", or -1.
+static int position_in_name(const char *name, const char *prefix) {
   char *suffix = NULL;
-  long position = strtol(name + length + 1, &suffix, 10);
-  bool is_tensor = strcmp(suffix, ".npy") == 0 || strcmp(suffix, ".pb") == 0;
-  return is_tensor && position < INT32_MAX ? (int)position : -1;
+  int position = number_in_name(name, prefix, &suffix);
+  return position >= 0 && (strcmp(suffix, ".npy") == 0 || strcmp(suffix, ".pb") == 0) ? position
+                                                                                      : -1;
+}
+
+// The N of "PREFIX_N", or -1.
+static int position_of_array(const char *name, const char *prefix) {
+  char *suffix = NULL;
+  int position = number_in_name(name, prefix, &suffix);
+  return position >= 0 && *suffix == '\0' ? position : -1;
+}
+
+static bool is_output_array(const char *name) {
+  return position_of_array(name, "output") >= 0;
+}
+
+static bool is_input_array(const char *name) {
+  return !is_output_array(name);
 }
 
 static int by_position(const void *left, const void *right) {
@@ -31,14 +53,58 @@ static int by_position(const void *left, const void *right) {
   return a->position != b->position ? a->position - b->position : strcmp(a->path, b->path);
 }
 
-bool irc_tensor_files_read(const char *folder, const char *prefix, irc_arena *arena,
-                           irc_store *store, irc_tensor_files *files, irc_diag *diag) {
+static bool has_name(const irc_tensor_files *files, int count, const char *name) {
+  for (int i = 0; i < count; i++) {
+    if (files->items[i].name != NULL && strcmp(files->items[i].name, name) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Keras names a model's first input "input_1", so such names are positions only beside "input_0".
+static bool read_archive(const char *path, const char *prefix, irc_arena *arena, irc_store *store,
+                         irc_tensor_files *files, irc_diag *diag) {
+  bool outputs = strcmp(prefix, "output") == 0;
+  irc_bytes file = {0};
+  irc_named_tensor *arrays = NULL;
+  int count = 0;
+  file.data = irc_store_map(store, path, &file.size, diag);
+  if (file.data == NULL) {
+    return false;
+  }
+  if (irc_npy_recognise(file.data, file.size)) {
+    irc_fail(diag, IRC_BAD_INPUT, "this is one array, not an .npz file; give it with --input");
+  }
+  if (irc_failed(diag) || !irc_npz_read(file, outputs ? is_output_array : is_input_array, arena,
+                                        store, &arrays, &count, diag)) {
+    irc_diag_locate(diag, path, 0, 0);
+    return false;
+  }
+  bool numbered = outputs;
+  for (int i = 0; i < count; i++) {
+    numbered = numbered || position_of_array(arrays[i].name, prefix) == 0;
+  }
+  for (int i = 0, earlier = files->count; i < count; i++) {
+    const char *name = arrays[i].name;
+    int position = (int)irc_max(position_of_array(name, "arr"),
+                                numbered ? position_of_array(name, prefix) : -1);
+    if (!has_name(files, earlier, name)) {
+      IRC_PUSH(*files, (irc_tensor_file){position < 0 ? name : NULL, position,
+                                         irc_arena_format(arena, "%s[%s]", path, name),
+                                         arrays[i].tensor, .unpacked = true});
+    }
+  }
+  return true;
+}
+
+static bool list_folder(const char *folder, const char *prefix, irc_arena *arena,
+                        irc_tensor_files *files, irc_diag *diag) {
   DIR *listing = opendir(folder);
   if (listing == NULL) {
     return irc_fail(diag, IRC_BAD_INPUT, "cannot read the folder '%s': %s", folder,
                     strerror(errno));
   }
-  int first = files->count;
   for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
     int position = position_in_name(entry->d_name, prefix);
     if (position >= 0) {
@@ -47,16 +113,33 @@ bool irc_tensor_files_read(const char *folder, const char *prefix, irc_arena *ar
     }
   }
   closedir(listing);
+  return true;
+}
+
+bool irc_data_is_archive(const char *path) {
+  struct stat status;
+  const char *extension = strrchr(path, '.');
+  return stat(path, &status) == 0 ? !S_ISDIR(status.st_mode)
+                                  : extension != NULL && strcmp(extension, ".npz") == 0;
+}
+
+bool irc_tensor_files_read(const char *path, const char *prefix, irc_arena *arena, irc_store *store,
+                           irc_tensor_files *files, irc_diag *diag) {
+  int first = files->count;
+  if (irc_data_is_archive(path) ? !read_archive(path, prefix, arena, store, files, diag)
+                                : !list_folder(path, prefix, arena, files, diag)) {
+    return false;
+  }
   if (files->count > first) {
     qsort(files->items + first, (size_t)(files->count - first), sizeof *files->items, by_position);
   }
   for (int i = first; i < files->count; i++) {
     irc_tensor_file *file = &files->items[i];
-    if (i > first && file[-1].position == file->position) {
+    if (i > first && file->position >= 0 && file[-1].position == file->position) {
       return irc_fail(diag, IRC_BAD_INPUT, "both '%s' and '%s' give %s %d", file[-1].path,
                       file->path, prefix, file->position);
     }
-    if (!irc_tensor_read_file(file->path, store, &file->tensor, diag)) {
+    if (!file->unpacked && !irc_tensor_read_file(file->path, store, &file->tensor, diag)) {
       return false;
     }
   }
@@ -74,9 +157,8 @@ bool irc_inputs_add_file(irc_inputs *inputs, const char *name, const char *path,
   return true;
 }
 
-bool irc_inputs_add_folder(irc_inputs *inputs, const char *folder, irc_diag *diag) {
-  return irc_tensor_files_read(folder, "input", &inputs->arena, &inputs->store, &inputs->files,
-                               diag);
+bool irc_inputs_add_folder(irc_inputs *inputs, const char *path, irc_diag *diag) {
+  return irc_tensor_files_read(path, "input", &inputs->arena, &inputs->store, &inputs->files, diag);
 }
 
 // SplitMix64.
@@ -183,7 +265,8 @@ static bool take_file(irc_inputs *inputs, const irc_tensor_file *file, const irc
                                                  file->path, irc_dtype_name(type->dtype),
                                                  irc_dtype_name(port->type.dtype), port->name));
     irc_store_evict(&inputs->store, file->tensor.data, irc_type_bytes(type));
-  } else if (!move_in(&inputs->store, &input->tensor, diag)) {
+  } else if (!(file->unpacked && (uintptr_t)file->tensor.data % IRC_ALIGNMENT == 0) &&
+             !move_in(&inputs->store, &input->tensor, diag)) {
     return false;
   }
   return irc_input_check_frozen(port, input->tensor.data, diag);

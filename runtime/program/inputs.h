@@ -10,6 +10,7 @@ typedef struct {
   int position;
   const char *path;
   irc_tensor tensor;
+  bool unpacked; // from an archive, into memory of its own
 } irc_tensor_file;
 
 typedef IRC_VECTOR(irc_tensor_file) irc_tensor_files;
@@ -30,13 +31,17 @@ typedef struct {
   irc_store store;
 } irc_inputs;
 
-// Reads every FOLDER/PREFIX_N.npy or .pb, in the order of N, which becomes its position.
-bool irc_tensor_files_read(const char *folder, const char *prefix, irc_arena *arena,
-                           irc_store *store, irc_tensor_files *files, irc_diag *diag);
+// Whether the path that --data gives is an .npz file, and not a folder.
+bool irc_data_is_archive(const char *path);
+
+// Reads every FOLDER/PREFIX_N.npy or .pb, or an archive's arrays PREFIX_N, in the order of N, which
+// becomes its position. PREFIX is "input" or "output". An archive's inputs may also go by name.
+bool irc_tensor_files_read(const char *path, const char *prefix, irc_arena *arena, irc_store *store,
+                           irc_tensor_files *files, irc_diag *diag);
 
 bool irc_inputs_add_file(irc_inputs *inputs, const char *name, const char *path, irc_diag *diag);
-// A file added by name takes the place of the folder's file for the same input.
-bool irc_inputs_add_folder(irc_inputs *inputs, const char *folder, irc_diag *diag);
+// A file added by name before this takes the place of the folder's or archive's for the same input.
+bool irc_inputs_add_folder(irc_inputs *inputs, const char *path, irc_diag *diag);
 
 // Checks the files against the inputs, converts their elements where that is safe (with a note),
 // and makes up the rest.

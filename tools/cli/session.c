@@ -43,12 +43,17 @@ static bool check_memory(const irc_session *session, irc_diag *diag) {
 static void note_made_up_inputs(irc_session *session) {
   for (int i = 0; session->arguments.data != NULL && i < session->inputs.count; i++) {
     const irc_input *input = &session->inputs.items[i];
-    if (!input->given) {
-      irc_progress_note(&session->arguments.options.progress,
-                        irc_arena_format(&session->inputs.arena,
-                                         "'%s' has no input_%d.npy or .pb, so '%s' is made up (%s)",
-                                         session->arguments.data, i, input->name, input->origin));
+    if (input->given) {
+      continue;
     }
+    irc_arena *arena = &session->inputs.arena;
+    const char *missing = irc_data_is_archive(session->arguments.data)
+                              ? irc_arena_format(arena, "array '%s'", input->name)
+                              : irc_arena_format(arena, "input_%d.npy or .pb", i);
+    irc_progress_note(&session->arguments.options.progress,
+                      irc_arena_format(arena, "'%s' has no %s, so '%s' is made up (%s)",
+                                       session->arguments.data, missing, input->name,
+                                       input->origin));
   }
 }
 
