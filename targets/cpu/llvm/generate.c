@@ -45,9 +45,11 @@ static void register_targets(void) {
 
 static LLVMTargetMachineRef new_target_machine(const irc_cpu_machine *machine) {
   bool x86 = irc_cpu_machine_has(machine, "x86-64");
+  // On a Cortex-A53, a 64-bit multiply-add straight after a load or a store can be wrong.
+  const char *features = x86 ? "" : "+neon,+fix-cortex-a53-835769";
   return LLVMCreateTargetMachine(LLVMGetTargetFromName(x86 ? "x86-64" : "aarch64"),
                                  x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu",
-                                 x86 ? machine->level : "generic", x86 ? "" : "+neon",
+                                 x86 ? machine->level : "generic", features,
                                  LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
