@@ -42,7 +42,7 @@ struct irc_options {
   const char *cpu;
   int precision; // negative: not given
   int schedule;
-  bool no_fuse, no_winograd, tune, time_passes;
+  bool no_fuse, no_winograd, no_cooperative_matrices, tune, time_passes;
   const char *passes, *disabled_passes, *print_after;
 
   // Language models.

@@ -95,6 +95,7 @@ static void add_options(key_builder *key, const irc_compile_options *options) {
   add_integer(key, options->half_precision);
   add_integer(key, options->no_fuse);
   add_integer(key, options->no_winograd);
+  add_integer(key, options->no_cooperative_matrices);
   add_string(key, options->cpu);
   add_string(key, options->pipeline.passes);
   add_string(key, options->pipeline.disabled);

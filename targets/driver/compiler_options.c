@@ -119,6 +119,7 @@ irc_compile_options irc_compile_options_of(const irc_compiler *compiler) {
       .half_precision = options->precision == 1,
       .no_fuse = options->no_fuse,
       .no_winograd = options->no_winograd,
+      .no_cooperative_matrices = options->no_cooperative_matrices,
       .tune = options->tune,
       .no_cache = options->no_cache,
       .pipeline = {.passes = options->passes,

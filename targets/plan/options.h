@@ -36,6 +36,7 @@ typedef struct {
   bool half_precision;
   bool no_fuse;
   bool no_winograd;
+  bool no_cooperative_matrices;
   bool tune;
   bool no_cache; // tuned schedules are neither read nor stored
   irc_pipeline pipeline;

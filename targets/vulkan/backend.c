@@ -66,6 +66,9 @@ irc_backend *irc_vulkan_backend_new(const irc_compile_options *options, irc_diag
     free(backend);
     return NULL;
   }
+  if (options->no_cooperative_matrices) {
+    gpu->features &= ~(1U << IRC_GPU_MATRIX_KHR | 1U << IRC_GPU_MATRIX_NV);
+  }
   backend->tuner = irc_tuner_open(gpu, options->tune, !options->no_cache, options->progress);
   return &backend->base;
 }

@@ -40,7 +40,8 @@ static void add_command(irc_text *text, const irc_verifier *v) {
   }
   static const char *const flags[] = {"--device",   "--cpu",         "--precision",
                                       "--schedule", "--passes",      "--disable-pass",
-                                      "--no-fuse",  "--no-winograd", "--poison"};
+                                      "--no-fuse",  "--no-winograd", "--no-cooperative-matrices",
+                                      "--poison"};
   for (int i = 0; i < IRC_COUNT(flags); i++) {
     irc_arguments_spell(arguments, flags[i], text);
   }
@@ -112,7 +113,8 @@ static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag
     return false;
   }
   if (v->module->states.count > 0 && v->session.arguments.runs > 1) {
-    irc_text_format(text, "Looking at run %" PRId64 ", as those before it match the interpreter.\n", run);
+    irc_text_format(text, "Looking at run %" PRId64 ", as those before it match the interpreter.\n",
+                    run);
   }
   irc_hunted_run hunted = {v->entry, v->inputs, v->module->states.count > 0 ? v->states : NULL};
   irc_compiler *compiler = irc_session_compiler(&v->session);
@@ -125,7 +127,8 @@ static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag
 
 void irc_explain_mismatch(irc_verifier *verifier) {
   const irc_arguments *arguments = &verifier->session.arguments;
-  if (verifier->module == NULL || irc_is_scheduled(irc_entry_function(verifier->module, verifier->entry)) ||
+  if (verifier->module == NULL ||
+      irc_is_scheduled(irc_entry_function(verifier->module, verifier->entry)) ||
       (arguments->options.target == IRC_TARGET_REF && arguments->options.passes == NULL &&
        !verifier->session.executable->half_precision)) {
     return;
@@ -136,8 +139,10 @@ void irc_explain_mismatch(irc_verifier *verifier) {
   if (hunt(verifier, &finding, &text, &diag) && finding.found) {
     add_finding(verifier, &finding, &text);
     write_reproducer(verifier, &finding, &text, &diag);
-  } else if (!irc_failed(&diag) && !verifier->has_expected_files && verifier->module->states.count > 0) {
-    irc_text_add(&text, "The run is right when its states are passed as inputs and outputs, so the fault is in how they are kept.\n");
+  } else if (!irc_failed(&diag) && !verifier->has_expected_files &&
+             verifier->module->states.count > 0) {
+    irc_text_add(&text, "The run is right when its states are passed as inputs and outputs, so the "
+                        "fault is in how they are kept.\n");
   } else if (!irc_failed(&diag)) {
     irc_text_add(&text, verifier->has_expected_files
                             ? "The interpreter agrees with the target: look at the expected "
