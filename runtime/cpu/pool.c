@@ -2,6 +2,7 @@
 #include "runtime/cpu/pool.h"
 
 #include "runtime/base/clock.h"
+#include "runtime/base/fork.h"
 #include "runtime/cpu/processor.h"
 
 #include <linux/futex.h>
@@ -61,7 +62,8 @@ struct irc_pool {
   alignas(APART) _Atomic pool_state state;
   alignas(APART) member *members; // the caller is the first
   int count, started;
-  int callers_cpu; // when the workers were last placed
+  unsigned generation; // of the process that the workers are in
+  int callers_cpu;     // when the workers were last placed
 };
 
 static void sleep_while_set(atomic_int *asleep) {
@@ -253,7 +255,7 @@ static void keep_workers_apart(irc_pool *pool) {
     return;
   }
   CPU_CLR(cpu, &allowed);
-  for (int i = 1; i < pool->count; i++) {
+  for (int i = 1; i < pool->started; i++) {
     pthread_setaffinity_np(pool->members[i].thread, sizeof allowed, &allowed);
   }
 }
@@ -268,23 +270,8 @@ void irc_pool_set_scratch(irc_pool *pool, char *scratch, size_t scratch_stride) 
   }
 }
 
-void irc_pool_expect_work(irc_pool *pool, bool expected) {
-  if (expected) {
-    keep_workers_apart(pool);
-  }
-  atomic_store_explicit(&pool->state, expected ? POOL_RUNNING : POOL_IDLE, memory_order_relaxed);
-}
-
-void irc_pool_rest(irc_pool *pool) {
-  atomic_store(&pool->state, POOL_RESTING);
-  for (int i = 1; i < pool->count; i++) {
-    while (!atomic_load(&pool->members[i].asleep)) {
-      sched_yield();
-    }
-  }
-}
-
-// Returns an errno value. Workers block every signal, which stay the program's own business.
+// Returns an errno value. Workers block signals, which stay the program's own business, but for
+// those that their own faults raise.
 static int start_workers(irc_pool *pool) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -292,6 +279,8 @@ static int start_workers(irc_pool *pool) {
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);
+  sigdelset(&all, SIGBUS);
+  sigdelset(&all, SIGSEGV);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   int error = 0;
   while (pool->started < pool->count && error == 0) {
@@ -304,6 +293,38 @@ static int start_workers(irc_pool *pool) {
   return error;
 }
 
+// A child of fork has none of the workers. If it cannot start them all, the rest take their tasks.
+static void restart_after_fork(irc_pool *pool) {
+  if (pool->generation == irc_fork_generation()) {
+    return;
+  }
+  pool->generation = irc_fork_generation();
+  pool->started = 1;
+  pool->callers_cpu = -1;
+  for (int i = 1; i < pool->count; i++) {
+    atomic_store(&pool->members[i].asleep, 0);
+  }
+  start_workers(pool);
+}
+
+void irc_pool_expect_work(irc_pool *pool, bool expected) {
+  if (expected) {
+    restart_after_fork(pool);
+    keep_workers_apart(pool);
+  }
+  atomic_store_explicit(&pool->state, expected ? POOL_RUNNING : POOL_IDLE, memory_order_relaxed);
+}
+
+void irc_pool_rest(irc_pool *pool) {
+  restart_after_fork(pool);
+  atomic_store(&pool->state, POOL_RESTING);
+  for (int i = 1; i < pool->started; i++) {
+    while (!atomic_load(&pool->members[i].asleep)) {
+      sched_yield();
+    }
+  }
+}
+
 irc_pool *irc_pool_new(int threads, char *scratch, size_t scratch_stride, irc_diag *diag) {
   size_t size = sizeof(irc_pool) + (size_t)threads * sizeof(member);
   irc_pool *pool = aligned_alloc(APART, size);
@@ -311,8 +332,11 @@ irc_pool *irc_pool_new(int threads, char *scratch, size_t scratch_stride, irc_di
     irc_fail(diag, IRC_UNAVAILABLE, "not enough memory for %d threads", threads);
     return NULL;
   }
-  *pool = (irc_pool){
-      .members = (member *)(pool + 1), .count = threads, .started = 1, .callers_cpu = -1};
+  *pool = (irc_pool){.members = (member *)(pool + 1),
+                     .count = threads,
+                     .started = 1,
+                     .generation = irc_fork_generation(),
+                     .callers_cpu = -1};
   for (int i = 0; i < threads; i++) {
     pool->members[i] = (member){.pool = pool, .index = i};
   }
@@ -333,7 +357,7 @@ void irc_pool_free(irc_pool *pool) {
     return;
   }
   atomic_store(&pool->state, POOL_STOPPING);
-  for (int i = 1; i < pool->started; i++) {
+  for (int i = 1; i < pool->started && pool->generation == irc_fork_generation(); i++) {
     wake(&pool->members[i].asleep);
     pthread_join(pool->members[i].thread, NULL);
   }

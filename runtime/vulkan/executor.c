@@ -34,6 +34,10 @@ typedef struct {
   uint64_t groups; // a hash of where they end
 } run_form;
 
+static bool begin_turn(irc_executor *base, irc_diag *diag) {
+  return irc_shared_device_begin_turn(((vulkan_executor *)base)->program.shared, diag);
+}
+
 static irc_turns *turns_of(irc_executor *base) {
   return &((vulkan_executor *)base)->program.shared->turns;
 }
@@ -46,7 +50,9 @@ static irc_region region_of(const irc_executor *base, const irc_binding *binding
 static bool write_input(irc_executor *base, int index, const void *data, irc_diag *diag) {
   size_t size = irc_type_bytes(&base->entry->inputs.items[index].type);
   irc_region region = region_of(base, &(irc_binding){IRC_SPACE_INPUT, index, .size = size});
-  irc_turn_begin(turns_of(base));
+  if (!begin_turn(base, diag)) {
+    return false;
+  }
   bool done = irc_device_write(((vulkan_executor *)base)->program.device, &region, &data, 1, diag);
   irc_turn_end(turns_of(base));
   return done;
@@ -54,7 +60,9 @@ static bool write_input(irc_executor *base, int index, const void *data, irc_dia
 
 static bool read_binding(irc_executor *base, const irc_binding *binding, void *data,
                          irc_diag *diag) {
-  irc_turn_begin(turns_of(base));
+  if (!begin_turn(base, diag)) {
+    return false;
+  }
   bool done = irc_device_read(((vulkan_executor *)base)->program.device, region_of(base, binding),
                               data, diag);
   irc_turn_end(turns_of(base));
@@ -68,7 +76,9 @@ static bool read_output(irc_executor *base, int index, void *data, irc_diag *dia
 
 static bool write_states(irc_executor *base, const irc_state_part *parts, int count,
                          irc_diag *diag) {
-  irc_turn_begin(turns_of(base));
+  if (!begin_turn(base, diag)) {
+    return false;
+  }
   bool done =
       irc_device_program_write_states(&((vulkan_executor *)base)->program, parts, count, diag);
   irc_turn_end(turns_of(base));
@@ -191,7 +201,9 @@ static bool run_in_turn(irc_executor *base, const irc_run *asked, irc_diag *diag
 }
 
 static bool run_program(irc_executor *base, const irc_run *run, irc_diag *diag) {
-  irc_turn_begin(turns_of(base));
+  if (!begin_turn(base, diag)) {
+    return false;
+  }
   bool done = run_in_turn(base, run, diag);
   irc_turn_end(turns_of(base));
   return done;
@@ -222,7 +234,9 @@ static bool flush_in_turn(irc_executor *base, irc_diag *diag) {
 }
 
 static bool flush_caches(irc_executor *base, irc_diag *diag) {
-  irc_turn_begin(turns_of(base));
+  if (!begin_turn(base, diag)) {
+    return false;
+  }
   bool done = flush_in_turn(base, diag);
   irc_turn_end(turns_of(base));
   return done;
@@ -244,7 +258,8 @@ static void free_commands(vulkan_executor *executor) {
 
 static void destroy(irc_executor *base) {
   vulkan_executor *executor = (vulkan_executor *)base;
-  if (executor->program.shared != NULL) {
+  if (executor->program.shared != NULL &&
+      !irc_shared_device_is_inherited(executor->program.shared)) {
     free_commands(executor);
   }
   irc_device_program_free(&executor->program);

@@ -173,7 +173,7 @@ bool irc_device_program_load(irc_device_program *program, const irc_executable *
 }
 
 void irc_device_program_free(irc_device_program *program) {
-  if (program->regions != NULL) {
+  if (program->regions != NULL && !irc_shared_device_is_inherited(program->shared)) {
     irc_turn_begin(&program->shared->turns);
     irc_pipelines_free(&program->pipelines, program->device);
     irc_device_release(program->device, program->regions, program->own_region_count);

@@ -1,6 +1,7 @@
 // Vulkan's part of a context.
 #include "runtime/vulkan/shared_device.h"
 
+#include "runtime/base/fork.h"
 #include "runtime/vulkan/requirements.h"
 
 #include <search.h>
@@ -11,16 +12,38 @@ typedef struct {
   int users;
 } device_weight;
 
+bool irc_shared_device_is_inherited(const irc_shared_device *shared) {
+  return shared->generation != irc_fork_generation();
+}
+
+static bool check_process(const irc_shared_device *shared, irc_diag *diag) {
+  return !irc_shared_device_is_inherited(shared) ||
+         irc_fail(diag, IRC_UNAVAILABLE,
+                  "the Vulkan device was opened before a fork, and only the parent can use it; "
+                  "make the context and the instance in the child");
+}
+
+bool irc_shared_device_begin_turn(irc_shared_device *shared, irc_diag *diag) {
+  if (!check_process(shared, diag)) {
+    return false;
+  }
+  irc_turn_begin(&shared->turns);
+  return true;
+}
+
 static void close_device(void *part) {
   irc_shared_device *shared = part;
-  irc_device_close(&shared->device);
+  if (!irc_shared_device_is_inherited(shared)) {
+    irc_device_close(&shared->device);
+  }
   free(shared);
 }
 
 // Features are chosen once, so a device that others will use gets all that it has.
 static void *open_device(const irc_context *context, const irc_executable *first, irc_diag *diag) {
   irc_shared_device *shared = IRC_NEW(irc_shared_device, 1);
-  *shared = (irc_shared_device){.turns = IRC_TURNS_INITIALIZER};
+  *shared =
+      (irc_shared_device){.turns = IRC_TURNS_INITIALIZER, .generation = irc_fork_generation()};
   irc_device *device = &shared->device;
   const irc_gpu *gpu = &device->physical.gpu;
   unsigned features = 0;
@@ -39,7 +62,7 @@ irc_shared_device *irc_shared_device_of(irc_context *context, const irc_executab
   static const irc_context_part_kind kind = {open_device, close_device};
   irc_shared_device *shared = irc_context_part(context, &kind, executable, diag);
   unsigned features = 0;
-  return shared != NULL &&
+  return shared != NULL && check_process(shared, diag) &&
                  irc_requirements_check(executable, &shared->device.physical.gpu, &features, diag)
              ? shared
              : NULL;

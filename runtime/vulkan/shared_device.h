@@ -9,8 +9,15 @@
 typedef struct {
   irc_device device; // take a turn for anything but reading its description, or making pipelines
   irc_turns turns;
-  void *weights; // a tree, by their place on the host
+  unsigned generation; // of the process that opened it
+  void *weights;       // a tree, by their place on the host
 } irc_shared_device;
+
+// Whether this is a child of the process that opened it. Then no call may go to the driver, whose
+// threads are gone and whose objects are still the parent's.
+bool irc_shared_device_is_inherited(const irc_shared_device *shared);
+// Fails, and takes no turn, if the device is inherited.
+bool irc_shared_device_begin_turn(irc_shared_device *shared, irc_diag *diag);
 
 // Opens the context's device if need be, and checks that it has the features that the executable
 // needs. It lasts as long as the context.

@@ -9,6 +9,8 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { WIDTH = 256, WEIGHT_BYTES = WIDTH * WIDTH * sizeof(float), MOST_ROWS = 3 };
 
@@ -87,6 +89,33 @@ static inline void close_runner(runner *r) {
   free(r->x);
   free(r->y);
   free(r->want);
+}
+
+// Forks with an instance that has run. `in_child` gives the child's verdict, after which the child
+// frees everything. The parent's instance must still work.
+static inline void check_child(const char *target, bool (*in_child)(runner *, irc_executable *)) {
+  irc_diag diag = {0};
+  irc_context *context = irc_context_new(3, -1, &diag);
+  irc_executable *executable = compile_into(context, target, MOST_ROWS, 1, NULL);
+  irc_context_free(context);
+  runner r = open_runner(executable, 1);
+  ck_assert(runs_right(&r));
+  for (int uses = 0; uses < 2; uses++) {
+    pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      bool right = uses == 0 || in_child(&r, executable);
+      close_runner(&r);
+      irc_executable_free(executable);
+      _exit(!right);
+    }
+    int status = -1;
+    ck_assert(waitpid(child, &status, 0) == child);
+    ck_assert_int_eq(status, 0);
+    ck_assert(runs_right(&r));
+  }
+  close_runner(&r);
+  irc_executable_free(executable);
 }
 
 // Meanwhile this thread measures another instance, a launch at a time too, and frees it.

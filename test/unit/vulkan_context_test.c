@@ -35,4 +35,22 @@ START_TEST(callers_take_turns_on_the_device) {
   check_runs_from_several_threads("vulkan", 0, 10);
 }
 
-IRC_TEST_MAIN(equal_weights_are_uploaded_once_and_freed, callers_take_turns_on_the_device)
+static bool is_refused(runner *r, irc_executable *executable) {
+  irc_diag diags[4] = {0};
+  bool refused = !irc_instance_execute(r->instance, &diags[0]) &&
+                 !irc_instance_run(r->instance, &diags[1]) &&
+                 irc_instance_measure(r->instance, 1, &diags[2]) == NULL &&
+                 irc_instance_new(executable, 0, -1, &diags[3]) == NULL;
+  for (int i = 0; i < IRC_COUNT(diags); i++) {
+    refused = refused && diags[i].status == IRC_UNAVAILABLE && strstr(diags[i].message, "fork");
+  }
+  return refused;
+}
+
+START_TEST(a_child_of_fork_cannot_use_the_device) {
+  check_child("vulkan", is_refused);
+}
+END_TEST
+
+IRC_TEST_MAIN(a_child_of_fork_cannot_use_the_device, equal_weights_are_uploaded_once_and_freed,
+              callers_take_turns_on_the_device)
