@@ -40,13 +40,24 @@ double irc_interpreted_bytes(const irc_function *function) {
 
 double irc_generated_bytes(const irc_function *function) {
   irc_value *last = irc_find_last_uses(function);
+  bool *varies = IRC_NEW(bool, function->instructions.count + 1);
+  varies[function->instructions.count] = true;
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    varies[v] = v < function->param_count;
+    for (int i = 0; i < instruction->operand_count; i++) {
+      varies[v] = varies[v] || varies[instruction->operands[i]];
+    }
+  }
   double bytes = 0;
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
     if (instruction->op == IRC_OP_RANDOM && !instruction->written_out && last[v] != v) {
-      bytes += (double)irc_type_bytes(&instruction->type);
+      bool stored = varies[irc_min(last[v], function->instructions.count)];
+      bytes += (double)irc_type_bytes(&instruction->type) * (stored ? 2 : 1);
     }
   }
+  free(varies);
   free(last);
   return bytes;
 }

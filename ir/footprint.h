@@ -12,6 +12,7 @@ irc_value *irc_find_last_uses(const irc_function *function);
 double irc_interpreted_bytes(const irc_function *function);
 
 // The bytes of the `random` constants that something reads, which compiling has to write out.
+// One that cannot be folded away counts again, for the executable's copy.
 double irc_generated_bytes(const irc_function *function);
 
 #endif

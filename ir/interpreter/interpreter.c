@@ -272,7 +272,8 @@ bool irc_interpret_entry(irc_module *module, int entry, void *const *states,
   session s = {module, states, IRC_NEW(slot, module->states.count)};
   slot *values = IRC_NEW(slot, function->outputs.count);
   run_function(&s, function, inputs, values, observer, diag);
-  bool ok = deliver(values, function->outputs.count, outputs, store, diag);
+  bool ok = deliver(values, function->outputs.count, outputs, store, diag) &&
+            irc_store_check_files(&module->store, diag);
   for (int i = 0; ok && states != NULL && i < module->states.count; i++) {
     if (s.stored[i].owned != NULL) {
       memcpy(states[i], s.stored[i].owned, irc_type_bytes(&module->states.items[i].type));

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -46,28 +47,64 @@ static int folder_length(const char *path) {
   return slash ? (int)(slash - path) + 1 : 0;
 }
 
-// `old` is the file that is there now, or NULL.
-static int replace_file(const char *path, const struct stat *old, const irc_bytes *parts,
-                        int count) {
-  irc_text temporary = {0};
-  int descriptor = -1;
-  for (int attempt = 0; attempt == 0 || (descriptor < 0 && errno == EEXIST); attempt++) {
-    temporary.size = 0;
-    irc_text_format(&temporary, "%.*s.irc-%d-%d.tmp", folder_length(path), path, (int)getpid(),
-                    attempt);
-    descriptor = open(temporary.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+// Tries hidden names beside `path`. Creates a file under the first that is free or, if `unnamed` is
+// a descriptor, links that file there. Returns as open or linkat does.
+static int take_temporary_name(const char *path, int unnamed, irc_text *name) {
+  char source[32];
+  snprintf(source, sizeof source, "/proc/self/fd/%d", unnamed);
+  int result = -1;
+  for (int attempt = 0; attempt == 0 || (result < 0 && errno == EEXIST); attempt++) {
+    name->size = 0;
+    irc_text_format(name, "%.*s.irc-%d-%d.tmp", folder_length(path), path, (int)getpid(), attempt);
+    result = unnamed >= 0 ? linkat(AT_FDCWD, source, AT_FDCWD, name->data, AT_SYMLINK_FOLLOW)
+                          : open(name->data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   }
+  return result;
+}
+
+// Names the `unnamed` file, which is complete, or else writes a new one; then renames it to `path`.
+// Ctrl-C and its like wait while the temporary name exists.
+static int move_into_place(const char *path, const struct stat *old, int unnamed,
+                           const irc_bytes *parts, int count) {
+  static const int interruptions[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+  sigset_t held;
+  sigset_t previous;
+  sigemptyset(&held);
+  for (int i = 0; i < IRC_COUNT(interruptions); i++) {
+    sigaddset(&held, interruptions[i]);
+  }
+  pthread_sigmask(SIG_BLOCK, &held, &previous);
+  irc_text temporary = {0};
+  bool linked = unnamed >= 0 && take_temporary_name(path, unnamed, &temporary) == 0;
+  int descriptor = linked ? dup(unnamed) : take_temporary_name(path, -1, &temporary);
   if (descriptor >= 0 && old != NULL) {
     fchmod(descriptor, old->st_mode & 0777);
   }
-  int error = write_and_close(descriptor, parts, count);
+  int error = write_and_close(descriptor, parts, linked ? 0 : count);
   if (error == 0 && rename(temporary.data, path) != 0) {
     error = errno;
   }
-  if (error != 0 && descriptor >= 0) {
+  if (error != 0 && (linked || descriptor >= 0)) {
     unlink(temporary.data);
   }
   irc_text_free(&temporary);
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+  return error;
+}
+
+// `old` is the file that is there now, or NULL. Where the file system allows, the new one has no
+// name while it is written, so that nothing is left of it however the process ends.
+static int replace_file(const char *path, const struct stat *old, const irc_bytes *parts,
+                        int count) {
+  irc_text folder = {0};
+  irc_text_format(&folder, "%.*s.", folder_length(path), path);
+  int unnamed = open(folder.data, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  irc_text_free(&folder);
+  int error = unnamed >= 0 ? write_parts(unnamed, parts, count) : 0;
+  error = error != 0 ? error : move_into_place(path, old, unnamed, parts, count);
+  if (unnamed >= 0) {
+    close(unnamed);
+  }
   return error;
 }
 
@@ -236,7 +273,8 @@ static const struct {
      "a Git LFS pointer, not the file itself; fetch the file with 'git lfs pull'"},
     {SIGNATURE("PK\3\4"), ".pkl", checkpoint},
     {SIGNATURE("PK\3\4"), "/data/", checkpoint},
-    {SIGNATURE("PK\3\4"), ".npy", "a NumPy .npz archive; save each array with numpy.save"},
+    {SIGNATURE("PK\3\4"), ".npy",
+     "a NumPy .npz archive; give inputs in one with --data, or save each array with numpy.save"},
     {SIGNATURE("PK\3\4"), ".onnx", "a ZIP archive; unpack it first"},
     {SIGNATURE("PK\3\4"), NULL, "a ZIP archive or a PyTorch checkpoint, not a model or a tensor"},
     {SIGNATURE("\x80\2\x8a\x0a\x6c\xfc\x9c\x46"), NULL, checkpoint},

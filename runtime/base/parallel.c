@@ -1,7 +1,7 @@
 // Spreading long, independent jobs over short-lived threads.
 #include "runtime/base/parallel.h"
 
-#include "runtime/base/memory.h"
+#include "runtime/base/store.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -37,7 +37,9 @@ static void *work(void *argument) {
 
 bool irc_parallel_for(int count, int threads, irc_job *job, void *context, irc_diag *diag) {
   job_queue queue = {.job = job, .context = context, .count = count};
-  int wanted = irc_max(1, irc_min(count, threads));
+  // Under a ulimit, the threads' stacks and heaps must leave room for their work.
+  int64_t affordable = 1 + (irc_address_space_left() / 4 / STACK_BYTES);
+  int wanted = irc_max(1, irc_min(irc_min(count, threads), affordable));
   worker *workers = IRC_NEW(worker, wanted);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);

@@ -6,17 +6,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
+#include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+struct mapped_file {
+  struct stat status; // when it was mapped
+  char path[];
+};
+
 struct irc_store_region {
   char *start;
   size_t size;
   enum { REGION_HEAP, REGION_ANONYMOUS, REGION_FILE } kind;
+  struct mapped_file *file; // for that kind
 };
 
 enum {
@@ -26,30 +32,46 @@ enum {
   WORTH_CHECKING = 16 << 20, // asking the system costs as much as touching some dozens of pages
 };
 
-static int64_t free_on_machine(void) {
-  static const char label[] = "MemAvailable:";
-  char content[1024] = {0};
-  FILE *file = fopen("/proc/meminfo", "re");
-  if (file == NULL) {
-    return INT64_MAX;
+// From a file of lines such as "MemAvailable: 123 kB". Returns `otherwise` if it does not say.
+static int64_t read_bytes(const char *path, const char *label, int64_t otherwise) {
+  char content[4096] = {0};
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) {
+    return otherwise;
   }
-  size_t size = fread(content, 1, sizeof content - 1, file);
-  fclose(file);
-  const char *found = size ? strstr(content, label) : NULL;
-  return found ? strtoll(found + strlen(label), NULL, 10) * 1024 : INT64_MAX;
+  ssize_t size = read(descriptor, content, sizeof content - 1);
+  close(descriptor);
+  const char *found = size > 0 ? strstr(content, label) : NULL;
+  return found ? strtoll(found + strlen(label), NULL, 10) * 1024 : otherwise;
+}
+
+static int64_t left_under(int resource, const char *label) {
+  struct rlimit limit;
+  return getrlimit(resource, &limit) != 0 || limit.rlim_cur > INT64_MAX
+             ? INT64_MAX
+             : irc_max(0, (int64_t)limit.rlim_cur - read_bytes("/proc/self/status", label, 0));
+}
+
+int64_t irc_address_space_left(void) {
+  return irc_min(left_under(RLIMIT_AS, "VmSize:"), left_under(RLIMIT_DATA, "VmData:"));
 }
 
 size_t irc_available_memory(void) {
-  size_t bytes = (size_t)irc_min(free_on_machine(),
-                                 irc_host_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
-  struct rlimit limit;
-  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < bytes ? limit.rlim_cur : bytes;
+  int64_t bytes = irc_min(read_bytes("/proc/meminfo", "MemAvailable:", INT64_MAX),
+                          irc_host_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
+  return (size_t)irc_min(bytes, irc_address_space_left());
 }
 
 static bool no_memory(double size, const char *what, irc_diag *diag) {
+  int64_t available = (int64_t)irc_available_memory();
+  if (size <= (double)available) {
+    return irc_fail(diag, IRC_UNAVAILABLE, "not enough memory: the system refused %.0f MB for %s",
+                    ceil(size / 1e6), what);
+  }
   return irc_fail(diag, IRC_UNAVAILABLE,
-                  "not enough memory: %.0f MB are needed for %s, and %.0f MB are available",
-                  size / 1e6, what, (double)irc_available_memory() / 1e6);
+                  "not enough memory: %.0f MB are needed for %s, and %.0f MB are available%s",
+                  ceil(size / 1e6), what, floor((double)available / 1e6),
+                  available >= irc_address_space_left() ? " under this process's ulimit" : "");
 }
 
 bool irc_memory_check(double size, const char *what, irc_diag *diag) {
@@ -75,11 +97,14 @@ void *irc_store_allocate(irc_store *store, size_t size, irc_diag *diag) {
     if (!irc_memory_check((double)size, "one block", diag)) {
       return NULL;
     }
-    size_t usable = (size_t)irc_round_up(irc_max((int64_t)size, REGION_SIZE), HUGE_PAGE);
+    // Room for later blocks is not worth taking the last of a limited address space for.
+    bool ample = size >= REGION_SIZE || irc_address_space_left() > 8 * (int64_t)REGION_SIZE;
+    size_t usable =
+        (size_t)irc_round_up(irc_max((int64_t)size, ample ? REGION_SIZE : 0), HUGE_PAGE);
     size_t mapped = usable + HUGE_PAGE;
     char *start = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) {
-      no_memory((double)size, "one block", diag);
+      no_memory((double)mapped, "one block", diag);
       return NULL;
     }
     IRC_PUSH(store->regions, (struct irc_store_region){start, mapped, REGION_ANONYMOUS});
@@ -113,7 +138,8 @@ static const void *read_stream(irc_store *store, int descriptor, size_t *size) {
   return text.data;
 }
 
-static const void *map_descriptor(irc_store *store, int descriptor, size_t *size) {
+static const void *map_descriptor(irc_store *store, const char *path, int descriptor,
+                                  size_t *size) {
   struct stat status;
   if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) {
     return read_stream(store, descriptor, size);
@@ -123,13 +149,16 @@ static const void *map_descriptor(irc_store *store, int descriptor, size_t *size
   if (start == MAP_FAILED) {
     return NULL;
   }
-  IRC_PUSH(store->regions, (struct irc_store_region){start, *size, REGION_FILE});
+  struct mapped_file *file = irc_allocate(1, sizeof *file + strlen(path) + 1);
+  file->status = status;
+  memcpy(file->path, path, strlen(path) + 1);
+  IRC_PUSH(store->regions, (struct irc_store_region){start, *size, REGION_FILE, file});
   return start;
 }
 
 const void *irc_store_map(irc_store *store, const char *path, size_t *size, irc_diag *diag) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  const void *data = descriptor < 0 ? NULL : map_descriptor(store, descriptor, size);
+  const void *data = descriptor < 0 ? NULL : map_descriptor(store, path, descriptor, size);
   if (data == NULL) {
     irc_fail(diag, errno == ENOMEM ? IRC_UNAVAILABLE : IRC_BAD_INPUT, "cannot read '%s': %s", path,
              strerror(errno));
@@ -138,6 +167,24 @@ const void *irc_store_map(irc_store *store, const char *path, size_t *size, irc_
     close(descriptor);
   }
   return data;
+}
+
+bool irc_store_check_files(const irc_store *store, irc_diag *diag) {
+  for (int i = 0; i < store->regions.count; i++) {
+    const struct mapped_file *file = store->regions.items[i].file;
+    struct stat now;
+    // One that was renamed over or deleted is still mapped as it was.
+    if (file == NULL || stat(file->path, &now) != 0 || now.st_dev != file->status.st_dev ||
+        now.st_ino != file->status.st_ino) {
+      continue;
+    }
+    if (now.st_size != file->status.st_size || now.st_mtim.tv_sec != file->status.st_mtim.tv_sec ||
+        now.st_mtim.tv_nsec != file->status.st_mtim.tv_nsec) {
+      return irc_fail(diag, IRC_BAD_INPUT, "'%s' was overwritten while it was being read",
+                      file->path);
+    }
+  }
+  return true;
 }
 
 void irc_store_evict(const irc_store *store, const void *data, size_t size) {
@@ -167,6 +214,7 @@ static void free_region(const struct irc_store_region *region) {
   } else {
     munmap(region->start, region->size);
   }
+  free(region->file);
 }
 
 // A small gap is not worth breaking up a huge page for.

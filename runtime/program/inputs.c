@@ -354,7 +354,7 @@ bool irc_inputs_bind(irc_inputs *inputs, const irc_entry *entry, uint64_t seed,
       return false;
     }
   }
-  return true;
+  return irc_store_check_files(&inputs->store, diag);
 }
 
 bool irc_inputs_write(const irc_inputs *inputs, irc_executor *executor, irc_diag *diag) {

@@ -176,8 +176,7 @@ static void build(irc_module *module, irc_backend *backend, irc_executable *exec
     irc_table_free(&sources[entry]);
   }
   free(sources);
-  if (!irc_failed(diag) &&
-      (listing->stage != IRC_EMIT_LOOPS || list_loops(&plan, listing))) {
+  if (!irc_failed(diag) && (listing->stage != IRC_EMIT_LOOPS || list_loops(&plan, listing))) {
     end_stage(executable, "schedule and pack", &start);
     backend->generate(backend, plan.code.items, executable, diag);
     end_stage(executable, "generate code", &start);
@@ -198,6 +197,7 @@ irc_executable *irc_compile(irc_module *module, const irc_compile_options *optio
     executable->threads = settled.threads;
     executable->half_precision = options->half_precision;
     build(module, backend, executable, diag);
+    irc_store_check_files(&module->store, diag);
   }
   backend->destroy(backend);
   return unless_failed(executable, diag);

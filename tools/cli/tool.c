@@ -1,8 +1,9 @@
 // From the command line to the exit status.
 #include "tools/cli/tool.h"
 
+#include "tools/cli/signals.h"
+
 #include <assert.h>
-#include <signal.h>
 
 static bool print_version(const irc_arguments *arguments, irc_diag *diag) {
   irc_text text = {0};
@@ -31,8 +32,7 @@ static bool perform(const irc_arguments *arguments, irc_diag *diag) {
 }
 
 int irc_tool_main(const irc_tool *tool, int argc, char **argv) {
-  // A file that passes the size limit should fail to be written, as on a full disk.
-  signal(SIGXFSZ, SIG_IGN);
+  irc_signals_install();
   irc_console console = irc_console_open(tool->name);
   irc_arena arena = {0};
   irc_diag diag = {0};
