@@ -253,7 +253,60 @@ START_TEST(each_row_is_held_to_the_ceiling_that_binds_it) {
 }
 END_TEST
 
+// A state of 3 MiB, of which each run that computes changes the last byte.
+enum { STATE_BYTES = 3 << 20, RESTORE_NS = 5000000 };
+static char *state;
+static size_t largest_restore;
+
+static int64_t count_in_state(int launch, int run) {
+  (void)run;
+  ck_assert_int_eq(state[STATE_BYTES - 1], 7 + launch);
+  state[STATE_BYTES - 1]++;
+  return 0;
+}
+
+static bool read_state(irc_executor *executor, const irc_binding *binding, void *data,
+                       irc_diag *diag) {
+  (void)executor, (void)diag;
+  memcpy(data, state + binding->offset, binding->size);
+  return true;
+}
+
+static bool write_states(irc_executor *executor, const irc_state_part *parts, int count,
+                         irc_diag *diag) {
+  (void)executor, (void)diag;
+  ck_assert_int_eq(count, 1);
+  largest_restore = parts->size > largest_restore ? parts->size : largest_restore;
+  irc_write_host_states((void *[]){state}, parts, count);
+  machine->now_ns += RESTORE_NS;
+  return true;
+}
+
+START_TEST(every_run_starts_from_the_same_state_and_restoring_is_in_no_figure) {
+  begin_with_two_launches();
+  state = IRC_NEW(char, STATE_BYTES);
+  state[STATE_BYTES - 1] = 7;
+  IRC_PUSH(fake->executable->states, (irc_port){"s", {IRC_I8, 1, {STATE_BYTES}}});
+  irc_launch *writer = irc_main_entry(fake->executable)->launches.items;
+  writer->bindings = &(irc_binding){IRC_SPACE_STATE, .size = STATE_BYTES, .written = true};
+  writer->binding_count = 1;
+  irc_executor_methods methods = *fake->base.methods;
+  methods.read_binding = read_state;
+  methods.write_states = write_states;
+  fake->base.methods = &methods;
+  fake->noise_ns = count_in_state;
+  measure_rounds(20);
+  ASSERT_NS(report->total.trimmed_mean.value, 1200000 + 2 * LAUNCH_NS + WALK_NS);
+  ASSERT_NS(report->rows.items[0].time.value, 200000);
+  ck_assert_int_eq(state[STATE_BYTES - 1], 7);
+  ck_assert_uint_eq(largest_restore, IRC_ALIGNMENT);
+  free(state);
+  end();
+}
+END_TEST
+
 IRC_TEST_MAIN(
+    every_run_starts_from_the_same_state_and_restoring_is_in_no_figure,
     every_cost_lands_on_its_own_line, time_that_no_timestamp_sees_is_unattributed_and_not_spread,
     a_gpu_has_its_submit_and_overlap_apart, each_round_has_every_kind_and_starts_with_another,
     launches_as_short_as_the_clock_are_timed_in_groups, a_very_short_program_is_timed_in_batches,
