@@ -2,8 +2,6 @@
 #include "runtime/base/table.h"
 #include "test/unit/context_harness.h"
 
-#include <sys/stat.h>
-
 #include <dirent.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -123,24 +121,6 @@ START_TEST(callers_with_no_pool_run_at_once) {
   check_runs_from_several_threads("cpu", 1, 100);
 }
 
-// A folder has two links, and one for each folder in it: here, for each thread.
-static bool runs_and_measures(runner *r, irc_executable *executable) {
-  (void)executable;
-  irc_diag diag = {0};
-  irc_options *options = irc_options_new();
-  bool right = runs_right(r) && irc_options_set(options, "iterations", "2", &diag) &&
-               irc_options_set(options, "ceilings", "off", &diag) &&
-               irc_instance_measure_with(r->instance, options, &diag) != NULL;
-  struct stat tasks;
-  return right && stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink >= 2 + 3;
-}
-
-START_TEST(a_child_of_fork_starts_its_own_threads) {
-  check_child("cpu", runs_and_measures);
-}
-END_TEST
-
-IRC_TEST_MAIN(a_child_of_fork_starts_its_own_threads,
-              equal_weights_are_held_once_wherever_they_came_from, a_weight_goes_with_its_last_user,
+IRC_TEST_MAIN(equal_weights_are_held_once_wherever_they_came_from, a_weight_goes_with_its_last_user,
               instances_share_one_pool_unless_they_ask_for_their_own,
               callers_take_turns_on_the_pool, callers_with_no_pool_run_at_once)

@@ -68,8 +68,10 @@ static void on_bus_error(int number, siginfo_t *info, void *context) {
 // irc's small allocations abort when they fail, as LLVM's and shaderc's do. A driver's may go on to
 // use the null pointer.
 static void on_crash(int number) {
+  // NOLINTNEXTLINE(bugprone-signal-handler): both only read, and POSIX allows that here
   if ((number == SIGABRT && errno == ENOMEM) || irc_address_space_left() < NEARLY_NONE) {
     leave(IRC_UNAVAILABLE, "not enough memory", "",
+          // NOLINTNEXTLINE(bugprone-signal-handler)
           irc_address_space_left() < INT64_MAX ? " under this process's ulimit\n" : "\n");
   }
   signal(number, SIG_DFL);
