@@ -23,7 +23,17 @@ extern const irc_onnx_family irc_onnx_signals;
 extern const irc_onnx_family irc_onnx_control;
 extern const irc_onnx_family irc_onnx_sequences;
 
+// ONNX Runtime's own, under operators/microsoft/.
+extern const irc_onnx_family irc_onnx_fused;
+extern const irc_onnx_family irc_onnx_fused_norms;
+extern const irc_onnx_family irc_onnx_multi_head;
+extern const irc_onnx_family irc_onnx_decoders;
+extern const irc_onnx_family irc_onnx_blocks;
+extern const irc_onnx_family irc_onnx_qlinear;
+
 #define IRC_ONNX_FAMILY(name, title, rows)                                                         \
-  const irc_onnx_family name = {title, rows, IRC_COUNT(rows)}
+  const irc_onnx_family name = {"", title, rows, IRC_COUNT(rows)}
+#define IRC_ONNX_MICROSOFT_FAMILY(name, title, rows)                                               \
+  const irc_onnx_family name = {"com.microsoft", "`com.microsoft`: " title, rows, IRC_COUNT(rows)}
 
 #endif

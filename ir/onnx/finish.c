@@ -18,7 +18,8 @@ typedef struct {
 static void find_folds(const irc_function *draft, outcome *outcomes) {
   for (irc_value value = draft->param_count; value < draft->instructions.count; value++) {
     const irc_instruction *instruction = irc_at(draft, value);
-    bool folds = irc_type_count(&instruction->type) <= MOST_FOLDED_ELEMENTS;
+    bool folds = irc_type_count(&instruction->type) <= MOST_FOLDED_ELEMENTS &&
+                 !irc_op_is(instruction->op, IRC_TRAIT_DECODES);
     for (int i = 0; i < instruction->operand_count; i++) {
       folds = folds && outcomes[instruction->operands[i]].folds;
     }

@@ -23,7 +23,7 @@ typedef struct {
   // What comes from an unsupported operator is an error only if an output needs it.
   enum { IRC_ONNX_ABSENT, IRC_ONNX_TENSOR, IRC_ONNX_SEQUENCE, IRC_ONNX_UNSUPPORTED } kind;
   irc_value tensor;
-  bool packed;            // a constant of 4-bit or 2-bit integers, widened to bytes
+  bool packed;            // a constant of 4-bit or 2-bit integers, read as i8 or u8
   const irc_value *items; // of a sequence
   int count;
 } irc_onnx_value;
@@ -138,6 +138,7 @@ irc_text *irc_onnx_add_problem(irc_onnx_importer *importer);
 void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *scope);
 
 // weights.c
+irc_value irc_onnx_unpack(irc_builder *b, irc_value bytes, int bits, bool is_signed);
 irc_onnx_value irc_onnx_import_tensor(irc_onnx_importer *importer, const irc_proto_tensor *tensor);
 irc_value irc_onnx_import_sparse(irc_onnx_importer *importer, const irc_proto_sparse *sparse);
 

@@ -10,7 +10,8 @@ const irc_onnx_family *irc_onnx_family_at(int position) {
       &irc_onnx_indexing,   &irc_onnx_reductions,  &irc_onnx_products,  &irc_onnx_convolutions,
       &irc_onnx_norms,      &irc_onnx_resizing,    &irc_onnx_sampling,  &irc_onnx_attention,
       &irc_onnx_recurrent,  &irc_onnx_quantising,  &irc_onnx_losses,    &irc_onnx_signals,
-      &irc_onnx_control,    &irc_onnx_sequences,
+      &irc_onnx_control,    &irc_onnx_sequences,   &irc_onnx_fused,     &irc_onnx_fused_norms,
+      &irc_onnx_multi_head, &irc_onnx_decoders,    &irc_onnx_blocks,    &irc_onnx_qlinear,
   };
   return position < IRC_COUNT(families) ? families[position] : NULL;
 }
@@ -43,8 +44,8 @@ void irc_onnx_index_operators(irc_onnx_importer *importer) {
   for (int position = 0; (family = irc_onnx_family_at(position)) != NULL; position++) {
     for (int i = 0; i < family->count; i++) {
       const irc_onnx_operator *row = &family->operators[i];
-      irc_table_put(&importer->operator_numbers, row->name, strlen(row->name),
-                    importer->operators.count);
+      const irc_text *key = full_name(importer, family->domain, row->name, "");
+      irc_table_put(&importer->operator_numbers, key->data, key->size, importer->operators.count);
       IRC_PUSH(importer->operators, row);
     }
   }
@@ -130,7 +131,7 @@ void irc_onnx_list_unsupported(irc_onnx_importer *importer) {
   bool from_onnx_runtime = false;
   for (int i = 0; i < list.types.count; i++) {
     const unsupported_type *type = &list.types.items[i];
-    from_onnx_runtime |= strcmp(type->first->domain, "com.microsoft") == 0;
+    from_onnx_runtime |= strstr(type->first->domain, "com.microsoft") != NULL;
     irc_text_format(text, "%s%s (node '%s'", i > 0 ? ", " : "",
                     type_name(importer, type->first)->data, irc_onnx_node_name(type->first));
     if (type->count > 1) {

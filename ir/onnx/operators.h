@@ -21,7 +21,7 @@ typedef struct {
 } irc_onnx_operator;
 
 typedef struct {
-  const char *title;
+  const char *domain, *title;
   const irc_onnx_operator *operators;
   int count;
 } irc_onnx_family;

@@ -46,28 +46,54 @@ static bool find_external_data(irc_onnx_importer *importer, irc_tensor_proto *pr
   return true;
 }
 
-// Returns whether the file holds it packed.
-static bool read_tensor(irc_onnx_importer *importer, const irc_proto_tensor *message,
-                        irc_tensor *tensor) {
-  irc_wire bytes = message->bytes;
-  irc_tensor_proto proto;
-  if (irc_tensor_proto_parse(bytes.data, bytes.size, &proto, importer->diag) &&
-      (proto.location.size == 0 || find_external_data(importer, &proto)) &&
-      irc_tensor_proto_decode(&proto, &importer->module->store, tensor, importer->diag)) {
-    return proto.packed_bits != 0;
-  }
-  if (message->name[0] != '\0') {
-    irc_diag_prefix(importer->diag, "tensor '%.400s': ", message->name);
+_Noreturn static void fail_unreadable(irc_onnx_importer *importer, const irc_proto_tensor *tensor) {
+  if (tensor->name[0] != '\0') {
+    irc_diag_prefix(importer->diag, "tensor '%.400s': ", tensor->name);
   }
   irc_onnx_fail(importer, "a tensor cannot be read");
 }
 
+irc_value irc_onnx_unpack(irc_builder *b, irc_value bytes, int bits, bool is_signed) {
+  return irc_emit(b, IRC_OP_UNPACK, IRC_OPERANDS(bytes),
+                  IRC_ATTRS(irc_int_attr("bits", bits), irc_int_attr("signed", is_signed)));
+}
+
+// The bytes of packed integers, in rows if each row has bytes of its own.
+static irc_type type_of_bytes(const irc_tensor_proto *proto) {
+  irc_type type = proto->type;
+  int per_byte = 8 / proto->packed_bits;
+  if (type.rank == 0 || type.dims[type.rank - 1] % per_byte != 0) {
+    return (irc_type){IRC_U8, 1, {(int64_t)irc_tensor_proto_raw_size(proto)}};
+  }
+  type.dtype = IRC_U8;
+  type.dims[type.rank - 1] /= per_byte;
+  return type;
+}
+
 irc_onnx_value irc_onnx_import_tensor(irc_onnx_importer *importer, const irc_proto_tensor *tensor) {
+  irc_tensor_proto proto;
+  if (!irc_tensor_proto_parse(tensor->bytes.data, tensor->bytes.size, &proto, importer->diag) ||
+      (proto.location.size != 0 && !find_external_data(importer, &proto))) {
+    fail_unreadable(importer, tensor);
+  }
+  irc_type type = proto.type;
+  int bits = proto.packed_bits;
+  proto.type = bits != 0 ? type_of_bytes(&proto) : type;
+  proto.packed_bits = 0;
   irc_tensor contents;
-  bool packed = read_tensor(importer, tensor, &contents);
-  irc_value value = irc_const(&importer->draft, &contents);
+  if (!irc_tensor_proto_decode(&proto, &importer->module->store, &contents, importer->diag)) {
+    fail_unreadable(importer, tensor);
+  }
+  irc_builder *b = &importer->draft;
+  irc_value value = irc_const(b, &contents);
+  if (bits != 0) {
+    value = irc_onnx_unpack(b, value, bits, type.dtype == IRC_I8);
+    value =
+        contents.type.rank == 1 ? irc_slice_axis(b, value, 0, 0, irc_type_count(&type), 1) : value;
+    value = irc_reshape(b, value, type.dims, type.rank);
+  }
   irc_onnx_check(importer);
-  return (irc_onnx_value){IRC_ONNX_TENSOR, value, packed};
+  return (irc_onnx_value){IRC_ONNX_TENSOR, value, bits != 0};
 }
 
 irc_value irc_onnx_import_sparse(irc_onnx_importer *importer, const irc_proto_sparse *sparse) {

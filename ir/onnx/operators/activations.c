@@ -5,11 +5,14 @@
 
 typedef enum {
   AFFINE,
+  CLIP,
   ELU,
   HARD_SIGMOID,
+  HARD_SWISH,
   LEAKY_RELU,
   RELU,
   SCALED_TANH,
+  SELU,
   SIGMOID,
   SOFTPLUS,
   SOFTSIGN,
@@ -22,11 +25,14 @@ static const struct {
   irc_onnx_activation defaults;
 } named[] = {
     {"Affine", {AFFINE, 2, 1, 0}},
+    {"Clip", {CLIP, 2, -INFINITY, INFINITY}},
     {"Elu", {ELU, 1, 1}},
     {"HardSigmoid", {HARD_SIGMOID, 2, 0.2, 0.5}},
+    {"HardSwish", {HARD_SWISH}},
     {"LeakyRelu", {LEAKY_RELU, 1, 0.01}},
     {"Relu", {RELU}},
     {"ScaledTanh", {SCALED_TANH, 2, 1, 1}},
+    {"Selu", {SELU, 2, 1.67326319217681884765625, 1.05070102214813232421875}},
     {"Sigmoid", {SIGMOID}},
     {"Softplus", {SOFTPLUS}},
     {"Softsign", {SOFTSIGN}},
@@ -61,16 +67,22 @@ irc_value irc_onnx_activate(irc_onnx_node *n, irc_onnx_activation activation, ir
   switch ((activation_kind)activation.kind) {
   case AFFINE:
     return plus(n, times(n, x, alpha), beta);
+  case CLIP:
+    return clamp(n, x, alpha, beta);
   case ELU:
     return elu(n, x, alpha);
   case HARD_SIGMOID:
     return hard_sigmoid(n, x, alpha, beta);
+  case HARD_SWISH:
+    return multiply(n, x, hard_sigmoid(n, x, 1.0 / 6, 0.5));
   case LEAKY_RELU:
     return if_negative(n, x, times(n, x, alpha));
   case RELU:
     return unary(n, IRC_OP_RELU, x);
   case SCALED_TANH:
     return times(n, unary(n, IRC_OP_TANH, times(n, x, beta)), alpha);
+  case SELU:
+    return times(n, elu(n, x, alpha), beta);
   case SIGMOID:
     return unary(n, IRC_OP_SIGMOID, x);
   case SOFTPLUS:
@@ -88,13 +100,8 @@ irc_value irc_onnx_activate(irc_onnx_node *n, irc_onnx_activation activation, ir
 static irc_value import_named(irc_onnx_node *n) {
   irc_onnx_activation activation = irc_onnx_find_activation(n, n->proto->op_type);
   activation.alpha = irc_onnx_float(n, "alpha", activation.alpha);
-  activation.beta = irc_onnx_float(n, "beta", activation.beta);
+  activation.beta = irc_onnx_float(n, activation.kind == SELU ? "gamma" : "beta", activation.beta);
   return irc_onnx_activate(n, activation, input(n, 0));
-}
-
-static irc_value import_selu(irc_onnx_node *n) {
-  irc_value y = elu(n, input(n, 0), irc_onnx_float(n, "alpha", 1.67326319217681884765625));
-  return times(n, y, irc_onnx_float(n, "gamma", 1.05070102214813232421875));
 }
 
 static irc_value import_celu(irc_onnx_node *n) {
@@ -114,21 +121,18 @@ static irc_value import_prelu(irc_onnx_node *n) {
   return if_negative(n, x, multiply(n, x, slope));
 }
 
-static irc_value import_hard_swish(irc_onnx_node *n) {
-  irc_value x = input(n, 0);
-  return multiply(n, x, hard_sigmoid(n, x, 1.0 / 6, 0.5));
-}
-
 static irc_value import_mish(irc_onnx_node *n) {
   irc_value x = input(n, 0);
   return multiply(n, x, unary(n, IRC_OP_TANH, unary(n, IRC_OP_SOFTPLUS, x)));
 }
 
-static irc_value import_swish(irc_onnx_node *n) {
-  irc_value x = input(n, 0);
-  double alpha = irc_onnx_float(n, "alpha", 1);
+irc_value irc_onnx_swish(irc_onnx_node *n, irc_value x, double alpha) {
   return alpha == 1 ? unary(n, IRC_OP_SILU, x)
                     : multiply(n, x, unary(n, IRC_OP_SIGMOID, times(n, x, alpha)));
+}
+
+static irc_value import_swish(irc_onnx_node *n) {
+  return irc_onnx_swish(n, input(n, 0), irc_onnx_float(n, "alpha", 1));
 }
 
 static irc_value import_gelu(irc_onnx_node *n) {
@@ -209,14 +213,14 @@ static const irc_onnx_operator operators[] = {
     {"GeGLU", import_geglu, .widen = true, .label = "geglu"},
     {"Gelu", import_gelu},
     {"HardSigmoid", import_named, .widen = true},
-    {"HardSwish", import_hard_swish, .widen = true},
+    {"HardSwish", import_named, .widen = true},
     {"Hardmax", import_softmax, IRC_OP_ARG_MAX},
     {"LeakyRelu", import_named, .widen = true},
     {"LogSoftmax", import_softmax, IRC_OP_LOG_SOFTMAX},
     {"Mish", import_mish, .widen = true},
     {"PRelu", import_prelu},
     {"Relu", import_named},
-    {"Selu", import_selu, .widen = true},
+    {"Selu", import_named, .widen = true},
     {"Shrink", import_shrink, .widen = true},
     {"Sigmoid", import_named},
     {"Softmax", import_softmax, IRC_OP_SOFTMAX},

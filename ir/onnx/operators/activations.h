@@ -14,4 +14,7 @@ typedef struct {
 irc_onnx_activation irc_onnx_find_activation(irc_onnx_node *n, const char *name);
 irc_value irc_onnx_activate(irc_onnx_node *n, irc_onnx_activation activation, irc_value x);
 
+// x sigmoid(alpha x).
+irc_value irc_onnx_swish(irc_onnx_node *n, irc_value x, double alpha);
+
 #endif

@@ -1,21 +1,20 @@
 // Attention, and the operators that go with it in language models.
-#include "ir/onnx/node.h"
+#include "ir/onnx/operators/attention.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
 
-// [batch, token, head * size] as [batch, head, token, size].
-static irc_value split_heads(irc_onnx_node *n, irc_value x, int64_t heads) {
+irc_value irc_onnx_split_heads(irc_onnx_node *n, irc_value x, int64_t heads) {
   x = irc_onnx_regroup(n, x, 2, 1, IRC_INTS(heads, extent_of(n, x, 2) / heads));
   return irc_onnx_move_axis(n, x, 2, 1);
 }
 
-static irc_value join_heads(irc_onnx_node *n, irc_value x) {
+irc_value irc_onnx_join_heads(irc_onnx_node *n, irc_value x) {
   return merge_axes(n, irc_onnx_move_axis(n, x, 1, 2), 2, 4);
 }
 
 static irc_value input_by_heads(irc_onnx_node *n, int position, const char *head_count) {
   irc_value x = irc_onnx_ranked_input(n, position, 3, 4);
-  return rank_of(n, x) == 4 ? x : split_heads(n, x, irc_onnx_size(n, head_count, 1, 0));
+  return rank_of(n, x) == 4 ? x : irc_onnx_split_heads(n, x, irc_onnx_size(n, head_count, 1, 0));
 }
 
 // Neighbouring heads share one of x's.
@@ -75,26 +74,46 @@ static irc_value attention_mask(irc_onnx_node *n, irc_value q, irc_value k, bool
   return masked(n, allowed, mask, -INFINITY);
 }
 
-// For a node that caps its scores or gives them as an output.
-static irc_value attend_in_steps(irc_onnx_node *n, const irc_value *operands, double scale) {
-  irc_value stages[4];
-  irc_value keys = irc_onnx_move_axis(n, widened(n, operands[KEY]), 3, 2);
-  stages[0] = times(n, binary(n, IRC_OP_MATMUL, widened(n, operands[QUERY]), keys), scale);
-  double cap = irc_onnx_float(n, "softcap", 0);
-  stages[1] =
-      cap > 0 ? times(n, unary(n, IRC_OP_TANH, times(n, stages[0], 1 / cap)), cap) : stages[0];
-  irc_value mask = operands[MASK];
-  stages[2] = mask == IRC_NO_VALUE            ? stages[1]
-              : dtype_of(n, mask) == IRC_BOOL ? masked(n, mask, stages[1], -INFINITY)
-                                              : add(n, stages[1], widened(n, mask));
-  irc_value largest = irc_reduce(n->b, IRC_OP_REDUCE_MAX, stages[2], IRC_INTS(3), true);
-  stages[3] = masked(n, with_number(n, IRC_OP_NOT_EQUAL, largest, -INFINITY),
-                     on_axis(n, IRC_OP_SOFTMAX, stages[2], 3), 0);
-  int64_t shown = irc_onnx_int(n, "qk_matmul_output_mode", 0);
-  REQUIRE(n, shown >= 0 && shown <= 3, "'qk_matmul_output_mode' should be from 0 to 3");
+static irc_value weights_of(irc_onnx_node *n, irc_value scores, irc_value sinks) {
+  irc_value largest = irc_reduce(n->b, IRC_OP_REDUCE_MAX, scores, IRC_INTS(-1), true);
+  if (sinks == IRC_NO_VALUE) {
+    return masked(n, with_number(n, IRC_OP_NOT_EQUAL, largest, -INFINITY),
+                  on_axis(n, IRC_OP_SOFTMAX, scores, -1), 0);
+  }
+  sinks = widened(n, sinks);
+  largest = binary(n, IRC_OP_MAX, largest, sinks);
+  irc_value powers = unary(n, IRC_OP_EXP, subtract(n, scores, largest));
+  irc_value total = irc_reduce(n->b, IRC_OP_REDUCE_SUM, powers, IRC_INTS(-1), true);
+  return divide(n, powers, add(n, total, unary(n, IRC_OP_EXP, subtract(n, sinks, largest))));
+}
+
+irc_value irc_onnx_attend_in_steps(irc_onnx_node *n, const irc_value *operands, double scale,
+                                   irc_value sinks, irc_value *stages) {
   irc_dtype dtype = dtype_of(n, operands[QUERY]);
-  irc_onnx_set_output(n, 3, cast(n, stages[shown], dtype));
-  return cast(n, binary(n, IRC_OP_MATMUL, stages[3], widened(n, operands[VALUE])), dtype);
+  irc_value keys = irc_onnx_move_axis(n, widened(n, operands[KEY]), -1, -2);
+  irc_value scores = times(n, binary(n, IRC_OP_MATMUL, widened(n, operands[QUERY]), keys), scale);
+  stages[IRC_ONNX_SCALED] = cast(n, scores, dtype);
+  double cap = irc_onnx_float(n, "softcap", 0);
+  scores = cap > 0 ? times(n, unary(n, IRC_OP_TANH, times(n, scores, 1 / cap)), cap) : scores;
+  stages[IRC_ONNX_CAPPED] = cast(n, scores, dtype);
+  irc_value mask = operands[MASK];
+  scores = mask == IRC_NO_VALUE            ? scores
+           : dtype_of(n, mask) == IRC_BOOL ? masked(n, mask, scores, -INFINITY)
+                                           : add(n, scores, widened(n, mask));
+  stages[IRC_ONNX_MASKED] = cast(n, scores, dtype);
+  irc_value weights = weights_of(n, scores, sinks);
+  stages[IRC_ONNX_WEIGHTS] = cast(n, weights, dtype);
+  return cast(n, binary(n, IRC_OP_MATMUL, weights, widened(n, operands[VALUE])), dtype);
+}
+
+static irc_value attend_and_show(irc_onnx_node *n, const irc_value *operands, double scale) {
+  irc_value stages[IRC_ONNX_STAGES];
+  irc_value y = irc_onnx_attend_in_steps(n, operands, scale, IRC_NO_VALUE, stages);
+  int64_t shown = irc_onnx_int(n, "qk_matmul_output_mode", 0);
+  REQUIRE(n, shown >= 0 && shown < IRC_ONNX_STAGES,
+          "'qk_matmul_output_mode' should be from 0 to 3");
+  irc_onnx_set_output(n, 3, stages[shown]);
+  return y;
 }
 
 static irc_value import_attention(irc_onnx_node *n) {
@@ -114,39 +133,46 @@ static irc_value import_attention(irc_onnx_node *n) {
   bool plainly_causal = causal && !in_steps && !has_input(n, PAST_KEY) && !has_input(n, KEY_COUNTS);
   operands[MASK] = attention_mask(n, q, operands[KEY], causal && !plainly_causal);
   bool has_mask = operands[MASK] != IRC_NO_VALUE;
-  irc_value y = in_steps ? attend_in_steps(n, operands, scale)
+  irc_value y = in_steps ? attend_and_show(n, operands, scale)
                          : irc_emit(n->b, IRC_OP_ATTENTION, operands, has_mask ? 4 : 3,
                                     IRC_ATTRS(irc_float_attr("scale", scale),
                                               irc_int_attr("causal", plainly_causal),
                                               irc_int_attr("zero_masked_rows", has_mask)));
-  return rank_of(n, input(n, QUERY)) == 3 ? join_heads(n, y) : y;
+  return rank_of(n, input(n, QUERY)) == 3 ? irc_onnx_join_heads(n, y) : y;
 }
 
-static irc_value rotation_factors(irc_onnx_node *n, int position) {
-  irc_value cache = input(n, position);
-  return unsqueeze(n, has_input(n, 3) ? irc_gather(n->b, cache, input(n, 3), 0) : cache, 1);
-}
-
-static irc_value import_rotary_embedding(irc_onnx_node *n) {
-  irc_value x = input_by_heads(n, 0, "num_heads");
+irc_value irc_onnx_rotate(irc_onnx_node *n, irc_value x, irc_value cosines, irc_value sines,
+                          int64_t rotated, bool interleaved) {
   int64_t size = extent_of(n, x, 3);
-  int64_t rotated = irc_onnx_size(n, "rotary_embedding_dim", 0, 0);
-  rotated = rotated == 0 ? size : rotated;
   // The axis that tells the two halves of each pair apart, once the rotated part is split in two.
-  int pair_axis = irc_onnx_int(n, "interleaved", 0) != 0 ? 4 : 3;
+  int pair_axis = interleaved ? 4 : 3;
   int64_t shape[] = {rotated / 2, rotated / 2};
   shape[pair_axis - 3] = 2;
   irc_value pairs = irc_onnx_regroup(n, slice(n, x, 3, 0, rotated), 3, 1, shape, 2);
-  irc_value cosines = unsqueeze(n, rotation_factors(n, 1), pair_axis);
-  irc_value sines = unsqueeze(n, rotation_factors(n, 2), pair_axis);
+  cosines = unsqueeze(n, unsqueeze(n, cosines, 1), pair_axis);
+  sines = unsqueeze(n, unsqueeze(n, sines, 1), pair_axis);
   irc_value signs =
       plus(n, times(n, irc_onnx_positions(n, dtype_of(n, x), 2, pair_axis, 5), 2), -1);
   irc_value turned = multiply(n, irc_onnx_reverse(n, pairs, pair_axis), multiply(n, sines, signs));
   irc_value y = merge_axes(n, add(n, multiply(n, pairs, cosines), turned), 3, 5);
-  if (rotated != size) {
-    y = irc_concat(n->b, IRC_OPERANDS(y, slice(n, x, 3, rotated, size - rotated)), 3);
-  }
-  return rank_of(n, input(n, 0)) == 3 ? join_heads(n, y) : y;
+  return rotated == size
+             ? y
+             : irc_concat(n->b, IRC_OPERANDS(y, slice(n, x, 3, rotated, size - rotated)), 3);
+}
+
+static irc_value rotation_factors(irc_onnx_node *n, int position) {
+  irc_value cache = input(n, position);
+  return has_input(n, 3) ? irc_gather(n->b, cache, input(n, 3), 0) : cache;
+}
+
+static irc_value import_rotary_embedding(irc_onnx_node *n) {
+  irc_value x = input_by_heads(n, 0, "num_heads");
+  int64_t rotated = irc_onnx_size(n, "rotary_embedding_dim", 0, 0);
+  irc_value cosines = rotation_factors(n, 1);
+  irc_value y = irc_onnx_rotate(n, x, cosines, rotation_factors(n, 2),
+                                rotated != 0 ? rotated : extent_of(n, x, 3),
+                                irc_onnx_int(n, "interleaved", 0) != 0);
+  return rank_of(n, input(n, 0)) == 3 ? irc_onnx_join_heads(n, y) : y;
 }
 
 static irc_value import_causal_conv(irc_onnx_node *n) {
@@ -174,7 +200,7 @@ typedef struct {
 } token_series;
 
 static irc_value series_input(irc_onnx_node *n, int position, int64_t heads) {
-  return split_heads(n, cast(n, irc_onnx_ranked_input(n, position, 3, 3), IRC_F32), heads);
+  return irc_onnx_split_heads(n, cast(n, irc_onnx_ranked_input(n, position, 3, 3), IRC_F32), heads);
 }
 
 static token_series read_series(irc_onnx_node *n) {

@@ -113,9 +113,13 @@ static irc_value pool(irc_onnx_node *n, irc_op op, irc_value x, const irc_onnx_w
   return emit_windowed(n, op, window, IRC_OPERANDS(x), attrs, op == IRC_OP_AVG_POOL ? 3 : 2);
 }
 
+irc_value irc_onnx_pool(irc_onnx_node *n, irc_op op, irc_value x) {
+  irc_onnx_window window = irc_onnx_read_window(n, x, IRC_NO_VALUE);
+  return pool(n, op, x, &window);
+}
+
 static irc_value import_average_pool(irc_onnx_node *n) {
-  irc_onnx_window window = irc_onnx_read_window(n, input(n, 0), IRC_NO_VALUE);
-  return pool(n, IRC_OP_AVG_POOL, input(n, 0), &window);
+  return irc_onnx_pool(n, IRC_OP_AVG_POOL, input(n, 0));
 }
 
 // The shape of `pooled`, with a last axis that runs over each window's elements.

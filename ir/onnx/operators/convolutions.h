@@ -18,4 +18,12 @@ irc_onnx_window irc_onnx_read_window(irc_onnx_node *n, irc_value x, irc_value we
 // `bias` may be IRC_NO_VALUE.
 irc_value irc_onnx_convolve(irc_onnx_node *n, irc_value x, irc_value weights, irc_value bias);
 
+// `max_pool` or `avg_pool`, by the node's attributes.
+irc_value irc_onnx_pool(irc_onnx_node *n, irc_op op, irc_value x);
+
+// 1, or -1 for a node of ONNX Runtime's that sets `channels_last`.
+static inline int irc_onnx_channel_axis(irc_onnx_node *n) {
+  return irc_onnx_int(n, "channels_last", 0) != 0 ? -1 : 1;
+}
+
 #endif

@@ -38,9 +38,11 @@ static irc_value import_row_norm(irc_onnx_node *n) {
   if (n->output_count > 1) {
     irc_ints axes = irc_onnx_axis_range(n, axis, rank_of(n, x));
     irc_value stashed = cast(n, x, irc_onnx_dtype(n, "stash_type", IRC_F32));
-    irc_value variance = plus(n, variance_over(n, stashed, axes), epsilon_of(n));
+    bool centres = op == IRC_OP_LAYER_NORM;
+    irc_value spread = centres ? variance_over(n, stashed, axes)
+                               : mean_over(n, multiply(n, stashed, stashed), axes);
     irc_onnx_set_output(n, 1, mean_over(n, stashed, axes));
-    irc_onnx_set_output(n, 2, unary(n, IRC_OP_RSQRT, variance));
+    irc_onnx_set_output(n, centres ? 2 : 1, unary(n, IRC_OP_RSQRT, plus(n, spread, epsilon_of(n))));
   }
   if (covers_row(n, scale, x, axis) && (bias == IRC_NO_VALUE || covers_row(n, bias, x, axis))) {
     return normalise(n, op, (irc_value[]){x, scale, bias}, bias != IRC_NO_VALUE ? 3 : 2, axis);
@@ -164,6 +166,8 @@ static const irc_onnx_operator operators[] = {
     {"LpNormalization", import_lp_norm, .widen = true, .label = "lp_norm"},
     {"MeanVarianceNormalization", import_mean_variance_norm, .widen = true},
     {"RMSNormalization", import_row_norm, IRC_OP_RMS_NORM, .label = "rms_norm"},
+    {"SimplifiedLayerNormalization", import_row_norm, IRC_OP_RMS_NORM, .label = "rms_norm",
+     .note = "ONNX Runtime's, though in this domain"},
 };
 
 IRC_ONNX_FAMILY(irc_onnx_norms, "Normalisation", operators);

@@ -1,5 +1,5 @@
 // Matrix products, Einsum and determinants.
-#include "ir/onnx/node.h"
+#include "ir/onnx/operators/products.h"
 
 #include <string.h>
 
@@ -7,10 +7,14 @@ static irc_value import_matmul(irc_onnx_node *n) {
   return binary(n, IRC_OP_MATMUL, input(n, 0), input(n, 1));
 }
 
+irc_value irc_onnx_transposed_if(irc_onnx_node *n, irc_value x, const char *flag) {
+  return irc_onnx_int(n, flag, 0) != 0 && rank_of(n, x) > 1 ? irc_onnx_move_axis(n, x, -1, -2) : x;
+}
+
 static irc_value gemm_operand(irc_onnx_node *n, int position, const char *flag) {
   bool any_rank = position == 0 && n->opset >= 29;
   irc_value x = irc_onnx_ranked_input(n, position, any_rank ? 1 : 2, any_rank ? IRC_MAX_RANK : 2);
-  return irc_onnx_int(n, flag, 0) != 0 && rank_of(n, x) > 1 ? irc_onnx_move_axis(n, x, -1, -2) : x;
+  return irc_onnx_transposed_if(n, x, flag);
 }
 
 // The factor is a float even where the matrices are integers.
@@ -22,11 +26,12 @@ static irc_value scaled(irc_onnx_node *n, irc_value x, double factor) {
   return cast(n, times(n, cast(n, x, IRC_F64), factor), dtype);
 }
 
-static irc_value import_gemm(irc_onnx_node *n) {
+irc_value irc_onnx_import_gemm(irc_onnx_node *n) {
   irc_value a = gemm_operand(n, 0, "transA");
   irc_value b = gemm_operand(n, 1, "transB");
   double alpha = irc_onnx_float(n, "alpha", 1);
-  REQUIRE(n, n->opset >= 11 || has_input(n, 2), "input 2 is missing");
+  REQUIRE(n, n->opset >= 11 || has_input(n, 2) || !irc_onnx_is_standard(n->proto->domain),
+          "input 2 is missing");
   double beta = has_input(n, 2) ? irc_onnx_float(n, "beta", 1) : 0;
   if (alpha == 1 && beta == 0) {
     return binary(n, IRC_OP_MATMUL, a, b);
@@ -266,7 +271,7 @@ static irc_value import_det(irc_onnx_node *n) {
 static const irc_onnx_operator operators[] = {
     {"Det", import_det, .widen = true, .note = "unrolled"},
     {"Einsum", import_einsum, .widen = true, .note = "multiplies from left to right"},
-    {"Gemm", import_gemm, .label = "matmul"},
+    {"Gemm", irc_onnx_import_gemm, .label = "matmul"},
     {"GroupedMatMul", import_grouped_matmul, .widen = true, .label = "grouped_matmul"},
     {"MatMul", import_matmul, .label = "matmul"},
 };

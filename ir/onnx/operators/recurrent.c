@@ -1,8 +1,21 @@
 // RNN, GRU and LSTM, unrolled over their sequence.
+#include "ir/onnx/operators/recurrent.h"
+
 #include "ir/onnx/operators/activations.h"
+#include "ir/onnx/operators/quantising.h"
 
 typedef enum { RNN, GRU, LSTM } cell_kind;
-enum { X, WEIGHTS, RECURRENCE, BIAS, LENGTHS, INITIAL_HIDDEN, INITIAL_CELL, PEEPHOLES };
+enum {
+  X,
+  WEIGHTS,
+  RECURRENCE,
+  BIAS,
+  LENGTHS,
+  INITIAL_HIDDEN,
+  INITIAL_CELL,
+  PEEPHOLES,
+  WEIGHT_SCALE
+};
 enum { MOST_FUNCTIONS = 3 };
 
 static const struct {
@@ -19,7 +32,7 @@ typedef struct {
   irc_onnx_node *n;
   int64_t size;
   irc_onnx_activation functions[MOST_FUNCTIONS];
-  irc_value recurrence;                 // [size, gates * size]
+  irc_onnx_quantised recurrence;        // [size, gates * size]; floats if it has no scale
   irc_value recurrence_bias, peepholes; // vectors, or IRC_NO_VALUE
 } cell;
 
@@ -37,8 +50,17 @@ static irc_value activate(const cell *c, int function, irc_value x) {
                            isinf(limit) ? x : clamp(c->n, x, -limit, limit));
 }
 
+static irc_value product(irc_onnx_node *n, irc_value x, irc_onnx_quantised weights) {
+  return weights.scale == IRC_NO_VALUE
+             ? binary(n, IRC_OP_MATMUL, x, weights.codes)
+             : irc_onnx_quantised_product(n, irc_onnx_quantize_dynamically(n, x), weights,
+                                          IRC_NO_VALUE);
+}
+
 static irc_value recur(const cell *c, irc_value hidden, int first, int count) {
-  irc_value y = binary(c->n, IRC_OP_MATMUL, hidden, gates(c, c->recurrence, first, count));
+  irc_onnx_quantised weights = c->recurrence;
+  weights.codes = gates(c, weights.codes, first, count);
+  irc_value y = product(c->n, hidden, weights);
   return c->recurrence_bias == IRC_NO_VALUE
              ? y
              : add(c->n, y, gates(c, c->recurrence_bias, first, count));
@@ -126,19 +148,26 @@ static irc_value initial_state(const cell *c, int position, int direction, irc_v
   return irc_broadcast(n->b, start, IRC_INTS(extent_of(n, x, 1), c->size));
 }
 
-static irc_value transposed_weights(irc_onnx_node *n, int position, int direction) {
-  return irc_onnx_move_axis(n, pick(n, irc_onnx_ranked_input(n, position, 3, 3), 0, direction), 0,
-                            1);
+// As the right operand of a product. Quantised weights come that way round.
+static irc_onnx_quantised read_weights(irc_onnx_node *n, int position, int direction) {
+  irc_value weights = pick(n, irc_onnx_ranked_input(n, position, 3, 3), 0, direction);
+  if (irc_onnx_is_standard(n->proto->domain)) {
+    return (irc_onnx_quantised){irc_onnx_move_axis(n, weights, 0, 1), IRC_NO_VALUE, IRC_NO_VALUE};
+  }
+  int scale_position = WEIGHT_SCALE + 2 * (position - WEIGHTS);
+  irc_value scale = pick(n, input(n, scale_position), 0, direction);
+  return (irc_onnx_quantised){weights, scale, pick(n, input(n, scale_position + 1), 0, direction)};
 }
 
 // Returns the hidden state at every step, [step, batch, size].
 static irc_value run_direction(irc_onnx_node *n, int direction, bool backwards, state *last) {
   irc_value x = swap_if_batch_first(n, irc_onnx_ranked_input(n, X, 3, 3));
-  irc_value recurrence = transposed_weights(n, RECURRENCE, direction);
-  cell c = {n, extent_of(n, recurrence, 0), .recurrence = recurrence, IRC_NO_VALUE, IRC_NO_VALUE};
+  irc_onnx_quantised recurrence = read_weights(n, RECURRENCE, direction);
+  cell c = {n, extent_of(n, recurrence.codes, 0), .recurrence = recurrence, IRC_NO_VALUE,
+            IRC_NO_VALUE};
   read_functions(n, direction, &c);
   int gate_count = kinds[n->variant].gate_count;
-  irc_value projected = binary(n, IRC_OP_MATMUL, x, transposed_weights(n, WEIGHTS, direction));
+  irc_value projected = product(n, x, read_weights(n, WEIGHTS, direction));
   if (has_input(n, BIAS)) {
     irc_value biases = pick(n, input(n, BIAS), 0, direction);
     projected = add(n, projected, gates(&c, biases, 0, gate_count));
@@ -192,6 +221,11 @@ static irc_value import_recurrent(irc_onnx_node *n) {
   irc_onnx_set_output(n, 2, swap_if_batch_first(n, irc_onnx_stack(n, memory, count, 0)));
   irc_value y = irc_onnx_stack(n, outputs, count, 1);
   return irc_onnx_int(n, "layout", 0) != 0 ? irc_onnx_move_axis(n, y, 2, 0) : y;
+}
+
+irc_value irc_onnx_import_quantised_lstm(irc_onnx_node *n) {
+  n->variant = LSTM;
+  return import_recurrent(n);
 }
 
 static const irc_onnx_operator operators[] = {

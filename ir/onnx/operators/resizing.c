@@ -275,9 +275,10 @@ static bool keeps_extent(const resizing *r) {
   return r->to == r->from && r->start == 0 && r->end == 1;
 }
 
-// An axis at a scale of 1 stays as it is, even under a transformation that would shift it.
-static bool is_untouched(const resizing *r) {
-  return r->scale == 1 && keeps_extent(r);
+// An axis at a scale of 1 stays as it is, even under a transformation that would shift it. With
+// antialiasing, so does any that keeps its extent.
+static bool is_untouched(const method *m, const resizing *r) {
+  return (r->scale == 1 || m->antialias) && keeps_extent(r);
 }
 
 static irc_value import_resize(irc_onnx_node *n) {
@@ -302,7 +303,7 @@ static irc_value import_resize(irc_onnx_node *n) {
   }
   for (int i = 0; i < count; i++) {
     const resizing *r = &axes[i];
-    if (is_untouched(r)) {
+    if (is_untouched(&m, r)) {
       continue;
     }
     x = r->to == 0          ? slice(n, x, r->axis, 0, 0)
@@ -310,7 +311,7 @@ static irc_value import_resize(irc_onnx_node *n) {
                             : resize_filtered(n, x, &m, r);
   }
   for (int i = 0; m.transformation == TF_CROP && i < count; i++) {
-    x = is_untouched(&axes[i]) ? x : extrapolate(n, x, &m, &axes[i]);
+    x = is_untouched(&m, &axes[i]) ? x : extrapolate(n, x, &m, &axes[i]);
   }
   return cast(n, m.mode == NEAREST || irc_is_float(dtype) ? x : unary(n, IRC_OP_ROUND, x), dtype);
 }

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import onnx
+import onnx.numpy_helper
 import onnx.parser
 
 
@@ -15,6 +16,18 @@ def parse(text, opset=17):
     for node in model.graph.node:
         node.name = f"node_{node.output[0]}"
     return model
+
+
+def save_case(root, name, model, inputs, outputs):
+    """As one of ONNX's backend tests."""
+    data = Path(root, "node", f"test_{name}", "test_data_set_0")
+    data.mkdir(parents=True)
+    onnx.save(model, str(data.parent / "model.onnx"))
+    for stem, arrays in (("input", inputs), ("output", outputs)):
+        for position, array in enumerate(arrays):
+            tensor = onnx.numpy_helper.from_array(array)
+            onnx.save_tensor(tensor, str(data / f"{stem}_{position}.pb"))
+    return data.parent
 
 
 if __name__ == "__main__":

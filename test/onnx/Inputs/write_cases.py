@@ -1,12 +1,10 @@
 """Writes backend tests for what ONNX's own suites leave out, into the folder given."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
-import onnx
-from models import parse
-from onnx import TensorProto, numpy_helper
+from models import parse, save_case
+from onnx import TensorProto
 
 NAN = float("nan")
 INF = float("inf")
@@ -21,20 +19,17 @@ TYPES = {
 }
 
 
+def as_declared(ports, values):
+    for port, value in zip(ports, values, strict=True):
+        declared = port.type.tensor_type
+        array = np.array(value, TYPES[declared.elem_type])
+        yield array.reshape([axis.dim_value for axis in declared.shape.dim])
+
+
 def case(name, opset, text, inputs, outputs):
     model = parse(text, opset)
-    data = Path(sys.argv[1], "node", f"test_{name}", "test_data_set_0")
-    data.mkdir(parents=True)
-    onnx.save(model, str(data.parent / "model.onnx"))
-    for stem, ports, values in (
-        ("input", model.graph.input, inputs),
-        ("output", model.graph.output, outputs),
-    ):
-        for position, (port, value) in enumerate(zip(ports, values, strict=True)):
-            declared = port.type.tensor_type
-            array = np.array(value, TYPES[declared.elem_type])
-            array = array.reshape([axis.dim_value for axis in declared.shape.dim])
-            onnx.save_tensor(numpy_helper.from_array(array), str(data / f"{stem}_{position}.pb"))
+    inputs = as_declared(model.graph.input, inputs)
+    save_case(sys.argv[1], name, model, inputs, as_declared(model.graph.output, outputs))
 
 
 def old_opsets():

@@ -487,7 +487,7 @@ def group_norm(d):
     return Node(inputs, {**epsilon(d), "num_groups": groups}, tolerance=1e-4)
 
 
-@operators("LayerNormalization RMSNormalization")
+@operators("LayerNormalization RMSNormalization SimplifiedLayerNormalization")
 def row_norm(d):
     x = d.array([*d.shape(0, 3), d.int(4, 9)])
     axis = d.maybe(d.int(-x.ndim, x.ndim - 1))
@@ -495,7 +495,7 @@ def row_norm(d):
     inputs = [x, d.array(d.pick(row, row, d.broadcastable(row)))]
     if d.op == "LayerNormalization":
         return Node([*inputs, d.maybe(d.array(row))], {**epsilon(d), "axis": axis}, d.pick(1, 3))
-    return Node(inputs, {**epsilon(d), "axis": axis})
+    return Node(inputs, {**epsilon(d), "axis": axis}, 1 if "RMS" in d.op else d.int(1, 2))
 
 
 @operators("LpNormalization")
@@ -554,9 +554,12 @@ def resize(d):
         attributes["extrapolation_value"] = d.maybe(9.0)
     elif d.int(0, 1):
         return Node([x, floats([]), floats(scales[first:])], attributes)
-    if first:
+    if first and not region:
         attributes["keep_aspect_ratio_policy"] = d.maybe("not_larger", "not_smaller")
-    sizes = [*x.shape[:2], *d.ints(spatial, 1, 20)][first:]
+    # ONNX Runtime does not crop an axis that keeps its extent.
+    sizes = [d.int(1, 20) for _ in x.shape[2:]]
+    sizes = [new + bool(region and new == old) for new, old in zip(sizes, x.shape[2:], strict=True)]
+    sizes = [*x.shape[:2], *sizes][first:]
     return Node([x, floats(region), floats([]) if d.opset < 13 else None, ints(sizes)], attributes)
 
 
@@ -611,7 +614,7 @@ def deformable_convolution(d):
 
 @operators("RNN GRU LSTM", "float32")
 def recurrent(d):
-    gates, functions = {"RNN": (1, 1), "GRU": (3, 2), "LSTM": (4, 3)}[d.op]
+    gates, functions = {"RNN": (1, 1), "GRU": (3, 2), "LSTM": (4, 3)}[d.op[-4:]]
     steps, batch, width, size = d.ints(4, 1, 4)
     direction = d.maybe("forward", "reverse", "bidirectional")
     count = 2 if direction == "bidirectional" else 1
@@ -625,12 +628,12 @@ def recurrent(d):
     attributes["activations"] = d.maybe(names)
     if d.op == "GRU":
         attributes["linear_before_reset"] = d.flag()
-    if d.op == "LSTM":
+    if gates == 4:
         inputs += [
             d.maybe(d.array(shape, -1, 1)) for shape in ([count, batch, size], [count, 3 * size])
         ]
         attributes["input_forget"] = d.flag()
-    return Node(inputs, attributes, 3 if d.op == "LSTM" else 2)
+    return Node(inputs, attributes, 3 if gates == 4 else 2)
 
 
 @operators("Attention", "float32 float16")

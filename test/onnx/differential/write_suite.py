@@ -13,6 +13,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import microsoft  # noqa: F401
 import numpy as np
 import onnxruntime
 import standard  # noqa: F401
