@@ -24,6 +24,8 @@ void irc_module_free(irc_module *module) {
   free(module->states.items);
   free(module->dims.items);
   free(module->origins.items);
+  free((void *)module->derived.items);
+  irc_table_free(&module->derived_ids);
   irc_arena_free(&module->arena);
   irc_store_free(&module->store);
   free(module);

@@ -4,6 +4,7 @@
 
 #include "ir/op.h"
 #include "runtime/base/file.h"
+#include "runtime/base/table.h"
 #include "runtime/tensor/tensor.h"
 
 // A value is the position of its instruction in the function. An instruction with n results is
@@ -104,6 +105,9 @@ typedef struct {
   IRC_VECTOR(struct irc_origin_node) origins;
   irc_arena arena; // owns the names
   irc_store store; // owns the constants' data
+  // What passes have made of constants, so that entries go on sharing them.
+  IRC_VECTOR(void *) derived;
+  irc_table derived_ids;
 } irc_module;
 
 irc_module *irc_module_new(const char *path);

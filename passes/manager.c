@@ -40,7 +40,7 @@ static const irc_pass passes[] = {
     [NARROW] = {"narrow", "compute only the part of a value that is used", irc_pass_narrow},
     [MERGE_CONTRACTIONS] = {"merge_contractions", "join the projections of one input",
                             irc_pass_merge_contractions},
-    [LOWER_PRECISION] = {"lower_precision", "round the factors of products, for --precision f16",
+    [LOWER_PRECISION] = {"lower_precision", "round the factors of products, for --precision",
                          irc_pass_lower_precision},
     [LAYOUT] = {"layout", "choose the order of each tensor's axes in memory", irc_pass_layout,
                 true},

@@ -14,7 +14,7 @@ typedef struct {
     IRC_FUSE_WITHIN_SOURCE, // --no-fuse: one kernel for each source instruction that moves data
     IRC_FUSE_NOTHING,       // the pass is disabled: one kernel for each primitive
   } fusion;
-  bool half_precision;          // --precision f16
+  irc_precision precision;
   bool merge_contractions;      // one wide matmul is worth more than several that share an operand
   bool pad_narrow_convolutions; // copy the input of a convolution with few channels, padded
   int widest_attention;         // the largest head size that the attention kernel takes

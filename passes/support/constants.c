@@ -5,6 +5,7 @@
 #include "passes/support/match.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
   MOST_INSTRUCTIONS = 64, // behind one value that is tried
@@ -106,4 +107,21 @@ bool irc_try_evaluate(irc_module *module, const irc_function *function, irc_valu
   }
   irc_diag ignored = {0};
   return evaluate(module, function, value, store, tensor, &ignored);
+}
+
+void *irc_derived_data(irc_builder *b, const irc_tensor *source, irc_dtype dtype, int64_t variant,
+                       size_t size, bool *is_new) {
+  irc_module *module = b->module;
+  int id = module->derived.count;
+  if (source != NULL) {
+    int64_t key[IRC_MAX_RANK + 4] = {(int64_t)(intptr_t)source->data, source->type.dtype, dtype,
+                                     variant};
+    memcpy(key + 4, source->type.dims, sizeof source->type.dims);
+    id = irc_table_intern(&module->derived_ids, key, sizeof key, id);
+  }
+  *is_new = id == module->derived.count;
+  if (*is_new) {
+    IRC_PUSH(module->derived, irc_store_allocate(&module->store, size, b->diag));
+  }
+  return module->derived.items[id];
 }

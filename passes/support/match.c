@@ -72,6 +72,10 @@ irc_value irc_reemit(irc_builder *b, const irc_instruction *instruction,
                   instruction->attr_count);
 }
 
+bool irc_is_dequantized(const irc_function *function, irc_value value) {
+  return irc_at(function, irc_view_source(function, value))->op == IRC_OP_DEQUANTIZE;
+}
+
 bool *irc_find_compact_weights(const irc_function *function) {
   bool *compact = IRC_NEW(bool, function->instructions.count);
   bool *constant = IRC_NEW(bool, function->instructions.count);

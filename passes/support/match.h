@@ -22,6 +22,9 @@ bool irc_is_private_constant(const irc_function *function, irc_value value, cons
 // Whether the value is a constant whose elements are all the same, or a plain view of one.
 bool irc_uniform_number(const irc_function *function, irc_value value, double *number);
 
+// Whether the value is a `dequantize`, or a plain view of one.
+bool irc_is_dequantized(const irc_function *function, irc_value value);
+
 // Marks the values that are decoded from constants alone, an element at a time. Storing one would
 // widen the weights. The caller frees the array.
 bool *irc_find_compact_weights(const irc_function *function);

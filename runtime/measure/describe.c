@@ -106,7 +106,7 @@ irc_report *irc_report_describe(const irc_subject *subject) {
   report->threads = executor->threads;
   report->batch = executable->batch;
   report->software = executor->software;
-  report->half_precision = executable->half_precision;
+  report->precision = executable->precision;
   report->overlaps = executor->overlaps;
   report->cold = subject->options.cold;
   report->isolate = subject->options.isolate;

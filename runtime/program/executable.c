@@ -44,3 +44,13 @@ const char *irc_target_name(irc_target target) {
   static const char *const names[] = {"cpu", "vulkan", "ref"};
   return names[target];
 }
+
+irc_dtype irc_precision_type(irc_precision precision) {
+  static const irc_dtype types[] = {IRC_F32, IRC_F16, IRC_BF16, IRC_I8, IRC_I8};
+  return types[precision];
+}
+
+const char *irc_precision_name(irc_precision precision) {
+  irc_dtype dtype = irc_precision_type(precision);
+  return dtype == IRC_I8 ? "int8" : irc_dtype_name(dtype);
+}

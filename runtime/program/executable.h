@@ -10,6 +10,20 @@
 
 typedef enum { IRC_TARGET_CPU, IRC_TARGET_VULKAN, IRC_TARGET_REF } irc_target;
 
+// What --precision does to the factors of products. Stored files hold these numbers.
+typedef enum {
+  IRC_PRECISION_F32,
+  IRC_PRECISION_F16,
+  IRC_PRECISION_BF16,
+  IRC_PRECISION_INT8,
+  IRC_PRECISION_INT8_ACTIVATIONS, // int8 for the products whose weights are quantised already
+} irc_precision;
+
+// As the flag spells it.
+const char *irc_precision_name(irc_precision precision);
+// The narrowest type that it makes.
+irc_dtype irc_precision_type(irc_precision precision);
+
 // How to make up an input that the user did not give.
 typedef struct {
   enum { IRC_FILL_RANDOM, IRC_FILL_ONES } kind;
@@ -122,7 +136,7 @@ typedef struct irc_executable {
   const char *features; // what the code needs of the machine, separated by commas
   int threads;          // what the schedules were chosen for; any number can run them
   int64_t batch;        // items per run
-  bool half_precision;  // --precision f16
+  irc_precision precision;
 
   IRC_VECTOR(irc_entry) entries; // main is the first
   IRC_VECTOR(irc_port) states;

@@ -55,7 +55,8 @@ static void require(describer *d, bool condition, const char *field) {
 #define CHOICE(d, place, last) TRANSFER(d, place, choice(d, (int64_t)(place), last, #place))
 #define AMOUNT(d, place) TRANSFER(d, place, irc_stream_amount(&(d)->stream, place, #place))
 #define STRING(d, place) TRANSFER(d, place, irc_stream_string(&(d)->stream, place, false, #place))
-#define OPTIONAL_STRING(d, place) TRANSFER(d, place, irc_stream_string(&(d)->stream, place, true, #place))
+#define OPTIONAL_STRING(d, place)                                                                  \
+  TRANSFER(d, place, irc_stream_string(&(d)->stream, place, true, #place))
 
 // The count, then each record. `fresh` is memory for `total` of them, when reading.
 #define RECORDS(d, items, total, fresh, transfer)                                                  \
@@ -124,7 +125,8 @@ static void transfer_check(describer *d, irc_check *check) {
   const irc_port *outputs = d->entry->outputs.items;
   INTEGER(d, check->got, 0, d->entry->outputs.count - 1);
   INTEGER(d, check->want, 0, d->entry->outputs.count - 1);
-  require(d, !d->stream.fault && irc_same_shape(&outputs[check->got].type, &outputs[check->want].type),
+  require(d,
+          !d->stream.fault && irc_same_shape(&outputs[check->got].type, &outputs[check->want].type),
           "check->want");
   AMOUNT(d, check->tolerance.atol);
   AMOUNT(d, check->tolerance.rtol);
@@ -165,7 +167,8 @@ static int64_t room_for(const describer *d, const irc_binding *binding) {
     return i >= 0 && i < executable->constants.count ? (int64_t)executable->constants.items[i].size
                                                      : -1;
   case IRC_SPACE_STATE:
-    return port_size(executable->states.items, executable->states.count, i) - (int64_t)binding->offset;
+    return port_size(executable->states.items, executable->states.count, i) -
+           (int64_t)binding->offset;
   case IRC_SPACE_ARENA:
     break;
   }
@@ -245,7 +248,7 @@ static void transfer_model(describer *d) {
   OPTIONAL_STRING(d, executable->source);
   INTEGER(d, executable->threads, 0, INT_MAX);
   INTEGER(d, executable->batch, 0, INT64_MAX);
-  CHOICE(d, executable->half_precision, 1);
+  CHOICE(d, executable->precision, IRC_PRECISION_INT8_ACTIVATIONS);
 }
 
 static void transfer_code(describer *d) {
@@ -351,7 +354,7 @@ void irc_ircx_describe(const irc_executable *executable, irc_text *description,
                        irc_ircx_blocks *blocks) {
   describer d = {{description, IRC_IRCX_VERSION}, (irc_executable *)executable, .blocks = blocks};
   for (const section *kind = sections; kind < sections + IRC_COUNT(sections); kind++) {
-    int count = kind->appears == FOR_EACH_ENTRY ? executable->entries.count
+    int count = kind->appears == FOR_EACH_ENTRY       ? executable->entries.count
                 : kind->transfer == transfer_ceilings ? executable->ceiling_kernels != NULL
                                                       : 1;
     for (int i = 0; i < count; i++) {
@@ -424,7 +427,8 @@ bool irc_ircx_read_description(irc_bytes description, int version, irc_executabl
                                irc_ircx_blocks *blocks, irc_diag *diag) {
   const char *start = description.data;
   describer d = {{NULL, version, start, start + description.size, .arena = &executable->arena},
-                 executable, .blocks = blocks};
+                 executable,
+                 .blocks = blocks};
   if (version == 1) {
     read_version_1(&d);
   } else {
@@ -437,5 +441,6 @@ bool irc_ircx_read_description(irc_bytes description, int version, irc_executabl
                     IRC_VERSION, d.stream.fault);
   }
   return d.stream.fault == NULL ||
-         irc_fail(diag, IRC_BAD_INPUT, "the file is malformed, at %s in its description", d.stream.fault);
+         irc_fail(diag, IRC_BAD_INPUT, "the file is malformed, at %s in its description",
+                  d.stream.fault);
 }

@@ -133,7 +133,10 @@ void irc_text_add_subject(irc_text *text, const char *label, const irc_report *r
   if (report->target == IRC_TARGET_CPU) {
     irc_text_format(&place, ", %d thread%s", report->threads, report->threads == 1 ? "" : "s");
   }
-  irc_text_add(&place, report->half_precision ? ", f16)" : ")");
+  if (report->precision != IRC_PRECISION_F32) {
+    irc_text_format(&place, ", %s", irc_precision_name(report->precision));
+  }
+  irc_text_add(&place, ")");
   irc_flow_add(&flow, "", irc_text_string(&place));
   irc_text_free(&place);
   irc_text_add(text, "\n");

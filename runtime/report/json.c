@@ -58,7 +58,7 @@ static void write_subject(irc_json *json, const irc_report *report) {
   irc_json_string(json, "machine", report->machine);
   irc_json_flag(json, "software_device", report->software);
   irc_json_number(json, "threads", report->threads);
-  irc_json_string(json, "precision", report->half_precision ? "f16" : "f32");
+  irc_json_string(json, "precision", irc_precision_name(report->precision));
   irc_json_number(json, "batch", (double)report->batch);
   irc_json_array(json, "inputs");
   for (int i = 0; i < report->inputs.count; i++) {

@@ -131,7 +131,11 @@ static void read_subject(irc_report *report, const json_t *root, const char *pat
   report->device = string_at(report, root, "device");
   report->machine = string_at(report, root, "machine");
   report->software = json_is_true(json_object_get(root, "software_device"));
-  report->half_precision = strcmp(string_at(report, root, "precision"), "f16") == 0;
+  const char *precision = string_at(report, root, "precision");
+  for (irc_precision known = IRC_PRECISION_F32; known <= IRC_PRECISION_INT8; known++) {
+    report->precision =
+        strcmp(precision, irc_precision_name(known)) == 0 ? known : report->precision;
+  }
   report->threads = count_at(root, "threads", 1);
   report->starved = fmin(amount_at(root, "starved_percent") / 100, 1);
   report->batch = count_at(root, "batch", 1);

@@ -85,13 +85,14 @@ typedef struct {
 struct irc_report {
   // What ran.
   const char *model, *source; // the source is NULL unless the model is IR text
-  const char *entry; // NULL stands for main
+  const char *entry;          // NULL stands for main
   const char *options;        // what sets it apart in a comparison; often empty
   irc_target target;
   const char *device, *machine;
   int threads;
   int64_t batch;
-  bool software, half_precision, overlaps;
+  bool software, overlaps;
+  irc_precision precision;
   IRC_VECTOR(irc_report_input) inputs;
   IRC_VECTOR(irc_row) rows;
   IRC_VECTOR(irc_elided) elided;

@@ -94,11 +94,11 @@ static uint16_t encode_half(double value, int fraction) {
   return (uint16_t)(bits | (signbit(value) ? 0x8000 : 0));
 }
 
-void irc_round_to_f16(const void *floats, uint16_t *halves, int64_t count) {
+void irc_round_to_half(irc_dtype half, const void *floats, uint16_t *halves, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
     float single = 0;
     memcpy(&single, (const char *)floats + (i * 4), sizeof single);
-    halves[i] = encode_half(single, fraction_bits(IRC_F16));
+    halves[i] = encode_half(single, fraction_bits(half));
   }
 }
 

@@ -76,7 +76,7 @@ typedef union {
 // `data` need not be aligned. Storing rounds a float to nearest even, and wraps an integer.
 irc_scalar irc_scalar_load(irc_dtype dtype, const void *data, int64_t index);
 void irc_scalar_store(irc_dtype dtype, void *data, int64_t index, irc_scalar value);
-void irc_round_to_f16(const void *floats, uint16_t *halves, int64_t count);
+void irc_round_to_half(irc_dtype half, const void *floats, uint16_t *halves, int64_t count);
 // What `cast` does. A float becomes an integer by truncation, saturating, with NaN as 0.
 irc_scalar irc_scalar_cast(irc_scalar value, irc_dtype from, irc_dtype to);
 irc_scalar irc_scalar_from_double(irc_dtype dtype, double value);

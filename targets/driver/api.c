@@ -141,7 +141,7 @@ static irc_executable *build_for_interpreter(const irc_compiler *compiler, irc_m
     irc_module_free(module);
     return NULL;
   }
-  executable->half_precision = settled->half_precision;
+  executable->precision = settled->precision;
   irc_ref_attach(module, executable);
   infer_fills(compiler, model, executable, diag);
   return executable;

@@ -92,7 +92,7 @@ static void add_options(key_builder *key, const irc_compile_options *options) {
   add_integer(key, options->target);
   add_integer(key, options->threads != 0 ? options->threads : irc_default_threads());
   add_integer(key, options->schedule);
-  add_integer(key, options->half_precision);
+  add_integer(key, options->precision);
   add_integer(key, options->no_fuse);
   add_integer(key, options->no_winograd);
   add_integer(key, options->no_cooperative_matrices);

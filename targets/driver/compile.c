@@ -17,7 +17,7 @@ static irc_pass_facts target_facts(const irc_compile_options *options) {
   bool tuned = options->schedule == IRC_SCHEDULE_TUNED;
   return (irc_pass_facts){
       .fusion = options->no_fuse ? IRC_FUSE_WITHIN_SOURCE : IRC_FUSE_ALL,
-      .half_precision = options->half_precision,
+      .precision = options->precision,
       .merge_contractions = gpu && tuned && !options->no_fuse,
       .pad_narrow_convolutions = !gpu && tuned,
       .widest_attention = tuned ? (gpu ? 128 : 512) : 0,
@@ -195,7 +195,7 @@ irc_executable *irc_compile(irc_module *module, const irc_compile_options *optio
   irc_executable *executable = irc_describe(module, options->target, diag);
   if (executable != NULL) {
     executable->threads = settled.threads;
-    executable->half_precision = options->half_precision;
+    executable->precision = options->precision;
     build(module, backend, executable, diag);
     irc_store_check_files(&module->store, diag);
   }

@@ -116,7 +116,7 @@ irc_compile_options irc_compile_options_of(const irc_compiler *compiler) {
       .device = options->device < 0 && context != NULL ? context->device : (int)options->device,
       .cpu = options->cpu,
       .schedule = (irc_schedule_style)options->schedule,
-      .half_precision = options->precision == 1,
+      .precision = (irc_precision)irc_max(options->precision, IRC_PRECISION_F32),
       .no_fuse = options->no_fuse,
       .no_winograd = options->no_winograd,
       .no_cooperative_matrices = options->no_cooperative_matrices,
@@ -157,7 +157,7 @@ bool irc_compiler_settle(const irc_compiler *compiler, irc_compile_options *sett
   if (settled->target != IRC_TARGET_REF) {
     return complete_pipeline(&settled->pipeline, arena, diag);
   }
-  if (settled->half_precision && settled->pipeline.passes == NULL) {
+  if (settled->precision != IRC_PRECISION_F32 && settled->pipeline.passes == NULL) {
     settled->pipeline.passes = "inline,expand,lower_precision";
   }
   return true;

@@ -14,14 +14,15 @@ enum {
   GPU_CHUNK = 256,
 };
 
-enum { PRECISION_F32, PRECISION_F16 };
-
 int irc_precision_for(const irc_options *options, const irc_module *module) {
   if (options->precision >= 0) {
     return options->precision;
   }
   bool loads_gguf = module != NULL && module->gguf != IRC_LOADS_NO_GGUF;
-  return loads_gguf && options->target == IRC_TARGET_VULKAN ? PRECISION_F16 : PRECISION_F32;
+  if (!loads_gguf || options->target == IRC_TARGET_REF) {
+    return IRC_PRECISION_F32;
+  }
+  return options->target == IRC_TARGET_VULKAN ? IRC_PRECISION_F16 : IRC_PRECISION_INT8_ACTIVATIONS;
 }
 
 static irc_gguf_options gguf_options_of(const irc_options *options) {
@@ -33,7 +34,7 @@ static irc_gguf_options gguf_options_of(const irc_options *options) {
   return (irc_gguf_options){.context = options->context != 0 ? options->context : context,
                             .chunk = options->chunk != 0 ? options->chunk : chunk,
                             .all_logits = options->all_logits,
-                            .exact = options->precision == PRECISION_F32};
+                            .exact = options->precision == IRC_PRECISION_F32};
 }
 
 irc_module *irc_read_language_model(const char *path, const irc_options *options, irc_diag *diag) {

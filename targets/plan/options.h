@@ -33,7 +33,7 @@ typedef struct {
   int device;      // -1: the best one
   const char *cpu; // what to generate code for; NULL: this machine
   irc_schedule_style schedule;
-  bool half_precision;
+  irc_precision precision;
   bool no_fuse;
   bool no_winograd;
   bool no_cooperative_matrices;

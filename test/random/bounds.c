@@ -23,7 +23,7 @@ typedef struct {
   const irc_instruction *instruction;
   bounded operands[MOST_OPERANDS];
   bounded *result;
-  bool half_precision;
+  irc_precision precision;
   irc_store *store;
   irc_diag *diag;
 } analysis;
@@ -180,8 +180,10 @@ static void bound_pointwise(const analysis *a) {
 
 static bool is_index(const analysis *a, int position) {
   irc_op op = a->instruction->op;
-  return op == IRC_OP_UPDATE_SLICE ? position == 2 : position == 1 &&
-         (op == IRC_OP_GATHER || op == IRC_OP_GATHER_ELEMENTS || op == IRC_OP_SCATTER);
+  return op == IRC_OP_UPDATE_SLICE
+             ? position == 2
+             : position == 1 &&
+                   (op == IRC_OP_GATHER || op == IRC_OP_GATHER_ELEMENTS || op == IRC_OP_SCATTER);
 }
 
 typedef enum { ERRORS, SIZES, LARGEST_SIZES, ONES } measure;
@@ -189,12 +191,14 @@ typedef enum { ERRORS, SIZES, LARGEST_SIZES, ONES } measure;
 static double *measure_operand(const analysis *a, int position, measure kind) {
   const bounded *x = &a->operands[position];
   assert(x->errors != NULL);
-  bool is_rounded = a->half_precision && irc_op_is(a->instruction->op, IRC_TRAIT_CONTRACTION) &&
+  bool is_rounded = a->precision != IRC_PRECISION_F32 &&
+                    irc_op_is(a->instruction->op, IRC_TRAIT_CONTRACTION) &&
                     x->value.type.dtype == IRC_F32;
   double *data = new_doubles(a, count_of(x));
   for (int64_t i = 0, count = count_of(x); i < count; i++) {
     double size = fabs(irc_element(&x->value, i));
-    double error = x->errors[i] + (is_rounded ? storage_error(IRC_F16, size, 0) : 0);
+    double error =
+        x->errors[i] + (is_rounded ? storage_error(irc_precision_type(a->precision), size, 0) : 0);
     data[i] = kind == ERRORS ? error : kind == SIZES ? size : kind == ONES ? 1 : size + error;
   }
   return data;
@@ -308,7 +312,8 @@ static void bound_instruction(const analysis *a) {
       op == IRC_OP_REDUCE_PROD || op == IRC_OP_CUMPROD || strcmp(reduction, "mul") == 0;
   const bounded *decider = op == IRC_OP_ARG_SORT ? &a->operands[0]
                            : is_index(a, 1)      ? &a->operands[1]
-: is_index(a, 2) ? &a->operands[2] : NULL;
+                           : is_index(a, 2)      ? &a->operands[2]
+                                                 : NULL;
   if (decider != NULL && largest_of(decider->errors, count_of(decider)) > 0) {
     for (int64_t i = 0; i < count; i++) {
       a->result->errors[i] = INFINITY;
@@ -328,13 +333,14 @@ static void bound_instruction(const analysis *a) {
   }
 }
 
-bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const irc_tensor *inputs, bool half_precision,
-                           bounded *outputs, bool *all_finite, irc_store *store, irc_diag *diag) {
+bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const irc_tensor *inputs,
+                           irc_precision precision, bounded *outputs, bool *all_finite,
+                           irc_store *store, irc_diag *diag) {
   const irc_function *function = irc_entry_function(module, entry);
   bounded *values = IRC_NEW(bounded, function->instructions.count);
   for (irc_value v = 0; v < function->instructions.count && !irc_failed(diag); v++) {
     irc_instruction *instruction = irc_at(function, v);
-    analysis a = {module, instruction, .result = &values[v], half_precision, store, diag};
+    analysis a = {module, instruction, .result = &values[v], precision, store, diag};
     irc_tensor operands[MOST_OPERANDS];
     for (int i = 0; i < instruction->operand_count; i++) {
       a.operands[i] = values[instruction->operands[i]];

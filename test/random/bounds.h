@@ -3,6 +3,7 @@
 #define IRC_TEST_RANDOM_BOUNDS_H
 
 #include "ir/module.h"
+#include "runtime/program/executable.h"
 
 // A value, and for each element a bound on its error. An infinite bound says that rounding may
 // change the element altogether, as it may the result of comparing two close numbers.
@@ -11,10 +12,11 @@ typedef struct {
   double *errors;
 } bounded;
 
-// Interprets an entry of primitives, carrying the bounds along, into `states` too. With `half_precision`, the factors
-// of products may be rounded to f16. `all_finite` is cleared unless the convolutions had only finite
-// factors.
-bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const irc_tensor *inputs, bool half_precision,
-                           bounded *outputs, bool *all_finite, irc_store *store, irc_diag *diag);
+// Interprets an entry of primitives, carrying the bounds along, into `states` too. With a 16-bit
+// `precision`, the factors of products may be rounded to f16. `all_finite` is cleared unless the
+// convolutions had only finite factors.
+bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const irc_tensor *inputs,
+                           irc_precision precision, bounded *outputs, bool *all_finite,
+                           irc_store *store, irc_diag *diag);
 
 #endif

@@ -59,7 +59,8 @@ static bounded *make_first_states(reference *ref, irc_diag *diag) {
   bounded *states = IRC_ARENA_NEW(&ref->arena, bounded, ref->state_count);
   for (int i = 0; i < ref->state_count; i++) {
     const irc_type *type = &ref->primitives->states.items[i].type;
-    double *zeros = irc_store_allocate(&ref->store, (size_t)irc_type_count(type) * sizeof *zeros, diag);
+    double *zeros =
+        irc_store_allocate(&ref->store, (size_t)irc_type_count(type) * sizeof *zeros, diag);
     states[i] = (bounded){{*type, zeros}, zeros};
   }
   return states;
@@ -113,7 +114,8 @@ static bool compare(const reference *ref, int number, const irc_tensor *outputs,
         return irc_fail(diag, IRC_CHECK_FAILED,
                         "in run %d, element %" PRId64 " of %s %d is %.9g, not %.9g within %.3g",
                         number + 1, i, state < 0 ? "output" : "state", state < 0 ? k : state,
-                        irc_element(&got, i), irc_element(&want->value, i), SLACK * want->errors[i]);
+                        irc_element(&got, i), irc_element(&want->value, i),
+                        SLACK * want->errors[i]);
       }
     }
   }
@@ -212,7 +214,7 @@ bool check_program(const irc_text *source, const irc_trial_options *way, tally *
                    irc_diag *diag) {
   reference ref = {0};
   irc_module *module = parse(source, diag);
-  bool ok = module != NULL && make_reference(&ref, source, way->compile.half_precision, diag) &&
+  bool ok = module != NULL && make_reference(&ref, source, way->compile.precision, diag) &&
             check_text(&ref, source, false, diag) &&
             (way->compile.target == IRC_TARGET_REF ? check_passes(&ref, module, way->compile, diag)
                                                    : check_target(&ref, module, *way, diag));

@@ -50,7 +50,7 @@ static irc_trial_options pick_way(irc_target target, uint64_t seed) {
   generator g = {.state = irc_hash(&seed, sizeof seed) + 1};
   irc_trial_options way = {{target, .device = -1}, {.device = -1, .poison = true}};
   way.compile.no_fuse = chance(&g, 20);
-  way.compile.half_precision = chance(&g, 6);
+  way.compile.precision = chance(&g, 6) ? IRC_PRECISION_F16 : IRC_PRECISION_F32;
   way.compile.pipeline.disabled = pick_name(&g, 20, optional_passes, IRC_COUNT(optional_passes));
   way.compile.schedule = chance(&g, 5) ? IRC_SCHEDULE_PLAIN : IRC_SCHEDULE_TUNED;
   if (target == IRC_TARGET_CPU) {
@@ -100,7 +100,7 @@ static bool all_pass(irc_target target, uint64_t end, int steps, shared_results 
 static void print_command(const irc_compile_options *way, const char *path) {
   printf("  irc --verify --runs 5 --poison --target %s", irc_target_name(way->target));
   printf("%s%s%s%s", way->target == IRC_TARGET_REF ? " --passes default" : "",
-         way->no_fuse ? " --no-fuse" : "", way->half_precision ? " --precision f16" : "",
+         way->no_fuse ? " --no-fuse" : "", way->precision ? " --precision f16" : "",
          way->schedule == IRC_SCHEDULE_PLAIN ? " --schedule plain" : "");
   if (way->threads > 0) {
     printf(" --threads %d", way->threads);

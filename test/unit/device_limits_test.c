@@ -98,9 +98,9 @@ static bool check_kernel(irc_backend *base, irc_plan *plan, irc_kernel *kernel) 
   return true;
 }
 
-static void check_program(const char *text, bool half_precision) {
+static void check_program(const char *text, irc_precision precision) {
   irc_diag diag = {0};
-  irc_compile_options options = {IRC_TARGET_VULKAN, 1, .half_precision = half_precision};
+  irc_compile_options options = {IRC_TARGET_VULKAN, 1, .precision = precision};
   irc_module *module = irc_parse("test.ir", text, strlen(text), &(irc_read_options){0}, &diag);
   ck_assert_msg(module != NULL, "%s", diag.message);
   irc_plan plan = {module, irc_describe(module, IRC_TARGET_VULKAN, &diag), &diag};
@@ -122,8 +122,8 @@ START_TEST(attention_fits_with_any_head) {
                      "  %thin = attention(%narrow, %narrow, %odd)\n"
                      "  return %widest, %ragged, %thin\n"
                      "}\n";
-  check_program(text, false);
-  check_program(text, true);
+  check_program(text, IRC_PRECISION_F32);
+  check_program(text, IRC_PRECISION_F16);
 }
 END_TEST
 
@@ -136,8 +136,8 @@ START_TEST(products_fit_at_any_depth) {
       "  %deeper = matmul(%flatter, %taller)\n"
       "  return %square, %deep, %deeper\n"
       "}\n";
-  check_program(text, false);
-  check_program(text, true);
+  check_program(text, IRC_PRECISION_F32);
+  check_program(text, IRC_PRECISION_F16);
 }
 END_TEST
 
@@ -151,7 +151,7 @@ START_TEST(rows_and_maps_fit) {
                 "  %swapped = transpose(%n)\n"
                 "  return %normed, %soft, %along, %across, %swapped\n"
                 "}\n",
-                false);
+                IRC_PRECISION_F32);
 }
 END_TEST
 
@@ -164,7 +164,7 @@ START_TEST(lines_fit_at_any_length) {
                 "  %put = scatter(%x, %at, %x, reduction=add)\n"
                 "  return %sums, %products, %total, %order, %put\n"
                 "}\n",
-                false);
+                IRC_PRECISION_F32);
 }
 END_TEST
 

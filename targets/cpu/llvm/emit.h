@@ -37,6 +37,9 @@ LLVMValueRef irc_emit_shuffle(const irc_emitter *e, LLVMValueRef x, LLVMValueRef
 // `overloads` are the types that the intrinsic's name leaves open. Arguments are bitcast to fit.
 LLVMValueRef irc_emit_intrinsic(const irc_emitter *e, const char *name, LLVMTypeRef *overloads,
                                 int overload_count, LLVMValueRef *arguments, int count);
+// A vector of one register, behind an empty instruction that LLVM cannot see into. Those that are
+// `ordered` also stay in the order that they are written in.
+LLVMValueRef irc_emit_opaque(const irc_emitter *e, LLVMValueRef x, bool ordered);
 LLVMBasicBlockRef irc_emit_new_block(const irc_emitter *e, const char *name);
 
 // emit_value.c: the statements that compute a value from values.

@@ -95,6 +95,12 @@ static LLVMValueRef plain_bf16_dot(const irc_emitter *e, const irc_statement *s)
   return sum;
 }
 
+// Left to itself, LLVM turns a tile's chains of integer sums into trees and takes the rows one by
+// one, which spills most of the registers.
+static LLVMValueRef in_order(const irc_emitter *e, LLVMValueRef sum) {
+  return irc_emit_opaque(e, sum, true);
+}
+
 LLVMValueRef irc_emit_dot(const irc_emitter *e, const irc_statement *s) {
   const dot_instruction *instruction = find_instruction(e->machine, s);
   LLVMValueRef sum = e->values[s->args[2]];
@@ -102,7 +108,8 @@ LLVMValueRef irc_emit_dot(const irc_emitter *e, const irc_statement *s) {
   if (instruction != NULL && instruction->adds) {
     LLVMTypeRef overloads[] = {LLVMTypeOf(sum), irc_emit_type(e, IRC_I8, 4 * s->lanes)};
     int open = irc_cpu_machine_has(e->machine, "aarch64") ? IRC_COUNT(overloads) : 0;
-    return irc_emit_intrinsic(e, instruction->intrinsic, overloads, open, arguments, 3);
+    return in_order(e,
+                    irc_emit_intrinsic(e, instruction->intrinsic, overloads, open, arguments, 3));
   }
   if (s->immediate.i == IRC_DOT_BF16) {
     return plain_bf16_dot(e, s);
@@ -111,7 +118,8 @@ LLVMValueRef irc_emit_dot(const irc_emitter *e, const irc_statement *s) {
       instruction ? irc_emit_intrinsic(e, instruction->intrinsic, NULL, 0, arguments + 1, 2)
                   : plain_integer_products(e, s);
   sum = LLVMBuildBitCast(e->builder, sum, LLVMTypeOf(products), "");
-  return as(e, LLVMBuildAdd(e->builder, sum, products, ""), IRC_I32, s->lanes);
+  sum = as(e, LLVMBuildAdd(e->builder, sum, products, ""), IRC_I32, s->lanes);
+  return instruction ? in_order(e, sum) : sum;
 }
 
 LLVMValueRef irc_emit_lookup(const irc_emitter *e, const irc_statement *s) {

@@ -115,16 +115,10 @@ static LLVMValueRef lanes_of(const irc_emitter *e, LLVMValueRef x, LLVMValueRef 
 
 static LLVMValueRef masked(const irc_emitter *e, const memory_access *a, LLVMValueRef value);
 
-// The same mask, of one AVX register's lanes, behind an empty instruction that LLVM cannot see
-// into.
+// The same mask, of one AVX register's lanes, where LLVM cannot see it.
 static LLVMValueRef opaque_mask(const irc_emitter *e, const memory_access *a) {
-  static const char constraints[] = "=x,0";
   LLVMTypeRef type = irc_emit_type(e, irc_dtype_size(a->dtype) == 4 ? IRC_I32 : IRC_I64, a->lanes);
-  LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, false);
-  LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, constraints, sizeof constraints - 1,
-                                          false, false, LLVMInlineAsmDialectATT, false);
-  LLVMValueRef wide = LLVMBuildSExt(e->builder, a->mask, type, "");
-  wide = LLVMBuildCall2(e->builder, signature, nothing, &wide, 1, "");
+  LLVMValueRef wide = irc_emit_opaque(e, LLVMBuildSExt(e->builder, a->mask, type, ""), false);
   return LLVMBuildICmp(e->builder, LLVMIntSLT, wide, LLVMConstNull(type), "");
 }
 

@@ -98,6 +98,24 @@ LLVMValueRef irc_emit_intrinsic(const irc_emitter *e, const char *name, LLVMType
                         (unsigned)count, "");
 }
 
+LLVMValueRef irc_emit_opaque(const irc_emitter *e, LLVMValueRef x, bool ordered) {
+  enum { TOUCHES_HIDDEN_MEMORY = 3 << 2 }; // in the attribute `memory`, so that loads still move
+  const char *constraints = irc_cpu_machine_has(e->machine, "aarch64")    ? "=w,0"
+                            : irc_cpu_machine_has(e->machine, "avx512vl") ? "=v,0"
+                                                                          : "=x,0";
+  LLVMTypeRef type = LLVMTypeOf(x);
+  LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, false);
+  LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, constraints, strlen(constraints),
+                                          ordered, false, LLVMInlineAsmDialectATT, false);
+  LLVMValueRef result = LLVMBuildCall2(e->builder, signature, nothing, &x, 1, "");
+  if (ordered) {
+    unsigned memory = LLVMGetEnumAttributeKindForName("memory", strlen("memory"));
+    LLVMAddCallSiteAttribute(result, LLVMAttributeFunctionIndex,
+                             LLVMCreateEnumAttribute(e->context, memory, TOUCHES_HIDDEN_MEMORY));
+  }
+  return result;
+}
+
 // An intrinsic that is overloaded on its first argument's type. Unused arguments are NULL.
 static LLVMValueRef call(const irc_emitter *e, const char *name, LLVMValueRef x, LLVMValueRef y,
                          LLVMValueRef z) {

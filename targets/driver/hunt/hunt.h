@@ -12,7 +12,10 @@ typedef struct {
   irc_dtype precision; // the least precise float type that the program computes in
 } irc_accuracy;
 
-irc_dtype irc_least_precision(const irc_module *module, bool half_precision);
+irc_dtype irc_least_precision(const irc_module *module, irc_precision asked);
+// The float type whose tolerance suits what the precision rounds, or `otherwise` if it rounds
+// nothing.
+irc_dtype irc_rounding_type(irc_precision asked, irc_dtype otherwise);
 
 // By default integers are exact. For floats, rtol follows the precision, and atol is rtol times the
 // root mean square of the wanted elements, or times 0.01 if that is more.

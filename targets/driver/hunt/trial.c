@@ -16,8 +16,13 @@ static irc_dtype less_precise(irc_dtype a, irc_dtype b) {
   return irc_is_float(b) && default_rtol(b) > default_rtol(a) ? b : a;
 }
 
-irc_dtype irc_least_precision(const irc_module *module, bool half_precision) {
-  irc_dtype precision = half_precision ? IRC_F16 : IRC_F64;
+irc_dtype irc_rounding_type(irc_precision asked, irc_dtype otherwise) {
+  // Eight bits of an integer are about as good as those of a bf16.
+  return asked == IRC_PRECISION_F32 ? otherwise : asked == IRC_PRECISION_F16 ? IRC_F16 : IRC_BF16;
+}
+
+irc_dtype irc_least_precision(const irc_module *module, irc_precision asked) {
+  irc_dtype precision = irc_rounding_type(asked, IRC_F64);
   for (int i = 0; i < module->functions.count; i++) {
     const irc_function *function = module->functions.items[i];
     for (irc_value v = 0; v < function->instructions.count; v++) {

@@ -7,7 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool step_interpreter(irc_verifier *v, irc_tensor *wanted, irc_store *store, irc_diag *diag) {
+static bool step_interpreter(irc_verifier *v, irc_tensor *wanted, irc_store *store,
+                             irc_diag *diag) {
   return irc_interpret_entry(v->module, v->entry, v->states, v->inputs, wanted, store, NULL, diag);
 }
 
@@ -18,7 +19,8 @@ static bool replay(irc_verifier *v, int64_t runs, irc_diag *diag) {
   irc_tensor *unused = IRC_NEW(irc_tensor, v->session.entry->visible_output_count);
   bool ok = v->states != NULL;
   for (int64_t done = 0; ok && done < runs && v->module->states.count > 0; done++) {
-    irc_progress_step(&v->session.arguments.options.progress, "interpreting", (double)done / (double)runs);
+    irc_progress_step(&v->session.arguments.options.progress, "interpreting",
+                      (double)done / (double)runs);
     irc_store store = {0};
     ok = step_interpreter(v, unused, &store, diag);
     irc_store_free(&store);
@@ -35,7 +37,8 @@ static bool interpret(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
         "a compiled model cannot be interpreted; give its expected outputs with --data");
   }
   irc_progress_step(&v->session.arguments.options.progress, "interpreting", 0);
-  return replay(v, v->session.arguments.runs - 1, diag) && step_interpreter(v, wanted, &v->session.outputs.store, diag);
+  return replay(v, v->session.arguments.runs - 1, diag) &&
+         step_interpreter(v, wanted, &v->session.outputs.store, diag);
 }
 
 static bool find_wanted(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
@@ -88,8 +91,8 @@ static void add_worst(irc_text *text, const irc_tensor *got, const irc_tensor *w
 }
 
 // Describes one output or state, and records in `verdict` if it is wrong.
-static void compare(const irc_verifier *v, bool is_state, const char *name, const irc_tensor *got, const irc_tensor *want, irc_text *text,
-                    irc_diag *verdict) {
+static void compare(const irc_verifier *v, bool is_state, const char *name, const irc_tensor *got,
+                    const irc_tensor *want, irc_text *text, irc_diag *verdict) {
   if (!irc_same_shape(&got->type, &want->type)) {
     irc_fail(verdict, IRC_CHECK_FAILED, "output '%s' is %s, but %s was expected", name,
              irc_type_name(&got->type).text, irc_type_name(&want->type).text);
@@ -104,8 +107,8 @@ static void compare(const irc_verifier *v, bool is_state, const char *name, cons
   } else {
     irc_text_format(text, ": %" PRId64 " of %" PRId64 " elements are outside",
                     difference.mismatches, irc_type_count(&got->type));
-    irc_fail(verdict, IRC_CHECK_FAILED, "%s '%s' differs from %s", is_state ? "state" : "output", name,
-             v->has_expected_files ? "the expected one" : "the interpreter's");
+    irc_fail(verdict, IRC_CHECK_FAILED, "%s '%s' differs from %s", is_state ? "state" : "output",
+             name, v->has_expected_files ? "the expected one" : "the interpreter's");
   }
   irc_text_format(text, " atol %g, rtol %g; relative error %.3g\n", tolerance.atol, tolerance.rtol,
                   difference.relative_error);
@@ -179,8 +182,8 @@ static bool prepare(irc_verifier *v, irc_diag *diag) {
     v->inputs[i] = session->inputs.items[i].tensor;
   }
   v->entry = (int)(session->entry - session->executable->entries.items);
-  bool half = session->executable->half_precision;
-  v->accuracy = (irc_accuracy){{arguments->atol, arguments->rtol}, half ? IRC_F16 : IRC_F32};
+  v->accuracy = (irc_accuracy){{arguments->atol, arguments->rtol},
+                               irc_rounding_type(session->executable->precision, IRC_F32)};
   const char *suffix = strrchr(session->path, '.');
   if (suffix != NULL && strcmp(suffix, ".ircx") == 0) {
     return true;
@@ -190,7 +193,7 @@ static bool prepare(irc_verifier *v, irc_diag *diag) {
   v->module = irc_session_read_model(session, compiler, diag);
   irc_compiler_free(compiler);
   if (v->module != NULL) {
-    v->accuracy.precision = irc_least_precision(v->module, half);
+    v->accuracy.precision = irc_least_precision(v->module, session->executable->precision);
   }
   return v->module != NULL;
 }

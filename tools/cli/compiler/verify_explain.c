@@ -130,7 +130,7 @@ void irc_explain_mismatch(irc_verifier *verifier) {
   if (verifier->module == NULL ||
       irc_is_scheduled(irc_entry_function(verifier->module, verifier->entry)) ||
       (arguments->options.target == IRC_TARGET_REF && arguments->options.passes == NULL &&
-       !verifier->session.executable->half_precision)) {
+       verifier->session.executable->precision == IRC_PRECISION_F32)) {
     return;
   }
   irc_culprit finding = {0};
