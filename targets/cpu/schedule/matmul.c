@@ -56,6 +56,8 @@ static void prefetch_weights(const writer *w, irc_tile_operands *operands, irc_r
   irc_reg next = irc_loop_scaled(b, panel_start(w), irc_loop_plus(b, start, depth), w->width);
   irc_tile_operands stored = {.right = {w->stored, IRC_NO_REG, w->width * m->step.depth}};
   if (m->is_quantised) {
+    // Its blocks do not lie end to end, so this is the same share of the next panel.
+    next = irc_loop_plus(b, next, (m->depth - depth) * w->width);
     next = irc_loop_quotient(b, irc_loop_times(b, next, m->weights.bits), 32);
     stored.right.stride = irc_ceil_div(w->width * m->weights.bits, 32);
   }

@@ -34,6 +34,7 @@ typedef struct {
   // A buffer about the left factor's codes, less their zero. With blocks, each block of each row
   // has two f32s: its scale, and its sum. Without, each row has the i32 sum.
   int left_sums;
+  int64_t left_batches; // in it: 1 if all batches have the same left factor
 
   int lanes, vectors;
   irc_tiling tiling;

@@ -163,13 +163,20 @@ static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, ir
   bool one_pointer = left->guard == IRC_NO_NODE && (m->row_axes & (m->row_axes - 1)) == 0 &&
                      irc_index_sum(&kernel->indices, left->index).tangled == 0;
   int64_t most_rows = one_pointer ? IRC_CPU_MOST_TILE_ROWS : IRC_CPU_MOST_POINTER_ROWS;
-  int vectors = m->vectors;
+  int vectors = 0;
   if (m->is_quantised) {
-    // A dot that does not add needs a register for its product. Sums of blocks need two each.
+    // Memory gives most to a tile that reads several streams, which one of few rows has room for.
+    vectors = m->rows <= 2
+                  ? IRC_CPU_WEIGHT_STREAMS
+                  : irc_max(c->machine->vector_registers / 8, m->block && m->is_integer ? 3 : 2);
+    vectors = (int)irc_min(vectors, irc_ceil_div(m->columns, m->lanes));
+    // A dot that does not add needs a register for its product.
     bool adds = !m->step.chain && m->step.depth != 2;
     int64_t spare = c->machine->vector_registers - vectors - (adds ? 1 : 2);
     most_rows = irc_min(most_rows, spare / vectors);
-    most_rows = m->block && m->is_integer ? irc_min(most_rows, IRC_CPU_MOST_BLOCK_ROWS) : most_rows;
+    if (m->block && m->is_integer) {
+      most_rows = irc_min(most_rows, IRC_CPU_MOST_BLOCK_ROWS);
+    }
   } else if (m->constant_right) {
     vectors = best_vectors(c, m, MANY_ROWS, IRC_CPU_MOST_POINTER_ROWS);
   } else {

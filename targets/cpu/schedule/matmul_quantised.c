@@ -155,7 +155,7 @@ static void sum_left_row(const irc_matmul *m, irc_point point, irc_reg row, int 
 // Adds the launch that fills m->left_sums.
 static void sum_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m,
                      const irc_factor *left) {
-  int64_t rows = m->batches * m->rows;
+  int64_t rows = m->left_batches * m->rows;
   int64_t each_row = m->block ? 2 * m->blocks.rows * irc_blocks_in_tap(m) : 1;
   m->left_sums = irc_plan_temporary(c->plan, kernel, m->block ? IRC_F32 : IRC_I32, rows * each_row);
   int centred = irc_lower_binary(kernel, IRC_OP_SUB, irc_lower_cast(kernel, left->codes, IRC_I32),
@@ -195,7 +195,8 @@ static void describe_whole_sum(const irc_cpu_context *c, irc_kernel *kernel, irc
   if (shift != IRC_NO_NODE) {
     sum_left(c, kernel, m, left);
     irc_index row = irc_index_add(&kernel->indices, irc_kernel_flat_index(kernel, m->row_axes),
-                                  irc_kernel_flat_index(kernel, m->batch_axes), m->rows);
+                                  irc_kernel_flat_index(kernel, m->batch_axes),
+                                  m->left_batches > 1 ? m->rows : 0);
     sum = add_product(kernel, IRC_OP_ADD, sum, shift,
                       irc_node_load(kernel, m->left_sums, row, IRC_NO_NODE));
   }
@@ -251,6 +252,7 @@ static int plan_integers(const irc_cpu_context *c, irc_kernel *kernel, irc_matmu
 bool irc_plan_quantised(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
   irc_compact *weights = &m->weights;
   irc_factor left;
+  m->left_batches = irc_node_axes(kernel, m->left) & m->batch_axes ? m->batches : 1;
   int inner = plan_integers(c, kernel, m, &left);
   if (inner < 0) {
     inner = irc_prepare_left(c, kernel, m);
@@ -260,9 +262,7 @@ bool irc_plan_quantised(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul
                             kernel->axes[inner].extent);
   }
   m->blocks = irc_partition_axes(kernel, irc_kernel_axes(kernel, true), inner, 1, 1);
-  m->vectors = (int)irc_min(c->machine->vector_registers / 8, irc_ceil_div(m->columns, m->lanes));
-  weights->packing =
-      (irc_packing){m->batch_axes, m->blocks.outer, inner, m->column_axis, irc_matmul_width(m)};
+  weights->packing = (irc_packing){m->batch_axes, m->blocks.outer, inner, m->column_axis, m->lanes};
   weights->wants_sums = m->block == 0 && !is_zero(kernel, left.zero);
   if (!irc_compact_pack(c->plan, kernel, weights)) {
     return false;

@@ -23,8 +23,8 @@ typedef struct {
 // The point with the lanes of one of the panel's vectors.
 irc_point irc_cpu_panel_vector(const irc_cpu_panel *panel, irc_point point, int v);
 
-// Where the unit's words start, among all the packed codes.
-irc_reg irc_cpu_panel_words(const irc_cpu_panel *panel, irc_depth at);
+// Where a vector's words for the unit start, among all the packed codes.
+irc_reg irc_cpu_panel_words(const irc_cpu_panel *panel, irc_depth at, int v);
 
 // A weight is its stored code times `scale`, plus `bias`, which may be IRC_NO_REG.
 typedef struct {

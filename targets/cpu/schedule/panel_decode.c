@@ -19,19 +19,21 @@ static int64_t units_in_tap(const irc_matmul *m) {
   return irc_ceil_div(m->blocks.columns, m->weights.unit);
 }
 
-// Counts the taps of all panels.
-static irc_reg tap_number(const irc_cpu_panel *panel, irc_reg tap) {
+// Each vector of columns is packed on its own, and this counts the taps of them all.
+static irc_reg tap_number(const irc_cpu_panel *panel, irc_reg tap, int v) {
   irc_loops *b = panel->point.b;
-  irc_reg number = irc_loop_scaled(b, panel->panel, panel->batch, panel->m->panels);
-  return irc_loop_scaled(b, tap, number, panel->m->blocks.rows);
+  const irc_matmul *m = panel->m;
+  irc_reg vector = irc_loop_plus(b, irc_loop_times(b, panel->panel, m->vectors), v);
+  vector = irc_loop_scaled(b, vector, panel->batch, irc_ceil_div(m->columns, m->lanes));
+  return irc_loop_scaled(b, tap, vector, m->blocks.rows);
 }
 
-irc_reg irc_cpu_panel_words(const irc_cpu_panel *panel, irc_depth at) {
+irc_reg irc_cpu_panel_words(const irc_cpu_panel *panel, irc_depth at, int v) {
   irc_loops *b = panel->point.b;
   const irc_matmul *m = panel->m;
   irc_reg unit = irc_loop_scaled(b, irc_loop_plus(b, at.unit, at.ahead / m->weights.unit),
-                                 tap_number(panel, at.tap), units_in_tap(m));
-  return irc_loop_times(b, unit, irc_unit_words(&m->weights) * irc_matmul_width(m));
+                                 tap_number(panel, at.tap, v), units_in_tap(m));
+  return irc_loop_times(b, unit, (int64_t)irc_unit_words(&m->weights) * m->lanes);
 }
 
 // Which block of this size the place is in.
@@ -61,7 +63,7 @@ static irc_reg stored_bytes(const irc_cpu_panel *panel, irc_depth at, int v) {
   const irc_matmul *m = panel->m;
   const irc_compact *weights = &m->weights;
   irc_reg memory = irc_body_buffer(&panel->point, weights->codes);
-  irc_reg offset = irc_loop_plus(b, irc_cpu_panel_words(panel, at), (int64_t)v * m->lanes);
+  irc_reg offset = irc_cpu_panel_words(panel, at, v);
   int64_t four = at.ahead % weights->unit / 4;
   irc_reg bytes = IRC_NO_REG;
   for (int size = 8, below = 0; size > 0; below += weights->bits & size, size /= 2) {
@@ -69,8 +71,8 @@ static irc_reg stored_bytes(const irc_cpu_panel *panel, irc_depth at, int v) {
       continue;
     }
     int64_t word = (weights->unit * below / 32) + (four * size / 8);
-    irc_reg fields = irc_loop_load(b, memory, irc_loop_plus(b, offset, word * irc_matmul_width(m)),
-                                   m->lanes, IRC_NO_REG);
+    irc_reg fields =
+        irc_loop_load(b, memory, irc_loop_plus(b, offset, word * m->lanes), m->lanes, IRC_NO_REG);
     int64_t shift = (four * size % 8) - below;
     if (shift != 0) {
       fields =
@@ -151,9 +153,9 @@ irc_scaling irc_cpu_panel_scaling(const irc_cpu_panel *panel, irc_depth at, int 
   for (int i = 0; i < count; i++) {
     const irc_plane *plane = &m->weights.planes[i];
     irc_reg block =
-        irc_loop_scaled(b, block_number(panel, at, plane->block), tap_number(panel, at.tap),
+        irc_loop_scaled(b, block_number(panel, at, plane->block), tap_number(panel, at.tap, v),
                         irc_ceil_div(m->blocks.columns, plane->block));
-    irc_reg offset = irc_loop_plus(b, irc_loop_times(b, block, width), (int64_t)v * m->lanes);
+    irc_reg offset = irc_loop_times(b, block, m->lanes);
     irc_reg value = irc_loop_load(b, irc_body_buffer(&panel->point, plane->buffer), offset,
                                   m->lanes, IRC_NO_REG);
     planes[i] = (irc_known){plane->node,

@@ -58,25 +58,37 @@ static void add_pairs(const multiplier *t, irc_depth at, int64_t end) {
   }
 }
 
-// The tiles of a task share out the fetching of the next panel.
+// Several tiles share out the fetching of the next panel. A single one reads ahead in each vector's
+// words, and on into those that the vector will have in the next panel.
 static void prefetch_ahead(const multiplier *t, irc_depth at, int64_t length) {
   enum { LINE = IRC_ALIGNMENT / 4 };
   irc_loops *b = t->b;
   const irc_matmul *m = t->m;
-  int64_t unit = m->weights.unit;
-  int64_t units = irc_ceil_div(m->blocks.columns, unit);
-  int64_t words = irc_unit_words(&m->weights) * irc_matmul_width(m);
-  int64_t share = irc_ceil_div(words, t->tiles);
+  int64_t units = irc_ceil_div(m->blocks.columns, m->weights.unit);
+  int64_t unit_words = (int64_t)irc_unit_words(&m->weights) * m->lanes;
+  int64_t vector_words = m->blocks.rows * units * unit_words;
   irc_reg zero = irc_loop_int(b, 0);
-  int64_t distance = t->tiles > 1 ? m->blocks.rows * units * words : IRC_CPU_WEIGHTS_READ_AHEAD / 4;
-  irc_reg start =
-      irc_loop_plus(b, irc_cpu_panel_words(t->panel, (irc_depth){zero, zero}), distance);
-  irc_reg done = irc_loop_scaled(b, irc_loop_plus(b, at.unit, at.ahead / unit),
-                                 irc_loop_scaled(b, at.tap, t->place, m->blocks.rows), units);
+  irc_reg start = irc_cpu_panel_words(t->panel, (irc_depth){zero, zero}, 0);
+  irc_reg done =
+      irc_loop_scaled(b, irc_loop_plus(b, at.unit, at.ahead / m->weights.unit), at.tap, units);
+  int streams = t->tiles > 1 ? 1 : t->panel->vectors;
+  int64_t share = t->tiles > 1 ? irc_ceil_div(unit_words * m->vectors, t->tiles) : unit_words;
+  irc_reg ahead = IRC_NO_REG;
+  if (t->tiles > 1) {
+    done = irc_loop_scaled(b, done, t->place, m->blocks.rows * units);
+    ahead = irc_loop_plus(b, irc_loop_times(b, done, share), vector_words * m->vectors);
+  } else {
+    int64_t distance = irc_min(IRC_CPU_WEIGHTS_READ_AHEAD / 4, vector_words);
+    ahead = irc_loop_plus(b, irc_loop_times(b, done, share), distance);
+    ahead = irc_loop_select(b, irc_loop_below(b, ahead, vector_words), ahead,
+                            irc_loop_plus(b, ahead, vector_words * (m->vectors - 1)));
+  }
   irc_reg memory = irc_body_buffer(&t->panel->point, m->weights.codes);
-  for (int64_t word = 0; word < irc_ceil_div(length, unit) * share; word += LINE) {
-    irc_loop_prefetch(b, memory, irc_loop_plus(b, irc_loop_scaled(b, start, done, share), word),
-                      t->tiles > 1 ? 2 : 1);
+  for (int v = 0; v < streams; v++) {
+    for (int64_t word = 0; word < irc_ceil_div(length, m->weights.unit) * share; word += LINE) {
+      irc_reg offset = irc_loop_plus(b, irc_loop_add(b, start, ahead), (v * vector_words) + word);
+      irc_loop_prefetch(b, memory, offset, t->tiles > 1 ? 2 : 1);
+    }
   }
 }
 
@@ -124,7 +136,8 @@ static void scale_block(const multiplier *t, irc_depth at) {
   irc_reg memory = irc_body_buffer(&t->panel->point, m->left_sums);
   irc_reg depth = irc_loop_plus(b, irc_loop_times(b, at.unit, m->weights.unit), at.ahead);
   irc_reg block = irc_loop_scaled(b, irc_loop_quotient(b, depth, m->block), at.tap, blocks);
-  irc_reg first_row = irc_loop_scaled(b, t->row, t->panel->batch, m->rows);
+  irc_reg first_row =
+      irc_loop_scaled(b, t->row, t->panel->batch, m->left_batches > 1 ? m->rows : 0);
   for (int v = 0; v < t->totals.vectors; v++) {
     irc_scaling right = irc_cpu_panel_scaling(t->panel, at, v);
     for (int r = 0; r < t->rows; r++) {

@@ -23,9 +23,12 @@ enum {
   // Tiles of one task from which compact weights are decoded into scratch memory first. Lower: the
   // trip through memory costs more than it saves. Higher: each tile decodes them again.
   IRC_CPU_TILES_THAT_SHARE_DECODING = 3,
+  // Vectors in a tile of one or two rows of quantised weights, each a stream of its own. Lower:
+  // memory gives less. Higher: registers spill.
+  IRC_CPU_WEIGHT_STREAMS = 4,
   // Bytes by which a single tile prefetches its quantised weights. Lower: it waits for memory.
   // Higher: they are pushed out of L1 before their turn.
-  IRC_CPU_WEIGHTS_READ_AHEAD = 2048,
+  IRC_CPU_WEIGHTS_READ_AHEAD = 1024,
   // The fewest cycles for a task of narrow panels. Lower: time goes on claiming tasks. Higher: a
   // small product is not shared evenly.
   IRC_CPU_CYCLES_PER_PANEL_TASK = 4000,
