@@ -65,7 +65,7 @@ static irc_origin merge_origins(const outliner *o) {
   for (int i = 0; i < o->members.count; i++) {
     const irc_instruction *member = irc_at(o->r.old, o->members.items[i]);
     if (!irc_op_is(member->op, IRC_TRAIT_CONSTANT)) {
-      irc_origin *set = irc_op_is(member->op, IRC_TRAIT_VIEW) ? &views : &work;
+      irc_origin *set = irc_op_is(member->op, IRC_TRAIT_VIEW | IRC_TRAIT_DECODES) ? &views : &work;
       *set = irc_origin_merge(o->r.b.module, *set, member->origin);
     }
   }

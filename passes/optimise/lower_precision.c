@@ -65,6 +65,7 @@ bool irc_pass_lower_precision(irc_module *module, irc_function *function,
   irc_rewrite r = irc_rewrite_begin(module, function, diag);
   irc_value *halves = IRC_NEW(irc_value, r.old->instructions.count);
   bool *compact = irc_find_compact_weights(function);
+  irc_table rounded_to_int8 = {0};
   irc_dtype half = irc_precision_type(facts->precision);
   while (irc_rewrite_next(&r)) {
     const irc_instruction *instruction = r.instruction;
@@ -73,7 +74,7 @@ bool irc_pass_lower_precision(irc_module *module, irc_function *function,
     }
     bool is_attention = instruction->op == IRC_OP_ATTENTION;
     if (half == IRC_I8 && !is_attention) {
-      irc_lower_to_int8(&r, compact, facts->precision == IRC_PRECISION_INT8);
+      irc_lower_to_int8(&r, compact, facts->precision == IRC_PRECISION_INT8, &rounded_to_int8);
     }
     // A product of codes is narrower already.
     if (half == IRC_I8 ||
@@ -86,6 +87,7 @@ bool irc_pass_lower_precision(irc_module *module, irc_function *function,
       r.operands[i] = irc_cast(&r.b, rounded, IRC_F32);
     }
   }
+  irc_table_free(&rounded_to_int8);
   free(compact);
   free(halves);
   return irc_rewrite_end(&r);

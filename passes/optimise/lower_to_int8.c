@@ -3,6 +3,7 @@
 #include "passes/optimise/lower_to_int8.h"
 
 #include "ir/interpreter/walk.h"
+#include "ir/origin.h"
 #include "passes/support/constants.h"
 #include "passes/support/match.h"
 
@@ -132,7 +133,33 @@ static int64_t block_of(const irc_function *function, irc_value weights) {
   return block > 1 ? irc_max(block, SMALLEST_BLOCK) : 0;
 }
 
-void irc_lower_to_int8(irc_rewrite *r, const bool *compact, bool quantises_weights) {
+// The report shows the rounding as an op of its own, of the first product's source.
+static irc_value round_activations(irc_rewrite *r, int side, int axis, int64_t block,
+                                   irc_table *rounded) {
+  int64_t key[] = {r->operands[side], axis, block};
+  irc_value result = irc_table_find(rounded, key, sizeof key);
+  if (result >= 0) {
+    return result;
+  }
+  const irc_instruction *activations = irc_operand(r->old, r->instruction, side);
+  irc_builder b = r->b;
+  if (b.origin != 0) {
+    b.origin = irc_origin_new(b.module, irc_origin_first(b.module, b.origin).source, "quantize");
+  }
+  result = irc_round_to_int8(&b, r->operands[side], axis, block);
+  if (result != IRC_NO_VALUE && activations->name != NULL) {
+    const irc_instruction *dequantize = irc_at(b.function, irc_view_source(b.function, result));
+    for (int i = 0; i < 2; i++) {
+      irc_operand(b.function, dequantize, i)->name =
+          irc_arena_format(&b.module->arena, "%s.%s", activations->name, i ? "scales" : "codes");
+    }
+  }
+  irc_table_put(rounded, key, sizeof key, result);
+  return result;
+}
+
+void irc_lower_to_int8(irc_rewrite *r, const bool *compact, bool quantises_weights,
+                       irc_table *rounded) {
   const irc_instruction *product = r->instruction;
   if (irc_type_count(&product->type) == 0) {
     return;
@@ -156,8 +183,6 @@ void irc_lower_to_int8(irc_rewrite *r, const bool *compact, bool quantises_weigh
     run = block = irc_operand(r->old, product, 1)->type.dims[1];
   }
   if (run >= SHORTEST_ROUNDED_RUN) {
-    irc_builder b = r->b;
-    b.origin = activations->op == IRC_OP_PARAM ? b.origin : activations->origin;
-    r->operands[1 - side] = irc_round_to_int8(&b, r->operands[1 - side], axis, block);
+    r->operands[1 - side] = round_activations(r, 1 - side, axis, block, rounded);
   }
 }

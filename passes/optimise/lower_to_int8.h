@@ -6,7 +6,8 @@
 
 // Changes r->operands of the current `contract` or `conv`. `compact` marks the old function's
 // compact weights. Float weights are left as they are, with their activations, unless
-// `quantises_weights`.
-void irc_lower_to_int8(irc_rewrite *r, const bool *compact, bool quantises_weights);
+// `quantises_weights`. `rounded` remembers the activations from one call to the next.
+void irc_lower_to_int8(irc_rewrite *r, const bool *compact, bool quantises_weights,
+                       irc_table *rounded);
 
 #endif

@@ -171,7 +171,7 @@ static void note_fates(irc_plan *plan, const irc_function *function, irc_table *
     if (instruction->op == IRC_OP_KERNEL) {
       note_fates(plan, irc_body(plan->module, instruction), fates);
     }
-    bool is_view = irc_op_is(instruction->op, IRC_TRAIT_VIEW);
+    bool is_view = irc_op_is(instruction->op, IRC_TRAIT_VIEW | IRC_TRAIT_DECODES);
     if (!is_view && !irc_op_is(instruction->op, IRC_TRAIT_CONSTANT | IRC_TRAIT_NO_RESULT)) {
       continue;
     }
@@ -228,7 +228,8 @@ void irc_label_elided(irc_plan *plan, const irc_table *own) {
     bool is_structure = strcmp(entry->op, irc_op_name(IRC_OP_CALL)) == 0 ||
                         strcmp(entry->op, irc_op_name(IRC_OP_REPEAT)) == 0 ||
                         strcmp(entry->op, irc_op_name(IRC_OP_PARAM)) == 0;
-    bool is_own = irc_entry_count(plan->module) == 1 || irc_table_find(own, &entry->id, sizeof(int)) >= 0;
+    bool is_own =
+        irc_entry_count(plan->module) == 1 || irc_table_find(own, &entry->id, sizeof(int)) >= 0;
     if (is_own && !is_structure && irc_table_find(&plan->launched, &entry->id, sizeof(int)) < 0) {
       int fate = irc_table_find(&tables[0], &entry->id, sizeof(int));
       irc_elided elided = {copy_source(plan, entry->source), fate < 0 ? IRC_FATE_DEAD : fate};
