@@ -19,6 +19,7 @@ typedef enum {
   FOLD_BATCH_NORM,
   NARROW,
   MERGE_CONTRACTIONS,
+  PREPARE_CODES,
   LOWER_PRECISION,
   LAYOUT,
   FUSE,
@@ -40,6 +41,8 @@ static const irc_pass passes[] = {
     [NARROW] = {"narrow", "compute only the part of a value that is used", irc_pass_narrow},
     [MERGE_CONTRACTIONS] = {"merge_contractions", "join the projections of one input",
                             irc_pass_merge_contractions},
+    [PREPARE_CODES] = {"prepare_codes", "respell the arithmetic around products of 8-bit codes",
+                       irc_pass_prepare_codes},
     [LOWER_PRECISION] = {"lower_precision", "round the factors of products, for --precision",
                          irc_pass_lower_precision},
     [LAYOUT] = {"layout", "choose the order of each tensor's axes in memory", irc_pass_layout,
@@ -56,7 +59,7 @@ static const pass_id optimisations[] = {
     SIMPLIFY, CSE, FOLD_CONSTANTS, SIMPLIFY, CSE, DCE,
     RECOGNISE_ATTENTION, FOLD_BATCH_NORM, SIMPLIFY, DCE,
     NARROW, SIMPLIFY, DCE,
-    MERGE_CONTRACTIONS, FOLD_CONSTANTS, LOWER_PRECISION, CSE, DCE,
+    MERGE_CONTRACTIONS, PREPARE_CODES, FOLD_CONSTANTS, LOWER_PRECISION, CSE, DCE,
 };
 // clang-format on
 

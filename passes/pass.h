@@ -18,6 +18,7 @@ typedef struct {
   bool merge_contractions;      // one wide matmul is worth more than several that share an operand
   bool pad_narrow_convolutions; // copy the input of a convolution with few channels, padded
   int widest_attention;         // the largest head size that the attention kernel takes
+  irc_dtype activation_codes;   // u8 or i8, if the machine multiplies those faster; otherwise f32
 } irc_pass_facts;
 
 // A pass rewrites one of the module's entries into a function with the same outputs and stores.
@@ -33,8 +34,8 @@ typedef struct irc_pass {
 
 irc_pass_function irc_pass_inline, irc_pass_expand, irc_pass_fold_constants, irc_pass_simplify,
     irc_pass_cse, irc_pass_dce, irc_pass_fold_batch_norm, irc_pass_recognise_attention,
-    irc_pass_narrow, irc_pass_merge_contractions, irc_pass_lower_precision, irc_pass_layout,
-    irc_pass_fuse, irc_pass_plan_memory;
+    irc_pass_narrow, irc_pass_merge_contractions, irc_pass_prepare_codes, irc_pass_lower_precision,
+    irc_pass_layout, irc_pass_fuse, irc_pass_plan_memory;
 
 // Lists of passes are names separated by commas, in which `default` is the whole pipeline.
 typedef struct {

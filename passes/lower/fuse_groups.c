@@ -39,7 +39,8 @@ typedef struct {
 typedef struct {
   int members, inputs, reductions;
   bool has_contraction;
-  int rows; // of its reductions, or -1
+  bool has_codes; // of a contraction, which it quantises and then reads
+  int rows;       // of its reductions, or -1
   int element_route, row_route;
 } group;
 
@@ -48,10 +49,11 @@ typedef struct {
   const irc_pass_facts *facts;
   bool epilogues_only;
   bool *stored;
-  bool *has_epilogue; // a group that the first walk found a contraction for
-  bool *is_free;      // repeated for each user
-  int *rows;          // the rows of the reduction that the value is computed from, or -1
-  irc_value *due;     // the first update that overwrites what the value reads, or past the end
+  bool *has_epilogue;        // a group that the first walk found a contraction for
+  bool *follows_contraction; // by pointwise ops, with no bytes on the way
+  bool *is_free;             // repeated for each user
+  int *rows;                 // the rows of the reduction that the value is computed from, or -1
+  irc_value *due; // the first update that overwrites what the value reads, or past the end
   claim *claims;
   group *groups;
   IRC_VECTOR(route) routes;
@@ -253,6 +255,13 @@ static bool admit(fuser *f, irc_value value) {
   if (irc_op_is(op, IRC_TRAIT_REDUCTION)) {
     return !f->epilogues_only && admit_reduction(f, value, c);
   }
+  // Of two quantised products that meet, the one that is stored should be stored as its codes.
+  if (op == IRC_OP_CAST && irc_dtype_size(instruction->type.dtype) == 1 &&
+      irc_is_integer(instruction->type.dtype) && f->follows_contraction[value] && !by.repeats) {
+    bool is_first = !g->has_codes && !g->has_contraction;
+    f->groups[c.group].has_codes = true;
+    return is_first;
+  }
   bool each_element =
       irc_op_is(op, IRC_TRAIT_POINTWISE) || op == IRC_OP_GATHER || op == IRC_OP_GATHER_ELEMENTS;
   return each_element && (!by.repeats || leads_to_rows(f, c, f->rows[value]));
@@ -330,6 +339,11 @@ static void survey(fuser *f) {
                     is_free_cast(f, instruction, uses);
     for (int i = 0; i < instruction->operand_count; i++) {
       irc_value operand = instruction->operands[i];
+      const irc_instruction *source = irc_at(function, operand);
+      f->follows_contraction[v] |=
+          irc_op_is(op, IRC_TRAIT_POINTWISE) &&
+          (irc_op_is(source->op, IRC_TRAIT_CONTRACTION) ||
+           (f->follows_contraction[operand] && irc_dtype_size(source->type.dtype) > 1));
       chain[v] += f->is_free[v] ? chain[operand] + 1 : 0;
       f->stored[operand] |= op == IRC_OP_KERNEL || irc_op_is(op, IRC_TRAIT_EFFECT);
     }
@@ -397,6 +411,7 @@ bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *fact
              facts,
              .stored = IRC_NEW(bool, count),
              .has_epilogue = IRC_NEW(bool, count),
+             .follows_contraction = IRC_NEW(bool, count),
              .is_free = IRC_NEW(bool, count),
              .rows = IRC_NEW(int, count),
              .due = IRC_NEW(irc_value, count),
@@ -419,6 +434,7 @@ bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *fact
 
   free(f.stored);
   free(f.has_epilogue);
+  free(f.follows_contraction);
   free(f.is_free);
   free(f.rows);
   free(f.due);

@@ -224,6 +224,36 @@ static irc_value copy_channels_last(planner *p, irc_value x) {
   return innermost ? x : place->channels_last;
 }
 
+// Whether padding the codes with their zero point, or with 0 if they have none, pads this with 0.
+static bool pads_as_codes(const irc_function *function, const irc_instruction *x) {
+  bool pads = x->op == IRC_OP_DEQUANTIZE && x->operand_count < 4;
+  for (int i = 1; pads && i < x->operand_count; i++) {
+    const irc_type *type = &irc_operand(function, x, i)->type;
+    pads = irc_type_count(type) == 1 &&
+           (i == 1 || type->dtype == irc_operand(function, x, 0)->type.dtype);
+  }
+  return pads;
+}
+
+static irc_value padded_copy(irc_builder *b, irc_value x, const int64_t *before,
+                             const int64_t *after) {
+  const irc_instruction *source = irc_at(b->function, x);
+  int rank = source->type.rank;
+  const irc_attr attrs[] = {irc_ints_attr("before", before, rank),
+                            irc_ints_attr("after", after, rank)};
+  if (!pads_as_codes(b->function, source)) {
+    return irc_unary(b, IRC_OP_COPY, irc_emit(b, IRC_OP_PAD, &x, 1, attrs, IRC_COUNT(attrs)));
+  }
+  irc_value operands[IRC_MOST_DEQUANTIZE_OPERANDS];
+  int count = source->operand_count;
+  memcpy(operands, source->operands, (size_t)count * sizeof *operands);
+  irc_value padded[] = {operands[0],
+                        count > 2 ? irc_reshape(b, operands[2], NULL, 0) : IRC_NO_VALUE};
+  operands[0] = irc_unary(b, IRC_OP_COPY,
+                          irc_emit(b, IRC_OP_PAD, padded, count - 1, attrs, IRC_COUNT(attrs)));
+  return irc_reemit(b, source, operands);
+}
+
 // With the padding in memory, a row of the window is read in one run, with no test for each pixel.
 static void pad_in_memory(planner *p) {
   irc_rewrite *r = &p->r;
@@ -240,10 +270,7 @@ static void pad_in_memory(planner *p) {
     before[d] = pads.items[d - 2];
     after[d] = pads.items[d - 2 + rank - 2];
   }
-  irc_value padded = irc_emit(
-      &r->b, IRC_OP_PAD, r->operands, 1,
-      IRC_ATTRS(irc_ints_attr("before", before, rank), irc_ints_attr("after", after, rank)));
-  r->operands[0] = irc_unary(&r->b, IRC_OP_COPY, padded);
+  r->operands[0] = padded_copy(&r->b, r->operands[0], before, after);
   irc_attr *attrs = IRC_NEW(irc_attr, conv->attr_count);
   for (int i = 0; i < conv->attr_count; i++) {
     bool is_pads = strcmp(conv->attrs[i].name, "pads") == 0;
@@ -259,8 +286,7 @@ static void prepare_convolution(planner *p) {
   int64_t channels = irc_type_of(&p->r.b, x)->dims[1];
   if (channels >= FEW_CHANNELS || irc_get_int(p->r.instruction, "groups") > 1) {
     p->r.operands[0] = copy_channels_last(p, x);
-  } else if (p->facts->pad_narrow_convolutions &&
-             irc_at(p->r.b.function, x)->op != IRC_OP_DEQUANTIZE) {
+  } else if (p->facts->pad_narrow_convolutions) {
     pad_in_memory(p);
   }
 }

@@ -3,6 +3,7 @@
 
 #include "ir/footprint.h"
 #include "runtime/base/clock.h"
+#include "targets/cpu/machine.h"
 #include "targets/plan/plan_state.h"
 
 #include <string.h>
@@ -10,6 +11,17 @@
 static irc_backend *backend_new(const irc_compile_options *options, irc_diag *diag) {
   return options->target == IRC_TARGET_VULKAN ? irc_vulkan_backend_new(options, diag)
                                               : irc_cpu_backend_new(options, diag);
+}
+
+// Whichever needs no correction for the weights' sign. u8 is also the cheaper to make.
+static irc_dtype activation_codes(const irc_compile_options *options) {
+  irc_cpu_machine machine;
+  irc_diag ignored = {0};
+  if (options->target != IRC_TARGET_CPU ||
+      !irc_cpu_machine_describe(options->cpu, &machine, &ignored)) {
+    return IRC_F32;
+  }
+  return machine.dots & IRC_CPU_DOTS_LIKE_BYTES ? IRC_I8 : IRC_U8;
 }
 
 static irc_pass_facts target_facts(const irc_compile_options *options) {
@@ -20,6 +32,7 @@ static irc_pass_facts target_facts(const irc_compile_options *options) {
       .precision = options->precision,
       .merge_contractions = gpu && tuned && !options->no_fuse,
       .pad_narrow_convolutions = !gpu && tuned,
+      .activation_codes = activation_codes(options),
       .widest_attention = tuned ? (gpu ? 128 : 512) : 0,
   };
 }

@@ -238,6 +238,10 @@ irc_reg irc_loop_convert(irc_loops *b, irc_reg x, irc_dtype to) {
   if (from.op == IRC_LOOP_CONVERT && irc_is_half(to) && irc_loop_dtype(b, from.args[0]) == to) {
     return from.args[0]; // widening lost nothing
   }
+  if (from.op == IRC_LOOP_CONVERT && from.dtype == IRC_U8 && to == IRC_F32 &&
+      irc_loop_dtype(b, from.args[0]) == to) {
+    return irc_loop_unary(b, IRC_LOOP_TRUNC, from.args[0]); // codes that are decoded at once
+  }
   return irc_loop_add_statement(
       b, (irc_statement){IRC_LOOP_CONVERT, to, from.lanes, from.shape, {x}, {.i = 0}});
 }
