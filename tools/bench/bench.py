@@ -18,6 +18,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DI
 from contest import BenchError, Effort
 from gpu_rows import GPU_MODELS, MEAN_TARGETS, all_gpu_rows, gpu_name
 from peers import ROOT, Stage, processor_name
+from quantised_rows import QUANTISED_MEANS, quantised_rows
 from rows import MODELS, Result, Row, all_rows, own_model
 
 FULL = Effort(rounds=21, turn_s=0.1)
@@ -52,7 +53,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     if options.effort.rounds < 2 or options.threads < 1:
         parser.error("it takes at least two rounds and one thread")
 
-    known = list(all_gpu_rows() if options.gpu else all_rows())
+    known = list(all_gpu_rows()) if options.gpu else [*all_rows(), *quantised_rows()]
     chosen = [] if options.rows else [row for row in known if options.list or not row.optional]
     for pattern in options.rows:
         matches = [row for row in known if is_named(row, pattern)]
@@ -112,6 +113,8 @@ def main() -> int:
             print_result(row.name, results[row.name])
     if options.baseline is None and options.baseline_flags is None:
         print_mean(results, "models", len(MODELS), MEAN_TARGET)
+        for group, (count, target) in QUANTISED_MEANS.items():
+            print_mean(results, group, count, target)
     for group, target in MEAN_TARGETS.items():
         print_mean(results, group, len(GPU_MODELS), target)
     return 0 if len(results) == len(rows) else 1

@@ -32,6 +32,10 @@ def processor(field: str) -> str:
     return ""
 
 
+def processor_flags() -> list[str]:
+    return (processor("flags") + processor("Features")).split()
+
+
 def processor_name() -> str:
     return processor("model name") or platform.machine()
 
@@ -49,6 +53,7 @@ class Stage:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.threads: int = options.threads
+        self.has_baseline = options.baseline is not None or options.baseline_flags is not None
         self.scratch = tempfile.TemporaryDirectory(prefix="irc-bench-")
         self.folder = Path(self.scratch.name)
         self.workers: list[Worker] = []
@@ -137,9 +142,8 @@ class Stage:
 
     def ispc_means(self, *arguments: object) -> list[Worker]:
         ispc = self.conda("ispc", "bin/ispc") / "bin/ispc"
-        flags = (processor("flags") + processor("Features")).split()
         workers = []
-        for target in (name for flag in flags for name in ISPC_TARGETS.get(flag, [])):
+        for target in (name for flag in processor_flags() for name in ISPC_TARGETS.get(flag, [])):
             results = self.new_folder()
             code = results / "mean.o"
             call(ispc, "-O2", "--pic", f"--target={target}", WORKERS / "mean.ispc", "-o", code)

@@ -23,6 +23,7 @@ MATMULS = (
     *((197, 768, 3072), (197, 3072, 768), (3136, 64, 256), (196, 1024, 256), (49, 512, 2048)),
     (1024, 1024, 1024),
 )
+READS = ("read", "read-2-streams", "read-4-streams", "read-streams")
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,11 @@ def race(
     """Checks everyone's outputs, then compares irc with whichever peer is fastest."""
     irc = stage.irc(*arguments)
     error = irc.check(expected, tolerance)
-    has_baseline = stage.options.baseline is not None or stage.options.baseline_flags is not None
-    peers = [stage.irc(*arguments, baseline=True)] if has_baseline else start_peers()
+    peers = [stage.irc(*arguments, baseline=True)] if stage.has_baseline else start_peers()
     for peer in peers:
         if peer.results is not None:
             peer.check(expected, tolerance)
-    empty = [stage.irc(*arguments, empty=True)] if kernel_only and not has_baseline else []
+    empty = [stage.irc(*arguments, empty=True)] if kernel_only and not stage.has_baseline else []
     alternate([irc, *peers, *empty], stage.options.effort)
 
     times = irc.times
@@ -87,7 +87,7 @@ def race(
     theirs = ", ".join(f"{peer.name} {show(statistics.median(peer.times))}" for peer in peers[:2])
     ours = f"{show(statistics.median(times))} ({ours})"
     ratio = Ratio.of(peers[0].times, times)
-    if target is None or has_baseline:
+    if target is None or stage.has_baseline:
         return Result(ours, theirs, ratio)
     return Result(ours, theirs, ratio, f">= {target:g}", ratio.median >= target)
 
@@ -108,10 +108,10 @@ def save_bare(stage: Stage, array: Any) -> Path:
     return path
 
 
-def model_folder(stage: Stage, name: str) -> Path:
+def model_folder(stage: Stage, name: str, script: str = "models.py") -> Path:
     folder: Path = stage.options.models / name
     if not folder.exists():
-        export = [sys.executable, str(HERE / "models.py"), str(stage.options.models), name]
+        export = [sys.executable, str(HERE / script), str(stage.options.models), name]
         export += ["--seeded"] if stage.options.seeded else []
         if subprocess.run(export, stdout=sys.stderr, check=False).returncode != 0:
             raise BenchError(f"cannot export {name}")
@@ -168,7 +168,7 @@ def matmul(shape: Sequence[int], constant: bool, stage: Stage) -> Result:
 def matvec(depth: int, columns: int, stage: Stage) -> Result:
     arguments, product = write_matmul(stage, (1, depth, columns), constant=True)
     size = 4 * depth * columns
-    reading = partial(stage.ceilings, size, "read", "read-streams")
+    reading = partial(stage.ceilings, size, *READS)
     return race(stage, arguments, reading, [product], 0.85, show=rate(size, "GB/s"))
 
 

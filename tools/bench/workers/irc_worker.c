@@ -18,11 +18,20 @@ static void run(void *context, int64_t runs) {
   }
 }
 
+static size_t weight_bytes(const irc_executable *executable) {
+  size_t bytes = 0;
+  for (int i = 0; i < executable->constants.count; i++) {
+    bytes += executable->constants.items[i].size;
+  }
+  return bytes;
+}
+
 static bool work(const irc_arguments *arguments, worker self) {
   irc_session session;
   if (irc_session_open(&session, arguments->models[0], arguments, self.diag) &&
       irc_instance_run(session.instance, self.diag) && irc_session_save(&session, self.diag)) {
     printf("compile_ns %lld\n", (long long)(session.ready_ns - arguments->console->start_ns));
+    printf("weight_bytes %zu\n", weight_bytes(session.executable));
     self.instance = session.instance;
     serve(run, &self);
   }

@@ -1,12 +1,16 @@
-"""ONNX Runtime or OpenVINO as a worker, set for the lowest latency in strict f32.
+"""ONNX Runtime or OpenVINO as a worker, set for the lowest latency.
 
 Usage: onnx_peer.py RUNTIME THREADS MODEL_FOLDER OUTPUT_FOLDER
+
+Floats are strict f32, but for the runtime `openvino-bf16`. On x86 without VNNI, ONNX Runtime's sums
+of unsigned by signed bytes saturate; `onnxruntime-exact` takes its slower, exact kernel.
 """
 
 import os
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +35,9 @@ def onnxruntime_options(threads: int) -> Any:
     return options
 
 
-def load_onnxruntime(model: Path, inputs: list[Any], threads: int) -> Runner:
+def load_onnxruntime(model: Path, inputs: list[Any], threads: int, exact: bool = False) -> Runner:
     options = onnxruntime_options(threads)
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
     import onnx
     import onnxruntime
 
@@ -51,7 +56,7 @@ def load_onnxruntime(model: Path, inputs: list[Any], threads: int) -> Runner:
     return lambda: session.run_with_iobinding(binding), binding.copy_outputs_to_cpu
 
 
-def load_openvino(model: Path, inputs: list[Any], threads: int) -> Runner:
+def load_openvino(model: Path, inputs: list[Any], threads: int, precision: str = "f32") -> Runner:
     # With this module missing, OpenVINO sends no usage statistics.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
@@ -65,13 +70,13 @@ def load_openvino(model: Path, inputs: list[Any], threads: int) -> Runner:
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,
         # The default is bf16 on a processor that has it.
-        "INFERENCE_PRECISION_HINT": "f32",
-        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
-        "KV_CACHE_PRECISION": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
     }
+    if precision == "f32":
+        settings.update(DYNAMIC_QUANTIZATION_GROUP_SIZE=0, KV_CACHE_PRECISION="f32")
     compiled = core.compile_model(graph, "CPU", settings)
-    if compiled.get_property("INFERENCE_PRECISION_HINT") != openvino.Type.f32:
-        sys.exit("OpenVINO would not run in f32")
+    if compiled.get_property("INFERENCE_PRECISION_HINT") != getattr(openvino.Type, precision):
+        sys.exit(f"OpenVINO would not run in {precision}")
     request = compiled.create_infer_request()
     for position, array in enumerate(inputs):
         request.set_input_tensor(position, openvino.Tensor(array))
@@ -98,8 +103,13 @@ def main() -> None:
     runtime, threads, folder, results = sys.argv[1:]
     count = len(list(Path(folder).glob("input_*.npy")))
     inputs = [np.load(Path(folder, f"input_{position}.npy")) for position in range(count)]
-    load = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}[runtime]
-    run, fetch = load(Path(folder, "model.onnx"), inputs, int(threads))
+    loaders: dict[str, Callable[[Path, list[Any], int], Runner]] = {
+        "onnxruntime": load_onnxruntime,
+        "onnxruntime-exact": partial(load_onnxruntime, exact=True),
+        "openvino": load_openvino,
+        "openvino-bf16": partial(load_openvino, precision="bf16"),
+    }
+    run, fetch = loaders[runtime](Path(folder, "model.onnx"), inputs, int(threads))
     run()
     for position, array in enumerate(fetch()):
         np.save(Path(results, f"output_{position}.npy"), array)
