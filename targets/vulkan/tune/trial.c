@@ -128,6 +128,24 @@ static candidate add_candidate(trial *t, const irc_gpu_choice *choice) {
   return added;
 }
 
+// Attention is timed with its cache half full.
+static void set_offset(const trial *t, int input, void *data) {
+  const irc_kernel *kernel = t->job->kernel;
+  int offset = kernel->attention.offset;
+  int load = offset == IRC_NO_NODE ? IRC_NO_NODE : irc_kernel_largest_load(kernel, offset);
+  if (load == IRC_NO_NODE) {
+    return;
+  }
+  int buffer = irc_kernel_node(kernel, load)->buffer;
+  const irc_buffer *offsets = &kernel->buffers.items[buffer];
+  const irc_node *position = irc_kernel_node(kernel, offset);
+  bool is_it = t->homes[buffer].space == IRC_SPACE_INPUT && t->homes[buffer].index == input;
+  for (int64_t i = 0; is_it && i < offsets->count; i++) {
+    irc_scalar_store(offsets->dtype, data, i,
+                     (irc_scalar){.i = (position->value.i - position->span) / 2});
+  }
+}
+
 static bool write_inputs(const trial *t, irc_diag *diag) {
   for (int i = 0; i < t->entry->inputs.count && !irc_failed(diag); i++) {
     const irc_port *port = &t->entry->inputs.items[i];
@@ -135,6 +153,7 @@ static bool write_inputs(const trial *t, irc_diag *diag) {
     void *data = irc_store_allocate(&store, irc_type_bytes(&port->type), diag);
     if (data != NULL) {
       irc_input_generate(port, i, 0, data);
+      set_offset(t, i, data);
       t->executor->methods->write_input(t->executor, i, data, diag);
     }
     irc_store_free(&store);
