@@ -116,6 +116,31 @@ irc_host_caches irc_host_caches_read(void) {
   return read_caches("/sys/devices/system/cpu", &allowed);
 }
 
+void irc_host_groups_read(const char *root, irc_host_groups *groups) {
+  *groups = (irc_host_groups){0};
+  cpu_set_t online = {0};
+  cpu_set_t seen = {0};
+  add_cpus(read_line(root, "online").text, &online);
+  for (int cpu = 0; cpu < IRC_COUNT(groups->of_cpu); cpu++) {
+    if (!CPU_ISSET(cpu, &online) || CPU_ISSET(cpu, &seen)) {
+      continue;
+    }
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/cpu%d/cache/index3", root, cpu);
+    cpu_set_t sharers = {0};
+    add_cpus(read_line(folder, "shared_cpu_list").text, &sharers);
+    if (CPU_COUNT(&sharers) == 0) {
+      return;
+    }
+    for (int other = cpu; other < IRC_COUNT(groups->of_cpu); other++) {
+      groups->of_cpu[other] =
+          CPU_ISSET(other, &sharers) ? (int16_t)groups->count : groups->of_cpu[other];
+    }
+    CPU_OR(&seen, &seen, &sharers);
+    groups->count++;
+  }
+}
+
 int64_t irc_host_cache_capacity(const irc_host_cache *cache, int threads) {
   return threads >= cache->count ? cache->total_bytes : cache->bytes * threads;
 }

@@ -44,4 +44,13 @@ int64_t irc_host_cache_capacity(const irc_host_cache *cache, int threads);
 // the threads that are alive. It stays 0 where the system does not say.
 int64_t irc_host_starved_ns(void);
 
+// The CPUs that share each L3 cache. `count` is 0 where Linux does not say.
+typedef struct {
+  int count;
+  int16_t of_cpu[1024];
+} irc_host_groups;
+
+// `root` is /sys/devices/system/cpu, or a folder like it.
+void irc_host_groups_read(const char *root, irc_host_groups *groups);
+
 #endif

@@ -1,5 +1,5 @@
-// Running an executable on the CPU: the calling thread walks the launches, whose pointers are
-// resolved in advance, and calls in the pool for those that have several tasks.
+// Running an executable on the CPU. The launches' pointers are resolved in advance, and the pool
+// walks them; or the calling thread does, if it is the only one.
 #include "runtime/program/executor.h"
 
 #include "runtime/base/clock.h"
@@ -93,29 +93,17 @@ static void resolve(cpu_executor *cpu) {
   cpu->entry->arena = cpu->arena;
 }
 
-static void run_shared(cpu_executor *cpu, const irc_pool_job *job, bool empty, double *busy_ns) {
-  if (cpu->pool == NULL || job->tasks == 0) {
-    irc_cpu_kernel *kernel = empty ? irc_empty_kernel : job->kernel;
-    for (int64_t task = 0; task < (empty ? 1 : job->tasks); task++) {
-      kernel(job->buffers, task, cpu->scratch);
-    }
-  } else if (empty) {
-    irc_pool_rehearse(cpu->pool, job, busy_ns);
-  } else {
-    irc_pool_run(cpu->pool, job, busy_ns);
-  }
-}
-
-// Every kind of run that launches anything goes through this one loop.
-__attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end, bool empty,
-                                           double *busy_ns) {
+// With no pool, every kind of run that launches anything goes through this one loop.
+__attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end, bool empty) {
   char *scratch = cpu->scratch;
   for (const irc_pool_job *job = cpu->entry->jobs + first, *last = cpu->entry->jobs + end;
        job < last; job++) {
-    if (__builtin_expect(job->tasks == 1, 1)) {
+    if (__builtin_expect(job->tasks == 1, 1) || empty) {
       (empty ? irc_empty_kernel : job->kernel)(job->buffers, 0, scratch);
-    } else {
-      run_shared(cpu, job, empty, busy_ns);
+      continue;
+    }
+    for (int64_t task = 0; task < job->tasks; task++) {
+      job->kernel(job->buffers, task, scratch);
     }
   }
 }
@@ -127,11 +115,9 @@ static void walk_dry(const cpu_executor *cpu, int first, int end) {
 }
 
 static void walk_timed(cpu_executor *cpu, int first, bool empty, const irc_probes *probes) {
-  size_t threads = (size_t)cpu->base.threads;
   int64_t before = irc_now_ns();
   for (int i = 0; i < probes->group_count; i++) {
-    double *busy_ns = probes->busy_ns ? probes->busy_ns + ((size_t)i * threads) : NULL;
-    walk(cpu, first, probes->group_ends[i], empty, busy_ns);
+    walk(cpu, first, probes->group_ends[i], empty);
     int64_t after = irc_now_ns();
     probes->group_ns[i] = (double)(after - before);
     before = after;
@@ -146,25 +132,17 @@ __attribute__((always_inline)) static inline void run_launches(cpu_executor *cpu
   }
   irc_float_mode callers_mode = irc_float_mode_get();
   irc_float_mode_set(IRC_KERNEL_FLOAT_MODE);
-  if (cpu->pool != NULL) {
-    irc_pool_expect_work(cpu->pool, true);
-  }
-  switch (request->kind) {
-  case IRC_RUN_PLAIN:
-  case IRC_RUN_SERIAL:
-  case IRC_RUN_EMPTY:
-    walk(cpu, request->first, end, request->kind == IRC_RUN_EMPTY, NULL);
-    break;
-  case IRC_RUN_TIMED:
-  case IRC_RUN_EMPTY_TIMED:
-    walk_timed(cpu, request->first, request->kind == IRC_RUN_EMPTY_TIMED, request->probes);
-    break;
-  case IRC_RUN_DRY:
+  bool empty = request->kind == IRC_RUN_EMPTY || request->kind == IRC_RUN_EMPTY_TIMED;
+  bool timed = request->kind == IRC_RUN_TIMED || request->kind == IRC_RUN_EMPTY_TIMED;
+  if (request->kind == IRC_RUN_DRY) {
     walk_dry(cpu, request->first, end);
-    break;
-  }
-  if (cpu->pool != NULL) {
-    irc_pool_expect_work(cpu->pool, false);
+  } else if (cpu->pool != NULL) {
+    irc_pool_run(cpu->pool, &(irc_pool_walk){cpu->entry->jobs, request->first, end, empty,
+                                             timed ? request->probes : NULL, cpu->base.threads});
+  } else if (timed) {
+    walk_timed(cpu, request->first, empty, request->probes);
+  } else {
+    walk(cpu, request->first, end, empty);
   }
   irc_float_mode_set(callers_mode);
 }

@@ -1,10 +1,11 @@
-// The threads that share a launch's tasks.
+// The threads that walk a list of launches together.
 #include "runtime/cpu/pool.h"
 
 #include "runtime/base/clock.h"
 #include "runtime/base/fork.h"
 #include "runtime/cpu/processor.h"
 
+#include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
@@ -27,53 +28,98 @@ enum {
   SLEEP_IN_RUN_NS = 2000000,
   // And after this between runs. Lower slows back-to-back runs; higher burns an idle core.
   SLEEP_IDLE_NS = 100000,
-  // How long a rehearsal waits for a task's owner: several times what a running thread needs.
-  PATIENCE_NS = 2000,
+  // A task's owner has this long to come for it. Lower: tasks move away from their data, and the
+  // looking slows their owners. Higher: each launch waits for a thread that has no CPU.
+  ABSENT_AFTER_NS = 1000,
+  // A thread steals from beyond its own L3 cache after this. Lower: short tasks cross between
+  // caches, which takes longer than waiting. Higher: a slow group holds the rest up.
+  STEAL_AFAR_AFTER_NS = 10000,
+  // Neighbouring owners that count their finished pieces together, before one of them tells the
+  // rest. Higher: they queue for the counter's cache line. Lower: the teams do.
+  TEAM = 4,
   STACK_SIZE = 8 << 20,
 };
 
 // Tasks are claimed in pieces, which are single tasks unless a range could not count them.
-#define MOST_PIECES ((int64_t)1 << 30)
+//
+// The gate is the open launch's serial number, and in its low bits the number of pieces: 0 when it
+// is the caller's turn alone. A thread's claims are a serial number too, and below it the pieces
+// that have been taken from the back of its range and from the front. Claims with an earlier number
+// mean that none has, so opening a launch touches no thread's own memory.
+enum { COUNT_BITS = 8, MOST_IN_RANGE = (1 << COUNT_BITS) - 1, MOST_PIECES = UINT16_MAX };
 
-// What a thread needs of the current job. Whoever holds an unreported piece may read it.
+static uint64_t serial_of(uint64_t word) {
+  return word & ~(uint64_t)MOST_PIECES;
+}
+
+static int pieces_of(uint64_t gate) {
+  return (int)(gate & MOST_PIECES);
+}
+
+// What a thread needs of the open launch. Whoever holds an unreported piece may read it.
 typedef struct {
   irc_pool_job job;
   int64_t tasks_per_piece;
   double *busy_ns;
 } assignment;
 
-// One cache line, so that a worker learns all about a job in one transfer.
+// Where the walk has come to. It belongs to whoever finished the last launch.
 typedef struct {
-  alignas(APART) _Atomic uint64_t range; // the first unclaimed piece, and above it the end
-  assignment assignment;
-  atomic_int asleep;
+  const irc_pool_job *next, *stop; // `stop` ends the group, or the walk
+  int group;
+  int64_t group_start_ns;
+} cursor;
+
+typedef struct {
+  alignas(APART) _Atomic uint64_t claims;
+  alignas(APART) atomic_int team_done; // pieces; in a team's first member
 
   alignas(APART) irc_pool *pool;
   char *scratch;
   pthread_t thread;
   int index;
+  atomic_int cache_group; // of the CPU that it was last seen on
+  atomic_bool asleep;
 } member;
 
 typedef enum { POOL_IDLE, POOL_RUNNING, POOL_RESTING, POOL_STOPPING } pool_state;
 
+// A futex: the times that it has rung, above a bit that says whether anyone waits.
+typedef atomic_uint bell;
+
 struct irc_pool {
-  alignas(APART) _Atomic int64_t unfinished; // pieces
-  atomic_int caller_asleep;
+  // One cache line, so that a thread learns all about a launch in one transfer.
+  alignas(APART) _Atomic uint64_t gate;
+  assignment assignment;
+
+  alignas(APART) atomic_int unfinished; // pieces
+  cursor cursor;
+  uint64_t serial;
+
   alignas(APART) _Atomic pool_state state;
-  alignas(APART) member *members; // the caller is the first
+  alignas(APART) irc_pool_walk walk;
+  alignas(APART) bell workers_bell;
+  bell callers_bell;
+  member *members; // the caller is the first
   int count, started;
   unsigned generation; // of the process that the workers are in
   int callers_cpu;     // when the workers were last placed
+  irc_host_groups cache_groups;
 };
 
-static void sleep_while_set(atomic_int *asleep) {
-  syscall(SYS_futex, asleep, FUTEX_WAIT_PRIVATE, 1, NULL, NULL, 0);
+// A sleeper listens, checks its condition and then sleeps; a waker makes it true and then rings.
+static unsigned listen_for(bell *b) {
+  return atomic_fetch_or(b, 1) | 1;
 }
 
-// A sleeper sets its flag and then checks its condition; a waker does the reverse.
-static void wake(atomic_int *asleep) {
-  if (atomic_load(asleep) && atomic_exchange(asleep, 0)) {
-    syscall(SYS_futex, asleep, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+static void sleep_until_rung(bell *b, unsigned heard) {
+  syscall(SYS_futex, b, FUTEX_WAIT_PRIVATE, heard, NULL, NULL, 0);
+}
+
+static void ring(bell *b) {
+  unsigned word = atomic_load(b);
+  if ((word & 1) && atomic_compare_exchange_strong(b, &word, word + 1)) {
+    syscall(SYS_futex, b, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
   }
 }
 
@@ -100,145 +146,249 @@ static bool spin(spinner *wait) {
   return true;
 }
 
-static bool is_empty(uint64_t range) {
-  return (uint32_t)range == range >> 32;
+void irc_empty_kernel(void *const *buffers, int64_t task, void *scratch) {
+  // The compiler may not drop the calls, whose cost is what an empty run measures.
+  __asm__ volatile("" : : "r"(buffers), "r"(task), "r"(scratch));
 }
 
-static bool has_work(member *owner) {
-  return !is_empty(atomic_load(&owner->range));
+static void open_gate(irc_pool *pool, int pieces) {
+  pool->serial += (uint64_t)MOST_PIECES + 1;
+  atomic_store(&pool->gate, pool->serial | (uint64_t)pieces);
+  ring(&pool->callers_bell);
+  if (pieces > 0) {
+    ring(&pool->workers_bell);
+  }
 }
 
-// Returns the piece, or -1. The owner takes the first, and a thief the last.
-static int64_t claim(member *owner, bool first) {
-  uint64_t range = atomic_load_explicit(&owner->range, memory_order_relaxed);
-  while (!is_empty(range)) {
-    uint64_t rest = first ? range + 1 : range - ((uint64_t)1 << 32);
-    if (atomic_compare_exchange_weak(&owner->range, &range, rest)) {
-      return first ? (int64_t)(uint32_t)range : (int64_t)(rest >> 32);
+static void open_next(irc_pool *pool) {
+  const irc_pool_walk *walk = &pool->walk;
+  assignment work = {*pool->cursor.next++, 1};
+  if (walk->empty) {
+    work.job.kernel = irc_empty_kernel;
+    work.job.tasks = irc_min(work.job.tasks, pool->count);
+  }
+  if (walk->probes != NULL && walk->probes->busy_ns != NULL) {
+    work.busy_ns = walk->probes->busy_ns + ((int64_t)pool->cursor.group * walk->probed_threads);
+  }
+  int64_t pieces = work.job.tasks;
+  int64_t most = irc_min((int64_t)pool->count * MOST_IN_RANGE, MOST_PIECES);
+  if (pieces > most) {
+    work.tasks_per_piece = irc_ceil_div(pieces, most);
+    pieces = irc_ceil_div(pieces, work.tasks_per_piece);
+  }
+  atomic_store_explicit(&pool->unfinished, (int)pieces, memory_order_relaxed);
+  pool->assignment = work;
+  open_gate(pool, (int)pieces);
+}
+
+// Times the groups that have ended. Returns whether the walk has another launch.
+static bool has_next(irc_pool *pool) {
+  cursor *at = &pool->cursor;
+  const irc_probes *probes = pool->walk.probes;
+  while (at->next == at->stop && probes != NULL && at->group < probes->group_count) {
+    int64_t now = irc_now_ns();
+    probes->group_ns[at->group++] = (double)(now - at->group_start_ns);
+    at->group_start_ns = now;
+    if (at->group < probes->group_count) {
+      at->stop = pool->walk.jobs + probes->group_ends[at->group];
     }
   }
-  return -1;
+  return at->next != at->stop;
+}
+
+// Runs the caller's own launches, and opens the next that is shared. False at the end of the walk.
+static bool walk_alone(irc_pool *pool) {
+  char *scratch = pool->members[0].scratch;
+  bool empty = pool->walk.empty;
+  while (has_next(pool)) {
+    const irc_pool_job *job = pool->cursor.next;
+    for (const irc_pool_job *stop = pool->cursor.stop; job < stop && job->tasks <= 1; job++) {
+      if (job->tasks == 1) {
+        (empty ? irc_empty_kernel : job->kernel)(job->buffers, 0, scratch);
+      }
+    }
+    pool->cursor.next = job;
+    if (job < pool->cursor.stop) {
+      open_next(pool);
+      return true;
+    }
+  }
+  return false;
+}
+
+// A thread's part in one launch.
+typedef struct {
+  member *self;
+  uint64_t gate;
+  int owners;
+  bool has_the_walk; // the caller has finished the launch, and left the gate as it was
+} visit;
+
+static void finish_launch(visit *v) {
+  irc_pool *pool = v->self->pool;
+  if (has_next(pool) && pool->cursor.next->tasks > 1) {
+    open_next(pool);
+  } else if (v->self->index == 0) {
+    v->has_the_walk = true;
+  } else {
+    open_gate(pool, 0);
+  }
+}
+
+// Returns the place in a range of `size` pieces, or -1. The owner takes the first, and a thief the
+// last.
+static int claim(const visit *v, member *owner, int size) {
+  bool is_own = owner == v->self;
+  uint64_t seen = atomic_load_explicit(&owner->claims, memory_order_relaxed);
+  for (;;) {
+    int64_t age = (int64_t)(serial_of(v->gate) - serial_of(seen));
+    uint64_t claims = age > 0 ? serial_of(v->gate) : seen;
+    int front = (int)(claims & MOST_IN_RANGE);
+    int back = (int)(claims >> COUNT_BITS & MOST_IN_RANGE);
+    if (age < 0 || front + back >= size) {
+      return -1;
+    }
+    if (atomic_compare_exchange_weak(&owner->claims, &seen,
+                                     claims + (is_own ? 1 : 1 << COUNT_BITS))) {
+      return is_own ? front : size - 1 - back;
+    }
+  }
+}
+
+static int first_piece(const visit *v, int owner) {
+  return pieces_of(v->gate) * (int)irc_min(owner, v->owners) / v->owners;
+}
+
+static void report(visit *v, const member *owner, int done) {
+  irc_pool *pool = v->self->pool;
+  if (v->owners >= 2 * TEAM) {
+    int first = owner->index / TEAM * TEAM;
+    int all = first_piece(v, first + TEAM) - first_piece(v, first);
+    if (atomic_fetch_add(&pool->members[first].team_done, done) + done < all) {
+      return;
+    }
+    atomic_store_explicit(&pool->members[first].team_done, 0, memory_order_relaxed);
+    done = all;
+  }
+  if (atomic_fetch_sub(&pool->unfinished, done) == done) {
+    finish_launch(v);
+  }
 }
 
 // Runs pieces of the owner's range until it is empty, and reports them.
-static void drain(member *self, member *owner) {
-  int64_t piece = claim(owner, self == owner);
-  if (piece < 0) {
+static void drain(visit *v, member *owner) {
+  member *self = v->self;
+  irc_pool *pool = self->pool;
+  int first = first_piece(v, owner->index);
+  int size = first_piece(v, owner->index + 1) - first;
+  int place = claim(v, owner, size);
+  if (place < 0) {
     return;
   }
-  assignment work = owner->assignment;
+  assignment work = pool->assignment;
   int64_t start_ns = work.busy_ns ? irc_now_ns() : 0;
-  int64_t done = 0;
-  for (; piece >= 0; piece = claim(owner, self == owner), done++) {
-    int64_t end = irc_min((piece + 1) * work.tasks_per_piece, work.job.tasks);
-    for (int64_t task = piece * work.tasks_per_piece; task < end; task++) {
+  int done = 0;
+  for (; place >= 0; place = claim(v, owner, size), done++) {
+    int64_t task = (first + place) * work.tasks_per_piece;
+    for (int64_t end = irc_min(task + work.tasks_per_piece, work.job.tasks); task < end; task++) {
       work.job.kernel(work.job.buffers, task, self->scratch);
     }
   }
   if (work.busy_ns) {
     work.busy_ns[self->index] += (double)(irc_now_ns() - start_ns);
   }
-  if (atomic_fetch_sub(&self->pool->unfinished, done) == done) {
-    wake(&self->pool->caller_asleep);
+  report(v, owner, done);
+}
+
+static bool is_over(const visit *v) {
+  return v->has_the_walk || atomic_load(&v->self->pool->gate) != v->gate;
+}
+
+// Whom a thread steals from. It widens as the thread waits, and each includes those before it.
+typedef enum { SLEEPERS, NEIGHBOURS, ABSENTEES, ANYONE } victims;
+
+static bool is_victim(const visit *v, member *owner, victims kind) {
+  return kind == ANYONE || atomic_load_explicit(&owner->asleep, memory_order_relaxed) ||
+         (kind >= NEIGHBOURS && owner->cache_group == v->self->cache_group) ||
+         (kind >= ABSENTEES && serial_of(owner->claims) != serial_of(v->gate));
+}
+
+static void steal(visit *v, victims kind) {
+  irc_pool *pool = v->self->pool;
+  int index = v->self->index < v->owners ? v->self->index : -1;
+  for (int left = v->owners - (index >= 0); left > 0 && !is_over(v); left--) {
+    index = index + 1 < v->owners ? index + 1 : 0;
+    if (is_victim(v, &pool->members[index], kind)) {
+      drain(v, &pool->members[index]);
+    }
   }
 }
 
-// It stops early when the job is over, or the next one has given this thread a range of its own.
-static void steal(member *self) {
+static void note_cache_group(member *self) {
+  const irc_host_groups *groups = &self->pool->cache_groups;
+  int cpu = groups->count > 1 ? sched_getcpu() : -1;
+  if (cpu >= 0 && cpu < IRC_COUNT(groups->of_cpu) && self->cache_group != groups->of_cpu[cpu]) {
+    self->cache_group = groups->of_cpu[cpu];
+  }
+}
+
+static void sleep_through(const visit *v) {
+  irc_pool *pool = v->self->pool;
+  bell *own = v->self->index == 0 ? &pool->callers_bell : &pool->workers_bell;
+  unsigned heard = listen_for(own);
+  if (!is_over(v) && atomic_load(&pool->state) != POOL_STOPPING) {
+    atomic_store(&v->self->asleep, true);
+    sleep_until_rung(own, heard);
+    atomic_store(&v->self->asleep, false);
+  }
+}
+
+// Takes part in the launch at the gate, and waits for its end, or for the pool to stop.
+static visit take_part(member *self) {
   irc_pool *pool = self->pool;
-  for (int i = 1; i < pool->count && atomic_load(&pool->unfinished) != 0 && !has_work(self); i++) {
-    drain(self, &pool->members[(self->index + i) % pool->count]);
+  visit v = {self, atomic_load(&pool->gate)};
+  v.owners = (int)irc_min(pieces_of(v.gate), pool->count);
+  if (v.owners == 0 && self->index == 0) {
+    v.has_the_walk = true;
+    return v;
   }
-}
-
-// Returns false when the pool is stopping.
-static bool await_work(member *self) {
-  spinner wait = {0};
-  while (!has_work(self)) {
+  victims tried = pieces_of(v.gate) > v.owners ? NEIGHBOURS : SLEEPERS;
+  note_cache_group(self);
+  if (self->index < v.owners) {
+    drain(&v, self);
+  }
+  steal(&v, tried);
+  for (spinner wait = {0}; !is_over(&v);) {
     if (!spin(&wait)) {
       continue;
     }
-    pool_state state = atomic_load(&self->pool->state);
+    victims due = wait.waited_ns > STEAL_AFAR_AFTER_NS ? ANYONE
+                  : wait.waited_ns > ABSENT_AFTER_NS   ? ABSENTEES
+                                                       : SLEEPERS;
+    bool all_are_tried = tried >= NEIGHBOURS && pool->cache_groups.count <= 1;
+    if (due > tried && !all_are_tried && atomic_load(&pool->unfinished) != 0) {
+      steal(&v, tried = due);
+    }
+    pool_state state = atomic_load(&pool->state);
     if (state == POOL_STOPPING) {
-      return false;
+      break;
     }
     if (state == POOL_RESTING ||
         wait.waited_ns > (state == POOL_RUNNING ? SLEEP_IN_RUN_NS : SLEEP_IDLE_NS)) {
-      atomic_store(&self->asleep, 1);
-      if (!has_work(self) && atomic_load(&self->pool->state) != POOL_STOPPING) {
-        sleep_while_set(&self->asleep);
-      }
-      atomic_store(&self->asleep, 0);
+      sleep_through(&v);
       wait = (spinner){0};
     }
   }
-  return true;
+  return v;
 }
 
 static void *serve(void *argument) {
   member *self = argument;
   irc_float_mode_set(IRC_KERNEL_FLOAT_MODE);
-  while (await_work(self)) {
-    drain(self, self);
-    steal(self);
+  while (atomic_load_explicit(&self->pool->state, memory_order_relaxed) != POOL_STOPPING) {
+    take_part(self);
   }
   return NULL;
-}
-
-static void hand_out(irc_pool *pool, const irc_pool_job *job, double *busy_ns) {
-  assignment work = {.job = *job, .tasks_per_piece = irc_ceil_div(job->tasks, MOST_PIECES)};
-  work.busy_ns = busy_ns;
-  int64_t pieces = irc_ceil_div(job->tasks, work.tasks_per_piece);
-  int64_t owners = irc_min(pieces, pool->count);
-  atomic_store_explicit(&pool->unfinished, pieces, memory_order_relaxed);
-  // Release stores let the transfers to all the workers overlap. The exchange orders them before
-  // the looks at who sleeps.
-  for (int64_t i = owners - 1; i >= 0; i--) {
-    uint64_t range = (uint64_t)(pieces * i / owners) | (uint64_t)(pieces * (i + 1) / owners) << 32;
-    pool->members[i].assignment = work;
-    atomic_store_explicit(&pool->members[i].range, range, memory_order_release);
-  }
-  atomic_fetch_add(&pool->members[0].asleep, 0);
-  for (int64_t i = 1; i < owners; i++) {
-    wake(&pool->members[i].asleep);
-  }
-}
-
-static void await_finish(irc_pool *pool) {
-  spinner wait = {0};
-  while (atomic_load(&pool->unfinished) != 0) {
-    if (spin(&wait) && wait.waited_ns > SLEEP_IN_RUN_NS) {
-      atomic_store(&pool->caller_asleep, 1);
-      if (atomic_load(&pool->unfinished) != 0) {
-        sleep_while_set(&pool->caller_asleep);
-      }
-      atomic_store(&pool->caller_asleep, 0);
-    }
-  }
-}
-
-void irc_pool_run(irc_pool *pool, const irc_pool_job *job, double *busy_ns) {
-  hand_out(pool, job, busy_ns);
-  drain(pool->members, pool->members);
-  steal(pool->members);
-  await_finish(pool);
-}
-
-void irc_empty_kernel(void *const *buffers, int64_t task, void *scratch) {
-  // The compiler may not drop the calls, whose cost is what an empty run measures.
-  __asm__ volatile("" : : "r"(buffers), "r"(task), "r"(scratch));
-}
-
-void irc_pool_rehearse(irc_pool *pool, const irc_pool_job *job, double *busy_ns) {
-  hand_out(pool, &(irc_pool_job){irc_empty_kernel, job->buffers, irc_min(job->tasks, pool->count)},
-           busy_ns);
-  drain(pool->members, pool->members);
-  spinner wait = {0};
-  while (atomic_load(&pool->unfinished) != 0 && wait.waited_ns < PATIENCE_NS) {
-    spin(&wait);
-  }
-  steal(pool->members);
-  await_finish(pool);
 }
 
 // Linux often wakes a thread on its waker's CPU, above all in a virtual machine, and can leave the
@@ -302,17 +452,27 @@ static void restart_after_fork(irc_pool *pool) {
   pool->started = 1;
   pool->callers_cpu = -1;
   for (int i = 1; i < pool->count; i++) {
-    atomic_store(&pool->members[i].asleep, 0);
+    atomic_store(&pool->members[i].asleep, false);
   }
   start_workers(pool);
 }
 
-void irc_pool_expect_work(irc_pool *pool, bool expected) {
-  if (expected) {
-    restart_after_fork(pool);
-    keep_workers_apart(pool);
+void irc_pool_run(irc_pool *pool, const irc_pool_walk *walk) {
+  restart_after_fork(pool);
+  keep_workers_apart(pool);
+  atomic_store_explicit(&pool->state, POOL_RUNNING, memory_order_relaxed);
+  pool->walk = *walk;
+  pool->cursor = (cursor){walk->jobs + walk->first, walk->jobs + walk->end};
+  if (walk->probes != NULL) {
+    pool->cursor.stop =
+        walk->jobs + (walk->probes->group_count ? walk->probes->group_ends[0] : walk->first);
+    pool->cursor.group_start_ns = irc_now_ns();
   }
-  atomic_store_explicit(&pool->state, expected ? POOL_RUNNING : POOL_IDLE, memory_order_relaxed);
+  while (walk_alone(pool)) {
+    while (!take_part(pool->members).has_the_walk) {
+    }
+  }
+  atomic_store_explicit(&pool->state, POOL_IDLE, memory_order_relaxed);
 }
 
 void irc_pool_rest(irc_pool *pool) {
@@ -337,6 +497,7 @@ irc_pool *irc_pool_new(int threads, char *scratch, size_t scratch_stride, irc_di
                      .started = 1,
                      .generation = irc_fork_generation(),
                      .callers_cpu = -1};
+  irc_host_groups_read("/sys/devices/system/cpu", &pool->cache_groups);
   for (int i = 0; i < threads; i++) {
     pool->members[i] = (member){.pool = pool, .index = i};
   }
@@ -357,8 +518,8 @@ void irc_pool_free(irc_pool *pool) {
     return;
   }
   atomic_store(&pool->state, POOL_STOPPING);
+  ring(&pool->workers_bell);
   for (int i = 1; i < pool->started && pool->generation == irc_fork_generation(); i++) {
-    wake(&pool->members[i].asleep);
     pthread_join(pool->members[i].thread, NULL);
   }
   free(pool);

@@ -1,13 +1,15 @@
-// The threads that share a launch's tasks. The calling thread is one of them.
+// The threads that walk a list of launches together. The calling thread is one of them.
 //
-// Each thread owns a contiguous range of the tasks and takes them in rising order, so a kernel can
-// prefetch for task + 1, and neighbouring launches find their data in the same core's cache. A
-// thread that runs out steals from the back of another's range. A launch ends when its tasks are
-// done, so a thread that the system has put aside holds nobody up unless it is inside a task.
+// Whichever thread finishes a launch opens the next, with one store that all the others see. Each
+// owns a contiguous range of the tasks and takes them in rising order, so a kernel can prefetch for
+// task + 1, and neighbouring launches find their data in the same core's cache. A thread that runs
+// out steals from the back of another's range. A launch ends when its tasks are done, so a thread
+// that the system has put aside holds nobody up unless it is inside a task. Launches of one task
+// are the caller's, and a run of them costs no more than their calls.
 #ifndef IRC_RUNTIME_CPU_POOL_H
 #define IRC_RUNTIME_CPU_POOL_H
 
-#include "runtime/program/executable.h"
+#include "runtime/program/executor.h"
 
 typedef struct irc_pool irc_pool;
 
@@ -26,21 +28,23 @@ void irc_pool_free(irc_pool *pool);
 // Gives the threads other scratch memory, laid out likewise.
 void irc_pool_set_scratch(irc_pool *pool, char *scratch, size_t scratch_stride);
 
-// Returns when every task is done. If `busy_ns` is not NULL, each thread adds its time on tasks to
-// its own entry.
-void irc_pool_run(irc_pool *pool, const irc_pool_job *job, double *busy_ns);
+typedef struct {
+  const irc_pool_job *jobs;
+  int first, end;
+  // The same barriers with no work: each thread that a job would use gets one task, which does
+  // nothing.
+  bool empty;
+  const irc_probes *probes; // may be NULL
+  int probed_threads;       // the length of a row of their `busy_ns`
+} irc_pool_walk;
 
-// The same hand-over and barrier with no work: each thread that the job would use gets one task,
-// and is given time to come for it.
-void irc_pool_rehearse(irc_pool *pool, const irc_pool_job *job, double *busy_ns);
-
-// While more jobs are expected, idle threads stay awake for longer.
-void irc_pool_expect_work(irc_pool *pool, bool expected);
+// Returns when every task of every job is done.
+void irc_pool_run(irc_pool *pool, const irc_pool_walk *walk);
 
 // Returns once the other threads are asleep. The next job wakes them.
 void irc_pool_rest(irc_pool *pool);
 
-// The kernel of a rehearsal.
+// The kernel of an empty walk.
 void irc_empty_kernel(void *const *buffers, int64_t task, void *scratch);
 
 #endif

@@ -68,6 +68,27 @@ START_TEST(caches_follow_all_the_allowed_cpus) {
 }
 END_TEST
 
+START_TEST(cpus_are_grouped_by_their_l3) {
+  char root[] = "/tmp/irc-host-XXXXXX";
+  ck_assert_ptr_nonnull(mkdtemp(root));
+  for (int cpu = 0; cpu < 8; cpu++) {
+    add_cache(root, cpu, 3,
+              (const char *[]){"3", "Unified", "32768K", cpu % 4 < 2 ? "0-1,4-5" : "2-3,6-7"});
+  }
+  char online[64];
+  snprintf(online, sizeof online, "%s/online", root);
+  ck_assert(irc_file_write(online, &(irc_bytes){"0-7\n", 4}, 1, &(irc_diag){0}));
+  irc_host_groups groups;
+  irc_host_groups_read(root, &groups);
+  ck_assert_int_eq(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+  ck_assert_int_eq(groups.count, 2);
+  const int16_t expected[] = {0, 0, 1, 1, 0, 0, 1, 1};
+  ck_assert_mem_eq(groups.of_cpu, expected, sizeof expected);
+  irc_host_groups_read(root, &groups);
+  ck_assert_int_eq(groups.count, 0);
+}
+END_TEST
+
 #define GROUPS IRC_SOURCE_DIR "/test/unit/cgroup"
 
 START_TEST(a_controller_is_found_anywhere_in_its_list) {
@@ -77,4 +98,5 @@ START_TEST(a_controller_is_found_anywhere_in_its_list) {
 }
 END_TEST
 
-IRC_TEST_MAIN(caches_follow_all_the_allowed_cpus, a_controller_is_found_anywhere_in_its_list)
+IRC_TEST_MAIN(cpus_are_grouped_by_their_l3, caches_follow_all_the_allowed_cpus,
+              a_controller_is_found_anywhere_in_its_list)

@@ -1,4 +1,5 @@
 // The thread pool. CI also runs this under ThreadSanitizer.
+#include "runtime/base/clock.h"
 #include "runtime/cpu/pool.h"
 #include "test/unit/check_main.h"
 
@@ -8,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_THREADS = 9, MOST_TASKS = 197, STRIDE = 64 };
+enum { MOST_THREADS = 9, MOST_TASKS = 797, STRIDE = 64 };
 
 static irc_pool *new_pool(int threads, char *scratch) {
   irc_diag diag = {0};
@@ -26,22 +27,42 @@ static void rotate_and_count(void *const *buffers, int64_t task, void *scratch) 
   ++*(int64_t *)scratch;
 }
 
+static void run_one(irc_pool *pool, irc_pool_job job, double *busy_ns) {
+  double ns = 0;
+  irc_probes probes = {(const int[]){1}, 1, &ns};
+  probes.busy_ns = busy_ns;
+  irc_pool_run(pool, &(irc_pool_walk){&job, 0, 1, false, &probes, MOST_THREADS});
+}
+
+static void rotate_all(void *const *buffers, int64_t task, void *scratch) {
+  for (; task < *(int64_t *)buffers[2]; task++) {
+    rotate_and_count(buffers, task, scratch);
+  }
+}
+
+// Walks of several lengths, in which some launches have one task.
 static bool chain_is_right(int threads, int64_t tasks, int launches) {
   int64_t scratch[MOST_THREADS][STRIDE / sizeof(int64_t)] = {0};
   int64_t values[2][MOST_TASKS] = {0};
-  irc_pool *pool = new_pool(threads, (char *)scratch);
+  void *buffers[2][3] = {{values[0], values[1], &tasks}, {values[1], values[0], &tasks}};
+  irc_pool_job *jobs = IRC_NEW(irc_pool_job, launches);
   for (int i = 0; i < launches; i++) {
-    void *buffers[] = {values[i % 2], values[(i + 1) % 2], &tasks};
-    irc_pool_job job = {rotate_and_count, buffers, tasks};
-    irc_pool_run(pool, &job, NULL);
-    if (i % 16 == 0) {
-      irc_pool_rehearse(pool, &job, NULL);
+    jobs[i] = i % 7 < 5 ? (irc_pool_job){rotate_and_count, buffers[i % 2], tasks}
+                        : (irc_pool_job){rotate_all, buffers[i % 2], 1};
+  }
+  irc_pool *pool = new_pool(threads, (char *)scratch);
+  for (int first = 0, length = 1; first < launches; first += length++) {
+    irc_pool_walk walk = {jobs, first, (int)irc_min(first + length, launches)};
+    irc_pool_run(pool, &walk);
+    walk.empty = true;
+    if (length % 4 == 0) {
+      irc_pool_run(pool, &walk);
     }
-    if (i % 128 == 0) {
+    if (length % 8 == 0) {
       irc_pool_rest(pool);
-      irc_pool_expect_work(pool, true);
     }
   }
+  free(jobs);
   irc_pool_free(pool);
   int64_t calls = 0;
   for (int i = 0; i < threads; i++) {
@@ -56,7 +77,7 @@ static bool chain_is_right(int threads, int64_t tasks, int launches) {
 
 START_TEST(each_task_runs_once_and_launches_are_ordered) {
   const int threads[] = {1, 2, 3, MOST_THREADS};
-  const int tasks[] = {1, 2, 7, MOST_TASKS};
+  const int tasks[] = {1, 2, 7, 197, MOST_TASKS};
   for (int i = 0; i < IRC_COUNT(threads); i++) {
     for (int j = 0; j < IRC_COUNT(tasks); j++) {
       ck_assert(chain_is_right(threads[i], tasks[j], 300));
@@ -105,7 +126,7 @@ START_TEST(own_tasks_rise_and_stolen_ones_fall) {
   irc_pool_rest(pool);
   task_log log = {0};
   void *buffers[] = {&log};
-  irc_pool_run(pool, &(irc_pool_job){hold_first, buffers, 8}, NULL);
+  run_one(pool, (irc_pool_job){hold_first, buffers, 8}, NULL);
   irc_pool_free(pool);
   const int64_t expected[] = {4, 5, 6, 7, 3, 2, 1, 0};
   ck_assert_mem_eq(log.order, expected, sizeof expected);
@@ -131,13 +152,37 @@ START_TEST(a_sleeping_caller_is_woken_and_busy_time_goes_to_its_thread) {
   atomic_bool begun = false;
   void *buffers[] = {&begun};
   double busy_ns[3] = {0};
-  irc_pool_run(pool, &(irc_pool_job){lopsided, buffers, 2}, busy_ns);
+  run_one(pool, (irc_pool_job){lopsided, buffers, 2}, busy_ns);
   irc_pool_free(pool);
   ck_assert_double_ge(busy_ns[1], 1e7);
   ck_assert_double_eq(busy_ns[2], 0);
 }
 END_TEST
 
-IRC_TEST_MAIN(each_task_runs_once_and_launches_are_ordered, two_pools_run_at_once,
-              own_tasks_rise_and_stolen_ones_fall,
+static void nap(void *const *buffers, int64_t task, void *scratch) {
+  (void)buffers;
+  (void)scratch;
+  usleep(task == 0 ? 2000 : 4000);
+}
+
+START_TEST(each_group_is_timed_by_whoever_ends_it) {
+  char scratch[2 * STRIDE];
+  irc_pool *pool = new_pool(2, scratch);
+  const irc_pool_job jobs[] = {{nap, NULL, 2}, {nap, NULL, 2}, {nap, NULL, 1}, {nap, NULL, 2}};
+  double ns[3] = {0};
+  double busy_ns[3][2] = {0};
+  irc_probes probes = {(const int[]){2, 3, 4}, 3, ns, busy_ns[0]};
+  int64_t start = irc_now_ns();
+  irc_pool_run(pool, &(irc_pool_walk){jobs, 0, 4, false, &probes, 2});
+  ck_assert_double_le(ns[0] + ns[1] + ns[2], (double)(irc_now_ns() - start));
+  irc_pool_free(pool);
+  ck_assert(ns[0] >= 8e6 && ns[1] >= 2e6 && ns[2] >= 4e6);
+  ck_assert_double_ge(busy_ns[0][0] + busy_ns[0][1], 12e6);
+  ck_assert_double_eq(busy_ns[1][0] + busy_ns[1][1], 0);
+  ck_assert_double_ge(busy_ns[2][0] + busy_ns[2][1], 6e6);
+}
+END_TEST
+
+IRC_TEST_MAIN(each_group_is_timed_by_whoever_ends_it, each_task_runs_once_and_launches_are_ordered,
+              two_pools_run_at_once, own_tasks_rise_and_stolen_ones_fall,
               a_sleeping_caller_is_woken_and_busy_time_goes_to_its_thread)
