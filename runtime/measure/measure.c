@@ -143,7 +143,8 @@ static bool measure(const irc_subject *subjects, int count, irc_report **reports
       reports[i]->starved = fmin(starved_threads / reports[i]->threads, 1);
     }
     irc_sampler_account(&samplers[i], reports[i]);
-    fine = irc_sampler_inspect(&samplers[i], reports[i], diag);
+    fine = irc_sampler_scale_work(&samplers[i], reports[i], diag) &&
+           irc_sampler_inspect(&samplers[i], reports[i], diag);
     irc_executor_rest(subjects[i].executor);
     irc_report_find(reports[i]);
   }

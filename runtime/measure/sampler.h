@@ -65,6 +65,9 @@ bool irc_sampler_choose_groups(irc_sampler *sampler, irc_diag *diag);
 // describe.c: a report with all that is known of the subject before it runs.
 irc_report *irc_report_describe(const irc_subject *subject);
 
+// work.c: fits the rows' FLOPs and bytes to the values of the run.
+bool irc_sampler_scale_work(const irc_sampler *sampler, irc_report *report, irc_diag *diag);
+
 // account.c: fills in where the time went.
 void irc_sampler_account(const irc_sampler *sampler, irc_report *report);
 

@@ -6,6 +6,7 @@
 #include "irc/runtime.h"
 #include "runtime/base/file.h"
 #include "runtime/base/source.h"
+#include "runtime/program/scaling.h"
 #include "runtime/tensor/tensor.h"
 
 typedef enum { IRC_TARGET_CPU, IRC_TARGET_VULKAN, IRC_TARGET_REF } irc_target;
@@ -102,6 +103,9 @@ typedef struct {
   double written_bytes; // the part of those that is written; 0 if it is not known
   irc_source *sources;
   int source_count;
+  // The work above is the most that it can be. A run does the product of these shares of it.
+  irc_work_scaling *scalings;
+  int scaling_count;
 } irc_launch;
 
 // A source instruction that no launch runs.

@@ -64,6 +64,8 @@ typedef struct {
   // Makes later runs use the caller's memory, aligned to IRC_ALIGNMENT, as an input or an output.
   // NULL goes back to the executor's own.
   void (*bind)(irc_executor *executor, irc_space space, int index, void *data);
+  // For an executor whose run is several runs of another: the mean of irc_executor_find_shares.
+  bool (*find_shares)(irc_executor *executor, irc_work_share *shares, irc_diag *diag);
 } irc_executor_methods;
 
 // The first member of each target's own executor.
@@ -103,6 +105,10 @@ static inline int irc_executor_entry_number(const irc_executor *executor) {
 
 bool irc_executor_read_state(irc_executor *executor, int index, void *data, irc_diag *diag);
 bool irc_executor_reset_states(irc_executor *executor, irc_diag *diag);
+
+// The share of each launch's work that a run does, from the present inputs and states. It makes
+// that run if it has to.
+bool irc_executor_find_shares(irc_executor *executor, irc_work_share *shares, irc_diag *diag);
 
 // `write_states` for an executor that keeps state i at states[i].
 void irc_write_host_states(void *const *states, const irc_state_part *parts, int count);

@@ -15,7 +15,7 @@
 #define LARGEST (INT64_C(1) << 48)
 
 _Static_assert(sizeof(irc_port) == 32 + sizeof(irc_type) && sizeof(irc_binding) == 40 &&
-                   sizeof(irc_code) == 48 && sizeof(irc_launch) == 144,
+                   sizeof(irc_code) == 48 && sizeof(irc_launch) == 160,
                "a record has changed: store its new fields below, then correct these sizes");
 
 // Something's reference to a block.
@@ -196,6 +196,29 @@ static bool is_sound_delay(const irc_launch *launch) {
          launch->bindings[0].size >= launch->bindings[1].size && isfinite(launch->delay_us);
 }
 
+static void transfer_work_point(describer *d, irc_work_point *point) {
+  INTEGER(d, point->value, 0, LARGEST);
+  AMOUNT(d, point->share.flops);
+  AMOUNT(d, point->share.bytes);
+}
+
+static void transfer_scaling(describer *d, irc_work_scaling *scaling) {
+  INTEGER(d, scaling->binding, 0, INT_MAX);
+  INTEGER(d, scaling->first, 0, LARGEST);
+  INTEGER(d, scaling->count, 1, LARGEST);
+  INTEGER(d, scaling->wrap, 0, LARGEST);
+  ARRAY(d, scaling->points, scaling->point_count, transfer_work_point)
+}
+
+static bool is_sound_scaling(const irc_launch *launch, const irc_work_scaling *scaling) {
+  if (scaling->point_count == 0 || scaling->binding >= launch->binding_count) {
+    return false;
+  }
+  const irc_binding *binding = &launch->bindings[scaling->binding];
+  return irc_is_integer(binding->dtype) &&
+         scaling->first + scaling->count <= (int64_t)binding->size / irc_dtype_size(binding->dtype);
+}
+
 static void transfer_launch(describer *d, irc_launch *launch) {
   const irc_executable *executable = d->executable;
   INTEGER(d, launch->kernel, executable->target == IRC_TARGET_CPU ? IRC_KERNEL_DELAY : 0,
@@ -219,6 +242,12 @@ static void transfer_launch(describer *d, irc_launch *launch) {
   irc_record_mark_essential(&d->stream);
   if (irc_record_has_more(&d->stream)) {
     AMOUNT(d, launch->written_bytes);
+  }
+  if (irc_record_has_more(&d->stream)) {
+    ARRAY(d, launch->scalings, launch->scaling_count, transfer_scaling)
+  }
+  for (int i = 0; i < launch->scaling_count && d->stream.fault == NULL; i++) {
+    require(d, is_sound_scaling(launch, &launch->scalings[i]), "launch->scalings");
   }
 }
 

@@ -117,6 +117,9 @@ void irc_plan_launch(irc_plan *plan, const irc_kernel *kernel, irc_loops *code,
   irc_label_work(kernel, code, shape->step == NULL, &launch);
   launch.dtype = shape->units != IRC_F32 ? shape->units : launch.dtype;
   launch.issued_flops = shape->issued_flops > 0 ? shape->issued_flops : launch.flops;
+  if (kernel->kind == IRC_KERNEL_ATTENTION && shape->step == NULL) {
+    irc_label_attention_work(plan, kernel, code, &launch);
+  }
 
   launch.binding_count = code->parameters.count;
   launch.bindings = IRC_ARENA_NEW(arena, irc_binding, launch.binding_count);

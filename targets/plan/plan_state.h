@@ -45,6 +45,10 @@ void irc_label_instruction(irc_plan *plan);
 void irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_main_step,
                     irc_launch *launch);
 
+// Cuts that down to the keys that attention's queries see, or says how it follows their offset.
+void irc_label_attention_work(irc_plan *plan, const irc_kernel *kernel, const irc_loops *code,
+                              irc_launch *launch);
+
 // Notes that the current instruction's sources have a launch.
 void irc_label_launched(irc_plan *plan);
 

@@ -1,0 +1,43 @@
+// Cutting each row's arithmetic and traffic down to what the measured run does.
+#include "runtime/measure/sampler.h"
+
+#include <math.h>
+
+// Like a weight, a cache was last read a whole run ago.
+static double bytes_from_states(const irc_launch *launch, double bytes) {
+  bool reads_state = false;
+  for (int i = 0; i < launch->binding_count; i++) {
+    const irc_binding *binding = &launch->bindings[i];
+    bool is_state = binding->space == IRC_SPACE_STATE && !binding->written;
+    reads_state = reads_state || is_state;
+    bytes -= is_state ? 0 : (double)binding->size;
+  }
+  return reads_state ? fmax(bytes, 0) : 0;
+}
+
+bool irc_sampler_scale_work(const irc_sampler *sampler, irc_report *report, irc_diag *diag) {
+  const irc_entry *entry = sampler->executor->entry;
+  bool any = false;
+  for (int i = 0; i < entry->launches.count; i++) {
+    any = any || entry->launches.items[i].scaling_count > 0;
+  }
+  if (!any) {
+    return true;
+  }
+  irc_work_share *shares = IRC_NEW(irc_work_share, entry->launches.count);
+  bool fine = irc_executor_find_shares(sampler->executor, shares, diag) &&
+              irc_checkpoint_undo_run(&sampler->checkpoint, diag);
+  for (int i = 0; fine && i < entry->launches.count; i++) {
+    irc_row *row = &report->rows.items[i];
+    if (entry->launches.items[i].scaling_count > 0) {
+      row->flops *= shares[i].flops;
+      row->issued_flops *= shares[i].flops;
+      row->bytes *= shares[i].bytes;
+      double cached = bytes_from_states(&entry->launches.items[i], row->bytes);
+      row->weight_bytes = fmin(row->weight_bytes + cached, row->bytes);
+      report->read_weight_bytes += cached;
+    }
+  }
+  free(shares);
+  return fine;
+}

@@ -1,0 +1,76 @@
+// Finding how much of each launch's work a run does.
+#include "runtime/program/scaling.h"
+
+#include "runtime/program/executor.h"
+
+irc_work_share irc_scaling_share(const irc_work_scaling *scaling, int64_t value) {
+  value += value < 0 ? scaling->wrap : 0;
+  const irc_work_point *low = scaling->points;
+  const irc_work_point *last = low + scaling->point_count - 1;
+  while (low < last && low[1].value <= value) {
+    low++;
+  }
+  if (low == last || value <= low->value) {
+    return low->share;
+  }
+  double along = (double)(value - low->value) / (double)(low[1].value - low->value);
+  return (irc_work_share){low->share.flops + (along * (low[1].share.flops - low->share.flops)),
+                          low->share.bytes + (along * (low[1].share.bytes - low->share.bytes))};
+}
+
+static bool apply(irc_executor *executor, const irc_launch *launch, const irc_work_scaling *scaling,
+                  irc_work_share *share, irc_diag *diag) {
+  const irc_binding *binding = &launch->bindings[scaling->binding];
+  irc_store store = {0};
+  void *values = irc_store_allocate(&store, binding->size, diag);
+  if (values != NULL && executor->methods->read_binding(executor, binding, values, diag)) {
+    irc_work_share sum = {0};
+    for (int64_t i = scaling->first; i < scaling->first + scaling->count; i++) {
+      irc_work_share one = irc_scaling_share(scaling, irc_scalar_load(binding->dtype, values, i).i);
+      sum.flops += one.flops;
+      sum.bytes += one.bytes;
+    }
+    share->flops *= sum.flops / (double)scaling->count;
+    share->bytes *= sum.bytes / (double)scaling->count;
+  }
+  irc_store_free(&store);
+  return !irc_failed(diag);
+}
+
+static bool run_range(irc_executor *executor, int first, int end, irc_diag *diag) {
+  return first == end ||
+         executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN, NULL, first, end}, diag);
+}
+
+static bool reads_only_inputs(const irc_launch *launch) {
+  bool only = true;
+  for (int i = 0; i < launch->scaling_count; i++) {
+    irc_space space = launch->bindings[launch->scalings[i].binding].space;
+    only = only && (space == IRC_SPACE_INPUT || space == IRC_SPACE_CONSTANT);
+  }
+  return only;
+}
+
+bool irc_executor_find_shares(irc_executor *executor, irc_work_share *shares, irc_diag *diag) {
+  if (executor->methods->find_shares != NULL) {
+    return executor->methods->find_shares(executor, shares, diag);
+  }
+  int count = executor->entry->launches.count;
+  int done = 0;
+  for (int i = 0; i < count; i++) {
+    const irc_launch *launch = &executor->entry->launches.items[i];
+    shares[i] = (irc_work_share){1, 1};
+    if (!reads_only_inputs(launch)) {
+      if (!run_range(executor, done, i, diag)) {
+        return false;
+      }
+      done = i;
+    }
+    for (int j = 0; j < launch->scaling_count; j++) {
+      if (!apply(executor, launch, &launch->scalings[j], &shares[i], diag)) {
+        return false;
+      }
+    }
+  }
+  return done == 0 || run_range(executor, done, count, diag);
+}
