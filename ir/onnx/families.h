@@ -1,4 +1,5 @@
-// The families of operators. Each is defined in the file of its name under operators/.
+// The families of operators. Each is defined in the file of its name under operators/,
+// or under operators/images/.
 #ifndef IRC_IR_ONNX_FAMILIES_H
 #define IRC_IR_ONNX_FAMILIES_H
 

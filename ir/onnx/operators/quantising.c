@@ -1,7 +1,7 @@
 // Quantising, dequantising, and products of quantised tensors.
 #include "ir/onnx/operators/quantising.h"
 
-#include "ir/onnx/operators/convolutions.h"
+#include "ir/onnx/operators/images/convolutions.h"
 
 irc_onnx_quantised irc_onnx_quantised_input(irc_onnx_node *n, int codes, int scale, int zero) {
   return (irc_onnx_quantised){irc_onnx_unpacked_input(n, codes), input(n, scale),

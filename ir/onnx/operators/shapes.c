@@ -198,8 +198,7 @@ static irc_value pad_from_itself(irc_onnx_node *n, irc_value x, int axis, pad_mo
   int64_t extent = extent_of(n, x, axis);
   REQUIRE(n, extent > 0, "an empty axis has nothing to pad with");
   int64_t count = before + extent + after;
-  irc_value positions =
-      irc_onnx_positions(n, count <= INT32_MAX / 2 ? IRC_I32 : IRC_I64, count, 0, 1);
+  irc_value positions = irc_onnx_positions(n, IRC_I64, count, 0, 1);
   positions = plus(n, positions, -(double)before);
   return irc_gather(n->b, x, padded_sources(n, mode, positions, extent, irc_max(before, after)),
                     axis);

@@ -1,6 +1,6 @@
 // Activations, products and convolutions, with what ONNX Runtime's optimiser fuses into them.
 #include "ir/onnx/operators/activations.h"
-#include "ir/onnx/operators/convolutions.h"
+#include "ir/onnx/operators/images/convolutions.h"
 #include "ir/onnx/operators/products.h"
 
 enum { EXACT, APPROXIMATE, EXACT_WITH_BIAS };

@@ -1,7 +1,7 @@
 // The 8-bit operators that ONNX Runtime's quantiser and optimiser write. All but the products
 // dequantise, compute in f32, and quantise.
 #include "ir/onnx/operators/activations.h"
-#include "ir/onnx/operators/convolutions.h"
+#include "ir/onnx/operators/images/convolutions.h"
 #include "ir/onnx/operators/products.h"
 #include "ir/onnx/operators/quantising.h"
 #include "ir/onnx/operators/recurrent.h"

@@ -1,6 +1,6 @@
 // Resize and Upsample. Each axis is resampled in turn, by gathers and a weighted sum. Places and
 // weights are instructions, which fold to tables only while they are small.
-#include "ir/onnx/operators/resizing.h"
+#include "ir/onnx/operators/images/resizing.h"
 
 typedef enum { NEAREST, LINEAR, CUBIC } interpolation;
 typedef enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL, TOWARDS_LARGER_IMAGE } rounding;
@@ -81,7 +81,7 @@ static irc_value nearest(irc_onnx_node *n, const method *m, const resizing *r, i
 
 // A gather clamps an index that is too large, but counts a negative one from the end.
 static irc_value gather_at(irc_onnx_node *n, irc_value x, const resizing *r, irc_value places) {
-  places = cast(n, with_number(n, IRC_OP_MAX, places, 0), r->from <= INT32_MAX ? IRC_I32 : IRC_I64);
+  places = cast(n, with_number(n, IRC_OP_MAX, places, 0), IRC_I64);
   return irc_gather(n->b, x, places, r->axis);
 }
 

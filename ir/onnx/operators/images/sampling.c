@@ -1,7 +1,7 @@
 // Operators that read images at computed, fractional coordinates.
-#include "ir/onnx/operators/convolutions.h"
-#include "ir/onnx/operators/regions.h"
-#include "ir/onnx/operators/resizing.h"
+#include "ir/onnx/operators/images/convolutions.h"
+#include "ir/onnx/operators/images/regions.h"
+#include "ir/onnx/operators/images/resizing.h"
 
 typedef enum { LINEAR, NEAREST, CUBIC } interpolation;
 typedef enum { ZEROS, BORDER, REFLECTION } padding;

@@ -1,6 +1,6 @@
 // RoiAlign when each region decides how many samples its bins take. The samples of a bin form a
 // grid, so each axis gives a weight to each pixel, however many samples there are.
-#include "ir/onnx/operators/regions.h"
+#include "ir/onnx/operators/images/regions.h"
 
 // Samples are over half a pixel apart, so this many cover all within one pixel of any other.
 enum { NEARBY_SAMPLES = 6 };

@@ -1,5 +1,5 @@
 // Convolution, pooling and their inverses.
-#include "ir/onnx/operators/convolutions.h"
+#include "ir/onnx/operators/images/convolutions.h"
 
 typedef enum { PADS_GIVEN, SAME_UPPER, SAME_LOWER, VALID } auto_pad;
 
