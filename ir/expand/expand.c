@@ -347,6 +347,8 @@ static const struct {
     [IRC_OP_CONV_TRANSPOSE] = {irc_expand_conv_transpose, true},
     [IRC_OP_QUANTIZE] = {irc_expand_quantize, false},
     [IRC_OP_ROUND_TO_INT8] = {irc_expand_round_to_int8, true},
+    [IRC_OP_UNIFORM] = {irc_expand_uniform, false},
+    [IRC_OP_NORMAL] = {irc_expand_normal, false},
     [IRC_OP_ATTENTION] = {attention, true},
 };
 

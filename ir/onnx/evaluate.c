@@ -75,6 +75,9 @@ static void compute(irc_onnx_importer *importer, irc_value value) {
     facts[value].value = freeze(importer, value);
     return;
   }
+  if (instruction->op == IRC_OP_STATE) {
+    irc_onnx_fail(importer, "it needs a value when compiling that changes from run to run");
+  }
   if (instruction->op == IRC_OP_CONST) {
     charge(importer, instruction->splat ? cost_of(draft, instruction) : 0);
     const void *data = irc_constant_data(importer->module, instruction, importer->diag);

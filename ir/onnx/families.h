@@ -21,6 +21,7 @@ extern const irc_onnx_family irc_onnx_recurrent;
 extern const irc_onnx_family irc_onnx_quantising;
 extern const irc_onnx_family irc_onnx_losses;
 extern const irc_onnx_family irc_onnx_signals;
+extern const irc_onnx_family irc_onnx_random;
 extern const irc_onnx_family irc_onnx_control;
 extern const irc_onnx_family irc_onnx_sequences;
 

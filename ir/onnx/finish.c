@@ -19,7 +19,7 @@ static void find_folds(const irc_function *draft, outcome *outcomes) {
   for (irc_value value = draft->param_count; value < draft->instructions.count; value++) {
     const irc_instruction *instruction = irc_at(draft, value);
     bool folds = irc_type_count(&instruction->type) <= MOST_FOLDED_ELEMENTS &&
-                 !irc_op_is(instruction->op, IRC_TRAIT_DECODES);
+                 !irc_op_is(instruction->op, IRC_TRAIT_DECODES | IRC_TRAIT_INTERNAL);
     for (int i = 0; i < instruction->operand_count; i++) {
       folds = folds && outcomes[instruction->operands[i]].folds;
     }
@@ -33,6 +33,7 @@ static void find_needed(const irc_function *draft, outcome *outcomes) {
   }
   for (irc_value value = draft->instructions.count - 1; value >= 0; value--) {
     const irc_instruction *instruction = irc_at(draft, value);
+    outcomes[value].needed |= instruction->op == IRC_OP_STORE;
     if (!outcomes[value].needed || outcomes[value].folds) {
       continue;
     }
@@ -58,7 +59,8 @@ static irc_value copy_of_tensor(irc_onnx_importer *importer, irc_builder *b,
 static irc_value copy_instruction(irc_onnx_importer *importer, irc_builder *b, irc_value value,
                                   const outcome *outcomes) {
   irc_instruction *instruction = irc_at(importer->draft.function, value);
-  bool leaf = instruction->op == IRC_OP_CONST || instruction->op == IRC_OP_PARAM;
+  bool leaf = instruction->op == IRC_OP_CONST || instruction->op == IRC_OP_PARAM ||
+              instruction->op == IRC_OP_STATE;
   if (!leaf && outcomes[value].folds) {
     irc_value constant = copy_of_tensor(importer, b, irc_onnx_evaluate(importer, value));
     if (instruction->name != NULL) {

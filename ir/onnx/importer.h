@@ -73,6 +73,8 @@ typedef struct {
   IRC_VECTOR(irc_wire) files; // of external data
   int scope_count;
   bool met_unsupported;
+  int random_count; // of the nodes that have drawn on the seed
+  irc_value seed;   // the key of their numbers, once there is one
   int64_t nodes_imported, elements_evaluated;
 
   irc_arena arena;

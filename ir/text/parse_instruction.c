@@ -168,6 +168,9 @@ static irc_type literal_type(const irc_scope *s, const irc_type *leading, int po
       return position < body->param_count ? irc_at(body, position)->type : *leading;
     }
   }
+  if ((s->op == IRC_OP_UNIFORM || s->op == IRC_OP_NORMAL) && position == 1) {
+    return (irc_type){IRC_U64};
+  }
   if (irc_is_selector(s->op, position)) {
     return (irc_type){s->op == IRC_OP_WHERE ? IRC_BOOL : IRC_I64};
   }

@@ -80,6 +80,11 @@ bool irc_rule_same(irc_typing *t) {
   return true;
 }
 
+bool irc_rule_draw(irc_typing *t) {
+  return irc_same_type(irc_rule_operand(t, 1), &(irc_type){IRC_U64}) ||
+         irc_rule_fail(t, "the key must be u64[], not %s", IRC_OPERAND_TEXT(t, 1));
+}
+
 bool irc_rule_expect(irc_typing *t) {
   if (!irc_same_shape(t->result, irc_rule_operand(t, 1))) {
     return irc_rule_fail(t, "%s and %s have different shapes", IRC_OPERAND_TEXT(t, 0),

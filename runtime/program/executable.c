@@ -3,6 +3,12 @@
 
 #include "runtime/program/weights.h"
 
+#include <string.h>
+
+bool irc_is_seed(const char *name, const irc_type *type) {
+  return strcmp(name, IRC_SEED_STATE) == 0 && irc_same_type(type, &(irc_type){IRC_U64});
+}
+
 irc_executable *irc_executable_new(irc_target target) {
   irc_executable *executable = IRC_NEW(irc_executable, 1);
   *executable =

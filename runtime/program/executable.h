@@ -38,6 +38,10 @@ typedef struct irc_port {
   const void *frozen; // inputs only: when not NULL, the one value that the code was compiled for
 } irc_port;
 
+// A state of this name and of type u64[] starts as the instance's seed, and not as 0.
+#define IRC_SEED_STATE "random_seed"
+bool irc_is_seed(const char *name, const irc_type *type);
+
 // An `expect`. Its operands are hidden outputs, which the host compares after a run.
 typedef struct {
   int got, want;

@@ -53,7 +53,8 @@ irc_instance *irc_instance_new_with(const irc_executable *executable, const irc_
                                            (double)(irc_now_ns() - start_ns) / 1e6};
   }
   fesetenv(&callers);
-  if (instance != NULL && (!irc_instance_choose_entry(instance, options->entry, diag) ||
+  if (instance != NULL && (!irc_instance_seed(instance, (uint64_t)options->seed, diag) ||
+                           !irc_instance_choose_entry(instance, options->entry, diag) ||
                            (options->perf_map && !irc_perf_map_add(executor, diag)))) {
     irc_instance_free(instance);
     return NULL;
@@ -116,9 +117,22 @@ static const irc_port *find_port(const irc_entry *entry, bool is_input, int inde
                     is_input ? "input" : "output", index, data, size, diag);
 }
 
+bool irc_instance_seed(irc_instance *instance, uint64_t seed, irc_diag *diag) {
+  irc_diag_clear(diag);
+  instance->seed = seed;
+  for (int i = 0; i < instance->executable->states.count; i++) {
+    const irc_port *state = &instance->executable->states.items[i];
+    if (irc_is_seed(state->name, &state->type)) {
+      return irc_instance_write_state(instance, i, &seed, sizeof seed, diag);
+    }
+  }
+  return true;
+}
+
 bool irc_instance_reset_states(irc_instance *instance, irc_diag *diag) {
   irc_diag_clear(diag);
-  return irc_executor_reset_states(instance->executor, diag);
+  return irc_executor_reset_states(instance->executor, diag) &&
+         irc_instance_seed(instance, instance->seed, diag);
 }
 
 bool irc_instance_read_state(irc_instance *instance, int index, void *data, size_t size,

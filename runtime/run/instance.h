@@ -24,6 +24,7 @@ struct irc_instance {
   irc_executor *executor;
   irc_executor_options settings;
   irc_bound_entry *entries, *bound; // all of them, and the chosen one
+  uint64_t seed;
   double ready_ms; // spent compiling or loading the executable, and making the executor
 };
 

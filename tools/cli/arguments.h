@@ -55,7 +55,7 @@ typedef struct {
 
   irc_settings inputs;
   const char *data, *output_dir;
-  int64_t seed, runs;
+  int64_t runs;
 
   int form; // an irc_form
   const char *output;

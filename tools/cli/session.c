@@ -128,7 +128,7 @@ bool irc_session_open(irc_session *session, const char *path, const irc_argument
   session->instance = irc_instance_new_with(session->executable, options, diag);
   session->ready_ns = irc_now_ns();
   if (session->instance == NULL ||
-      !irc_inputs_bind(&session->inputs, session->entry, (uint64_t)arguments->seed,
+      !irc_inputs_bind(&session->inputs, session->entry, (uint64_t)arguments->options.seed,
                        &options->progress, diag)) {
     return false;
   }

@@ -193,22 +193,9 @@ static irc_value import_softmax(irc_onnx_node *n) {
                       x);
 }
 
-static irc_value import_dropout(irc_onnx_node *n) {
-  irc_value x = input(n, 0);
-  if (has_input(n, 2) && irc_onnx_known_int(n, 2) != 0) {
-    REQUIRE(
-        n, has_input(n, 1) && irc_onnx_known_number(n, 1) == 0,
-        "dropout in training mode is random, which is not supported: export in evaluation mode");
-  }
-  irc_dtype mask = n->opset < 10 ? dtype_of(n, x) : IRC_BOOL;
-  irc_onnx_set_output(n, 1, broadcast_like(n, irc_number(n->b, mask, 1), x));
-  return x;
-}
-
 static const irc_onnx_operator operators[] = {
     {"Celu", import_celu, .widen = true},
     {"Clip", import_clip, .label = "clamp"},
-    {"Dropout", import_dropout, .known = "training_mode", .note = "not in training mode"},
     {"Elu", import_named, .widen = true},
     {"GeGLU", import_geglu, .widen = true, .label = "geglu"},
     {"Gelu", import_gelu},

@@ -136,6 +136,10 @@ bool irc_instance_read_state(irc_instance *instance, int index, void *data, size
 bool irc_instance_write_state(irc_instance *instance, int index, const void *data, size_t size,
                               irc_diag *diag);
 
+// Starts the model's random numbers afresh; each run then draws new ones. An instance begins with
+// the option `seed`, and resetting its states goes back to the latest seed.
+bool irc_instance_seed(irc_instance *instance, uint64_t seed, irc_diag *diag);
+
 // Each later run reads or writes this row-major buffer, whose size must be the port's. NULL
 // unbinds it. On the CPU, a buffer that is aligned to 64 bytes is used in place; any other, and an
 // output that overlaps another buffer, is copied.

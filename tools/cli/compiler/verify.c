@@ -18,6 +18,11 @@ static bool replay(irc_verifier *v, int64_t runs, irc_diag *diag) {
   v->states = irc_interpreter_states(v->module, &v->store, diag);
   irc_tensor *unused = IRC_NEW(irc_tensor, v->session.entry->visible_output_count);
   bool ok = v->states != NULL;
+  for (int i = 0; ok && i < v->module->states.count; i++) {
+    if (irc_is_seed(v->module->states.items[i].name, &v->module->states.items[i].type)) {
+      *(uint64_t *)v->states[i] = (uint64_t)v->session.arguments.options.seed;
+    }
+  }
   for (int64_t done = 0; ok && done < runs && v->module->states.count > 0; done++) {
     irc_progress_step(&v->session.arguments.options.progress, "interpreting",
                       (double)done / (double)runs);
