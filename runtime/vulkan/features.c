@@ -6,7 +6,7 @@
 #include <string.h>
 
 typedef struct {
-  bool size_control, matrix_khr, matrix_nv, nvidia_cores, amd_cores;
+  bool size_control, dot, matrix_khr, matrix_nv, nvidia_cores, amd_cores;
 } extension_set;
 
 // The structures point to each other, so this is never copied.
@@ -15,6 +15,7 @@ typedef struct {
   VkPhysicalDeviceVulkan11Features v11;
   VkPhysicalDeviceVulkan12Features v12;
   VkPhysicalDeviceSubgroupSizeControlFeaturesEXT size_control;
+  VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot;
   VkPhysicalDeviceCooperativeMatrixFeaturesNV matrix_nv;
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix_khr;
 } feature_chain;
@@ -36,6 +37,7 @@ static void chain_features(feature_chain *chain, extension_set has) {
   LINK(chain, &chain->v11, VULKAN_1_1_FEATURES, true);
   LINK(chain, &chain->v12, VULKAN_1_2_FEATURES, true);
   LINK(chain, &chain->size_control, SUBGROUP_SIZE_CONTROL_FEATURES_EXT, has.size_control);
+  LINK(chain, &chain->dot, SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR, has.dot);
   LINK(chain, &chain->matrix_nv, COOPERATIVE_MATRIX_FEATURES_NV, has.matrix_nv);
   LINK(chain, &chain->matrix_khr, COOPERATIVE_MATRIX_FEATURES_KHR, has.matrix_khr);
 }
@@ -51,6 +53,7 @@ static VkBool32 *feature_switch(feature_chain *chain, irc_gpu_feature feature) {
       [IRC_GPU_STORAGE8] = &chain->v12.storageBuffer8BitAccess,
       [IRC_GPU_STORAGE16] = &chain->v11.storageBuffer16BitAccess,
       [IRC_GPU_SUBGROUPS] = &chain->size_control.computeFullSubgroups,
+      [IRC_GPU_DOT] = &chain->dot.shaderIntegerDotProduct,
       [IRC_GPU_MATRIX_NV] = &chain->matrix_nv.cooperativeMatrix,
       [IRC_GPU_MATRIX_KHR] = &chain->matrix_khr.cooperativeMatrix,
   };
@@ -66,6 +69,7 @@ static extension_set read_extensions(const irc_vulkan *vk, VkPhysicalDevice hand
   for (uint32_t i = 0; i < count; i++) {
     const char *name = all[i].extensionName;
     has.size_control |= strcmp(name, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME) == 0;
+    has.dot |= strcmp(name, irc_gpu_feature_name(IRC_GPU_DOT)) == 0;
     has.matrix_khr |= strcmp(name, irc_gpu_feature_name(IRC_GPU_MATRIX_KHR)) == 0;
     has.matrix_nv |= strcmp(name, irc_gpu_feature_name(IRC_GPU_MATRIX_NV)) == 0;
     has.nvidia_cores |= strcmp(name, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME) == 0;
@@ -321,6 +325,7 @@ bool irc_vulkan_create_device(const irc_vulkan *vk, const irc_physical_device *p
                               unsigned features, VkDevice *device, irc_diag *diag) {
   irc_gpu wanted = {.features = features};
   extension_set use = {.size_control = irc_gpu_has(&wanted, IRC_GPU_SUBGROUPS),
+                       .dot = irc_gpu_has(&wanted, IRC_GPU_DOT),
                        .matrix_khr = irc_gpu_has(&wanted, IRC_GPU_MATRIX_KHR),
                        .matrix_nv = irc_gpu_has(&wanted, IRC_GPU_MATRIX_NV)};
   feature_chain chain;
@@ -335,12 +340,12 @@ bool irc_vulkan_create_device(const irc_vulkan *vk, const irc_physical_device *p
   chain.v12.vulkanMemoryModel = use.matrix_khr || use.matrix_nv;
   chain.size_control.subgroupSizeControl = physical->resizes_subgroups;
 
-  const char *extensions[3];
+  const char *extensions[4];
   uint32_t count = 0;
   if (use.size_control) {
     extensions[count++] = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
   }
-  for (int feature = IRC_GPU_MATRIX_KHR; feature <= IRC_GPU_MATRIX_NV; feature++) {
+  for (int feature = IRC_GPU_DOT; feature <= IRC_GPU_MATRIX_NV; feature++) {
     if (irc_gpu_has(&wanted, feature)) {
       extensions[count++] = irc_gpu_feature_name(feature);
     }

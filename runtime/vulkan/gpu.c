@@ -21,6 +21,7 @@ const char *irc_gpu_feature_name(irc_gpu_feature feature) {
       [IRC_GPU_ROUND_WIDE] = "shaderRoundingModeRTEFloat32And64",
       [IRC_GPU_FUSED_FMA] = "a fused fma",
       [IRC_GPU_LONG_LOOPS] = "loops of any length",
+      [IRC_GPU_DOT] = "VK_KHR_shader_integer_dot_product",
       [IRC_GPU_MATRIX_KHR] = "VK_KHR_cooperative_matrix",
       [IRC_GPU_MATRIX_NV] = "VK_NV_cooperative_matrix",
   };

@@ -22,6 +22,7 @@ typedef enum {
   IRC_GPU_ROUND_WIDE,  // or may set it for f32 and f64 too
   IRC_GPU_FUSED_FMA,   // fma rounds once, which Vulkan does not promise
   IRC_GPU_LONG_LOOPS,  // a thread may make more than IRC_GPU_CAPPED_ITERATIONS
+  IRC_GPU_DOT,         // dot products of the four bytes in two words
   IRC_GPU_MATRIX_KHR,  // cooperative matrices of f16, summed in f32
   IRC_GPU_MATRIX_NV,   // likewise
 } irc_gpu_feature;

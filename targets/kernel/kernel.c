@@ -263,3 +263,51 @@ int irc_kernel_largest_load(const irc_kernel *kernel, int node) {
   free(marks);
   return largest;
 }
+
+bool irc_stage_product(const irc_kernel *kernel, int stage, int *left, int *weights) {
+  if (kernel->kind != IRC_KERNEL_CONTRACTION &&
+      stage < kernel->stages.count - kernel->product_count) {
+    return false;
+  }
+  const int *factors = irc_kernel_node(kernel, kernel->stages.items[stage].input)->operands;
+  irc_axes parallel = irc_kernel_axes(kernel, false);
+  bool swapped = irc_kernel_points(kernel, irc_kernel_node(kernel, factors[0])->axes & parallel) >
+                 irc_kernel_points(kernel, irc_kernel_node(kernel, factors[1])->axes & parallel);
+  *left = factors[swapped];
+  *weights = factors[!swapped];
+  return true;
+}
+
+bool irc_needs_accumulator(const irc_kernel *kernel, int node) {
+  bool *marks = IRC_NEW(bool, kernel->nodes.count);
+  irc_kernel_mark(kernel, node, marks);
+  bool needs = false;
+  for (int i = 0; i < kernel->stages.count; i++) {
+    needs = needs || marks[kernel->stages.items[i].accumulator];
+  }
+  free(marks);
+  return needs;
+}
+
+int irc_kernel_replace(irc_kernel *kernel, int node, const irc_replacement *changes, int count) {
+  if (node == IRC_NO_NODE) {
+    return node;
+  }
+  int *copies = IRC_NEW(int, node + 1);
+  bool *needed = IRC_NEW(bool, kernel->nodes.count);
+  irc_kernel_mark(kernel, node, needed);
+  for (int id = 0; id <= node; id++) {
+    irc_node copy = *irc_kernel_node(kernel, id);
+    for (int i = 0; i < IRC_COUNT(copy.operands) && copy.operands[i] != IRC_NO_NODE; i++) {
+      copy.operands[i] = copies[copy.operands[i]];
+    }
+    copies[id] = needed[id] ? irc_kernel_add_node(kernel, copy) : id;
+    for (int i = 0; i < count; i++) {
+      copies[id] = changes[i].from == id ? changes[i].to : copies[id];
+    }
+  }
+  int result = copies[node];
+  free(needed);
+  free(copies);
+  return result;
+}

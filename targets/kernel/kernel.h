@@ -17,7 +17,7 @@ typedef enum {
   IRC_KERNEL_MAP,
   // For each point of the parallel axes, each stage in turn reduces over the reduced axes, and may
   // use earlier stages. Then store(result): once, or along the reduced axes too if the store has
-  // them.
+  // them. The last `product_count` stages are contractions.
   IRC_KERNEL_ROWS,
   // The accumulator is the sum of lhs * rhs over the reduced axes; then store(result).
   // A convolution is one of these, with its window in lhs's index and its padding in lhs's guard.
@@ -115,6 +115,7 @@ typedef struct {
   // most often is one load. Its sum is stage 0, whose input is their product, so it is also a valid
   // row kernel.
   int lhs, rhs;
+  int product_count; // see IRC_KERNEL_ROWS
   irc_attention attention;
   irc_line line;
 } irc_kernel;
@@ -159,6 +160,20 @@ int irc_kernel_repeat_casts(irc_kernel *kernel, int node, const irc_kernel *othe
 // Of the loads that a node needs, the one that depends on most points; otherwise IRC_NO_NODE.
 int irc_kernel_largest_load(const irc_kernel *kernel, int node);
 
+// If the stage is a contraction, gives its factors: as `weights` the one with more lines of its
+// own.
+bool irc_stage_product(const irc_kernel *kernel, int stage, int *left, int *weights);
+
+// Whether the node depends on any stage.
+bool irc_needs_accumulator(const irc_kernel *kernel, int node);
+
+typedef struct {
+  int from, to;
+} irc_replacement;
+
+// The node, or IRC_NO_NODE, with some of the operands under it replaced.
+int irc_kernel_replace(irc_kernel *kernel, int node, const irc_replacement *changes, int count);
+
 // The row-major position among a set of axes.
 irc_index irc_kernel_flat_index(irc_kernel *kernel, irc_axes axes);
 
@@ -180,5 +195,12 @@ irc_kernel *irc_kernel_simplify(irc_kernel *kernel);
 // `accumulator` is not IRC_NO_NODE, that node stands for stage 0. The buffers keep their numbers.
 irc_kernel *irc_kernel_extract(const irc_kernel *kernel, int node, int buffer, irc_index store,
                                int accumulator);
+
+// Likewise, a row kernel that stores the node's sum over the reduced axes.
+irc_kernel *irc_kernel_extract_sum(const irc_kernel *kernel, int node, int buffer, irc_index store);
+
+// A new kernel with the same buffers and numbers of axes, whose result is the node. As many of the
+// last of the `joined` axes as the node reads contiguously become one, and *joined becomes those.
+irc_kernel *irc_kernel_isolate(const irc_kernel *kernel, int node, irc_axes *joined);
 
 #endif

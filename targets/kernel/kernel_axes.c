@@ -23,6 +23,12 @@ static substitution begin_substitution(const irc_kernel *from, irc_kernel_kind k
   return s;
 }
 
+static irc_kernel *end_substitution(substitution *s) {
+  free(s->nodes);
+  free(s->indices);
+  return s->to;
+}
+
 static irc_index new_axis(substitution *s, int64_t extent, bool reduced) {
   return irc_index_axis(&s->to->indices, irc_kernel_add_axis(s->to, extent, reduced), extent);
 }
@@ -115,6 +121,7 @@ static irc_kernel *with_axes(irc_kernel *from, const axis_source *sources, int c
   to->store = copy_index(&s, from->store);
   to->attention = from->attention;
   to->line = from->line;
+  to->product_count = from->product_count;
   irc_attention *a = &to->attention;
   int *axes[] = {&a->query_axis, &a->key_axis, &a->depth_axis, &a->value_axis};
   for (int i = 0; i < IRC_COUNT(axes); i++) {
@@ -128,10 +135,8 @@ static irc_kernel *with_axes(irc_kernel *from, const axis_source *sources, int c
   for (int i = 0; i < IRC_COUNT(nodes); i++) {
     *nodes[i] = copy_node(&s, *nodes[i]);
   }
-  free(s.nodes);
-  free(s.indices);
   irc_kernel_free(from);
-  return to;
+  return end_substitution(&s);
 }
 
 // Axes that mean something to the kernel's kind, and so stay whole.
@@ -154,11 +159,11 @@ static void mark_sums(const irc_indices *pool, irc_index index, bool *marks) {
   }
 }
 
-// Marks for the indices of the marked nodes and the store, with those inside divisions. Frees the
+// Marks for the indices of the marked nodes and a store, with those inside divisions. Frees the
 // nodes' marks.
-static bool *sums_of(const irc_kernel *kernel, bool *nodes) {
+static bool *sums_of(const irc_kernel *kernel, bool *nodes, irc_index store) {
   bool *marks = IRC_NEW(bool, kernel->indices.sums.count);
-  mark_sums(&kernel->indices, kernel->store, marks);
+  mark_sums(&kernel->indices, store, marks);
   for (int id = 0; id < kernel->nodes.count; id++) {
     if (nodes[id]) {
       mark_sums(&kernel->indices, irc_kernel_node(kernel, id)->index, marks);
@@ -171,19 +176,22 @@ static bool *sums_of(const irc_kernel *kernel, bool *nodes) {
 // The nodes whose divisions are worth splitting an axis for. A quantised factor's blocks and bit
 // fields are not: its scheduler repacks them, and needs the depth and the columns whole.
 static bool *nodes_that_split(const irc_kernel *kernel) {
-  if (kernel->kind != IRC_KERNEL_CONTRACTION) {
+  if (kernel->kind != IRC_KERNEL_CONTRACTION && kernel->product_count == 0) {
     return irc_kernel_live_nodes(kernel);
   }
   bool *nodes = IRC_NEW(bool, kernel->nodes.count);
   irc_kernel_mark(kernel, kernel->result, nodes);
-  const int sides[] = {kernel->lhs, kernel->rhs};
-  for (int i = 0; i < IRC_COUNT(sides); i++) {
-    irc_factor factor;
-    if (!irc_factor_of(kernel, sides[i], &factor)) {
-      irc_kernel_mark(kernel, sides[i], nodes);
-    } else if (irc_kernel_node(kernel, factor.codes)->kind == IRC_NODE_LOAD &&
-               !irc_is_table_lookup(kernel, factor.codes)) {
-      irc_kernel_mark(kernel, factor.codes, nodes);
+  for (int stage = 0; stage < kernel->stages.count; stage++) {
+    int sides[2];
+    bool multiplies = irc_stage_product(kernel, stage, &sides[0], &sides[1]);
+    for (int i = 0; multiplies && i < IRC_COUNT(sides); i++) {
+      irc_factor factor;
+      if (!irc_factor_of(kernel, sides[i], &factor)) {
+        irc_kernel_mark(kernel, sides[i], nodes);
+      } else if (irc_kernel_node(kernel, factor.codes)->kind == IRC_NODE_LOAD &&
+                 !irc_is_table_lookup(kernel, factor.codes)) {
+        irc_kernel_mark(kernel, factor.codes, nodes);
+      }
     }
   }
   return nodes;
@@ -208,7 +216,7 @@ static int64_t useful_split(const irc_kernel *kernel, irc_sum sum, int axis) {
 
 static bool split_once(irc_kernel **kernel) {
   const irc_kernel *k = *kernel;
-  bool *live = sums_of(k, nodes_that_split(k));
+  bool *live = sums_of(k, nodes_that_split(k), k->store);
   axis_source sources[IRC_MAX_AXES];
   int count = 0;
   // Schedulers add a few axes of their own.
@@ -282,7 +290,7 @@ irc_kernel *irc_kernel_simplify(irc_kernel *kernel) {
   }
   axis_source sources[IRC_MAX_AXES];
   int count = sort_axes(kernel, sources);
-  bool *live = sums_of(kernel, irc_kernel_live_nodes(kernel));
+  bool *live = sums_of(kernel, irc_kernel_live_nodes(kernel), kernel->store);
   int kept = 0;
   for (int i = 0; i < count; i++) {
     axis_source next = sources[i];
@@ -309,7 +317,47 @@ irc_kernel *irc_kernel_extract(const irc_kernel *kernel, int node, int buffer, i
   s.to->result = copy_node(&s, node);
   s.to->store = copy_index(&s, store);
   s.to->output = buffer;
-  free(s.nodes);
-  free(s.indices);
-  return irc_kernel_simplify(s.to);
+  return irc_kernel_simplify(end_substitution(&s));
+}
+
+irc_kernel *irc_kernel_extract_sum(const irc_kernel *kernel, int node, int buffer,
+                                   irc_index store) {
+  substitution s = begin_substitution(kernel, IRC_KERNEL_ROWS);
+  irc_axes axes = irc_index_sum(&kernel->indices, store).axes | irc_kernel_axes(kernel, true);
+  for (int axis = 0; axis < kernel->axis_count; axis++) {
+    if (axes & irc_axis_bit(axis)) {
+      s.axes[axis] = new_axis(&s, kernel->axes[axis].extent, kernel->axes[axis].reduced);
+    }
+  }
+  s.to->result =
+      irc_kernel_add_stage(s.to, IRC_OP_ADD, copy_node(&s, node), irc_kernel_axes(s.to, false));
+  s.to->store = copy_index(&s, store);
+  s.to->output = buffer;
+  return irc_kernel_simplify(end_substitution(&s));
+}
+
+irc_kernel *irc_kernel_isolate(const irc_kernel *kernel, int node, irc_axes *joined) {
+  bool *nodes = IRC_NEW(bool, kernel->nodes.count);
+  irc_kernel_mark(kernel, node, nodes);
+  bool *live = sums_of(kernel, nodes, 0);
+  irc_axes rest = *joined;
+  axis_source inner = {irc_last_axis(rest), 1};
+  for (*joined = 0; rest != 0; rest &= ~*joined) {
+    int axis = irc_last_axis(rest);
+    if (axis != inner.old && !can_merge(kernel, live, (axis_source){axis}, inner)) {
+      break;
+    }
+    inner.extent *= kernel->axes[axis].extent;
+    *joined |= irc_axis_bit(axis);
+  }
+  free(live);
+  substitution s = begin_substitution(kernel, IRC_KERNEL_MAP);
+  for (int axis = 0; axis < kernel->axis_count; axis++) {
+    irc_axis old = kernel->axes[axis];
+    bool absorbed = axis != inner.old && (*joined & irc_axis_bit(axis));
+    irc_index index = new_axis(&s, axis == inner.old ? inner.extent : old.extent, old.reduced);
+    s.axes[axis] = absorbed ? 0 : index;
+  }
+  s.to->result = copy_node(&s, node);
+  return end_substitution(&s);
 }

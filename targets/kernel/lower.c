@@ -46,6 +46,10 @@ static void end_kernel(splitter *s, const irc_place *result_place) {
       kernel->axes[axis] = (irc_axis){stored ? kernel->axes[axis].extent : 1, false};
     }
   }
+  if (kernel->kind == IRC_KERNEL_CONTRACTION && kernel->stages.count > 1) {
+    kernel->kind = IRC_KERNEL_ROWS;
+    kernel->lhs = kernel->rhs = IRC_NO_NODE;
+  }
   kernel = irc_kernel_simplify(kernel);
   IRC_PUSH(*s->kernels, kernel);
   irc_table_free(&s->l.lowered);

@@ -49,6 +49,7 @@ static int sum_products(irc_lowering *l, const irc_instruction *instruction, int
   if (irc_combined_count(l->body, instruction) < 2) {
     return product;
   }
+  kernel->product_count++;
   kernel->lhs = lhs;
   kernel->rhs = rhs;
   return irc_kernel_add_stage(kernel, IRC_OP_ADD, product, irc_kernel_axes(kernel, false));
@@ -67,9 +68,16 @@ static int lower_contract(irc_lowering *l, const irc_instruction *contract,
       int shared = side ? irc_label_position(labels[0], labels[1].items[d]) : -1;
       if (kept >= 0 || shared >= 0) {
         places[side].at[d] = kept >= 0 ? place->at[kept] : places[0].at[shared];
+      } else if (l->kernel->product_count > 0) {
+        // A second product shares the first one's depth.
+        places[side].at[d] = irc_kernel_flat_index(l->kernel, irc_kernel_axes(l->kernel, true));
       } else {
         places[side].at[d] = summed_axis(l->kernel, type->dims[d]);
       }
+    }
+    if (side == 0 && l->kernel->kind == IRC_KERNEL_CONTRACTION) {
+      l->rows_type = type;
+      l->rows_place = places[0];
     }
     factors[side] = irc_lower_value(l, contract->operands[side], &places[side]);
   }

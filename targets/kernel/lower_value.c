@@ -253,7 +253,9 @@ static int lower_reduction(irc_lowering *l, const irc_instruction *reduce, const
   // Fusion has seen to it that the place is in the current row.
   irc_place source = irc_reshape_place(kernel, &l->rows_place, l->rows_type, from);
   int input = irc_lower_value(l, reduce->operands[0], &source);
-  int accumulator = irc_kernel_add_stage(kernel, combiner, input, irc_kernel_axes(kernel, false));
+  irc_axes axes = irc_kernel_axes(kernel, false);
+  axes &= kernel->kind == IRC_KERNEL_CONTRACTION ? irc_kernel_node(kernel, input)->axes : axes;
+  int accumulator = irc_kernel_add_stage(kernel, combiner, input, axes);
   return irc_lower_cast(kernel, accumulator, from->dtype);
 }
 

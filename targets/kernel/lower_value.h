@@ -18,7 +18,8 @@ typedef struct {
   irc_kernel *kernel;
   irc_table lowered; // (value, place) to node
 
-  // In a row kernel: a reduction's operand, and the place that goes over all its elements.
+  // In a row kernel: a reduction's operand, and the place that goes over all its elements. In a
+  // contraction: its left operand, likewise.
   const irc_type *rows_type;
   irc_place rows_place;
 } irc_lowering;

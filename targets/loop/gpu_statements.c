@@ -21,6 +21,26 @@ irc_reg irc_loop_pack_halves(irc_loops *b, irc_reg low, irc_reg high) {
       b, (irc_statement){IRC_LOOP_PACK_HALVES, IRC_U32, 4, .args = {low, high}});
 }
 
+irc_reg irc_loop_pair_halves(irc_loops *b, irc_reg low, irc_reg high) {
+  return irc_loop_add_statement(b, (irc_statement){IRC_LOOP_PAIR_HALVES, IRC_U32,
+                                                   irc_loop_lanes(b, low), .args = {low, high}});
+}
+
+irc_reg irc_loop_scale_halves(irc_loops *b, irc_reg pairs, irc_reg centre, irc_reg scale) {
+  return irc_loop_add_statement(b, (irc_statement){IRC_LOOP_SCALE_HALVES, IRC_U32,
+                                                   irc_loop_lanes(b, pairs),
+                                                   .args = {pairs, centre, scale}});
+}
+
+irc_reg irc_loop_pack_bytes(irc_loops *b, irc_reg bytes) {
+  return irc_loop_add_statement(b,
+                                (irc_statement){IRC_LOOP_PACK_BYTES, IRC_U32, 1, .args = {bytes}});
+}
+
+irc_reg irc_loop_opaque(irc_loops *b, irc_reg x) {
+  return irc_loop_add_statement(b, (irc_statement){IRC_LOOP_OPAQUE, IRC_U32, 1, .args = {x}});
+}
+
 irc_reg irc_loop_join_four(irc_loops *b, const irc_reg scalars[4]) {
   return irc_loop_add_statement(
       b, (irc_statement){IRC_LOOP_JOIN, irc_loop_dtype(b, scalars[0]), 4,

@@ -24,6 +24,11 @@ void irc_loop_barrier(irc_loops *b);
 irc_reg irc_loop_exchange(irc_loops *b, irc_reg x, int lane_bits);
 irc_reg irc_loop_load_bits(irc_loops *b, irc_reg buffer, irc_reg offset, irc_reg mask);
 irc_reg irc_loop_pack_halves(irc_loops *b, irc_reg low, irc_reg high);
+irc_reg irc_loop_pair_halves(irc_loops *b, irc_reg low, irc_reg high);
+// `centre` and `scale` are f32s that an f16 can hold.
+irc_reg irc_loop_scale_halves(irc_loops *b, irc_reg pairs, irc_reg centre, irc_reg scale);
+irc_reg irc_loop_pack_bytes(irc_loops *b, irc_reg bytes);
+irc_reg irc_loop_opaque(irc_loops *b, irc_reg x);
 irc_reg irc_loop_join_four(irc_loops *b, const irc_reg scalars[4]);
 
 // `shared` is an array of u32. Offsets and pitches count its elements, and are multiples of four.

@@ -110,8 +110,17 @@ static double points_of(const irc_kernel *kernel, irc_axes axes) {
 static double count_flops(const irc_kernel *kernel, const bool *live) {
   double flops = 0;
   bool *decoding = IRC_NEW(bool, kernel->nodes.count);
-  irc_kernel_mark(kernel, kernel->lhs, decoding);
-  irc_kernel_mark(kernel, kernel->rhs, decoding);
+  int reductions = 0; // before a row kernel's products, whose columns they do not go over
+  for (int stage = 0; stage < kernel->stages.count; stage++) {
+    int left, weights;
+    if (irc_stage_product(kernel, stage, &left, &weights)) {
+      irc_kernel_mark(kernel, irc_needs_accumulator(kernel, left) ? IRC_NO_NODE : left, decoding);
+      irc_kernel_mark(kernel, weights, decoding);
+    } else if (kernel->product_count > 0) {
+      flops += points_of(kernel, irc_kernel_node(kernel, kernel->stages.items[stage].input)->axes);
+      reductions++;
+    }
+  }
   for (int id = 0; id < kernel->nodes.count; id++) {
     const irc_node *node = irc_kernel_node(kernel, id);
     if (live[id] && !decoding[id] && node->kind == IRC_NODE_POINTWISE && node->op != IRC_OP_CAST &&
@@ -126,7 +135,7 @@ static double count_flops(const irc_kernel *kernel, const bool *live) {
     return flops + points_of(kernel, all & ~irc_axis_bit(a->value_axis)) +
            (2 * points_of(kernel, all & ~irc_axis_bit(a->depth_axis)));
   }
-  return flops + (kernel->stages.count * points_of(kernel, all));
+  return flops + ((kernel->stages.count - reductions) * points_of(kernel, all));
 }
 
 // A buffer that the kernel's expressions do not mention is a scheduler's own, and is used whole.

@@ -4,6 +4,7 @@
 #include "targets/vulkan/check.h"
 #include "targets/vulkan/glsl/spirv.h"
 #include "targets/vulkan/schedule/ceilings.h"
+#include "targets/vulkan/schedule/packed.h"
 #include "targets/vulkan/tune/tuner.h"
 
 typedef struct {
@@ -20,7 +21,10 @@ static void add_launches(irc_gpu_job *job, const irc_gpu_choice *choice) {
     irc_launch_shape shape = {{launch->grid[0], launch->grid[1], launch->grid[2]},
                               choice->name,
                               launch->step,
-                              .units = choice->matrices && !launch->step ? IRC_F16 : IRC_F32};
+                              .units = launch->step       ? IRC_F32
+                                       : choice->matrices ? IRC_F16
+                                       : choice->dots     ? IRC_I8
+                                                          : IRC_F32};
     irc_plan_launch(job->plan, job->kernel, launch->code, &shape);
   }
   free(job->launches.items);
@@ -28,9 +32,10 @@ static void add_launches(irc_gpu_job *job, const irc_gpu_choice *choice) {
 
 static bool schedule(irc_backend *base, irc_plan *plan, irc_kernel *kernel) {
   vulkan_backend *backend = (vulkan_backend *)base;
-  irc_gpu_job job = {&backend->gpu, kernel, plan};
+  irc_packed packed[IRC_MOST_PRODUCTS];
+  irc_gpu_job job = {&backend->gpu, kernel, plan, .packed = packed};
   bool plain = base->options->schedule == IRC_SCHEDULE_PLAIN;
-  if (kernel->kind == IRC_KERNEL_CONTRACTION && !plain) {
+  if (!plain) {
     irc_pack_weights(&job);
   }
   irc_gpu_choice choice;

@@ -43,6 +43,7 @@ static void define(irc_glsl_writer *w, irc_reg reg, const char *value) {
   const irc_statement *s = irc_loop_at(w->b, reg);
   // Without `precise` a driver may regroup and fuse arithmetic as it likes.
   bool precise = irc_is_float(s->dtype) && s->op >= IRC_LOOP_ADD && s->op <= IRC_LOOP_DIV;
+  precise |= s->op == IRC_LOOP_SCALE_HALVES;
   w->names[reg] = irc_arena_format(&w->arena, "r%d", reg);
   irc_glsl_line(w, "%s%s r%d%s%s;", precise ? "precise " : "", value_type(w, s), reg,
                 value ? " = " : "", value ? value : "");
@@ -132,7 +133,8 @@ static void emit_statement(irc_glsl_writer *w, irc_reg reg) {
   case IRC_LOOP_ID:
     define(w, reg, identifier(w, s));
     break;
-  case IRC_LOOP_ADD ... IRC_LOOP_BITCAST:
+  case IRC_LOOP_ADD ... IRC_LOOP_DOT:
+  case IRC_LOOP_PAIR_HALVES ... IRC_LOOP_OPAQUE:
     define(w, reg, irc_glsl_operation(w, s));
     break;
   case IRC_LOOP_RAMP:
@@ -201,7 +203,6 @@ static void emit_statement(irc_glsl_writer *w, irc_reg reg) {
   case IRC_LOOP_ADVANCE:
   case IRC_LOOP_STREAM:
   case IRC_LOOP_PREFETCH:
-  case IRC_LOOP_DOT:
   case IRC_LOOP_LOOKUP:
     assert(!"a statement that only the CPU has");
   }

@@ -31,6 +31,10 @@ static void need_for_statement(irc_glsl_needs *needs, const irc_loops *b, const 
     need(needs, BIT(INT64), IRC_F64);
   } else if (s->op == IRC_LOOP_DIV && s->dtype == IRC_F32) {
     need(needs, BIT(FUSED_FMA) & gpu->features, IRC_F32);
+  } else if (s->op == IRC_LOOP_DOT) {
+    need(needs, BIT(DOT) & gpu->features, IRC_I8);
+  } else if (s->op >= IRC_LOOP_PACK_HALVES && s->op <= IRC_LOOP_SCALE_HALVES) {
+    need(needs, arithmetic[IRC_F16], IRC_F16);
   } else if (s->shape != 0) {
     need(needs, 1U << irc_gpu_matrix_feature(gpu), IRC_F16);
   }
@@ -126,7 +130,38 @@ static void add_divide(bool fused, irc_text *text) {
                      "}\n");
 }
 
+// Debian 12's shaderc has no words for these either. A mixed product's first factor is signed.
+static void add_dots(bool native, irc_text *text) {
+  static const struct {
+    const char *name, *x, *y, *sum;
+    int opcode;
+  } dots[] = {{"signed", "ivec4", "ivec4", "int", 4450},
+              {"unsigned", "uvec4", "uvec4", "uint", 4451},
+              {"mixed", "ivec4", "uvec4", "int", 4452}};
+  for (int i = 0; i < IRC_COUNT(dots); i++) {
+    const char *name = dots[i].name;
+    if (native) {
+      irc_text_format(text,
+                      "spirv_instruction(extensions = [\"SPV_KHR_integer_dot_product\"], "
+                      "capabilities = [6018, 6019], id = %d)\n"
+                      "%s packed_%s(uint x, uint y, spirv_literal int format);\n"
+                      "int dot_%s(int x, int y) { return int(packed_%s(uint(x), uint(y), 0)); }\n",
+                      dots[i].opcode, dots[i].sum, name, name, name);
+      continue;
+    }
+    irc_text_format(text,
+                    "int dot_%s(int x, int y) {\n"
+                    "  const ivec4 shifts = ivec4(24, 16, 8, 0);\n"
+                    "  ivec4 p = ivec4(%s(x) << shifts >> 24) * ivec4(%s(y) << shifts >> 24);\n"
+                    "  return p.x + p.y + p.z + p.w;\n}\n",
+                    name, dots[i].x, dots[i].y);
+  }
+}
+
 static void add_helpers(unsigned helpers, unsigned features, irc_text *text) {
+  if ((helpers & IRC_HELPER_DOT) != 0) {
+    add_dots((features & BIT(DOT)) != 0, text);
+  }
   if ((helpers & IRC_HELPER_DIVIDE) != 0) {
     add_divide((features & BIT(FUSED_FMA)) != 0, text);
   }

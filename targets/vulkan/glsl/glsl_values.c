@@ -211,7 +211,30 @@ static const char *unfoldable_pattern(const irc_loops *b, const irc_statement *s
   return s->op == IRC_LOOP_SUB && s->args[0] == s->args[1] ? "-abs($0) * -$T(0)" : NULL;
 }
 
+static pattern dot_pattern(irc_glsl_writer *w, irc_dot_kind kind) {
+  static const pattern patterns[] = {[IRC_DOT_MIXED_BYTES] = {"$2 + dot_mixed($1, $0)"},
+                                     [IRC_DOT_SIGNED_BYTES] = {"$2 + dot_signed($0, $1)"},
+                                     [IRC_DOT_UNSIGNED_BYTES] = {"$2 + dot_unsigned($0, $1)"}};
+  assert((int)kind < IRC_COUNT(patterns));
+  w->helpers |= IRC_HELPER_DOT;
+  return patterns[kind];
+}
+
+static pattern packing_pattern(irc_loop_op op) {
+  static const pattern patterns[] = {
+      [IRC_LOOP_PAIR_HALVES] = {"packFloat2x16(f16vec2($0, $1))"},
+      [IRC_LOOP_SCALE_HALVES] =
+          {"packFloat2x16((unpackFloat2x16($0) - f16vec2($1)) * f16vec2($2))"},
+      [IRC_LOOP_PACK_BYTES] = {"pack32(u8vec4($0))"},
+      [IRC_LOOP_OPAQUE] = {"$0 + (buffers.at[0].x & 1u)"}}; // an address is even
+  return patterns[op];
+}
+
 static pattern find_pattern(irc_glsl_writer *w, const irc_statement *s) {
+  if (s->op >= IRC_LOOP_DOT) {
+    return s->op == IRC_LOOP_DOT ? dot_pattern(w, (irc_dot_kind)s->immediate.i)
+                                 : packing_pattern(s->op);
+  }
   irc_dtype from = irc_loop_dtype(w->b, s->args[0]);
   if (s->op == IRC_LOOP_SELECT) {
     return irc_loop_lanes(w->b, s->args[0]) == s->lanes ? any_width("mix($2, $1, $0)")
@@ -267,8 +290,8 @@ static const char *expand(irc_glsl_writer *w, const char *text, const irc_statem
 
 const char *irc_glsl_operation(irc_glsl_writer *w, const irc_statement *s) {
   pattern found = find_pattern(w, s);
-  if (s->lanes > 1 && found.vector != NULL) {
-    return expand(w, found.vector, s, -1);
+  if ((s->lanes > 1 && found.vector != NULL) || s->op == IRC_LOOP_PACK_BYTES) {
+    return expand(w, s->lanes > 1 ? found.vector : found.scalar, s, -1);
   }
   const char *parts[IRC_GLSL_MOST_LANES] = {0};
   for (int lane = 0; lane < s->lanes; lane++) {

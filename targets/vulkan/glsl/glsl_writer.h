@@ -6,7 +6,7 @@
 
 enum { IRC_GLSL_MOST_LANES = 4 };
 
-typedef enum { IRC_HELPER_DIVIDE = 1, IRC_HELPER_BF16 = 2 } irc_glsl_helper;
+typedef enum { IRC_HELPER_DIVIDE = 1, IRC_HELPER_BF16 = 2, IRC_HELPER_DOT = 4 } irc_glsl_helper;
 
 typedef struct {
   const irc_loops *b;

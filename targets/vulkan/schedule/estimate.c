@@ -44,6 +44,7 @@ double irc_estimate_tile(const irc_tile_rates *rates, const irc_tile_facts *tile
   double shared = (t->down * t->across * own_lines * t->depth * size / r->shared_reads) +
                   (bytes / r->shared_writes * (1 + (r->transposing * t->transposed)));
   double issue = arithmetic + (t->passes * t->threads / r->fetches * (1 + (r->ragged * t->ragged)));
+  issue += t->decoded * t->threads / r->decodes;
   double busy = fmax(fmax(issue, shared), bytes / r->cache_bytes) +
                 (r->contention * fmin(shared, arithmetic));
   double filled = resident * t->threads / LANES;

@@ -14,6 +14,7 @@ typedef struct {
   double words;  // of shared memory
   double steps;  // through the depth
   double groups, processors;
+  double decoded; // the pieces of packed weights that a thread decodes in one step
 } irc_tile_facts;
 
 typedef struct {

@@ -30,15 +30,16 @@ irc_gpu_choices irc_gpu_gather_choices(const irc_gpu_job *job, bool plain) {
     irc_offer_map(job, plain, &choices);
     break;
   case IRC_KERNEL_CONTRACTION:
+  case IRC_KERNEL_ROWS:
     if (!plain) {
+      irc_offer_matvec(job, &choices);
+    }
+    if (!plain && choices.count == 0 && job->kernel->kind == IRC_KERNEL_CONTRACTION) {
       irc_offer_tiles(job, &choices);
     }
     if (choices.count == 0) {
       irc_offer_rows(job, plain, &choices);
     }
-    break;
-  case IRC_KERNEL_ROWS:
-    irc_offer_rows(job, plain, &choices);
     break;
   case IRC_KERNEL_ATTENTION:
     irc_offer_attention(job, &choices);
@@ -59,12 +60,17 @@ irc_gpu_choice irc_gpu_usual_choice(const irc_gpu_job *job, bool plain) {
   return best;
 }
 
-void irc_emit_map_step(irc_gpu_job *job, irc_kernel *map, const char *step) {
-  irc_gpu_job part = {.gpu = job->gpu, .kernel = map};
+void irc_emit_step(irc_gpu_job *job, irc_kernel *kernel, const char *step) {
+  irc_gpu_job part = {job->gpu, kernel, job->plan};
   irc_gpu_choice choice = irc_gpu_usual_choice(&part, false);
   choice.emit(&part, &choice);
-  part.launches.items[0].step = step;
-  IRC_PUSH(job->launches, part.launches.items[0]);
+  for (int i = job->kernel->buffers.count; i < kernel->buffers.count; i++) {
+    irc_kernel_add_buffer(job->kernel, kernel->buffers.items[i]);
+  }
+  for (int i = 0; i < part.launches.count; i++) {
+    part.launches.items[i].step = step;
+    IRC_PUSH(job->launches, part.launches.items[i]);
+  }
   free(part.launches.items);
 }
 

@@ -11,13 +11,24 @@ typedef struct {
   const char *step; // as in irc_launch_shape
 } irc_gpu_launch;
 
+typedef struct irc_packed irc_packed;
+enum { IRC_MOST_PRODUCTS = 2 };
+
 typedef struct {
   const irc_gpu *gpu;
   irc_kernel *kernel;
   irc_plan *plan;  // NULL in a trial, whose temporaries belong to no program
   bool exhaustive; // choices are wanted even if they seem worse than another
   IRC_VECTOR(irc_gpu_launch) launches;
+  irc_packed *packed; // the kernel's quantised weights, with room for IRC_MOST_PRODUCTS
+  int packed_count;
 } irc_gpu_job;
+
+// A job for the same kernel, with no plan and no launches yet.
+static inline irc_gpu_job irc_gpu_job_apart(const irc_gpu_job *job) {
+  return (irc_gpu_job){job->gpu, job->kernel, .packed = job->packed,
+                       .packed_count = job->packed_count};
+}
 
 typedef struct irc_gpu_choice irc_gpu_choice;
 
@@ -37,6 +48,7 @@ struct irc_gpu_choice {
   int rows, columns, depth; // a workgroup's tile; in attention, of queries by keys
   int down, across, slices; // the workers that share it: see targets/vulkan/schedule/mma.h
   bool matrices;            // cooperative matrices do the arithmetic
+  bool dots;                // dot products of bytes do it
   bool rolled;              // a tile's product is a loop, which a software device compiles sooner
   bool transposed;          // contractions: factors are transposed on their way to shared memory
   int buffers;              // contractions: copies of the factors in shared memory, 1 or 2
@@ -55,14 +67,17 @@ void irc_offer_map(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices)
 void irc_offer_rows(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices);
 void irc_offer_line(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices);
 void irc_offer_attention(const irc_gpu_job *job, irc_gpu_choices *choices);
+// Adds none unless the kernel is a product of few rows, or a row kernel that ends in such products.
+void irc_offer_matvec(const irc_gpu_job *job, irc_gpu_choices *choices);
 // Adds none for a contraction that is better run as rows.
 void irc_offer_tiles(const irc_gpu_job *job, irc_gpu_choices *choices);
 
-// Puts a contraction's constant factors in the order that its scheduler reads best.
-void irc_pack_weights(const irc_gpu_job *job);
+// Puts the constant factors of the kernel's products in the order that their schedulers read best.
+// It may add launches that prepare the other factors.
+void irc_pack_weights(irc_gpu_job *job);
 
-// Adds a launch for a map kernel that shares the job's buffers, in its best way.
-void irc_emit_map_step(irc_gpu_job *job, irc_kernel *map, const char *step);
+// Adds launches for another kernel that shares the job's buffers, in its best way.
+void irc_emit_step(irc_gpu_job *job, irc_kernel *kernel, const char *step);
 
 // Adds a choice, named by the format.
 IRC_PRINTF(3)

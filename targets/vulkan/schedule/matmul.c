@@ -2,6 +2,8 @@
 // steps, and fetches a later step's operands while it multiplies the present one's.
 #include "targets/vulkan/schedule/matmul.h"
 
+#include "targets/vulkan/schedule/integers.h"
+
 enum {
   MOST_AHEAD = 4,
   VECTORS_AT_ONCE = 4, // whose epilogues are computed before any is stored
@@ -40,10 +42,18 @@ typedef struct {
   output_vector vectors[VECTORS_AT_ONCE];
 } tiler;
 
+static int step_depths(const tiler *t) {
+  return t->choice->depth * (t->m.dots ? 4 : 1);
+}
+
+static irc_dtype sum_type(const tiler *t) {
+  return t->m.dots ? IRC_I32 : IRC_F32;
+}
+
 static irc_registers fetch(const tiler *t, int side, irc_reg step) {
   irc_reg depth = irc_loop_scaled(t->b, step, t->split, t->steps);
   return irc_staging_load(&t->stagings[side], t->first_lines[side],
-                          irc_loop_times(t->b, depth, t->choice->depth));
+                          irc_loop_times(t->b, depth, step_depths(t)));
 }
 
 static void refetch(const tiler *t, int slot, irc_reg step) {
@@ -297,7 +307,7 @@ static void prepare_epilogue(tiler *t) {
 
 static void begin_tile(tiler *t, irc_gpu_job *job) {
   const irc_gpu_choice *choice = t->choice;
-  const irc_factor *factors[] = {&t->m.left, &t->m.right};
+  const irc_gpu_factor *factors[] = {&t->m.left, &t->m.right};
   irc_panel panels[] = {t->layout.left, t->layout.right};
   int64_t tiles[] = {irc_ceil_div(t->m.left.lines, choice->rows),
                      irc_ceil_div(t->m.right.lines, choice->columns)};
@@ -318,13 +328,20 @@ static void begin_tile(tiler *t, irc_gpu_job *job) {
                                       factors[side]->axes,
                                       t->m.depth_axes,
                                       tiles[side] * panel.lines,
-                                      t->steps * choice->splits * choice->depth,
+                                      t->steps * choice->splits * step_depths(t),
                                       factors[side]->along_depth && !panel.along_depth};
+    t->stagings[side].reader =
+        irc_packed_open(&t->shader, factors[side]->packed, irc_piece_depths(&panel));
   }
   t->split = irc_take_digit(b, &rest, choice->splits);
   irc_point_unflatten(&t->shader.point, t->m.batch_axes, rest);
   t->mma = irc_mma_new(&t->shader, choice, !t->layout.left.along_depth);
   t->epilogue = irc_result_panel(t->layout.epilogue_rows, choice->columns, choice->slices);
+  for (int side = 0; t->m.dots && side < 2; side++) {
+    int bytes = irc_bytes_under(job->kernel, factors[side]->node);
+    t->mma.signs[side] = irc_is_signed(irc_kernel_node(job->kernel, bytes)->dtype);
+  }
+  t->epilogue.integers = t->m.dots;
   t->epilogue.memory = memory;
   t->epilogue.start = irc_loop_int(b, 0);
 }
@@ -336,10 +353,10 @@ static void emit_sum_of_splits(const tiler *t, irc_gpu_job *job) {
   for (int split = 1; split < t->choice->splits; split++) {
     irc_index index = irc_index_affine(&kernel->indices, t->flat, 1, split * points);
     int part = irc_node_load(kernel, t->partials, index, IRC_NO_NODE);
-    sum = irc_node_pointwise(kernel, IRC_OP_ADD, IRC_F32, sum, part, IRC_NO_NODE);
+    sum = irc_node_pointwise(kernel, IRC_OP_ADD, sum_type(t), sum, part, IRC_NO_NODE);
   }
   irc_kernel *map = irc_kernel_extract(kernel, kernel->result, kernel->output, kernel->store, sum);
-  irc_emit_map_step(job, map, "finish");
+  irc_emit_step(job, map, "finish");
   irc_kernel_free(map);
 }
 
@@ -352,8 +369,8 @@ void irc_gpu_matmul_emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
   if (choice->splits > 1) {
     irc_axes parallel = irc_kernel_axes(job->kernel, false);
     t->flat = irc_kernel_flat_index(job->kernel, parallel);
-    t->partials =
-        irc_gpu_temporary(job, IRC_F32, irc_kernel_points(job->kernel, parallel) * choice->splits);
+    t->partials = irc_gpu_temporary(job, sum_type(t),
+                                    irc_kernel_points(job->kernel, parallel) * choice->splits);
   }
   begin_tile(t, job);
   for (int slot = 0; slot < choice->ahead; slot++) {

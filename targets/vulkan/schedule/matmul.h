@@ -10,16 +10,24 @@ typedef struct {
   int node;
   irc_axes axes; // of its lines
   int64_t lines;
-  bool along_depth; // in memory
-} irc_factor;
+  bool along_depth;         // in memory
+  const irc_packed *packed; // if it is decoded on its way to shared memory
+} irc_gpu_factor;
 
 // result[batch, row, column] = sum over the depth of left[batch, row, k] * right[batch, k, column]
 typedef struct {
-  irc_factor left, right; // the result's last axis is the last of the right one's
+  irc_gpu_factor left, right; // the result's last axis is the last of the right one's
   irc_axes batch_axes, depth_axes;
-  int64_t batches, depth;
-  bool matrices; // the factors are f16, and the device has cooperative matrices
+  int64_t batches, depth; // with `dots`, in words of four
+  bool matrices;          // the factors are f16, and the device has cooperative matrices
+  bool dots;              // the factors are bytes
 } irc_gpu_matmul;
+
+// Whether the factors are f16, and the device has cooperative matrices.
+bool irc_gpu_uses_matrices(const irc_gpu_job *job, int lhs, int rhs);
+
+// Whether a contraction has the shape for tiles, whatever its type.
+bool irc_gpu_fills_tiles(const irc_gpu_job *job);
 
 // Returns false if the kernel is better run as rows.
 bool irc_gpu_matmul_describe(const irc_gpu_job *job, irc_gpu_matmul *m);

@@ -1,6 +1,8 @@
 // The tiles that a matrix product can have on a device.
 #include "targets/vulkan/schedule/matmul.h"
 
+#include "targets/vulkan/schedule/integers.h"
+
 #include <math.h>
 #include <stdio.h>
 
@@ -14,15 +16,20 @@ enum {
   MOST_REPLICATED_REGISTERS = 160,
 };
 
-static irc_factor describe_factor(const irc_kernel *kernel, int node, irc_axes axes) {
-  return (irc_factor){node, axes, irc_kernel_points(kernel, axes),
-                      irc_runs_along_depth(kernel, node, axes, irc_kernel_axes(kernel, true))};
+static irc_gpu_factor describe_factor(const irc_kernel *kernel, int node, irc_axes axes) {
+  return (irc_gpu_factor){node, axes, irc_kernel_points(kernel, axes),
+                          irc_runs_along_depth(kernel, node, axes, irc_kernel_axes(kernel, true))};
 }
 
-bool irc_gpu_matmul_describe(const irc_gpu_job *job, irc_gpu_matmul *m) {
+bool irc_gpu_uses_matrices(const irc_gpu_job *job, int lhs, int rhs) {
+  return irc_gpu_has(job->gpu, irc_gpu_matrix_feature(job->gpu)) &&
+         irc_is_widened_half(job->kernel, lhs) && irc_is_widened_half(job->kernel, rhs);
+}
+
+static bool describe_shape(const irc_gpu_job *job, irc_gpu_matmul *m) {
   const irc_kernel *kernel = job->kernel;
   irc_axes parallel = irc_kernel_axes(kernel, false);
-  if (parallel == 0 || irc_kernel_node(kernel, kernel->lhs)->dtype != IRC_F32) {
+  if (parallel == 0 || kernel->kind != IRC_KERNEL_CONTRACTION) {
     return false;
   }
   irc_axes last = irc_axis_bit(irc_last_axis(parallel));
@@ -37,13 +44,59 @@ bool irc_gpu_matmul_describe(const irc_gpu_job *job, irc_gpu_matmul *m) {
   m->batches = irc_kernel_points(kernel, m->batch_axes);
   m->depth_axes = irc_kernel_axes(kernel, true);
   m->depth = irc_kernel_points(kernel, m->depth_axes);
-  m->matrices = irc_gpu_has(job->gpu, irc_gpu_matrix_feature(job->gpu)) &&
-                irc_is_widened_half(kernel, left) && irc_is_widened_half(kernel, right);
   // Rows can be split among any number of workgroups, and so stay within a cap on loops.
   bool too_deep =
       !irc_gpu_has(job->gpu, IRC_GPU_LONG_LOOPS) && m->depth > (int64_t)MOST_SPLITS * DEEPEST_SUM;
   return !too_deep && (m->right.axes & last) != 0 &&
          irc_min(m->left.lines, m->right.lines) >= FEWEST_LINES;
+}
+
+bool irc_gpu_fills_tiles(const irc_gpu_job *job) {
+  irc_gpu_matmul m;
+  return describe_shape(job, &m);
+}
+
+bool irc_gpu_matmul_describe(const irc_gpu_job *job, irc_gpu_matmul *m) {
+  const irc_kernel *kernel = job->kernel;
+  if (!describe_shape(job, m)) {
+    return false;
+  }
+  m->matrices = irc_gpu_uses_matrices(job, kernel->lhs, kernel->rhs);
+  m->dots = irc_bytes_under(kernel, kernel->lhs) != IRC_NO_NODE &&
+            irc_bytes_under(kernel, kernel->rhs) != IRC_NO_NODE;
+  m->depth = irc_ceil_div(m->depth, m->dots ? 4 : 1);
+  // One factor must be 0 past the depth, and a packed one is not.
+  int span = irc_piece_depths(&(irc_panel){.halves = m->matrices, .integers = m->dots});
+  m->right.packed = irc_find_packed(job, m->right.node, m->right.axes, span);
+  m->left.packed = m->right.packed ? NULL : irc_find_packed(job, m->left.node, m->left.axes, span);
+  m->left.along_depth |= m->dots || m->left.packed != NULL;
+  m->right.along_depth |= m->dots || m->right.packed != NULL;
+  return m->dots || irc_kernel_node(kernel, kernel->lhs)->dtype == IRC_F32;
+}
+
+static bool is_transposed(const irc_gpu_factor *factor, const irc_gpu_choice *choice) {
+  return choice->transposed && factor->along_depth && factor->packed == NULL;
+}
+
+static irc_panel factor_panel(const irc_gpu_factor *factor, const irc_gpu_choice *choice, int lines,
+                              int pad_interval) {
+  return (irc_panel){lines,
+                     choice->depth,
+                     factor->along_depth && !is_transposed(factor, choice),
+                     choice->matrices,
+                     pad_interval,
+                     .integers = choice->dots};
+}
+
+// The pieces that a thread stores in a step, and the accesses that fetch them.
+static int count_passes(const irc_gpu_factor *factor, const irc_panel *panel,
+                        const irc_gpu_choice *choice, int *accesses) {
+  bool in_fours = factor->packed != NULL || is_transposed(factor, choice);
+  int passes = irc_staging_passes(panel, in_fours, choice->threads);
+  *accesses = factor->packed == NULL
+                  ? passes
+                  : passes / 4 * irc_packed_accesses(factor->packed, irc_piece_depths(panel));
+  return passes;
 }
 
 static int epilogue_words(const irc_gpu_choice *choice, int rows) {
@@ -54,10 +107,8 @@ static int epilogue_words(const irc_gpu_choice *choice, int rows) {
 irc_matmul_layout irc_gpu_matmul_layout(const irc_gpu *gpu, const irc_gpu_matmul *m,
                                         const irc_gpu_choice *choice) {
   bool halves = choice->matrices;
-  irc_matmul_layout layout = {
-      {choice->rows, choice->depth, m->left.along_depth && !choice->transposed, halves, 1},
-      {choice->columns, choice->depth, m->right.along_depth && !choice->transposed, halves,
-       halves ? 1 : 4}};
+  irc_matmul_layout layout = {factor_panel(&m->left, choice, choice->rows, 1),
+                              factor_panel(&m->right, choice, choice->columns, halves ? 1 : 4)};
   layout.stage_words = irc_panel_words(&layout.left) + irc_panel_words(&layout.right);
   layout.words = layout.stage_words * choice->buffers;
   if (!choice->matrices && choice->slices == 1) {
@@ -80,8 +131,10 @@ irc_tile_facts irc_gpu_matmul_facts(const irc_gpu_job *job, const irc_gpu_matmul
                                     const irc_gpu_choice *choice) {
   const irc_gpu_choice *c = choice;
   irc_matmul_layout layout = irc_gpu_matmul_layout(job->gpu, m, c);
-  int left = irc_staging_passes(&layout.left, c->transposed && m->left.along_depth, c->threads);
-  int right = irc_staging_passes(&layout.right, c->transposed && m->right.along_depth, c->threads);
+  int left, right;
+  int left_pieces = count_passes(&m->left, &layout.left, c, &left);
+  int right_pieces = count_passes(&m->right, &layout.right, c, &right);
+  int decoded = m->left.packed ? left_pieces : m->right.packed ? right_pieces : 0;
   int64_t tiles = irc_ceil_div(m->left.lines, c->rows) * irc_ceil_div(m->right.lines, c->columns);
   return (irc_tile_facts){c->matrices,
                           c->transposed,
@@ -98,10 +151,11 @@ irc_tile_facts irc_gpu_matmul_facts(const irc_gpu_job *job, const irc_gpu_matmul
                           .staged = layout.epilogue_rows > 0,
                           .ragged = irc_natural_lanes(job->kernel, m->depth_axes) == 1,
                           .passes = left + right,
-                          .words = layout.words,
+                          .words = layout.words + (decoded > 0 ? IRC_TABLE_ENTRIES : 0),
                           .steps = (double)irc_matmul_steps(m, c),
                           .groups = (double)(m->batches * tiles * c->splits),
-                          .processors = job->gpu->processors};
+                          .processors = job->gpu->processors,
+                          .decoded = decoded};
 }
 
 typedef struct {
@@ -122,8 +176,11 @@ static void offer_named(irc_gpu_choices *choices, const irc_gpu_choice *c) {
     snprintf(splits, sizeof splits, ", split %d", c->splits);
   }
   irc_gpu_offer(choices, *c, "%dx%dx%d%s, %dx%d%s %s, %s, %d ahead%s", c->rows, c->columns,
-                c->depth, c->transposed ? " transposed" : "", c->down, c->across, slices,
-                c->matrices ? "subgroups" : "threads",
+                c->depth * (c->dots ? 4 : 1),
+                c->dots         ? " bytes"
+                : c->transposed ? " transposed"
+                                : "",
+                c->down, c->across, slices, c->matrices ? "subgroups" : "threads",
                 c->interleaved    ? "interleaved"
                 : c->buffers == 2 ? "double"
                                   : "single",
@@ -213,14 +270,14 @@ static bool is_oversized(int64_t lines, int tile, int smallest) {
 // `own` is a worker's share of the tile.
 static void offer_grids(planner *p, int own_rows, int own_columns, bool transposed) {
   const irc_gpu_matmul *m = &p->m;
-  bool tall = transposed || !m->left.along_depth;
+  bool tall = (transposed && m->left.packed == NULL) || !m->left.along_depth;
   irc_matrix_shape atom = irc_mma_atom(p->job->gpu, m->matrices, tall);
   if (own_rows % atom.rows != 0 || own_columns % atom.columns != 0 ||
       (m->matrices && own_rows / atom.rows * own_columns / atom.columns > IRC_MOST_REGISTERS)) {
     return;
   }
-  irc_gpu_choice choice = {irc_gpu_matmul_emit, .matrices = m->matrices, .transposed = transposed,
-                           .rolled = p->job->gpu->software};
+  irc_gpu_choice choice = {irc_gpu_matmul_emit, .matrices = m->matrices, .dots = m->dots,
+                           .transposed = transposed, .rolled = p->job->gpu->software};
   int fewest = m->matrices ? 1 : 4;
   for (choice.down = fewest; choice.down <= 8 * fewest; choice.down *= 2) {
     for (choice.across = fewest; choice.across <= 8 * fewest; choice.across *= 2) {
@@ -251,7 +308,9 @@ void irc_offer_tiles(const irc_gpu_job *job, irc_gpu_choices *choices) {
   }
   for (int i = 0; !p.m.matrices && i < IRC_COUNT(for_threads); i++) {
     offer_grids(&p, for_threads[i][0], for_threads[i][1], false);
-    if ((p.m.left.along_depth || p.m.right.along_depth) && for_threads[i][0] >= 8) {
+    bool transposes = (p.m.left.along_depth && p.m.left.packed == NULL) ||
+                      (p.m.right.along_depth && p.m.right.packed == NULL);
+    if (transposes && !p.m.dots && for_threads[i][0] >= 8) {
       offer_grids(&p, for_threads[i][0], for_threads[i][1], true);
     }
   }

@@ -25,6 +25,7 @@ irc_mma irc_mma_new(const irc_shader *shader, const irc_gpu_choice *choice, bool
                  irc_mma_atom(gpu, choice->matrices, tall),
                  choice->rolled,
                  b};
+  mma.dots = choice->dots;
   irc_reg worker = shader->thread;
   if (mma.matrices) {
     b->subgroup_size = gpu->subgroup_size;
@@ -62,8 +63,9 @@ irc_sums irc_sums_zero(const irc_mma *mma, int result_rows, int result_columns) 
   sums.values.count = sums.rows * sums.columns;
   assert(sums.values.count <= IRC_MOST_REGISTERS);
   for (int i = 0; i < sums.values.count; i++) {
-    sums.values.items[i] = mma->matrices ? irc_loop_fragment_zero(b, sum_fragment(mma))
-                                         : irc_loop_splat(b, irc_loop_number(b, IRC_F32, 0), 4);
+    sums.values.items[i] =
+        mma->matrices ? irc_loop_fragment_zero(b, sum_fragment(mma))
+                      : irc_loop_splat(b, irc_loop_number(b, mma->dots ? IRC_I32 : IRC_F32, 0), 4);
   }
   return sums;
 }
@@ -134,6 +136,19 @@ static irc_reg read_matrix(const reader *r, irc_fragment fragment, int line, int
                                 by_column);
 }
 
+static irc_reg multiply_add(const irc_mma *mma, irc_reg row, irc_reg columns, irc_reg sum) {
+  irc_loops *b = mma->b;
+  if (!mma->dots) {
+    return (mma->matrices ? irc_loop_fragment_fma : irc_loop_fma)(b, row, columns, sum);
+  }
+  if (mma->signs[0] == mma->signs[1]) {
+    return irc_loop_dot(b, mma->signs[0] ? IRC_DOT_SIGNED_BYTES : IRC_DOT_UNSIGNED_BYTES, row,
+                        columns, sum);
+  }
+  return mma->signs[0] ? irc_loop_dot(b, IRC_DOT_MIXED_BYTES, columns, row, sum)
+                       : irc_loop_dot(b, IRC_DOT_MIXED_BYTES, row, columns, sum);
+}
+
 static void multiply_step(const irc_mma *mma, reader *left, reader *right, int depth,
                           irc_sums *sums) {
   irc_fragment lhs = {IRC_FRAGMENT_LHS, mma->atom.rows, mma->atom.depth};
@@ -148,8 +163,7 @@ static void multiply_step(const irc_mma *mma, reader *left, reader *right, int d
                                 : read_one(left, row_distance(mma, r), depth);
     for (int c = 0; c < sums->columns; c++) {
       irc_reg *sum = &sums->values.items[(r * sums->columns) + c];
-      *sum = mma->matrices ? irc_loop_fragment_fma(mma->b, row, columns[c], *sum)
-                           : irc_loop_fma(mma->b, row, columns[c], *sum);
+      *sum = multiply_add(mma, row, columns[c], *sum);
     }
   }
 }

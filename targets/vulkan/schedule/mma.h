@@ -18,6 +18,8 @@ typedef struct {
 
   irc_loops *b;
   irc_reg row, column, slice; // this worker's: the first two are where its first atom starts
+  bool dots;                  // the panels hold bytes, and the sums are i32
+  bool signs[2];              // whether the left and the right bytes are signed
 } irc_mma;
 
 // The atom that a choice's workers have. `tall` is for a left panel that is not along the depth.

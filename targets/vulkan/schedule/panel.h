@@ -1,11 +1,11 @@
 // Matrices in shared memory, and filling them from a kernel's operands.
 //
 // All of a workgroup's panels lie in one array of 32-bit words, which is read and written in pieces
-// of 16 bytes: four f32 or eight f16.
+// of 16 bytes: four f32, eight f16, or four words that each hold four depths of bytes.
 #ifndef IRC_TARGETS_VULKAN_SCHEDULE_PANEL_H
 #define IRC_TARGETS_VULKAN_SCHEDULE_PANEL_H
 
-#include "targets/vulkan/schedule/shader.h"
+#include "targets/vulkan/schedule/packed.h"
 
 enum { IRC_PIECE_WORDS = 4, IRC_MOST_REGISTERS = 32 };
 
@@ -16,6 +16,7 @@ typedef struct {
   bool halves;      // of f16
   int pad_interval; // along the depth: the lines from one gap of padding to the next
   irc_reg memory, start;
+  bool integers; // of i32. As a factor, it counts its depth in words of four bytes
 } irc_panel;
 
 static inline int irc_piece_elements(const irc_panel *panel) {
@@ -31,7 +32,7 @@ irc_reg irc_panel_offset(irc_loops *b, const irc_panel *panel, irc_reg line, irc
 // The words to the piece that is so many lines and depths on from the start of a padding interval.
 int irc_panel_distance(const irc_panel *panel, int lines, int depth);
 
-// Pieces of an f32 panel.
+// Pieces of a panel of f32 or i32.
 irc_reg irc_panel_load(irc_loops *b, const irc_panel *panel, irc_reg offset);
 void irc_panel_store(irc_loops *b, const irc_panel *panel, irc_reg offset, irc_reg value,
                      irc_reg mask);
@@ -47,6 +48,7 @@ typedef struct {
   bool transposed;                 // the operand is read along the depth, though the panel is not
   // If given, depths outside this range repeat the nearer end of it instead.
   irc_reg lowest_depth, highest_depth;
+  irc_packed_reader reader; // if it has weights, they are decoded as they are stored
 } irc_staging;
 
 // What one thread has fetched and not yet stored. Nothing is computed from these values until
@@ -62,7 +64,12 @@ bool irc_is_widened_half(const irc_kernel *kernel, int node);
 bool irc_runs_along_depth(const irc_kernel *kernel, int node, irc_axes line_axes,
                           irc_axes depth_axes);
 
-// The pieces that each thread moves.
+// The depths in one piece of a panel that is along the depth.
+static inline int irc_piece_depths(const irc_panel *panel) {
+  return irc_piece_elements(panel) * (panel->integers ? 4 : 1);
+}
+
+// The pieces that each thread moves. Packed weights move as transposed ones do.
 int irc_staging_passes(const irc_panel *panel, bool transposed, int threads);
 
 irc_registers irc_staging_load(const irc_staging *staging, irc_reg first_line, irc_reg first_depth);

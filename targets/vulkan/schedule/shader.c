@@ -92,24 +92,49 @@ int64_t irc_load_stride(const irc_kernel *kernel, int load, int axis) {
   return tangled ? INT64_MAX : llabs(irc_index_stride(&kernel->indices, index, axis));
 }
 
-// One round through shared memory. Each thread combines in the same order, so all agree exactly.
-static irc_reg combine_in_memory(irc_shader *shader, irc_op combiner, irc_reg x, int cluster,
-                                 int stride) {
+// Returns an array that holds every thread's value.
+static irc_reg share(irc_shader *shader, irc_reg x) {
   irc_loops *b = shader->b;
   int lanes = irc_loop_lanes(b, x);
-  irc_reg *scratch = &shader->scratch[irc_loop_dtype(b, x)];
+  irc_reg *scratch = &shader->scratch[irc_loop_dtype(b, x)][lanes > 1];
   if (*scratch == IRC_NO_REG) {
     *scratch = irc_loop_array(b, IRC_LOOP_SHARED, irc_loop_dtype(b, x), shader->threads * lanes);
   }
   irc_loop_barrier(b);
   irc_loop_store(b, *scratch, irc_loop_times(b, shader->thread, lanes), x, IRC_NO_REG);
   irc_loop_barrier(b);
+  return *scratch;
+}
+
+static bool can_exchange(const irc_shader *shader, irc_reg x, int stride) {
+  const irc_gpu *gpu = shader->job->gpu;
+  return irc_gpu_has(gpu, IRC_GPU_SUBGROUPS) && shader->threads % gpu->subgroup_size == 0 &&
+         irc_dtype_size(irc_loop_dtype(shader->b, x)) == 4 && stride < gpu->subgroup_size;
+}
+
+irc_reg irc_shader_exchange(irc_shader *shader, irc_reg x, int stride) {
+  irc_loops *b = shader->b;
+  int lanes = irc_loop_lanes(b, x);
+  if (can_exchange(shader, x, stride)) {
+    b->subgroup_size = shader->job->gpu->subgroup_size;
+    return irc_loop_exchange(b, x, stride);
+  }
+  irc_reg other = irc_loop_binary_int(b, IRC_LOOP_XOR, shader->thread, stride);
+  return irc_loop_load(b, share(shader, x), irc_loop_times(b, other, lanes), lanes, IRC_NO_REG);
+}
+
+// One round through shared memory. Each thread combines in the same order, so all agree exactly.
+static irc_reg combine_in_memory(irc_shader *shader, irc_op combiner, irc_reg x, int cluster,
+                                 int stride) {
+  irc_loops *b = shader->b;
+  int lanes = irc_loop_lanes(b, x);
+  irc_reg all = share(shader, x);
   irc_reg first = irc_loop_binary_int(b, IRC_LOOP_AND, shader->thread, ~((cluster - 1) * stride));
   first = irc_loop_times(b, first, lanes);
-  x = irc_loop_load(b, *scratch, first, lanes, IRC_NO_REG);
+  x = irc_loop_load(b, all, first, lanes, IRC_NO_REG);
   for (int member = 1; member < cluster; member++) {
     irc_reg offset = irc_loop_plus(b, first, member * stride * lanes);
-    x = irc_loop_combine(b, combiner, x, irc_loop_load(b, *scratch, offset, lanes, IRC_NO_REG));
+    x = irc_loop_combine(b, combiner, x, irc_loop_load(b, all, offset, lanes, IRC_NO_REG));
   }
   return x;
 }
@@ -117,14 +142,8 @@ static irc_reg combine_in_memory(irc_shader *shader, irc_op combiner, irc_reg x,
 irc_reg irc_shader_combine(irc_shader *shader, irc_op combiner, irc_reg x, int cluster,
                            int stride) {
   enum { MOST_IN_ONE_ROUND = 16 };
-  irc_loops *b = shader->b;
-  const irc_gpu *gpu = shader->job->gpu;
-  bool exchanges = irc_gpu_has(gpu, IRC_GPU_SUBGROUPS) &&
-                   shader->threads % gpu->subgroup_size == 0 &&
-                   irc_dtype_size(irc_loop_dtype(b, x)) == 4;
-  for (; exchanges && cluster > 1 && stride < gpu->subgroup_size; cluster /= 2, stride *= 2) {
-    b->subgroup_size = gpu->subgroup_size;
-    x = irc_loop_combine(b, combiner, x, irc_loop_exchange(b, x, stride));
+  for (; cluster > 1 && can_exchange(shader, x, stride); cluster /= 2, stride *= 2) {
+    x = irc_loop_combine(shader->b, combiner, x, irc_shader_exchange(shader, x, stride));
   }
   while (cluster > 1) {
     int round = (int)irc_min(cluster, MOST_IN_ONE_ROUND);
@@ -135,23 +154,12 @@ irc_reg irc_shader_combine(irc_shader *shader, irc_op combiner, irc_reg x, int c
   return x;
 }
 
-static bool needs_accumulator(const irc_kernel *kernel, int node) {
-  bool *marks = IRC_NEW(bool, kernel->nodes.count);
-  irc_kernel_mark(kernel, node, marks);
-  bool needs = false;
-  for (int i = 0; i < kernel->stages.count; i++) {
-    needs = needs || marks[kernel->stages.items[i].accumulator];
-  }
-  free(marks);
-  return needs;
-}
-
 void irc_preload(const irc_point *point, const bool *marks, irc_axes axes, irc_knowns *knowns) {
   const irc_kernel *kernel = point->kernel;
   for (int id = 0; id < kernel->nodes.count && knowns->count < IRC_MOST_KNOWN / 3; id++) {
     const irc_node *node = irc_kernel_node(kernel, id);
     if (!marks[id] || node->kind != IRC_NODE_LOAD || (node->axes & axes) == 0 ||
-        needs_accumulator(kernel, id)) {
+        irc_needs_accumulator(kernel, id)) {
       continue;
     }
     // A value that all lanes share stays a scalar, as it may be part of an index.

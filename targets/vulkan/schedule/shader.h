@@ -13,8 +13,8 @@ typedef struct {
   int threads;
   irc_reg group, thread;
   int64_t grid[3];
-  bool spare_groups;                // the grid has more than were asked for
-  irc_reg scratch[IRC_DTYPE_COUNT]; // shared arrays for combining values of each type
+  bool spare_groups;                   // the grid has more than were asked for
+  irc_reg scratch[IRC_DTYPE_COUNT][2]; // shared arrays for combining scalars, and vectors
 } irc_shader;
 
 // `kernel` is the job's, or one that shares its buffers.
@@ -43,6 +43,9 @@ int64_t irc_load_stride(const irc_kernel *kernel, int load, int axis);
 // `stride` within an aligned run of cluster * stride. All of them get the result. Both are powers
 // of two, and the whole workgroup must come here together.
 irc_reg irc_shader_combine(irc_shader *shader, irc_op combiner, irc_reg x, int cluster, int stride);
+
+// The value in the thread whose number is this one's ^ `stride`, on the same terms.
+irc_reg irc_shader_exchange(irc_shader *shader, irc_reg x, int stride);
 
 enum { IRC_MOST_KNOWN = 48 };
 

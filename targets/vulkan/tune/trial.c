@@ -37,7 +37,7 @@ typedef struct {
 } trial;
 
 irc_gpu_job irc_gpu_trial_emit(const irc_gpu_job *job, const irc_gpu_choice *choice) {
-  irc_gpu_job own = {job->gpu, job->kernel};
+  irc_gpu_job own = irc_gpu_job_apart(job);
   choice->emit(&own, choice);
   return own;
 }

@@ -220,7 +220,8 @@ bool irc_tuner_choose(irc_tuner *tuner, const irc_gpu_job *job, irc_gpu_choice *
   if (!tuner->tuning && winner == NULL) {
     return true;
   }
-  irc_gpu_job exhaustive = {job->gpu, job->kernel, .exhaustive = true};
+  irc_gpu_job exhaustive = irc_gpu_job_apart(job);
+  exhaustive.exhaustive = true;
   irc_gpu_choices all = irc_gpu_gather_choices(&exhaustive, false);
   bool due = tuner->tuning && all.count > 1 && (winner == NULL || !winner->fresh);
   bool chosen = !due || hold_trial(tuner, job, key, &all);
