@@ -16,6 +16,7 @@ typedef struct {
   } fusion;
   irc_precision precision;
   bool merge_contractions;      // one wide matmul is worth more than several that share an operand
+  bool fuse_few_rows;           // see passes/lower/few_rows.h
   bool pad_narrow_convolutions; // copy the input of a convolution with few channels, padded
   int widest_attention;         // the largest head size that the attention kernel takes
   irc_dtype activation_codes;   // u8 or i8, if the machine multiplies those faster; otherwise f32

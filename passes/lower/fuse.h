@@ -8,7 +8,8 @@
 // them. The caller frees the array.
 //
 // A kernel is its stored value and all that this needs, back to other stored values. It has one of:
-//   - a contraction, from which only pointwise ops and reshapes lead to the result;
+//   - a contraction, from which only pointwise ops and reshapes lead to the result. Products of few
+//     rows may be two, and may have reductions before them: see passes/lower/few_rows.h;
 //   - reductions that all divide the same number of elements into the same rows. The result has an
 //     element for each row or for each element, and a reduction is only read by its own row;
 //   - a concatenation or a sequential op, as its result;

@@ -6,6 +6,7 @@
 #include "passes/lower/fuse.h"
 
 #include "ir/footprint.h"
+#include "passes/lower/few_rows.h"
 #include "passes/lower/in_place.h"
 #include "passes/support/match.h"
 #include "passes/support/rewrite.h"
@@ -39,8 +40,9 @@ typedef struct {
 typedef struct {
   int members, inputs, reductions;
   bool has_contraction;
-  bool has_codes; // of a contraction, which it quantises and then reads
-  int rows;       // of its reductions, or -1
+  const irc_instruction *lone_product; // its contraction, if that has few rows and no partner yet
+  bool has_codes;                      // of a contraction, which it quantises and then reads
+  int rows;                            // of its reductions, or -1
   int element_route, row_route;
 } group;
 
@@ -54,6 +56,7 @@ typedef struct {
   bool *is_free;             // repeated for each user
   int *rows;                 // the rows of the reduction that the value is computed from, or -1
   irc_value *due; // the first update that overwrites what the value reads, or past the end
+  irc_few_rows *products;
   claim *claims;
   group *groups;
   IRC_VECTOR(route) routes;
@@ -220,17 +223,22 @@ static bool admit_reduction(fuser *f, irc_value value, claim c) {
   return true;
 }
 
-static bool admit_contraction(fuser *f, const irc_instruction *contraction, claim c) {
+static bool admit_contraction(fuser *f, irc_value value, claim c) {
+  const irc_instruction *contraction = irc_at(f->function, value);
   group *g = &f->groups[c.group];
   const irc_instruction *root = irc_at(f->function, c.group);
   root = root->op == IRC_OP_UPDATE_SLICE ? irc_operand(f->function, root, 1) : root;
   // The result is written in the contraction's own order. Attention's axes cannot be split.
   bool same_shape = irc_same_shape(&root->type, &contraction->type);
-  if (c.route != 0 || g->has_contraction || g->rows >= 0 ||
+  bool has_few_rows = f->products != NULL && f->products[value].rows > 0;
+  bool joins = has_few_rows && g->lone_product != NULL &&
+               irc_products_are_alike(f->function, g->lone_product, contraction);
+  if (c.route != 0 || (g->has_contraction && !joins) || g->rows >= 0 ||
       (!same_shape && contraction->op == IRC_OP_ATTENTION)) {
     return false;
   }
   g->has_contraction = true;
+  g->lone_product = has_few_rows && !joins ? contraction : NULL;
   return true;
 }
 
@@ -250,7 +258,7 @@ static bool admit(fuser *f, irc_value value) {
   }
   irc_op op = instruction->op;
   if (irc_op_is(op, IRC_TRAIT_CONTRACTION)) {
-    return admit_contraction(f, instruction, c);
+    return admit_contraction(f, value, c);
   }
   if (irc_op_is(op, IRC_TRAIT_REDUCTION)) {
     return !f->epilogues_only && admit_reduction(f, value, c);
@@ -405,6 +413,21 @@ static void keep_reads_early(fuser *f) {
   free(overwriters);
 }
 
+static void repeat_prologues(fuser *f) {
+  int count = f->function->instructions.count;
+  bool *kept = IRC_NEW(bool, count);
+  bool *repeated = IRC_NEW(bool, count);
+  for (irc_value v = 0; v < count; v++) {
+    kept[v] = f->stored[v] || f->due[v] < count;
+  }
+  irc_mark_prologues(f->function, f->products, kept, repeated);
+  for (irc_value v = 0; v < count; v++) {
+    f->is_free[v] |= repeated[v];
+  }
+  free(repeated);
+  free(kept);
+}
+
 bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *facts) {
   int count = function->instructions.count;
   fuser f = {function,
@@ -420,6 +443,10 @@ bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *fact
   IRC_PUSH(f.routes, (route){-1, -1});
   survey(&f);
   keep_reads_early(&f);
+  if (facts->fuse_few_rows && facts->fusion == IRC_FUSE_ALL) {
+    f.products = irc_find_few_rows(function);
+    repeat_prologues(&f);
+  }
 
   // Pointwise work is cheapest while a contraction's tile is in registers, so that has first pick.
   bool *starts = IRC_NEW(bool, count);
@@ -438,6 +465,7 @@ bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *fact
   free(f.is_free);
   free(f.rows);
   free(f.due);
+  free(f.products);
   free(f.claims);
   free(f.groups);
   free(f.routes.items);

@@ -5,8 +5,6 @@
 #include "passes/support/match.h"
 #include "passes/support/rewrite.h"
 
-#include <string.h>
-
 enum { MOST_MEMBERS = 4 };
 
 // A contraction with constant weights, whose channels are the last axis of its result.
@@ -46,19 +44,10 @@ static int weight_axis(const irc_instruction *contract) {
   return irc_label_position(irc_get_ints(contract, "rhs"), result.items[result.count - 1]);
 }
 
-static bool same_labels(const irc_instruction *a, const irc_instruction *b, const char *name) {
-  irc_ints first = irc_get_ints(a, name);
-  irc_ints second = irc_get_ints(b, name);
-  return first.count == second.count &&
-         (first.count == 0 ||
-          memcmp(first.items, second.items, (size_t)first.count * sizeof *first.items) == 0);
-}
-
 static bool can_join(const irc_function *function, const group *g,
                      const irc_instruction *contract) {
   const irc_instruction *first = g->members[0].contract;
-  if (g->count == MOST_MEMBERS || !same_labels(first, contract, "lhs") ||
-      !same_labels(first, contract, "rhs") || !same_labels(first, contract, "result")) {
+  if (g->count == MOST_MEMBERS || !irc_same_labels(first, contract)) {
     return false;
   }
   irc_type weights = irc_operand(function, contract, 1)->type;

@@ -95,3 +95,17 @@ bool *irc_find_compact_weights(const irc_function *function) {
   free(constant);
   return compact;
 }
+
+bool irc_same_labels(const irc_instruction *a, const irc_instruction *b) {
+  static const char *const names[] = {"lhs", "rhs", "result"};
+  bool same = true;
+  for (int i = 0; i < IRC_COUNT(names); i++) {
+    irc_ints first = irc_get_ints(a, names[i]);
+    irc_ints second = irc_get_ints(b, names[i]);
+    same &= first.count == second.count;
+    for (int d = 0; same && d < first.count; d++) {
+      same = first.items[d] == second.items[d];
+    }
+  }
+  return same;
+}

@@ -42,4 +42,7 @@ int irc_varying_axis(const irc_type *operand, int rank);
 // Builds a copy of the instruction on operands whose shapes or element types may be new.
 irc_value irc_reemit(irc_builder *b, const irc_instruction *instruction, const irc_value *operands);
 
+// Whether two `contract`s label their axes alike.
+bool irc_same_labels(const irc_instruction *a, const irc_instruction *b);
+
 #endif

@@ -30,6 +30,7 @@ static irc_pass_facts target_facts(const irc_compile_options *options) {
   return (irc_pass_facts){
       .fusion = options->no_fuse ? IRC_FUSE_WITHIN_SOURCE : IRC_FUSE_ALL,
       .precision = options->precision,
+      .fuse_few_rows = gpu && tuned && !options->no_fuse,
       .merge_contractions = gpu && tuned && !options->no_fuse,
       .pad_narrow_convolutions = !gpu && tuned,
       .activation_codes = activation_codes(options),
