@@ -27,7 +27,8 @@ from rows import (
 )
 
 GPU_MODELS = ("resnet50", "vit", "bert")
-MEAN_TARGETS = {"gpu-f32": 1.25, "gpu-f16": 1.0}
+MEAN_TARGETS = {"gpu-f32": 1.25, "gpu-f16": 1.4}
+LARGE_MODELS = {"resnet50-batch32": 0.9, "bert-batch32": 0.9, "whisper": 1.1}  # and their targets
 TOLERANCES = {"f32": 1e-4, "f16": 1e-2}
 VULKAN = ("--target", "vulkan")
 SIDE = 4096
@@ -110,11 +111,11 @@ def model_arguments(stage: Stage, name: str, precision: str) -> list[object]:
     return [folder / "model.onnx", "--data", folder, *VULKAN, "--precision", precision]
 
 
-def model(name: str, precision: str, stage: Stage) -> Result:
+def model(name: str, precision: str, target: float | None, stage: Stage) -> Result:
     irc = stage.irc(*model_arguments(stage, name, precision))
     peer = torch(stage, "model", name, precision, "seeded" if stage.options.seeded else "trained")
     (expected,) = saved_outputs(model_folder(stage, name))
-    return race(stage, [irc, peer], expected, TOLERANCES[precision])
+    return race(stage, [irc, peer], expected, TOLERANCES[precision], target)
 
 
 def report(name: str, precision: str, stage: Stage) -> Result:
@@ -143,9 +144,9 @@ def matmul(precision: str, stage: Stage) -> Result:
     if precision == "f32":
         strict = ggml(stage, "matmul", [a, b.T], **STRICT_GGML)
         return race(stage, [irc, cublas, strict], product, 1e-4, 0.8, show)
-    result = race(stage, [irc, ggml(stage, "matmul-f16", [a, b.T]), cublas], product, 1e-3, 3, show)
-    fast = teraflops(statistics.median(irc.times)) >= 250
-    return replace(result, target=">= 3, 250 TFLOP/s", met=result.met and fast)
+    result = race(stage, [irc, ggml(stage, "matmul-f16", [a, b.T]), cublas], product, 1e-3, 1, show)
+    fast = teraflops(statistics.median(irc.times)) >= 400
+    return replace(result, target="400 TFLOP/s", met=fast)
 
 
 def stream(name: str, stage: Stage) -> Result:
@@ -170,7 +171,10 @@ def latency(stage: Stage) -> Result:
 def all_gpu_rows() -> Iterator[Row]:
     for precision in TOLERANCES:
         for name in GPU_MODELS:
-            yield Row(f"gpu-{precision}/{name}", partial(model, name, precision))
+            target = 1.1 if precision == "f16" else None
+            yield Row(f"gpu-{precision}/{name}", partial(model, name, precision, target))
+    for name, least in LARGE_MODELS.items():
+        yield Row(f"gpu-large/{name}", partial(model, name, "f16", least))
     for precision in TOLERANCES:
         yield Row(f"gpu-matmul/{SIDE}-{precision}", partial(matmul, precision))
     for name in STREAMS:

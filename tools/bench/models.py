@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -140,10 +141,36 @@ BUILDERS: dict[str, Callable[[bool], Model]] = {
 }
 
 
+def whisper(_seeded: bool) -> Model:
+    """The encoder of Whisper-base, with seeded weights: 1,500 tokens, and heads of 64."""
+    from transformers import WhisperConfig, WhisperModel
+
+    sizes: dict[str, Any] = {"d_model": 512, "encoder_layers": 6, "encoder_ffn_dim": 2048}
+    sizes |= {"encoder_attention_heads": 8, "decoder_attention_heads": 8, "decoder_layers": 1}
+    inner = WhisperModel(WhisperConfig(**sizes)).encoder
+    return wrap(inner, {"input_features": torch.randn(1, 80, 3000)})
+
+
+def batched(name: str, count: int, seeded: bool) -> Model:
+    """Each item of the batch is the example, shifted along its last axis by another amount."""
+    model = BUILDERS[name](seeded)
+    inputs = {
+        key: torch.cat([x.roll(item, -1) for item in range(count)])
+        for key, x in model.inputs.items()
+    }
+    return Model(model.module, inputs)
+
+
+# These are made only when they are named.
+LARGE_BUILDERS: dict[str, Callable[[bool], Model]] = {"whisper": whisper} | {
+    f"{name}-batch32": partial(batched, name, 32) for name in ("resnet50", "bert")
+}
+
+
 def build(name: str, seeded: bool) -> Model:
     """The PyTorch model behind an export. The same arguments give the same weights."""
     torch.manual_seed(0)
-    return BUILDERS[name](seeded)
+    return (BUILDERS | LARGE_BUILDERS)[name](seeded)
 
 
 def export(model: Model, path: Path, exporter: str, **options: Any) -> None:
@@ -196,7 +223,7 @@ def main() -> None:
     available = list(BUILDERS) if arguments.seeded else known
     names = arguments.models or available
     for name in names:
-        if name not in available:
+        if name not in (*available, *LARGE_BUILDERS):
             parser.error(f"cannot make '{name}': choose from {', '.join(available)}")
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in names:
@@ -204,10 +231,10 @@ def main() -> None:
         if not target.exists():
             # An interrupted export must not look like a finished one.
             with tempfile.TemporaryDirectory(dir=arguments.folder, prefix=".") as scratch:
-                partial = Path(scratch) / name
-                partial.mkdir()
-                write(name, partial, arguments.exporter, arguments.seeded)
-                partial.rename(target)
+                draft = Path(scratch) / name
+                draft.mkdir()
+                write(name, draft, arguments.exporter, arguments.seeded)
+                draft.rename(target)
         print(target, file=sys.stderr)
 
 

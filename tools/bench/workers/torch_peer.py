@@ -52,7 +52,7 @@ class Replay:
 
 
 def replay_model(name: str, precision: str, weights: str) -> Replay:
-    """In whichever layout is faster, for a model that takes images."""
+    """The fastest of both layouts of an image, and in f16 of torch.compile with freezing."""
     import copy
 
     import models
@@ -68,8 +68,11 @@ def replay_model(name: str, precision: str, weights: str) -> Replay:
     replays = [Replay(module, *inputs)]
     if inputs[0] is not None and inputs[0].dim() == 4:
         other: Any = copy.deepcopy(module)
-        image = inputs[0].contiguous(memory_format=torch.channels_last)
-        replays.append(Replay(other.to(memory_format=torch.channels_last), image))
+        module = other.to(memory_format=torch.channels_last)
+        inputs = [inputs[0].contiguous(memory_format=torch.channels_last)]
+        replays.append(Replay(module, *inputs))
+    if precision == "f16":
+        replays.append(Replay(torch.compile(module, options={"freezing": True}), *inputs))
     return min(replays, key=lambda replay: min(replay.nanoseconds(20) for _ in range(5)))
 
 
