@@ -30,9 +30,12 @@ typedef struct {
   // which may be IRC_NO_NODE. With 0, integers are summed over the whole depth, and `sum` is the
   // kernel's accumulator in terms of that `raw_sum`.
   int64_t block;
+  bool scales_sums; // stored codes are summed through a block, and only then scaled
   int scale, bias, raw_sum, sum;
-  // A buffer about the left factor's codes, less their zero. With blocks, each block of each row
-  // has two f32s: its scale, and its sum. Without, each row has the i32 sum.
+  int64_t shift; // in place of a bias: what every stored integer code lacks
+  // A buffer about the left operand, less any zero point. With `scales_sums`, each block of each
+  // row has two words: its f32 scale, and its f32 sum or else the i32 of that times `shift`.
+  // Otherwise each row has the i32 sum.
   int left_sums;
   int64_t left_batches; // in it: 1 if all batches have the same left factor
 

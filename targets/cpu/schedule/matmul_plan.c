@@ -166,9 +166,9 @@ static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, ir
   int vectors = 0;
   if (m->is_quantised) {
     // Memory gives most to a tile that reads several streams, which one of few rows has room for.
-    vectors = m->rows <= 2
-                  ? IRC_CPU_WEIGHT_STREAMS
-                  : irc_max(c->machine->vector_registers / 8, m->block && m->is_integer ? 3 : 2);
+    vectors = m->rows <= IRC_CPU_FEW_ROWS ? IRC_CPU_WEIGHT_STREAMS
+              : m->block && m->is_integer ? IRC_CPU_BLOCK_VECTORS
+                                          : irc_max(c->machine->vector_registers / 8, 2);
     vectors = (int)irc_min(vectors, irc_ceil_div(m->columns, m->lanes));
     // A dot that does not add needs a register for its product.
     bool adds = !m->step.chain && m->step.depth != 2;

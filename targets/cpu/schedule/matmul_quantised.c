@@ -96,7 +96,10 @@ static void describe_scaling(irc_kernel *kernel, irc_matmul *m) {
   int shift = stored_shift(kernel, &m->weights, m->dtype);
   m->scale = or_number(kernel, m->weights.factor.scale, m->dtype, 1);
   m->bias = m->weights.factor.offset;
-  if (shift != IRC_NO_NODE) {
+  double uniform = 0;
+  if (m->is_integer && m->bias == IRC_NO_NODE && irc_node_is_uniform(kernel, shift, &uniform)) {
+    m->shift = (int64_t)uniform;
+  } else if (shift != IRC_NO_NODE) {
     m->bias = add_product(kernel, IRC_OP_ADD, m->bias, shift, m->scale);
   }
 }
@@ -104,7 +107,8 @@ static void describe_scaling(irc_kernel *kernel, irc_matmul *m) {
 static irc_reg sum_along(irc_point point, int node, int axis, irc_reg first, int64_t length,
                          int lanes) {
   irc_loops *b = point.b;
-  irc_reg zero = irc_loop_splat(b, irc_loop_number(b, IRC_I32, 0), lanes);
+  irc_dtype dtype = irc_kernel_node(point.kernel, node)->dtype;
+  irc_reg zero = irc_loop_splat(b, irc_loop_number(b, dtype, 0), lanes);
   irc_reg sum = irc_loop_variable(b, zero);
   irc_reg start = irc_loop_int(b, 0);
   irc_reg at = irc_loop_add(b, first, irc_loop_for(b, start, irc_loop_int(b, length), lanes));
@@ -142,14 +146,25 @@ static void sum_left_row(const irc_matmul *m, irc_point point, irc_reg row, int 
   irc_reg offset = irc_loop_times(b, number, 2);
   point.at[inner] = irc_loop_times(b, block, m->block);
   irc_loop_store(b, memory, offset, irc_body_value(&point, scale, NULL, 0), IRC_NO_REG);
-  if (m->bias != IRC_NO_NODE) {
+  if (m->bias != IRC_NO_NODE || m->shift) {
     irc_reg sum = sum_along(point, centred, inner, point.at[inner], m->block,
                             (int)irc_common_divisor(m->block, lanes));
-    irc_loop_store(b, memory, irc_loop_plus(b, offset, 1), irc_loop_convert(b, sum, IRC_F32),
-                   IRC_NO_REG);
+    sum = m->shift ? irc_loop_binary_int(b, IRC_LOOP_MUL, sum, m->shift)
+                   : irc_loop_convert(b, sum, IRC_F32);
+    irc_loop_store(b, irc_loop_view(b, memory, offset, irc_loop_dtype(b, sum)), irc_loop_int(b, 1),
+                   sum, IRC_NO_REG);
   }
   irc_loop_end(b);
   irc_loop_end(b);
+}
+
+static int centred_codes(irc_kernel *kernel, const irc_factor *left) {
+  int centred = irc_lower_binary(kernel, IRC_OP_SUB, irc_lower_cast(kernel, left->codes, IRC_I32),
+                                 or_number(kernel, left->zero, IRC_I32, 0));
+  return left->inside == IRC_NO_NODE
+             ? centred
+             : irc_node_pointwise(kernel, IRC_OP_WHERE, IRC_I32, left->inside, centred,
+                                  irc_lower_number(kernel, IRC_I32, 0));
 }
 
 // Adds the launch that fills m->left_sums.
@@ -158,13 +173,8 @@ static void sum_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m
   int64_t rows = m->left_batches * m->rows;
   int64_t each_row = m->block ? 2 * m->blocks.rows * irc_blocks_in_tap(m) : 1;
   m->left_sums = irc_plan_temporary(c->plan, kernel, m->block ? IRC_F32 : IRC_I32, rows * each_row);
-  int centred = irc_lower_binary(kernel, IRC_OP_SUB, irc_lower_cast(kernel, left->codes, IRC_I32),
-                                 or_number(kernel, left->zero, IRC_I32, 0));
-  if (left->inside != IRC_NO_NODE) {
-    centred = irc_node_pointwise(kernel, IRC_OP_WHERE, IRC_I32, left->inside, centred,
-                                 irc_lower_number(kernel, IRC_I32, 0));
-  }
-  int scale = or_number(kernel, left->scale, m->dtype, 1);
+  int centred = m->is_integer ? centred_codes(kernel, left) : m->left;
+  int scale = or_number(kernel, m->is_integer ? left->scale : IRC_NO_NODE, m->dtype, 1);
   irc_loops *b = irc_loops_new(IRC_I64);
   int64_t tasks = irc_min(rows, irc_cpu_tasks(c, (double)rows * (double)m->depth / m->lanes));
   irc_range share = irc_even_share(b, irc_loop_id_of(b, IRC_ID_GROUP_X), tasks, rows);
@@ -174,7 +184,7 @@ static void sum_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m
   irc_point_unflatten(&point, m->row_axes, irc_loop_remainder(b, row, m->rows));
   sum_left_row(m, point, row, centred, scale);
   irc_loop_end(b);
-  irc_cpu_launch(c, kernel, b, (irc_launch_shape){{tasks}, .step = "sums"}, "sums of codes");
+  irc_cpu_launch(c, kernel, b, (irc_launch_shape){{tasks}, .step = "sums"}, "sums along the depth");
 }
 
 // With stored codes s and their shift t, and left codes a with their zero z, the sum of
@@ -234,6 +244,7 @@ static int plan_integers(const irc_cpu_context *c, irc_kernel *kernel, irc_matmu
   }
   choose_step(c->machine, m, codes.dtype);
   m->is_integer = true;
+  m->scales_sums = m->block > 0;
   m->padding =
       or_number(kernel, left->inside == IRC_NO_NODE ? IRC_NO_NODE : left->zero, m->step.left, 0);
   m->left = irc_lower_cast(kernel, left->codes, m->step.left);
@@ -249,17 +260,29 @@ static int plan_integers(const irc_cpu_context *c, irc_kernel *kernel, irc_matmu
   return inner;
 }
 
+// Returns the inner axis.
+static int plan_floats(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
+  irc_compact *weights = &m->weights;
+  int inner = irc_prepare_left(c, kernel, m);
+  bool whole_bytes = weights->factor.bounds.high - weights->factor.bounds.low > INT8_MAX;
+  weights->bias += whole_bytes ? -INT8_MIN : 0;
+  int64_t block = irc_factor_block(kernel, &weights->factor, inner);
+  m->scales_sums =
+      m->dtype == IRC_F32 && !whole_bytes && m->rows <= IRC_CPU_FEW_ROWS && block % 16 == 0;
+  if (m->scales_sums) {
+    block = irc_common_divisor(block, IRC_CPU_LONGEST_UNCENTRED_SUM);
+  }
+  m->block = nested_block(m, block, kernel->axes[inner].extent);
+  return inner;
+}
+
 bool irc_plan_quantised(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
   irc_compact *weights = &m->weights;
   irc_factor left;
   m->left_batches = irc_node_axes(kernel, m->left) & m->batch_axes ? m->batches : 1;
   int inner = plan_integers(c, kernel, m, &left);
   if (inner < 0) {
-    inner = irc_prepare_left(c, kernel, m);
-    irc_bounds codes = weights->factor.bounds;
-    weights->bias += codes.high - codes.low > INT8_MAX ? -INT8_MIN : 0;
-    m->block = nested_block(m, irc_factor_block(kernel, &weights->factor, inner),
-                            kernel->axes[inner].extent);
+    inner = plan_floats(c, kernel, m);
   }
   m->blocks = irc_partition_axes(kernel, irc_kernel_axes(kernel, true), inner, 1, 1);
   weights->packing = (irc_packing){m->batch_axes, m->blocks.outer, inner, m->column_axis, m->lanes};
@@ -272,7 +295,7 @@ bool irc_plan_quantised(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul
     return true;
   }
   describe_scaling(kernel, m);
-  if (m->is_integer) {
+  if (m->scales_sums) {
     sum_left(c, kernel, m, &left);
   }
   return true;

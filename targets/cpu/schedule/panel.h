@@ -33,7 +33,9 @@ typedef struct {
 
 irc_scaling irc_cpu_panel_scaling(const irc_cpu_panel *panel, irc_depth at, int v);
 
-// The right operand of the product's step. Floats need the scaling of their block.
+// The right operand of the product's step. Floats need the scaling of their block, unless their
+// sums are scaled. Then the code is not shifted out of its byte, so is 256 times too large for each
+// place that it lies past a multiple of 4.
 irc_reg irc_cpu_panel_operand(const irc_cpu_panel *panel, irc_depth at, int v,
                               const irc_scaling *scaling);
 

@@ -120,6 +120,10 @@ irc_reg irc_cpu_panel_operand(const irc_cpu_panel *panel, irc_depth at, int v,
   if (m->step.depth > 1) {
     return m->step.depth == 4 ? bytes : widen_byte(b, bytes, IRC_I16, at.ahead / 2 % 2, is_signed);
   }
+  if (m->scales_sums && !m->is_integer) {
+    irc_reg in_place = irc_loop_binary_int(b, IRC_LOOP_AND, bytes, INT8_MAX << (at.ahead % 4 * 8));
+    return irc_loop_convert(b, in_place, m->dtype);
+  }
   irc_reg code = widen_byte(b, bytes, IRC_I32, at.ahead % 4, is_signed);
   if (m->is_integer) {
     return code;
@@ -156,6 +160,11 @@ irc_scaling irc_cpu_panel_scaling(const irc_cpu_panel *panel, irc_depth at, int 
         irc_loop_scaled(b, block_number(panel, at, plane->block), tap_number(panel, at.tap, v),
                         irc_ceil_div(m->blocks.columns, plane->block));
     irc_reg offset = irc_loop_times(b, block, m->lanes);
+    if (m->rows <= IRC_CPU_FEW_ROWS) {
+      int64_t panel_size = m->blocks.rows * irc_ceil_div(m->blocks.columns, plane->block) * width;
+      irc_loop_prefetch(b, irc_body_buffer(&panel->point, plane->buffer),
+                        irc_loop_plus(b, offset, panel_size), 2);
+    }
     irc_reg value = irc_loop_load(b, irc_body_buffer(&panel->point, plane->buffer), offset,
                                   m->lanes, IRC_NO_REG);
     planes[i] = (irc_known){plane->node,

@@ -24,7 +24,12 @@ static irc_reg left_operand(const multiplier *t, int r, irc_depth at) {
   irc_reg offset = irc_loop_scaled(b, strip.offset, k, strip.stride);
   if (t->m->step.depth == 1) {
     irc_reg element = irc_loop_load(b, strip.memory, offset, 1, IRC_NO_REG);
-    return irc_loop_convert(b, element, t->m->is_integer ? IRC_I32 : t->m->dtype);
+    if (t->m->is_integer) {
+      return irc_loop_convert(b, element, IRC_I32);
+    }
+    double unshift = t->m->scales_sums ? 1.0 / (1 << (at.ahead % 4 * 8)) : 1;
+    return irc_loop_binary(b, IRC_LOOP_MUL, irc_loop_splat(b, element, t->m->lanes),
+                           irc_loop_number(b, t->m->dtype, unshift));
   }
   irc_reg words = irc_loop_view(b, strip.memory, offset, IRC_I32);
   return irc_loop_load(b, words, irc_loop_int(b, 0), 1, IRC_NO_REG);
@@ -128,30 +133,45 @@ static void add_stretch(const multiplier *t, irc_depth at, int64_t length) {
   add_steps(t, at, length - looped);
 }
 
-// See irc_matmul.left_sums for what a block's two numbers are.
-static void scale_block(const multiplier *t, irc_depth at) {
+// One of the two words that irc_matmul.left_sums has for a block of the tile's row.
+static irc_reg left_word(const multiplier *t, irc_depth at, int r, int word, irc_dtype dtype) {
   irc_loops *b = t->b;
   const irc_matmul *m = t->m;
   int64_t blocks = irc_blocks_in_tap(m);
-  irc_reg memory = irc_body_buffer(&t->panel->point, m->left_sums);
   irc_reg depth = irc_loop_plus(b, irc_loop_times(b, at.unit, m->weights.unit), at.ahead);
   irc_reg block = irc_loop_scaled(b, irc_loop_quotient(b, depth, m->block), at.tap, blocks);
-  irc_reg first_row =
-      irc_loop_scaled(b, t->row, t->panel->batch, m->left_batches > 1 ? m->rows : 0);
+  irc_reg row = irc_loop_scaled(b, t->row, t->panel->batch, m->left_batches > 1 ? m->rows : 0);
+  irc_reg number = irc_loop_scaled(b, block, irc_loop_plus(b, row, r), m->blocks.rows * blocks);
+  irc_reg words = irc_loop_view(b, irc_body_buffer(&t->panel->point, m->left_sums),
+                                irc_loop_times(b, number, 2), dtype);
+  return irc_loop_load(b, words, irc_loop_int(b, word), 1, IRC_NO_REG);
+}
+
+static void begin_block(multiplier *t, irc_depth at) {
+  const irc_matmul *m = t->m;
+  irc_tile *sums = &t->sums[0];
+  *sums = irc_tile_begin(t->b, m->is_integer ? IRC_I32 : m->dtype, t->rows, t->panel->vectors,
+                         m->lanes);
+  for (int r = 0; r < t->rows && m->shift; r++) {
+    irc_reg start = irc_loop_splat(t->b, left_word(t, at, r, 1, IRC_I32), m->lanes);
+    for (int v = 0; v < sums->vectors; v++) {
+      irc_loop_set(t->b, sums->sums[r][v], start);
+    }
+  }
+}
+
+static void scale_block(const multiplier *t, irc_depth at) {
+  irc_loops *b = t->b;
   for (int v = 0; v < t->totals.vectors; v++) {
     irc_scaling right = irc_cpu_panel_scaling(t->panel, at, v);
     for (int r = 0; r < t->rows; r++) {
-      irc_reg number =
-          irc_loop_scaled(b, block, irc_loop_plus(b, first_row, r), m->blocks.rows * blocks);
-      irc_reg offset = irc_loop_times(b, number, 2);
       irc_reg sum = irc_loop_convert(b, irc_loop_get(b, t->sums[0].sums[r][v]), IRC_F32);
       sum = irc_loop_binary(b, IRC_LOOP_MUL, sum, right.scale);
-      irc_reg total = irc_loop_get(b, t->totals.sums[r][v]);
       if (right.bias) {
-        irc_reg left_sum = irc_loop_load(b, memory, irc_loop_plus(b, offset, 1), 1, IRC_NO_REG);
-        sum = irc_loop_fma(b, left_sum, right.bias, sum);
+        sum = irc_loop_fma(b, left_word(t, at, r, 1, IRC_F32), right.bias, sum);
       }
-      total = irc_loop_fma(b, irc_loop_load(b, memory, offset, 1, IRC_NO_REG), sum, total);
+      irc_reg total = irc_loop_get(b, t->totals.sums[r][v]);
+      total = irc_loop_fma(b, left_word(t, at, r, 0, IRC_F32), sum, total);
       irc_loop_set(b, t->totals.sums[r][v], total);
     }
   }
@@ -159,16 +179,15 @@ static void scale_block(const multiplier *t, irc_depth at) {
 
 static void add_blocks(multiplier *t, irc_depth at, int64_t length) {
   const irc_matmul *m = t->m;
-  int vectors = t->panel->vectors;
   for (; at.ahead < length; at.ahead += m->block) {
-    if (m->is_integer) {
-      t->sums[0] = irc_tile_begin(t->b, IRC_I32, t->rows, vectors, m->lanes);
+    if (m->scales_sums) {
+      begin_block(t, at);
     }
-    for (int v = 0; v < vectors && !m->is_integer; v++) {
+    for (int v = 0; v < t->panel->vectors && !m->scales_sums; v++) {
       t->scalings[v] = irc_cpu_panel_scaling(t->panel, at, v);
     }
     add_stretch(t, at, irc_min(m->block, length - at.ahead));
-    if (m->is_integer) {
+    if (m->scales_sums) {
       scale_block(t, at);
     }
   }
@@ -200,7 +219,7 @@ irc_tile irc_cpu_panel_multiply(const irc_cpu_panel *panel, irc_reg row, int row
   bool whole = m->is_integer && m->block == 0;
   t.totals = irc_tile_begin(b, whole ? IRC_I32 : m->dtype, rows, panel->vectors, m->lanes);
   t.sums[0] = t.totals;
-  t.turns = m->is_integer ? 1 : irc_tile_turns(&t.totals, t.sums);
+  t.turns = m->is_integer || m->scales_sums ? 1 : irc_tile_turns(&t.totals, t.sums);
   irc_point points[IRC_CPU_MOST_TILE_ROWS];
   for (int r = 0; r < rows; r++) {
     points[r] = panel->point;

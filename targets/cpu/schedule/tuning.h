@@ -23,7 +23,13 @@ enum {
   // Tiles of one task from which compact weights are decoded into scratch memory first. Lower: the
   // trip through memory costs more than it saves. Higher: each tile decodes them again.
   IRC_CPU_TILES_THAT_SHARE_DECODING = 3,
-  // Vectors in a tile of one or two rows of quantised weights, each a stream of its own. Lower:
+  // Rows up to which a product is planned as bound by memory. Lower: they read their weights more
+  // slowly. Higher: their wide tiles spill.
+  IRC_CPU_FEW_ROWS = 2,
+  // Floats times unsigned codes that are summed before the codes' zero is taken off. Higher: the
+  // two cancel, and lose accuracy. Lower: more time goes on scaling.
+  IRC_CPU_LONGEST_UNCENTRED_SUM = 128,
+  // Vectors in a tile of so few rows of quantised weights, each a stream of its own. Lower:
   // memory gives less. Higher: registers spill.
   IRC_CPU_WEIGHT_STREAMS = 4,
   // Bytes by which a single tile prefetches its quantised weights. Lower: it waits for memory.
@@ -45,9 +51,10 @@ enum {
   // general registers. Lower: narrow tiles starve the FMA units.
   IRC_CPU_MOST_POINTER_ROWS = 8,
   IRC_CPU_MOST_TILE_ROWS = 14,
-  // Rows of a tile that scales its sums block by block. Higher: its two sets of sums spill. Lower:
-  // it waits for loads.
+  // Rows and vectors of a tile that scales its sums block by block. Higher: its two sets of sums
+  // spill. Lower: it waits for loads.
   IRC_CPU_MOST_BLOCK_ROWS = 4,
+  IRC_CPU_BLOCK_VECTORS = 3,
   IRC_CPU_MOST_TILE_VECTORS = 8,
   // An epilogue up to this cost is written out for every row of a tile. Higher: slow compiling, and
   // code that falls out of the instruction cache. Lower: tiles take a trip through the stack.
