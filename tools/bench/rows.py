@@ -1,6 +1,8 @@
 """The benchmark's rows: each one's work, peers and target."""
 
 import itertools
+import json
+import shlex
 import statistics
 import subprocess
 import sys
@@ -13,7 +15,7 @@ from typing import Any
 import architectures
 import numpy as np
 from contest import BenchError, Ratio, Worker, alternate
-from peers import HERE, ROOT, WORKERS, Stage
+from peers import HERE, ROOT, WORKERS, Stage, call
 
 EXAMPLES = ROOT / "docs/examples"
 MODELS = ("resnet50", "mobilenetv2", "vit", "minilm", "bert", "gpt2")
@@ -136,6 +138,30 @@ def onnx_race(folder: Path, stage: Stage) -> Result:
 
 def model(name: str, stage: Stage) -> Result:
     return onnx_race(model_folder(stage, name), stage)
+
+
+def cores(name: str, stage: Stage) -> Result:
+    """All the threads against half as many, and what the report says that sharing costs."""
+    folder = model_folder(stage, name)
+    arguments = [folder / "model.onnx", "--data", folder]
+    fewer = max(stage.threads // 2, 1)
+    workers = [stage.irc(*arguments), stage.irc(*arguments, "--threads", fewer)]
+    for worker in workers:
+        worker.check(saved_outputs(folder), 1e-4)
+    alternate(workers, stage.options.effort)
+    path = stage.folder / "report.json"
+    options = ["--perf-report", "--no-cache", "--ceilings=off", "--budget=2", "--json", path]
+    options += ["--threads", stage.threads, *shlex.split(stage.options.flags)]
+    call(stage.options.build / "bin/irc", *arguments, *options)
+    report = json.loads(path.read_text())
+    lost = (report["wait_ms"] + report["dispatch_ms"]) / report["total_ms"]["trimmed_mean"]
+    return Result(
+        f"{duration(statistics.median(workers[0].times))}, waiting and dispatch {lost:.1%}",
+        f"irc on {fewer}: {duration(statistics.median(workers[1].times))}",
+        Ratio.of(workers[1].times, workers[0].times),
+        "< 12%",
+        lost < 0.12,
+    )
 
 
 def architecture(name: str, stage: Stage) -> Result:
@@ -321,6 +347,8 @@ def all_rows() -> Iterator[Row]:
     yield Row("compile/bert-cached", partial(compile_bert, True))
     yield Row("compile/scaling", compile_scaling)
     yield Row("memory/minilm-shapes", many_shapes)
+    for name in MODELS:
+        yield Row(f"cores/{name}", partial(cores, name), optional=True)
     yield Row("other/minilm-published", partial(model, "minilm-published"), optional=True)
     for name in architectures.BUILDERS:
         yield Row(f"other/{name}", partial(architecture, name), optional=True)
