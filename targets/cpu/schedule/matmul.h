@@ -9,7 +9,7 @@
 // result[batch, row, column] = sum over the depth of left[batch, row, k] * right[batch, k, column].
 // The left operand is read where it lies, a scalar at a time. The right one is packed in panels as
 // wide as a tile: at compile time if it is a constant, and otherwise by the task that needs it.
-// A constant's panels depend on it and the machine alone, so any number of rows can share them.
+// A constant's panels do not depend on the number of rows, so products of any number share them.
 typedef struct {
   int left, right; // nodes; `left` is a load
   irc_dtype dtype;
@@ -68,6 +68,11 @@ bool irc_plan_matmul(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m
 
 // The part of that for quantised weights, which it packs. Returns false after an error.
 bool irc_plan_quantised(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m);
+
+// matmul_tasks.c: the width, up to `vectors`, whose panels go most evenly among the threads.
+int irc_shareable_vectors(const irc_cpu_context *c, const irc_matmul *m, int vectors);
+// Sets the order, the chunks and the span, and fits the tiling and the blocks to them.
+void irc_plan_matmul_tasks(const irc_cpu_context *c, const irc_kernel *kernel, irc_matmul *m);
 
 // The reduced axis for the innermost loop over a load, or -1 if none will do.
 int irc_inner_axis(const irc_kernel *kernel, const irc_node *load);

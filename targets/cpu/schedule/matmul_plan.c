@@ -178,7 +178,7 @@ static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, ir
       most_rows = irc_min(most_rows, IRC_CPU_MOST_BLOCK_ROWS);
     }
   } else if (m->constant_right) {
-    vectors = best_vectors(c, m, MANY_ROWS, IRC_CPU_MOST_POINTER_ROWS);
+    vectors = irc_shareable_vectors(c, m, best_vectors(c, m, MANY_ROWS, IRC_CPU_MOST_POINTER_ROWS));
   } else {
     vectors = best_vectors(c, m, m->rows, most_rows);
   }
@@ -191,50 +191,6 @@ static bool needs_decoding(const irc_matmul *m) {
     return m->step.depth < 4 || m->weights.bits < 8;
   }
   return m->stored_right != m->right && m->step.depth == 1;
-}
-
-static void choose_chunks(const irc_cpu_context *c, irc_matmul *m) {
-  int64_t size = irc_dtype_size(m->step.depth > 1 ? m->step.left : m->dtype);
-  bool constant = m->constant_right || m->is_quantised;
-  int64_t l2 = c->machine->l2_bytes;
-  int64_t tasks = irc_ceil_div(irc_cpu_tasks(c, m->cycles), m->batches);
-  int64_t right_bytes = m->depth * m->panels * m->vectors * m->lanes * size;
-  if (constant && !m->expands && right_bytes <= l2 / IRC_CPU_L2_PER_BLOCK &&
-      m->tiling.count >= tasks && irc_partition_count(&m->blocks) == 1) {
-    m->order = IRC_PANELS_WITHIN;
-    m->chunks = tasks;
-    return;
-  }
-  // Threads that keep to their own rows find them in their own caches, from one layer to the next.
-  int64_t owners = irc_min(irc_min(c->options->threads, tasks), m->rows / IRC_CPU_ROWS_PER_OWNER);
-  if (constant && owners > 1) {
-    int64_t most_rows = irc_max(l2 / 2 / (m->depth * size), 2 * (int64_t)IRC_CPU_ROWS_PER_OWNER);
-    m->order = IRC_CHUNKS_OUTSIDE;
-    m->chunks = irc_min(owners * irc_ceil_div(m->rows / owners, most_rows), m->tiling.count);
-    return;
-  }
-  m->order = m->rows > m->columns && constant ? IRC_CHUNKS_OUTSIDE : IRC_PANELS_OUTSIDE;
-  // Sums that wait between blocks, and rows that wait for the next panel, should stay in L2.
-  int64_t row_bytes =
-      (m->order == IRC_CHUNKS_OUTSIDE ? m->depth : 2 * m->vectors * m->lanes) * size;
-  m->chunks = irc_ceil_div(m->rows, irc_max(l2 / IRC_CPU_L2_PER_BLOCK / row_bytes, 96));
-  int64_t threads = tasks * m->batches > 1 ? c->options->threads : 1;
-  int64_t fewest = irc_min(tasks * m->batches, threads * 4);
-  for (; m->chunks < m->tiling.count; m->chunks++) {
-    int64_t count = m->batches * m->panels * m->chunks;
-    if (count >= fewest && irc_round_up(count, threads) * 32 <= count * 33) {
-      break;
-    }
-  }
-  m->chunks = irc_min(m->chunks, m->tiling.count);
-}
-
-// Small tasks are joined, for as long as each thread still has several.
-static void choose_span(const irc_cpu_context *c, irc_matmul *m) {
-  int64_t tasks = m->batches * m->panels * m->chunks;
-  double wanted = IRC_CPU_CYCLES_PER_PANEL_TASK * (double)tasks / m->cycles;
-  m->span = irc_min((int64_t)wanted, tasks / (4 * (int64_t)c->options->threads));
-  m->span = m->order == IRC_PANELS_WITHIN ? 1 : irc_max(irc_min(m->span, m->panels), 1);
 }
 
 bool irc_plan_matmul(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
@@ -265,7 +221,6 @@ bool irc_plan_matmul(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m
     m->blocks = irc_partition_axes(kernel, irc_kernel_axes(kernel, true), inner,
                                    irc_ceil_div(m->depth, deepest), m->is_quantised ? 32 : 16);
   }
-  choose_chunks(c, m);
-  choose_span(c, m);
+  irc_plan_matmul_tasks(c, kernel, m);
   return true;
 }

@@ -3,6 +3,7 @@
 
 #include "targets/loop/pointwise.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -31,6 +32,11 @@ int64_t irc_cpu_tasks(const irc_cpu_context *c, double cycles) {
   }
   int64_t each = work / threads / IRC_CPU_CYCLES_PER_TASK;
   return threads * irc_max(1, irc_min(each, IRC_CPU_MOST_TASKS_PER_THREAD));
+}
+
+double irc_cpu_with_fetching(double cycles, double bytes) {
+  double fetching = bytes / IRC_CPU_MEMORY_BYTES_PER_CYCLE;
+  return fmax(cycles, fetching) + (0.2 * fmin(cycles, fetching));
 }
 
 bool irc_cpu_streams(const irc_cpu_context *c, const irc_kernel *kernel) {

@@ -31,6 +31,14 @@ int irc_cpu_lanes(const irc_cpu_context *c, const irc_kernel *kernel);
 // How many tasks to make of work that takes about so many cycles.
 int64_t irc_cpu_tasks(const irc_cpu_context *c, double cycles);
 
+// The threads that those keep busy.
+static inline int64_t irc_cpu_threads(const irc_cpu_context *c, double cycles) {
+  return irc_min(irc_cpu_tasks(c, cycles), c->options->threads);
+}
+
+// The cycles of arithmetic during which a thread fetches so many bytes from beyond its own caches.
+double irc_cpu_with_fetching(double cycles, double bytes);
+
 // Whether the result is too large to be in any cache when it is next read.
 bool irc_cpu_streams(const irc_cpu_context *c, const irc_kernel *kernel);
 

@@ -159,10 +159,22 @@ double irc_tile_cycles(int rows, int vectors) {
   return issue + (0.1 * (rows + vectors));
 }
 
-irc_tiling irc_tile_rows(int64_t rows, int64_t most_rows) {
-  int64_t count = irc_ceil_div(rows, most_rows);
+static irc_tiling share_rows(int64_t rows, int64_t count) {
   int64_t each = irc_ceil_div(rows, count);
   return (irc_tiling){(int)each, count, rows - (count * (each - 1))};
+}
+
+static int64_t all_rows(const irc_tiling *tiling) {
+  return (tiling->count * (tiling->rows - 1)) + tiling->tall;
+}
+
+irc_tiling irc_tile_rows(int64_t rows, int64_t most_rows) {
+  return share_rows(rows, irc_ceil_div(rows, most_rows));
+}
+
+irc_tiling irc_tiling_in_parts(const irc_tiling *tiling, int64_t parts) {
+  int64_t rows = all_rows(tiling);
+  return share_rows(rows, irc_min(irc_round_up(tiling->count, parts), rows));
 }
 
 double irc_tiling_cycles(const irc_tiling *tiling, int vectors) {
@@ -171,22 +183,27 @@ double irc_tiling_cycles(const irc_tiling *tiling, int vectors) {
 }
 
 irc_reg irc_first_row(irc_loops *b, const irc_tiling *tiling, irc_reg tile) {
-  irc_reg taller = tiling->tall == tiling->count
-                       ? tile
-                       : irc_loop_binary_int(b, IRC_LOOP_MIN, tile, tiling->tall);
-  return irc_loop_scaled(b, taller, tile, tiling->rows - 1);
+  // Counting the short ones, which are few, keeps the product in range.
+  irc_reg shorter =
+      irc_loop_quotient(b, irc_loop_times(b, tile, tiling->count - tiling->tall), tiling->count);
+  return irc_loop_scaled(b, irc_loop_times(b, tile, tiling->rows), shorter, -1);
 }
 
 void irc_each_tile(irc_loops *b, const irc_tiling *tiling, irc_range tiles,
                    void (*emit)(const void *context, irc_reg tile, int rows), const void *context) {
-  irc_reg tall_end = irc_loop_binary_int(b, IRC_LOOP_MIN, tiles.end, tiling->tall);
-  emit(context, irc_loop_for(b, tiles.begin, tall_end, 1), tiling->rows);
-  irc_loop_end(b);
-  if (tiling->tall < tiling->count) {
-    irc_reg begin = irc_loop_binary_int(b, IRC_LOOP_MAX, tiles.begin, tiling->tall);
-    emit(context, irc_loop_for(b, begin, tiles.end, 1), tiling->rows - 1);
+  irc_reg tile = irc_loop_for(b, tiles.begin, tiles.end, 1);
+  if (tiling->tall == tiling->count) {
+    emit(context, tile, tiling->rows);
+  } else {
+    irc_reg next = irc_first_row(b, tiling, irc_loop_plus(b, tile, 1));
+    irc_reg rows = irc_loop_scaled(b, next, irc_first_row(b, tiling, tile), -1);
+    irc_loop_if(b, irc_loop_binary_int(b, IRC_LOOP_EQ, rows, tiling->rows));
+    emit(context, tile, tiling->rows);
+    irc_loop_else(b);
+    emit(context, tile, tiling->rows - 1);
     irc_loop_end(b);
   }
+  irc_loop_end(b);
 }
 
 irc_strip irc_load_strip(const irc_point *point, int load, int axis, irc_reg zeros) {

@@ -58,17 +58,20 @@ void irc_tile_add(const irc_tile *tile, irc_strip rows);
 int irc_tile_most_rows(const irc_cpu_machine *machine, int vectors);
 double irc_tile_cycles(int rows, int vectors);
 
-// Rows shared evenly among tiles: the first `tall` have `rows`, and the rest one fewer.
+// Rows shared evenly among tiles: `tall` of them have `rows`, and the rest one fewer. The two kinds
+// are mixed, so equal runs of tiles differ by a row at most.
 typedef struct {
   int rows;
   int64_t count, tall;
 } irc_tiling;
 
 irc_tiling irc_tile_rows(int64_t rows, int64_t most_rows);
+// The same rows in a multiple of `parts` tiles, or in one each if there are too few for that.
+irc_tiling irc_tiling_in_parts(const irc_tiling *tiling, int64_t parts);
 double irc_tiling_cycles(const irc_tiling *tiling, int vectors);
 irc_reg irc_first_row(irc_loops *b, const irc_tiling *tiling, irc_reg tile);
 
-// Calls `emit` in a loop over the range's tall tiles, and again in one over its short ones.
+// Calls `emit` for the tall tiles and for the short ones, in a loop over the range.
 void irc_each_tile(irc_loops *b, const irc_tiling *tiling, irc_range tiles,
                    void (*emit)(const void *context, irc_reg tile, int rows), const void *context);
 

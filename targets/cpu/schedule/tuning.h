@@ -47,6 +47,11 @@ enum {
   // cannot be read fast enough. Higher: threads share rows, and fetch them from each other's
   // caches.
   IRC_CPU_ROWS_PER_OWNER = 40,
+  // The blocks of weights that a thread should have, and the least depth to cut them to. Higher, or
+  // shallower: more passes over the partial sums. Lower: it waits longer for the first, and
+  // prefetches more past the last.
+  IRC_CPU_BLOCKS_PER_THREAD = 4,
+  IRC_CPU_SHALLOWEST_BLOCK = 128,
   // Rows of a register tile whose addresses are computed one by one. Higher: they spill from the
   // general registers. Lower: narrow tiles starve the FMA units.
   IRC_CPU_MOST_POINTER_ROWS = 8,
@@ -92,12 +97,9 @@ enum {
   // The most rows that read keys and values in place. Higher: each tile of rows widens and sums
   // across them again. Lower: packing costs more than it saves.
   IRC_CPU_ATTENTION_FEW_ROWS = 12,
-  // A block of such keys. Higher: its values leave L1 between passes. Lower: the running sums are
-  // rescaled more often.
-  IRC_CPU_ATTENTION_KEYS_IN_PLACE = 128,
-  // The runs of such a block that are prefetched side by side. Higher: each is shorter than a page.
-  // Lower: fewer reads are in flight.
-  IRC_CPU_ATTENTION_STREAMS = 4,
+  // A block of such keys. Higher: it leaves L1 before its turn, and more of a short cache is
+  // read with no prefetching. Lower: the running sums are rescaled more often.
+  IRC_CPU_ATTENTION_KEYS_IN_PLACE = 64,
 };
 
 #endif

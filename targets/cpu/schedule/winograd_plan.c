@@ -45,9 +45,8 @@ static bool find_axes(const irc_kernel *kernel, const irc_matmul *m, irc_winogra
 
 static double with_weights(const irc_cpu_context *c, double cycles, double weight_bytes) {
   double threads = (double)c->options->threads;
-  double fetching = weight_bytes * threads / fmin(threads, IRC_CPU_THREADS_THAT_FILL_MEMORY) /
-                    IRC_CPU_MEMORY_BYTES_PER_CYCLE;
-  return fmax(cycles, fetching) + (0.2 * fmin(cycles, fetching));
+  return irc_cpu_with_fetching(cycles, weight_bytes * threads /
+                                           fmin(threads, IRC_CPU_THREADS_THAT_FILL_MEMORY));
 }
 
 // Returns the estimated cycles.
@@ -75,8 +74,19 @@ static double set_size(const irc_cpu_context *c, const irc_kernel *kernel, irc_w
                       4.0 * w->points * (double)w->depth * (double)w->columns);
 }
 
+// Threads that share a panel each read all of it, for only some of the patches.
+static void narrow_panels(const irc_cpu_context *c, irc_winograd *w, int64_t threads) {
+  int64_t vectors = irc_ceil_div(w->columns, w->lanes);
+  while (w->vectors % 2 == 0 && vectors < threads * w->vectors &&
+         w->patches * irc_ceil_div(vectors, w->vectors) < threads * IRC_CPU_WINOGRAD_PATCHES / 2) {
+    w->vectors /= 2;
+    w->tiling = irc_tile_rows(w->patches, irc_tile_most_rows(c->machine, w->vectors));
+  }
+}
+
 static void choose_tasks(const irc_cpu_context *c, irc_winograd *w, double cycles) {
-  int64_t threads = irc_min(irc_cpu_tasks(c, cycles), c->options->threads);
+  int64_t threads = irc_cpu_threads(c, cycles);
+  narrow_panels(c, w, threads);
   int64_t width = (int64_t)w->vectors * w->lanes;
   int64_t panels = irc_ceil_div(w->columns, width);
   int64_t patch_bytes = w->points * (w->depth + w->columns) * 4;
@@ -91,6 +101,7 @@ static void choose_tasks(const irc_cpu_context *c, irc_winograd *w, double cycle
       w->group_panels--;
     }
   }
+  w->tiling = irc_tiling_in_parts(&w->tiling, irc_min(w->chunks, threads));
   w->chunks = irc_min(w->chunks, w->tiling.count);
   w->groups = panels / w->group_panels;
 }
