@@ -9,11 +9,19 @@
 #include <math.h>
 #include <stdio.h>
 
-static irc_strip make_strip(irc_attender *t, int64_t rows, int64_t columns) {
+static irc_strip make_strip_of(irc_attender *t, irc_dtype dtype, int64_t rows, int64_t columns) {
   // An odd number of vectors in a row spreads a column over all the cache's sets.
   int64_t stride = columns == 1 ? 1 : (irc_ceil_div(columns, t->lanes) | 1) * t->lanes;
-  irc_reg memory = irc_loop_array(t->b, IRC_LOOP_SCRATCH, IRC_F32, rows * stride);
+  irc_reg memory = irc_loop_array(t->b, IRC_LOOP_SCRATCH, dtype, rows * stride);
   return (irc_strip){memory, irc_loop_int(t->b, 0), stride};
+}
+
+static irc_strip make_strip(irc_attender *t, int64_t rows, int64_t columns) {
+  return make_strip_of(t, IRC_F32, rows, columns);
+}
+
+static irc_strip make_operands(irc_attender *t, int64_t rows, int64_t columns) {
+  return make_strip_of(t, irc_attender_operand_type(t), rows, irc_ceil_div(columns, t->packed) + 1);
 }
 
 static irc_reg get(const irc_attender *t, irc_strip strip, irc_reg row, irc_reg column, int lanes) {
@@ -59,8 +67,9 @@ static void begin_rows(const irc_attender *t) {
   for (int64_t at = 0; at < t->sizes.depth; at += t->lanes) {
     irc_point part = irc_point_along(query, t->a->depth_axis, irc_loop_int(b, at), t->lanes);
     irc_reg value = irc_body_value(&part, t->a->query, NULL, 0);
-    put(t, t->query_rows, row, irc_loop_int(b, at),
-        part.mask ? irc_loop_select(b, part.mask, value, all_lanes(t, 0)) : value);
+    irc_attender_put_operand(t, t->query_rows, row, irc_loop_int(b, at),
+                             part.mask ? irc_loop_select(b, part.mask, value, all_lanes(t, 0))
+                                       : value);
   }
   if (t->online) {
     put(t, t->peaks, row, IRC_NO_REG, irc_loop_number(b, IRC_F32, -FLT_MAX));
@@ -68,6 +77,22 @@ static void begin_rows(const irc_attender *t) {
     put(t, t->results, row, each_column(t), all_lanes(t, 0));
     irc_loop_end(b);
   }
+  irc_loop_end(b);
+}
+
+// Without `seen`, the row sees all these keys.
+static void scale_scores(const irc_attender *t, irc_reg r, irc_point query, irc_reg first,
+                         irc_range keys, const irc_keys *seen, irc_reg peak) {
+  irc_loops *b = t->b;
+  irc_reg key = irc_loop_for(b, keys.begin, keys.end, t->lanes);
+  irc_reg position = irc_loop_add(b, first, key);
+  irc_point point = irc_point_along(query, t->a->key_axis, position, t->lanes);
+  point.mask = seen ? point.mask : IRC_NO_REG;
+  irc_known dot = {t->kernel->stages.items[0].accumulator, get(t, t->scores, r, key, t->lanes)};
+  irc_reg score = irc_body_value(&point, t->a->score, &dot, 1);
+  score = seen ? irc_attention_hide(b, score, position, *seen) : score;
+  put(t, t->scores, r, key, score);
+  irc_loop_set(b, peak, irc_loop_binary(b, IRC_LOOP_MAX, score, irc_loop_get(b, peak)));
   irc_loop_end(b);
 }
 
@@ -81,17 +106,19 @@ static irc_reg find_peak(const irc_attender *t, irc_reg r, irc_reg row, irc_reg 
   irc_reg peak = irc_loop_variable(b, irc_loop_splat(b, start, t->lanes));
   irc_point query = at_row(t, row);
   irc_keys seen = seen_by(t, row, 1);
-  irc_reg key = irc_loop_for(b, keys.begin, keys.end, t->lanes);
-  irc_reg position = irc_loop_add(b, first, key);
-  irc_point point = irc_point_along(query, t->a->key_axis, position, t->lanes);
-  irc_known dot = {t->kernel->stages.items[0].accumulator, get(t, t->scores, r, key, t->lanes)};
-  irc_reg score = irc_body_value(&point, t->a->score, &dot, 1);
-  if (point.mask || irc_attention_is_positional(t->a)) {
-    score = irc_attention_hide(b, score, position, seen);
+  if (irc_attention_is_positional(t->a) || t->sizes.keys % t->lanes != 0) {
+    irc_reg whole =
+        irc_loop_binary(b, IRC_LOOP_MIN, irc_loop_scaled(b, seen.end, first, -1), keys.end);
+    whole = round_down(t, irc_loop_binary(b, IRC_LOOP_MAX, whole, keys.begin));
+    if (t->a->window) {
+      irc_reg begun =
+          irc_loop_binary(b, IRC_LOOP_LE, seen.begin, irc_loop_add(b, first, keys.begin));
+      whole = irc_loop_select(b, begun, whole, keys.begin);
+    }
+    scale_scores(t, r, query, first, (irc_range){whole, keys.end}, &seen, peak);
+    keys.end = whole;
   }
-  put(t, t->scores, r, key, score);
-  irc_loop_set(b, peak, irc_loop_binary(b, IRC_LOOP_MAX, score, irc_loop_get(b, peak)));
-  irc_loop_end(b);
+  scale_scores(t, r, query, first, keys, NULL, peak);
   irc_reg largest = irc_loop_get(b, peak);
   for (int half = t->lanes / 2; half > 0; half /= 2) {
     irc_reg low = irc_loop_part(b, largest, 0, half);
@@ -115,8 +142,9 @@ static void raise_peak(const irc_attender *t, irc_reg row, irc_reg peak) {
   put(t, t->peaks, row, IRC_NO_REG, peak);
 }
 
-// The tile's rows go side by side, as each one's exponentials are a long chain.
-static void weigh(const irc_attender *t, irc_reg top, irc_range keys) {
+// The tile's rows go side by side, as each one's exponentials are a long chain. Meanwhile the tiles
+// share out the fetching of the block that is packed next.
+static void weigh(const irc_attender *t, irc_reg top, irc_reg first, irc_range keys) {
   irc_loops *b = t->b;
   irc_reg sums[IRC_CPU_MOST_TILE_ROWS] = {0};
   for (int r = 0; r < t->rows; r++) {
@@ -125,11 +153,17 @@ static void weigh(const irc_attender *t, irc_reg top, irc_range keys) {
                                              : all_lanes(t, 0));
   }
   irc_reg key = irc_loop_for(b, keys.begin, keys.end, t->lanes);
+  if (t->packs && t->contiguous && t->sizes.keys > t->block) {
+    int64_t vectors = t->block / t->lanes;
+    irc_reg step = irc_loop_scaled(b, irc_loop_quotient(b, key, t->lanes),
+                                   irc_loop_quotient(b, top, t->rows), vectors);
+    irc_attender_prefetch(t, irc_loop_plus(b, first, t->block), step, t->chunk / t->rows * vectors);
+  }
   for (int r = 0; r < t->rows; r++) {
     irc_reg peak = get(t, t->peaks, irc_loop_plus(b, top, r), IRC_NO_REG, 1);
     irc_reg score = get(t, t->scores, irc_loop_int(b, r), key, t->lanes);
     irc_reg weight = irc_loop_exp_nonpositive(b, irc_loop_binary(b, IRC_LOOP_SUB, score, peak));
-    put(t, t->scores, irc_loop_int(b, r), key, weight);
+    irc_attender_put_operand(t, t->weights, irc_loop_int(b, r), key, weight);
     irc_loop_set(b, sums[r], irc_loop_binary(b, IRC_LOOP_ADD, irc_loop_get(b, sums[r]), weight));
   }
   irc_loop_end(b);
@@ -156,7 +190,7 @@ static void attend_tile(const irc_attender *t, irc_reg top, irc_reg first, irc_r
   irc_reg row = irc_loop_add(b, top, r);
   raise_peak(t, row, find_peak(t, r, row, first, vectors));
   irc_loop_end(b);
-  weigh(t, top, vectors);
+  weigh(t, top, first, vectors);
   irc_attender_multiply_values(t, top, first, keys);
   if (irc_attention_is_positional(t->a)) {
     irc_loop_end(b);
@@ -222,11 +256,12 @@ static void emit_unit(irc_attender *t, irc_reg unit) {
   t->own.begin = irc_loop_times(b, irc_loop_remainder(b, chunk, chunks), t->chunk);
   t->own.end =
       irc_loop_binary_int(b, IRC_LOOP_MIN, irc_loop_plus(b, t->own.begin, t->chunk), t->sizes.rows);
-  t->query_rows = make_strip(t, t->chunk, t->sizes.depth + 1);
+  t->query_rows = make_operands(t, t->chunk, t->sizes.depth);
   if (t->packs) {
     irc_attender_allocate_panels(t);
   }
   t->scores = make_strip(t, t->rows, t->block);
+  t->weights = t->packed == 1 ? t->scores : make_operands(t, t->rows, t->block);
   t->results = make_strip(t, t->chunk, t->sizes.width + 1);
   t->sums = make_strip(t, t->chunk, t->lanes);
   t->peaks = make_strip(t, t->chunk, 1);
@@ -234,6 +269,7 @@ static void emit_unit(irc_attender *t, irc_reg unit) {
 
   irc_keys keys =
       t->online ? seen_by(t, zero, t->chunk) : (irc_keys){zero, irc_loop_int(b, t->sizes.keys)};
+  t->first_seen = keys.begin;
   keys.begin = round_down(t, keys.begin);
   keys = t->keys = irc_attention_part(b, keys, split, t->splits, t->lanes);
   irc_reg rows = irc_loop_scaled(b, t->own.end, t->own.begin, -1);
@@ -293,11 +329,21 @@ static bool is_contiguous(const irc_kernel *kernel, int node, int axis) {
               .tangled;
 }
 
+static bool is_widened_bf16(const irc_kernel *kernel, int id) {
+  const irc_node *node = irc_kernel_node(kernel, id);
+  return node->kind == IRC_NODE_POINTWISE && node->op == IRC_OP_CAST &&
+         irc_kernel_node(kernel, node->operands[0])->dtype == IRC_BF16;
+}
+
 static void choose_tiles(const irc_cpu_context *c, irc_attender *t) {
   const irc_attention_sizes *s = &t->sizes;
-  t->packs = s->rows > IRC_CPU_ATTENTION_FEW_ROWS ||
-             !is_contiguous(t->kernel, t->a->key, t->a->depth_axis) ||
-             !is_contiguous(t->kernel, t->a->value, t->a->value_axis);
+  t->contiguous = is_contiguous(t->kernel, t->a->key, t->a->depth_axis) &&
+                  is_contiguous(t->kernel, t->a->value, t->a->value_axis);
+  t->packs = s->rows > IRC_CPU_ATTENTION_FEW_ROWS || !t->contiguous;
+  bool in_pairs = t->packs && (c->machine->dots & IRC_CPU_DOTS_BF16) && s->depth % 2 == 0 &&
+                  is_widened_bf16(t->kernel, t->a->query) &&
+                  is_widened_bf16(t->kernel, t->a->key) && is_widened_bf16(t->kernel, t->a->value);
+  t->packed = in_pairs ? 2 : 1;
   int registers = c->machine->vector_registers;
   t->vectors = t->packs ? registers / 8 : 4;
   // In place, a register holds each row's weight, or its part of the query.
@@ -319,7 +365,7 @@ static void choose_tiles(const irc_cpu_context *c, irc_attender *t) {
 // The cycles of all the tasks.
 static double estimate_cycles(const irc_attender *t) {
   const irc_attention_sizes *s = &t->sizes;
-  double each = (double)(s->depth + s->width + 40) / (2 * t->lanes);
+  double each = ((double)(s->depth + s->width) / t->packed + 40) / (2 * t->lanes);
   // Reading a key from memory takes as long as a few rows' arithmetic.
   return (double)s->heads * (double)(s->rows + 2) * (double)s->usually_seen * each;
 }
@@ -328,16 +374,29 @@ static double merge_cycles(const irc_attender *t, int64_t splits) {
   return (double)(t->sizes.heads * t->sizes.rows * splits) * (30 + (double)t->sizes.width / 2);
 }
 
+static double chunk_cycles(const irc_attender *t, int64_t chunk, int rows) {
+  return (double)irc_ceil_div(chunk, rows) * irc_tile_cycles(rows, t->vectors);
+}
+
+// A chunk is whole tiles, which may be a little shorter so that it has about the rows wanted.
+static void set_chunk(irc_attender *t, int64_t wanted) {
+  int tallest = t->rows;
+  for (int rows = tallest - 1; t->packs && 3 * rows >= 2 * tallest; rows--) {
+    t->rows = chunk_cycles(t, wanted, rows) < chunk_cycles(t, wanted, t->rows) ? rows : t->rows;
+  }
+  t->chunk = irc_round_up(wanted, t->rows);
+}
+
 static void choose_units(const irc_cpu_context *c, irc_attender *t) {
   const irc_attention_sizes *s = &t->sizes;
   double cycles = estimate_cycles(t);
-  int64_t threads = irc_min(c->options->threads, irc_cpu_tasks(c, cycles));
+  int64_t threads = irc_cpu_threads(c, cycles);
   int64_t wanted = irc_min(irc_cpu_tasks(c, cycles), threads * 3);
   // Each chunk reads all the keys, which takes few rows longer than their arithmetic.
   int64_t chunks =
       irc_min(irc_ceil_div(wanted, s->heads), irc_ceil_div(s->rows, IRC_CPU_ATTENTION_FEWEST_ROWS));
   chunks = irc_max(chunks, irc_ceil_div(s->rows, IRC_CPU_ATTENTION_ROWS));
-  t->chunk = irc_round_up(irc_ceil_div(s->rows, chunks), t->rows);
+  set_chunk(t, irc_ceil_div(s->rows, chunks));
   int64_t units = s->heads * irc_ceil_div(s->rows, t->chunk);
   double best = INFINITY;
   for (int64_t splits = 1; splits <= threads; splits++) {
@@ -365,10 +424,11 @@ static void launch(const irc_cpu_context *c, irc_attender *t, int64_t units, dou
   if (t->splits > 1) {
     snprintf(split, sizeof split, ", split %d", (int)t->splits);
   }
-  irc_cpu_launch(c, t->kernel, b, (irc_launch_shape){{tasks}, .step = step},
-                 "%dx%d tiles%s, %d queries x %d keys%s%s", t->rows, t->vectors * t->lanes,
-                 t->packs ? "" : " in place", (int)t->chunk, (int)t->block,
-                 t->a->causal ? ", causal" : "", split);
+  bool dots = t->packed > 1 && step == NULL;
+  irc_launch_shape shape = {{tasks}, .step = step, .units = dots ? IRC_BF16 : IRC_F32};
+  irc_cpu_launch(c, t->kernel, b, shape, "%dx%d tiles%s, %d queries x %d keys%s%s%s", t->rows,
+                 t->vectors * t->lanes, t->packs ? "" : " in place", (int)t->chunk, (int)t->block,
+                 t->a->causal ? ", causal" : "", split, dots ? ", bf16 dots" : "");
 }
 
 void irc_cpu_attention(const irc_cpu_context *c, irc_kernel *kernel) {

@@ -7,8 +7,10 @@ static int64_t panel_width(const irc_attender *t) {
 }
 
 static irc_panels make_panels(const irc_attender *t, int64_t depth, int64_t columns) {
+  depth /= t->packed;
   int64_t count = depth * irc_round_up(columns, panel_width(t));
-  return (irc_panels){irc_loop_array(t->b, IRC_LOOP_SCRATCH, IRC_F32, count), depth};
+  return (irc_panels){irc_loop_array(t->b, IRC_LOOP_SCRATCH, irc_attender_operand_type(t), count),
+                      depth};
 }
 
 void irc_attender_allocate_panels(irc_attender *t) {
@@ -26,6 +28,34 @@ static irc_strip panel_at(const irc_attender *t, irc_panels all, irc_reg column)
 
 static void put(irc_loops *b, irc_strip strip, irc_reg row, irc_reg column, irc_reg value) {
   irc_loop_store(b, strip.memory, irc_strip_cell(b, strip, row, column), value, IRC_NO_REG);
+}
+
+// A weight that is NaN may become any number, but has already reached its row's sum.
+void irc_attender_put_operand(const irc_attender *t, irc_strip strip, irc_reg row, irc_reg column,
+                              irc_reg value) {
+  irc_loops *b = t->b;
+  if (t->packed > 1) {
+    int high[IRC_MOST_LANES];
+    for (int lane = 0; lane < t->lanes; lane++) {
+      high[lane] = (2 * lane) + 1;
+    }
+    irc_reg rounded =
+        irc_loop_binary_int(b, IRC_LOOP_ADD, irc_loop_bitcast(b, value, IRC_I32), 0x8000);
+    irc_reg halves = irc_loop_recut(b, rounded, IRC_I16);
+    value = irc_loop_recut(b, irc_loop_shuffle(b, halves, halves, high, t->lanes), IRC_I32);
+  }
+  put(b, strip, row, irc_loop_quotient(b, column, t->packed), value);
+}
+
+// A row of a panel from `packed` vectors. Two are bf16s that were widened, with low halves of 0.
+static irc_reg interleave(const irc_attender *t, const irc_reg *vectors) {
+  irc_loops *b = t->b;
+  if (t->packed == 1) {
+    return vectors[0];
+  }
+  irc_reg low = irc_loop_binary_int(b, IRC_LOOP_SHR, irc_loop_bitcast(b, vectors[0], IRC_U32), 16);
+  irc_reg both = irc_loop_binary(b, IRC_LOOP_OR, low, irc_loop_bitcast(b, vectors[1], IRC_U32));
+  return irc_loop_bitcast(b, both, IRC_I32);
 }
 
 static irc_strip from_row(irc_loops *b, irc_strip strip, irc_reg row) {
@@ -52,6 +82,30 @@ static irc_reg read_vector(const irc_attender *t, irc_point point, int node, int
                     : value;
 }
 
+// A pair may take in a key beside those that are seen. Its weight is 0, but its value could be NaN.
+static void pack_values(const irc_attender *t, irc_reg first, irc_reg count) {
+  irc_loops *b = t->b;
+  irc_reg key = irc_loop_for(b, irc_loop_int(b, 0), count, t->packed);
+  irc_reg last = irc_loop_plus(b, irc_loop_add(b, first, count), -1);
+  for (int64_t at = 0; at < t->sizes.width; at += t->lanes) {
+    irc_reg column = irc_loop_int(b, at);
+    irc_reg vectors[2] = {0};
+    for (int i = 0; i < t->packed; i++) {
+      irc_reg own = irc_loop_plus(b, irc_loop_add(b, first, key), i);
+      irc_reg read = i == 0 ? own : irc_loop_binary(b, IRC_LOOP_MIN, own, last);
+      vectors[i] = read_vector(t, at_key(t, read), t->a->value, t->a->value_axis, column);
+      if (t->packed > 1) {
+        irc_reg seen = i == 0 ? irc_loop_binary(b, IRC_LOOP_LE, t->first_seen, own)
+                              : irc_loop_binary(b, IRC_LOOP_LE, own, last);
+        vectors[i] = irc_loop_select(b, seen, vectors[i], irc_loop_number(b, IRC_F32, 0));
+      }
+    }
+    put(b, panel_at(t, t->value_panels, column), irc_loop_quotient(b, key, t->packed), IRC_NO_REG,
+        interleave(t, vectors));
+  }
+  irc_loop_end(b);
+}
+
 void irc_attender_pack(const irc_attender *t, irc_reg first, irc_reg count) {
   irc_loops *b = t->b;
   irc_reg zero = irc_loop_int(b, 0);
@@ -61,20 +115,14 @@ void irc_attender_pack(const irc_attender *t, irc_reg first, irc_reg count) {
   point.at[t->a->depth_axis] = depth;
   irc_reg vectors[IRC_MOST_LANES];
   irc_load_block(&point, t->a->key, t->a->depth_axis, vectors);
-  for (int i = 0; i < t->lanes; i++) {
-    put(b, panel_at(t, t->key_panels, key), irc_loop_plus(b, depth, i), IRC_NO_REG, vectors[i]);
+  irc_reg row = irc_loop_quotient(b, depth, t->packed);
+  for (int i = 0; i < t->lanes; i += t->packed) {
+    put(b, panel_at(t, t->key_panels, key), irc_loop_plus(b, row, i / t->packed), IRC_NO_REG,
+        interleave(t, &vectors[i]));
   }
   irc_loop_end(b);
   irc_loop_end(b);
-
-  key = irc_loop_for(b, zero, count, 1);
-  point = at_key(t, irc_loop_add(b, first, key));
-  for (int64_t at = 0; at < t->sizes.width; at += t->lanes) {
-    irc_reg column = irc_loop_int(b, at);
-    put(b, panel_at(t, t->value_panels, column), key, IRC_NO_REG,
-        read_vector(t, point, t->a->value, t->a->value_axis, column));
-  }
-  irc_loop_end(b);
+  pack_values(t, first, count);
 }
 
 // to[rows, columns] (+)= left[rows, depth] * right[depth, columns]
@@ -96,7 +144,11 @@ static void store_tile(const irc_tile *tile, irc_strip to, irc_reg column, bool 
 static void multiply_tile(const irc_attender *t, const product *p, irc_reg column, int vectors) {
   irc_loops *b = t->b;
   irc_tile tile = irc_tile_begin(b, IRC_F32, t->rows, vectors, t->lanes);
-  irc_tile_operands operands = {.right = panel_at(t, p->right, column), .depth = p->depth};
+  irc_tile_operands operands = {.right = panel_at(t, p->right, column),
+                                .step = {t->packed, IRC_DOT_BF16}};
+  operands.depth.begin = irc_loop_quotient(b, p->depth.begin, t->packed);
+  operands.depth.end =
+      irc_loop_quotient(b, irc_loop_plus(b, p->depth.end, t->packed - 1), t->packed);
   for (int r = 0; r < t->rows; r++) {
     operands.left[r] =
         (irc_strip){p->left.memory, irc_loop_plus(b, p->left.offset, r * p->left.stride), 1};
@@ -127,31 +179,27 @@ static void multiply_packed(const irc_attender *t, const product *p, irc_range c
   }
 }
 
-// Asks for one of `steps` pieces of the block of keys or values that starts at `key`. Each
-// product's loop does so for the other, and memory is then always busy. The pieces go round several
-// runs of the block, as memory delivers more to several streams than to one.
+// Asks for one of `steps` pieces of the block of keys or values that starts at `key`. In place,
+// each product's loop does so for the other, and memory is then always busy.
 static void prefetch(const irc_attender *t, int node, int axis, irc_reg key, irc_reg step,
                      int64_t steps) {
   irc_loops *b = t->b;
   const irc_node *load = irc_kernel_node(t->kernel, irc_kernel_load_under(t->kernel, node));
   int64_t extent = t->kernel->axes[axis].extent;
-  int64_t streams = IRC_CPU_ATTENTION_STREAMS;
   int64_t span = irc_ceil_div(t->block * extent, steps);
   irc_reg count =
       irc_loop_binary_int(b, IRC_LOOP_MIN, irc_loop_scaled(b, t->keys.end, key, -1), t->block);
   irc_reg size = irc_loop_times(b, irc_loop_binary_int(b, IRC_LOOP_MAX, count, 0), extent);
-  irc_reg run = irc_loop_binary(b, IRC_LOOP_MUL, irc_loop_remainder(b, step, streams),
-                                irc_loop_quotient(b, size, streams));
   irc_point point = at_key(t, key);
-  point.at[axis] = irc_loop_binary(
-      b, IRC_LOOP_MIN, irc_loop_scaled(b, run, irc_loop_quotient(b, step, streams), span), size);
+  point.at[axis] = irc_loop_binary(b, IRC_LOOP_MIN, irc_loop_times(b, step, span), size);
   if (irc_index_stride(&t->kernel->indices, load->index, t->a->key_axis) != extent) {
     point.at[t->a->key_axis] = irc_loop_add(b, key, irc_loop_quotient(b, point.at[axis], extent));
     point.at[axis] = irc_loop_remainder(b, point.at[axis], extent);
   }
   irc_reg offset = irc_body_index(&point, load->index);
   for (int64_t at = 0; at < span; at += IRC_ALIGNMENT / irc_dtype_size(load->dtype)) {
-    irc_loop_prefetch(b, irc_body_buffer(&point, load->buffer), irc_loop_plus(b, offset, at), 2);
+    irc_loop_prefetch(b, irc_body_buffer(&point, load->buffer), irc_loop_plus(b, offset, at),
+                      t->packs ? 2 : 1);
   }
 }
 
@@ -232,6 +280,11 @@ static void dot_keys(const irc_attender *t, irc_strip queries, irc_reg block, ir
   }
 }
 
+void irc_attender_prefetch(const irc_attender *t, irc_reg first, irc_reg step, int64_t steps) {
+  prefetch(t, t->a->key, t->a->depth_axis, first, step, steps);
+  prefetch(t, t->a->value, t->a->value_axis, first, step, steps);
+}
+
 void irc_attender_multiply_keys(const irc_attender *t, irc_reg top, irc_reg first, irc_range keys) {
   irc_loops *b = t->b;
   irc_strip queries = from_row(b, t->query_rows, top);
@@ -280,7 +333,7 @@ void irc_attender_multiply_values(const irc_attender *t, irc_reg top, irc_reg fi
   irc_reg zero = irc_loop_int(b, 0);
   int64_t width = t->sizes.width;
   if (t->packs) {
-    multiply_packed(t, &(product){results, t->scores, t->value_panels, keys, t->online},
+    multiply_packed(t, &(product){results, t->weights, t->value_panels, keys, t->online},
                     (irc_range){zero, irc_loop_int(b, width)});
     return;
   }
