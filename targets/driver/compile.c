@@ -183,6 +183,7 @@ static void build(irc_module *module, irc_backend *backend, irc_executable *exec
   irc_table *sources = irc_find_entry_sources(module);
   lower(module, backend->options, executable, diag);
   int64_t start = irc_now_ns();
+  irc_plan_tied_tables(&plan, backend);
   for (int entry = 0; entry < irc_entry_count(module); entry++) {
     if (!irc_failed(diag) && irc_plan_entry(&plan, entry, backend)) {
       irc_label_elided(&plan, &sources[entry]);

@@ -14,6 +14,8 @@ typedef struct {
   int64_t *offsets; // a load's, less what is the same all along the row
   bool *in_order;   // for each chunk of those: they are neighbours
   int64_t turn;     // in which the elements were computed
+  uint8_t bits;     // of bytes: all that are set in any of them, once `bits_turn` is `turn`
+  int64_t bits_turn;
 } row;
 
 struct irc_row_evaluator {
@@ -105,8 +107,9 @@ static inline __attribute__((always_inline)) void
 gather(const row *r, const char *data, int64_t start, int64_t length, int64_t size) {
   char *elements = r->elements;
   const int64_t *offsets = r->offsets;
+  const bool *in_order = r->in_order;
   for (int64_t first = 0; first < length; first += CHUNK) {
-    if (r->in_order[first / CHUNK]) {
+    if (*in_order++) {
       memcpy(elements + (first * size), data + ((start + offsets[first]) * size),
              (size_t)(CHUNK * size));
       continue;
@@ -138,17 +141,25 @@ static void compute_load(irc_row_evaluator *e, const irc_node *load, row *r) {
   }
 }
 
-// One bit of the count at a time, since few processors shift each byte by a count of its own.
-static inline chunk shifted(chunk x, chunk count, bool left) {
+// One bit of the count at a time, since few processors shift each byte by a count of its own. No
+// count has a bit outside `bits`.
+static inline __attribute__((always_inline)) chunk shifted(chunk x, chunk count, bool left,
+                                                           int bits) {
 #pragma GCC unroll 3
   for (int bit = 1; bit < 8; bit *= 2) {
-    chunk stays = (chunk)((count & (uint8_t)bit) == 0);
-    x = (x & stays) | ((left ? x << bit : x >> bit) & ~stays);
+    if (bits & bit) {
+      chunk stays = (chunk)((count & (uint8_t)bit) == 0);
+      x = (x & stays) | ((left ? x << bit : x >> bit) & ~stays);
+    }
   }
-  return x & (chunk)(count < 8);
+  if (bits >= 8) {
+    x &= (chunk)(count < 8);
+  }
+  return x;
 }
 
-static inline chunk combine_bytes(irc_op op, chunk x, chunk y) {
+static inline __attribute__((always_inline)) chunk combine_bytes(irc_op op, chunk x, chunk y,
+                                                                 int bits) {
   switch (op) {
   case IRC_OP_ADD:
     return x + y;
@@ -163,30 +174,81 @@ static inline chunk combine_bytes(irc_op op, chunk x, chunk y) {
   case IRC_OP_XOR:
     return x ^ y;
   case IRC_OP_SHIFT_LEFT:
-    return shifted(x, y, true);
+    return shifted(x, y, true, bits);
   case IRC_OP_SHIFT_RIGHT:
-    return shifted(x, y, false);
+    return shifted(x, y, false, bits);
   default:
     return x;
   }
 }
 
-// The bit twiddling of weight formats, which touches every weight. Returns false for anything else.
-static bool compute_bytes(irc_row_evaluator *e, const irc_node *n, char *result) {
-  irc_dtype from = irc_kernel_node(e->kernel, n->operands[0])->dtype;
-  irc_op op = n->op;
-  bool known = op == IRC_OP_CAST || op == IRC_OP_BITCAST || op == IRC_OP_ADD || op == IRC_OP_SUB ||
-               op == IRC_OP_MUL || op == IRC_OP_AND || op == IRC_OP_OR || op == IRC_OP_XOR ||
-               op == IRC_OP_SHIFT_LEFT || (op == IRC_OP_SHIFT_RIGHT && from == IRC_U8);
-  if (!known || (from != IRC_U8 && from != IRC_I8) || (n->dtype != IRC_U8 && n->dtype != IRC_I8)) {
-    return false;
-  }
+// Inlined for each op and `bits`, so that the loop has no branch.
+static inline __attribute__((always_inline)) bool
+combine_rows(irc_row_evaluator *e, const irc_node *n, chunk *result, irc_op op, int bits) {
   const chunk *x = (const chunk *)elements_of(e, n->operands[0]);
   const chunk *y = (const chunk *)elements_of(e, n->operands[n->operands[1] != IRC_NO_NODE]);
+#pragma GCC unroll 2
   for (int64_t i = 0, count = irc_ceil_div(e->length, CHUNK); i < count; i++) {
-    ((chunk *)result)[i] = combine_bytes(op, x[i], y[i]);
+    result[i] = combine_bytes(op, x[i], y[i], bits);
   }
   return true;
+}
+
+// Those that are set in any of a row of bytes.
+static int bits_in_use(irc_row_evaluator *e, int node) {
+  const char *elements = elements_of(e, node);
+  row *r = &e->rows[node];
+  if (r->bits_turn != r->turn) {
+    uint8_t bits = 0;
+    for (int64_t i = 0; i < e->length; i++) {
+      bits |= (uint8_t)elements[i];
+    }
+    r->bits = bits;
+    r->bits_turn = r->turn;
+  }
+  return r->bits;
+}
+
+static inline __attribute__((always_inline)) bool
+shift_rows(irc_row_evaluator *e, const irc_node *n, chunk *result, irc_op op) {
+  enum { NIBBLES = 4, PAIRS = 6 };
+  int bits = bits_in_use(e, n->operands[1]);
+  if ((bits & ~NIBBLES) == 0) {
+    return combine_rows(e, n, result, op, NIBBLES);
+  }
+  return (bits & ~PAIRS) == 0 ? combine_rows(e, n, result, op, PAIRS)
+                              : combine_rows(e, n, result, op, UINT8_MAX);
+}
+
+// The bit twiddling of weight formats, which touches every weight. Returns false for anything else.
+static bool compute_bytes(irc_row_evaluator *e, const irc_node *n, chunk *result) {
+  irc_dtype from = irc_kernel_node(e->kernel, n->operands[0])->dtype;
+  if ((from != IRC_U8 && from != IRC_I8) || (n->dtype != IRC_U8 && n->dtype != IRC_I8)) {
+    return false;
+  }
+  switch (n->op) {
+  case IRC_OP_CAST:
+  case IRC_OP_BITCAST:
+    return combine_rows(e, n, result, IRC_OP_CAST, 0);
+  case IRC_OP_ADD:
+    return combine_rows(e, n, result, IRC_OP_ADD, 0);
+  case IRC_OP_SUB:
+    return combine_rows(e, n, result, IRC_OP_SUB, 0);
+  case IRC_OP_MUL:
+    return combine_rows(e, n, result, IRC_OP_MUL, 0);
+  case IRC_OP_AND:
+    return combine_rows(e, n, result, IRC_OP_AND, 0);
+  case IRC_OP_OR:
+    return combine_rows(e, n, result, IRC_OP_OR, 0);
+  case IRC_OP_XOR:
+    return combine_rows(e, n, result, IRC_OP_XOR, 0);
+  case IRC_OP_SHIFT_LEFT:
+    return shift_rows(e, n, result, IRC_OP_SHIFT_LEFT);
+  case IRC_OP_SHIFT_RIGHT:
+    return from == IRC_U8 && shift_rows(e, n, result, IRC_OP_SHIFT_RIGHT);
+  default:
+    return false;
+  }
 }
 
 static int64_t position(irc_scalar place, irc_dtype dtype, int64_t extent) {
@@ -231,7 +293,7 @@ static const char *elements_of(irc_row_evaluator *e, int node) {
   r->turn = e->turn;
   if (n->kind == IRC_NODE_LOAD) {
     compute_load(e, n, r);
-  } else if (n->kind != IRC_NODE_POINTWISE || !compute_bytes(e, n, r->elements)) {
+  } else if (n->kind != IRC_NODE_POINTWISE || !compute_bytes(e, n, (chunk *)r->elements)) {
     irc_scalar value = {0};
     for (int64_t i = 0; i < e->length; i++) {
       value = i == 0 || (n->axes & irc_axis_bit(e->axis)) ? compute_element(e, n, i) : value;

@@ -2,6 +2,9 @@
 #include "targets/plan/pack.h"
 
 #include "ir/builder.h"
+#include "runtime/base/host.h"
+#include "runtime/base/parallel.h"
+#include "targets/plan/packed_copy.h"
 
 #include <string.h>
 
@@ -31,6 +34,9 @@ typedef struct {
   const irc_packing *packing;
   int64_t *depth_offsets;
   int64_t depth, column_stride;
+  char *data;
+  int64_t panels;
+  int jobs;
 } packer;
 
 static int64_t offset_among(const packer *p, irc_axes axes, int64_t position) {
@@ -45,41 +51,81 @@ static int64_t offset_among(const packer *p, irc_axes axes, int64_t position) {
   return offset;
 }
 
-// Going a few depths at a time reads whole cache lines, whichever way the source runs.
-static void pack_panel(const packer *p, int64_t start, int64_t columns, char *panel) {
-  enum { DEPTHS_AT_ONCE = 16 };
-  const irc_node *node = irc_kernel_node(p->kernel, p->node);
+// Going a few depths at a time reads whole cache lines, whichever way the source runs. It is
+// inlined for each `size`, so that the copies are single moves; 0 stands for elements that have to
+// be cast.
+static inline __attribute__((always_inline)) void
+move_elements(const packer *p, int64_t start, int64_t columns, char *panel, int64_t size) {
+  enum { DEPTHS_AT_ONCE = 32 };
   const char *source = p->kernel->buffers.items[p->load->buffer].data;
+  irc_dtype dtype = irc_kernel_node(p->kernel, p->node)->dtype;
   int64_t width = p->packing->width;
-  bool words = node == p->load && irc_dtype_size(node->dtype) == 4;
-  bool halves = node == p->load && irc_dtype_size(node->dtype) == 2;
-  if (words && p->column_stride == 1) {
-    for (int64_t k = 0; k < p->depth; k++) {
-      memcpy(panel + (k * width * 4), source + ((start + p->depth_offsets[k]) * 4),
-             (size_t)columns * 4);
-    }
-    return;
-  }
+  int64_t paired = p->packing->in_pairs;
+  int64_t stride = p->column_stride;
   for (int64_t first = 0; first < p->depth; first += DEPTHS_AT_ONCE) {
-    int64_t end = irc_min(first + DEPTHS_AT_ONCE, p->depth);
+    int64_t count = irc_min(DEPTHS_AT_ONCE, p->depth - first);
+    int64_t from[DEPTHS_AT_ONCE];
+    int64_t to[DEPTHS_AT_ONCE];
+    for (int64_t i = 0; i < count; i++) {
+      from[i] = start + p->depth_offsets[first + i];
+      to[i] = ((first + i - (i & paired)) * width) + (i & paired);
+    }
     for (int64_t column = 0; column < columns; column++) {
-      for (int64_t k = first; k < end; k++) {
-        int64_t from = start + (column * p->column_stride) + p->depth_offsets[k];
-        int64_t to = p->packing->in_pairs ? ((k - (k % 2)) * width) + (2 * column) + (k % 2)
-                                          : (k * width) + column;
-        if (words) {
-          memcpy(panel + (to * 4), source + (from * 4), 4);
-        } else if (halves) {
-          memcpy(panel + (to * 2), source + (from * 2), 2);
+      for (int64_t i = 0; i < count; i++) {
+        int64_t offset = from[i] + (column * stride);
+        int64_t place = to[i] + (column << paired);
+        if (size != 0) {
+          memcpy(panel + (place * size), source + (offset * size), (size_t)size);
         } else {
-          irc_scalar_store(node->dtype, panel, to, irc_packable_value(p->kernel, p->node, from));
+          irc_scalar_store(dtype, panel, place, irc_packable_value(p->kernel, p->node, offset));
         }
       }
     }
   }
 }
 
-static void fill(packer *p, char *data) {
+static void pack_panel(const packer *p, int64_t start, int64_t columns, char *panel) {
+  const irc_node *node = irc_kernel_node(p->kernel, p->node);
+  const char *source = p->kernel->buffers.items[p->load->buffer].data;
+  int64_t size = node == p->load ? irc_dtype_size(node->dtype) : 0;
+  if (size != 0 && p->column_stride == 1 && !p->packing->in_pairs) {
+    for (int64_t k = 0; k < p->depth; k++) {
+      memcpy(panel + (k * p->packing->width * size),
+             source + ((start + p->depth_offsets[k]) * size), (size_t)(columns * size));
+    }
+  } else if (size == 4) {
+    move_elements(p, start, columns, panel, 4);
+  } else if (size == 2) {
+    move_elements(p, start, columns, panel, 2);
+  } else {
+    move_elements(p, start, columns, panel, 0);
+  }
+}
+
+static bool pack_panels(void *context, int job, irc_diag *diag) {
+  (void)diag;
+  const packer *p = context;
+  const irc_packing *packing = p->packing;
+  int64_t columns = p->kernel->axes[packing->column].extent;
+  int64_t across = irc_ceil_div(columns, packing->width);
+  int64_t size = irc_dtype_size(irc_kernel_node(p->kernel, p->node)->dtype);
+  int64_t start = irc_index_sum(&p->kernel->indices, p->load->index).constant;
+  for (int64_t i = p->panels * job / p->jobs; i < p->panels * (job + 1) / p->jobs; i++) {
+    int64_t column = i % across * packing->width;
+    pack_panel(p, start + offset_among(p, packing->batch, i / across) + (column * p->column_stride),
+               irc_min(packing->width, columns - column),
+               p->data + (i * p->depth * packing->width * size));
+  }
+  return true;
+}
+
+int irc_packing_jobs(int64_t elements, int64_t pieces) {
+  enum { LEAST_ELEMENTS = 1 << 18 }; // of a job; fewer are not worth starting a thread for
+  int64_t wanted = irc_min(elements / LEAST_ELEMENTS, pieces);
+  return wanted > 1 ? (int)irc_min(wanted, irc_default_threads()) : 1;
+}
+
+static void fill(packer *p, irc_diag *diag) {
   const irc_kernel *kernel = p->kernel;
   const irc_packing *packing = p->packing;
   irc_axes inner = packing->inner_depth < 0 ? 0 : irc_axis_bit((int)packing->inner_depth);
@@ -89,17 +135,10 @@ static void fill(packer *p, char *data) {
     p->depth_offsets[k] =
         offset_among(p, packing->outer_depth, k / run) + offset_among(p, inner, k);
   }
-  int64_t columns = kernel->axes[packing->column].extent;
-  int64_t element_size = irc_dtype_size(irc_kernel_node(kernel, p->node)->dtype);
-  for (int64_t batch = 0; batch < irc_kernel_points(kernel, packing->batch); batch++) {
-    int64_t start = irc_index_sum(&kernel->indices, p->load->index).constant +
-                    offset_among(p, packing->batch, batch);
-    for (int64_t column = 0; column < columns; column += packing->width) {
-      pack_panel(p, start + (column * p->column_stride), irc_min(packing->width, columns - column),
-                 data);
-      data += p->depth * packing->width * element_size;
-    }
-  }
+  p->panels = irc_kernel_points(kernel, packing->batch) *
+              irc_ceil_div(kernel->axes[packing->column].extent, packing->width);
+  p->jobs = irc_packing_jobs(p->panels * p->depth * packing->width, p->panels);
+  irc_parallel_for(p->jobs, p->jobs, pack_panels, p, diag);
   free(p->depth_offsets);
 }
 
@@ -175,6 +214,22 @@ void irc_describe_packing(const irc_kernel *kernel, int node, const irc_packing 
   free(d.indices);
 }
 
+static void note_copy(irc_plan *plan, const packer *p, int buffer) {
+  const irc_packing *packing = p->packing;
+  irc_packed_copy *copy = irc_note_packed_copy(plan, p->kernel, p->node, packing, buffer);
+  if (copy == NULL) {
+    return;
+  }
+  irc_indices *pool = &copy->kernel->indices;
+  int64_t together = packing->in_pairs ? 2 : 1;
+  int64_t length = p->depth / irc_kernel_points(p->kernel, packing->outer_depth);
+  irc_index group = irc_packed_offset(copy, irc_index_div(pool, copy->depth, together),
+                                      length / together, packing->width);
+  irc_index offset =
+      irc_index_add(pool, irc_index_mod(pool, copy->depth, together), group, together);
+  copy->packed = irc_node_load(copy->kernel, copy->buffer, offset, IRC_NO_NODE);
+}
+
 int irc_pack(irc_plan *plan, irc_kernel *kernel, int node, const irc_packing *packing) {
   packer p = {kernel, node, irc_kernel_node(kernel, irc_kernel_load_under(kernel, node)), packing};
   p.depth = irc_kernel_points(kernel, packing->outer_depth) *
@@ -189,7 +244,9 @@ int irc_pack(irc_plan *plan, irc_kernel *kernel, int node, const irc_packing *pa
                                 irc_kernel_node(kernel, node)->dtype, count, &data);
   irc_text_free(&recipe);
   if (data) {
-    fill(&p, data);
+    p.data = data;
+    fill(&p, irc_plan_diag(plan));
+    note_copy(plan, &p, buffer);
   }
   return buffer;
 }

@@ -28,6 +28,10 @@ void irc_describe_casts(const irc_kernel *kernel, int node, irc_text *recipe);
 void irc_describe_packing(const irc_kernel *kernel, int node, const irc_packing *packing,
                           irc_text *recipe);
 
+// How many threads should share so many elements, which come in so many pieces. Each is to take one
+// run of the pieces, so that no two clear the same huge page.
+int irc_packing_jobs(int64_t elements, int64_t pieces);
+
 // Returns a buffer of the node's type, or -1 on failure.
 int irc_pack(irc_plan *plan, irc_kernel *kernel, int node, const irc_packing *packing);
 

@@ -101,6 +101,10 @@ static int intern_code(irc_plan *plan, irc_loops *code, const irc_launch *launch
 
 void irc_plan_launch(irc_plan *plan, const irc_kernel *kernel, irc_loops *code,
                      const irc_launch_shape *shape) {
+  if (plan->is_rehearsal) {
+    irc_loops_free(code);
+    return;
+  }
   irc_executable *executable = plan->executable;
   irc_arena *arena = &executable->arena;
   irc_launch launch = plan->label;
@@ -145,6 +149,10 @@ void irc_plan_free(irc_plan *plan) {
   for (int i = 0; i < plan->code.count; i++) {
     irc_loops_free(plan->code.items[i]);
   }
+  for (int i = 0; i < plan->copies.count; i++) {
+    irc_kernel_free(plan->copies.items[i].kernel);
+  }
+  free(plan->copies.items);
   free(plan->code.items);
   free(plan->sources.items);
   irc_table_free(&plan->code_ids);

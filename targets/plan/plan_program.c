@@ -2,6 +2,7 @@
 #include "passes/lower/in_place.h"
 #include "passes/support/match.h"
 #include "targets/kernel/lower.h"
+#include "targets/plan/compact.h"
 #include "targets/plan/plan_state.h"
 
 #include <string.h>
@@ -58,7 +59,7 @@ static void add_checks(planner *p) {
   }
 }
 
-static void find_homes(planner *p) {
+static void find_spaces(planner *p) {
   const irc_function *function = p->function;
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
@@ -72,6 +73,11 @@ static void find_homes(planner *p) {
     }
     p->homes[v] = home;
   }
+}
+
+static void find_homes(planner *p) {
+  const irc_function *function = p->function;
+  find_spaces(p);
   for (int i = 0; i < function->outputs.count; i++) {
     irc_binding *home = &p->homes[function->outputs.items[i].value];
     *home = (irc_binding){IRC_SPACE_OUTPUT, i, .size = home->size};
@@ -163,6 +169,7 @@ static void plan_kernels(planner *p, irc_value value) {
       plan->label.op = "copy";
     }
     if (!irc_failed(plan->diag)) {
+      irc_read_packed_copies(plan, kernel);
       p->backend->schedule(p->backend, plan, kernel);
     }
     irc_kernel_free(kernel);
@@ -173,6 +180,90 @@ static void plan_kernels(planner *p, irc_value value) {
       irc_store_evict(&plan->module->store, operand->data, irc_type_bytes(&operand->type));
     }
   }
+}
+
+static bool picks_rows(const irc_function *body, const irc_instruction *instruction) {
+  return instruction->op == IRC_OP_GATHER &&
+         irc_type_count(&irc_operand(body, instruction, 0)->type) > IRC_TABLE_ENTRIES;
+}
+
+static bool is_product(const irc_function *body, const irc_instruction *instruction) {
+  (void)body;
+  return instruction->op == IRC_OP_CONTRACT || instruction->op == IRC_OP_CONV;
+}
+
+static bool is_kernel_with(const planner *p, irc_value value,
+                           bool (*wanted)(const irc_function *, const irc_instruction *)) {
+  const irc_instruction *call = irc_at(p->function, value);
+  const irc_function *body = call->op == IRC_OP_KERNEL ? irc_body(p->plan->module, call) : NULL;
+  for (irc_value v = 0; body != NULL && v < body->instructions.count; v++) {
+    if (wanted(body, irc_at(body, v))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// NULL unless the value is a constant that is worth sharing.
+static const void *table_data(planner *p, irc_value value) {
+  bool is_large = irc_type_count(&irc_at(p->function, value)->type) > IRC_TABLE_ENTRIES;
+  return is_large ? constant_data(p, value) : NULL;
+}
+
+static void note_tables(planner *p, irc_value value, irc_table *tables) {
+  const irc_instruction *call = irc_at(p->function, value);
+  int count = is_kernel_with(p, value, picks_rows) ? call->operand_count : 0;
+  for (int i = 0; i < count; i++) {
+    const void *data = table_data(p, call->operands[i]);
+    if (data != NULL) {
+      irc_table_put(tables, (const void *)&data, sizeof data, 0);
+    }
+  }
+}
+
+static void pack_tables(planner *p, irc_value value, irc_table *tables) {
+  const irc_instruction *call = irc_at(p->function, value);
+  int count = tables->count > 0 && is_kernel_with(p, value, is_product) ? call->operand_count : 0;
+  for (int i = 0; i < count; i++) {
+    const void *data = table_data(p, call->operands[i]);
+    if (irc_table_find(tables, (const void *)&data, sizeof data) >= 0) {
+      irc_plan_begin_instruction(p->plan, call);
+      plan_kernels(p, value);
+      return;
+    }
+  }
+}
+
+static void rehearse(irc_plan *plan, irc_backend *backend, irc_table *tables,
+                     void (*visit)(planner *, irc_value, irc_table *)) {
+  for (int entry = 0; entry < irc_entry_count(plan->module) && !irc_failed(plan->diag); entry++) {
+    const irc_function *function = plan->function = irc_entry_function(plan->module, entry);
+    plan->entry = &plan->executable->entries.items[entry];
+    int count = function->instructions.count;
+    planner p = {plan, backend, function, IRC_NEW(irc_binding, count),
+                 irc_find_residences(plan->module, function)};
+    find_spaces(&p);
+    for (irc_value v = 0; v < count && !irc_failed(plan->diag); v++) {
+      visit(&p, v, tables);
+      if (irc_failed(plan->diag)) {
+        irc_diag_at(plan->diag, plan->module, irc_at(function, v));
+      }
+    }
+    free(p.residences);
+    free(p.homes);
+    free(p.kernels.items);
+  }
+}
+
+void irc_plan_tied_tables(irc_plan *plan, irc_backend *backend) {
+  irc_table tables = {0};
+  plan->is_rehearsal = true;
+  rehearse(plan, backend, &tables, note_tables);
+  if (tables.count > 0) {
+    rehearse(plan, backend, &tables, pack_tables);
+  }
+  plan->is_rehearsal = false;
+  irc_table_free(&tables);
 }
 
 bool irc_plan_entry(irc_plan *plan, int entry, irc_backend *backend) {
@@ -189,7 +280,8 @@ bool irc_plan_entry(irc_plan *plan, int entry, irc_backend *backend) {
     if (instruction->op != IRC_OP_KERNEL && instruction->op != IRC_OP_DELAY) {
       continue;
     }
-    irc_progress_step(&backend->options->progress, "scheduling", (entry + (double)v / count) / irc_entry_count(plan->module));
+    irc_progress_step(&backend->options->progress, "scheduling",
+                      (entry + (double)v / count) / irc_entry_count(plan->module));
     int launches = plan->entry->launches.count;
     irc_plan_begin_instruction(plan, instruction);
     if (instruction->op == IRC_OP_DELAY) {

@@ -4,6 +4,7 @@
 
 #include "ir/origin.h"
 #include "targets/plan/backend.h"
+#include "targets/plan/packed_copy.h"
 #include "targets/plan/share.h"
 
 struct irc_plan {
@@ -13,6 +14,8 @@ struct irc_plan {
   IRC_VECTOR(irc_loops *) code; // of each of the executable's kernels
   irc_table code_ids, constant_ids;
   irc_shared_constants shared;
+  IRC_VECTOR(irc_packed_copy) copies; // of the tied tables
+  bool is_rehearsal;                  // weights are packed, but launches are dropped
 
   // The entry being planned.
   const irc_function *function;
@@ -34,6 +37,10 @@ void irc_plan_begin_instruction(irc_plan *plan, const irc_instruction *instructi
 irc_binding irc_plan_constant(irc_plan *plan, const void *data, size_t size);
 
 void irc_plan_free(irc_plan *plan);
+
+// Packs the weights that are also gathered from, such as a tied embedding, so that the gathers can
+// read the packed copies. It comes before the first entry.
+void irc_plan_tied_tables(irc_plan *plan, irc_backend *backend);
 
 // Adds the launches of every instruction of an entry, which has been fused.
 bool irc_plan_entry(irc_plan *plan, int entry, irc_backend *backend);
