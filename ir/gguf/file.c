@@ -174,6 +174,9 @@ bool irc_gguf_recognise(const void *bytes, size_t size) {
 }
 
 static bool read_version(reader *r) {
+  if (r->size == 0) {
+    return irc_fail(r->diag, IRC_BAD_INPUT, "the file is empty");
+  }
   if (!irc_gguf_recognise(r->start, r->size)) {
     return irc_file_reject_lookalike(r->start, r->size, r->diag) &&
            irc_fail(r->diag, IRC_BAD_INPUT, "this is no GGUF file: it does not start with 'GGUF'");

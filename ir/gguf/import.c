@@ -47,6 +47,21 @@ static void begin(importer *m, const char *name, const char *op) {
   m->b.origin = irc_origin_new(m->b.module, source, op);
 }
 
+// A view is the work of the op that reads it.
+static irc_value adopt(const importer *m, irc_value x) {
+  for (irc_value v = x;
+       v != IRC_NO_VALUE && irc_op_is(irc_at(m->b.function, v)->op, IRC_TRAIT_VIEW);
+       v = irc_at(m->b.function, v)->operands[0]) {
+    irc_at(m->b.function, v)->origin = m->b.origin;
+  }
+  return x;
+}
+
+// The same as `begin`, for a lesser op that follows a tensor's.
+static void begin_after(importer *m, const char *name, const char *op) {
+  begin(m, FORMAT(m, "%s/%s", name, op), op);
+}
+
 static irc_value named(importer *m, irc_value value, const char *name, const char *suffix) {
   irc_set_name(&m->b, value, FORMAT(m, "%s%s%s", m->prefix, name, suffix));
   return value;
@@ -95,7 +110,7 @@ static irc_value project_by(importer *m, irc_value x, const char *name, const ch
   irc_builder *b = &m->b;
   begin(m, name, "matmul");
   irc_value matrix = read_matrix(m, weights, size, columns_of(m, x));
-  irc_value y = irc_binary(b, IRC_OP_MATMUL, x, irc_transpose(b, matrix, IRC_INTS(1, 0)));
+  irc_value y = irc_binary(b, IRC_OP_MATMUL, adopt(m, x), irc_transpose(b, matrix, IRC_INTS(1, 0)));
   if (find_tensor(m, name, "bias") != NULL) {
     y = irc_binary(b, IRC_OP_ADD, y, read_vector(m, name, "bias", size));
   }
@@ -109,7 +124,7 @@ static irc_value project(importer *m, irc_value x, const char *name, int64_t siz
 static irc_value normalise(importer *m, irc_value x, const char *name) {
   begin(m, name, "rms_norm");
   irc_value scale = read_vector(m, name, "weight", columns_of(m, x));
-  irc_value y = irc_emit(&m->b, IRC_OP_RMS_NORM, IRC_OPERANDS(x, scale),
+  irc_value y = irc_emit(&m->b, IRC_OP_RMS_NORM, IRC_OPERANDS(adopt(m, x), scale),
                          IRC_ATTRS(irc_float_attr("epsilon", m->model.epsilon)));
   return named(m, y, name, "");
 }
@@ -147,7 +162,8 @@ static irc_value rotate(importer *m, irc_value x, int layer, const char *name) {
   int64_t tokens = rows_of(m, x);
   int64_t heads = irc_type_of(b, x)->dims[1];
   int64_t half = model->turned / 2;
-  begin(m, name, "rope");
+  begin_after(m, name, "rope");
+  adopt(m, x);
   irc_value pairs =
       irc_reshape(b, irc_slice_axis(b, x, 2, 0, model->turned, 1),
                   IRC_INTS(tokens, heads, neighbours ? half : 2, neighbours ? 2 : half));
@@ -166,9 +182,9 @@ static irc_value rotate(importer *m, irc_value x, int layer, const char *name) {
 static irc_value remember(importer *m, irc_value x, int state, const char *name) {
   irc_builder *b = &m->b;
   const irc_description *model = &m->model;
-  begin(m, name, "update_slice");
+  begin_after(m, name, "update_slice");
   irc_value cache = irc_read_state(b, state);
-  x = irc_cast(b, irc_transpose(b, x, IRC_INTS(1, 0, 2)), irc_type_of(b, cache)->dtype);
+  x = irc_cast(b, irc_transpose(b, adopt(m, x), IRC_INTS(1, 0, 2)), irc_type_of(b, cache)->dtype);
   cache = named(m, irc_update_slice(b, cache, x, m->position, 1), name, ".cached");
   irc_store_state(b, state, cache);
   return irc_reshape(b, cache, IRC_INTS(model->kv_heads, 1, model->context, model->head_size));
@@ -208,9 +224,9 @@ static irc_value attend(importer *m, irc_value x, int layer) {
   begin(m, "attend", "attention");
   q = irc_reshape(
       b, q, IRC_INTS(tokens, model->kv_heads, model->heads / model->kv_heads, model->head_size));
-  q = irc_transpose(b, q, IRC_INTS(1, 2, 0, 3));
-  k = irc_cast(b, k, IRC_F32);
-  v = irc_cast(b, v, IRC_F32);
+  q = irc_transpose(b, adopt(m, q), IRC_INTS(1, 2, 0, 3));
+  k = irc_cast(b, adopt(m, k), IRC_F32);
+  v = irc_cast(b, adopt(m, v), IRC_F32);
   irc_value y = irc_emit(
       b, IRC_OP_ATTENTION, IRC_OPERANDS(q, k, v, m->position),
       IRC_ATTRS(irc_float_attr("scale", model->attention_scale), irc_int_attr("causal", true),
@@ -228,8 +244,8 @@ static irc_value add_result(importer *m, irc_value x, irc_value y, const char *n
     y = normalise(m, y, norm);
     name = norm;
   }
-  begin(m, name, "add");
-  return named(m, irc_binary(&m->b, IRC_OP_ADD, x, y), name, ".added");
+  begin_after(m, name, "add");
+  return named(m, irc_binary(&m->b, IRC_OP_ADD, x, named(m, y, name, ".change")), name, "");
 }
 
 static irc_value attention_part(importer *m, irc_value x, int layer) {
@@ -239,7 +255,7 @@ static irc_value attention_part(importer *m, irc_value x, int layer) {
   if (layer == m->model.layers - 1 && m->last != IRC_NO_VALUE) {
     begin(m, "last", "gather");
     x = named(m, irc_gather(&m->b, x, m->last, 0), "last", "");
-    y = named(m, irc_gather(&m->b, y, m->last, 0), "attend", ".last");
+    y = named(m, irc_gather(&m->b, adopt(m, y), m->last, 0), "attend", ".last");
   }
   return add_result(m, x, y, "attn_output", "post_attention_norm");
 }
@@ -255,15 +271,16 @@ static irc_value mlp_part(importer *m, irc_value x, int layer) {
   irc_value both = project(m, y, gate_name, is_fused ? 2 * hidden : hidden);
   irc_value gate = irc_slice_axis(b, both, 1, 0, hidden, 1);
   bool uses_gelu = m->model.architecture->uses_gelu;
-  begin(m, gate_name, uses_gelu ? "gelu" : "silu");
+  begin_after(m, gate_name, uses_gelu ? "gelu" : "silu");
+  adopt(m, gate);
   gate = uses_gelu
              ? irc_emit(b, IRC_OP_GELU, &gate, 1, IRC_ATTRS(irc_string_attr("approximate", "tanh")))
              : irc_unary(b, IRC_OP_SILU, gate);
   named(m, gate, gate_name, ".active");
   irc_value up = is_fused ? irc_slice_axis(b, both, 1, hidden, 2 * hidden, 1)
                           : project(m, y, "ffn_up", hidden);
-  begin(m, "ffn_up", "mul");
-  y = named(m, irc_binary(b, IRC_OP_MUL, gate, up), "ffn_up", ".gated");
+  begin_after(m, "ffn_up", "mul");
+  y = named(m, irc_binary(b, IRC_OP_MUL, gate, adopt(m, up)), "ffn_up", ".gated");
   return add_result(m, x, y, "ffn_down", "post_ffw_norm");
 }
 
@@ -286,7 +303,7 @@ static irc_value head(importer *m, irc_value x) {
   x = project_by(m, normalise(m, x, "output_norm"), "output", is_tied ? "token_embd" : "output",
                  m->model.vocabulary);
   if (cap != 0) {
-    begin(m, "output", "tanh");
+    begin_after(m, "output", "tanh");
     x = irc_unary(b, IRC_OP_TANH, irc_binary_number(b, IRC_OP_DIV, x, cap));
     x = named(m, irc_binary_number(b, IRC_OP_MUL, x, cap), "output", ".capped");
   }

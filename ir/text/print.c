@@ -6,6 +6,7 @@
 #include "ir/origin.h"
 #include "ir/text/names.h"
 #include "ir/text/syntax.h"
+#include "runtime/base/file_kind.h"
 #include "runtime/base/printable.h"
 #include "runtime/tensor/number.h"
 #include "runtime/tensor/tensor_file.h"
@@ -24,6 +25,7 @@ typedef struct {
   IRC_VECTOR(irc_named_tensor) tensors;
   irc_table positions; // by data and type, so that copies of a constant are stored once
   irc_names keys;
+  irc_table brought; // GGUF files stay as they are, and go beside the text
 } weights_file;
 
 typedef struct {
@@ -99,7 +101,8 @@ static void add_data(printer *p, const irc_instruction *constant, const char *na
   weights_file *weights = p->weights;
   const char *file = constant->op == IRC_OP_LOAD ? irc_get_string(constant, "file") : NULL;
   if (file != NULL &&
-      (weights == NULL || (weights->beside_model && strcmp(base_name(file), weights->name) != 0))) {
+      (weights == NULL || irc_table_find(&weights->brought, file, strlen(file)) > 0 ||
+       (weights->beside_model && strcmp(base_name(file), weights->name) != 0))) {
     add_load(p, &constant->type, file, irc_get_string(constant, "key"));
     return;
   }
@@ -374,6 +377,25 @@ void irc_print_brief(irc_module *module, irc_text *text) {
   print((printer){module, text, .brief = true}, &ignored);
 }
 
+static bool bring_gguf_files(const irc_module *module, const char *path, weights_file *weights,
+                             irc_diag *diag) {
+  int folder = (int)(base_name(module->path) - module->path);
+  for (int f = 0; f < module->functions.count; f++) {
+    const irc_function *function = module->functions.items[f];
+    for (irc_value v = 0; v < function->instructions.count && !irc_failed(diag); v++) {
+      const irc_instruction *load = irc_at(function, v);
+      const char *file = load->op == IRC_OP_LOAD ? irc_get_string(load, "file") : "/";
+      if (strchr(file, '/') == NULL && irc_table_find(&weights->brought, file, strlen(file)) < 0) {
+        bool brought = irc_is_gguf(irc_arena_format(&weights->keys.arena, "%.*s%s", folder,
+                                                    module->path, file)) &&
+                       irc_file_bring(module->path, file, path, diag);
+        irc_table_put(&weights->brought, file, strlen(file), brought);
+      }
+    }
+  }
+  return !irc_failed(diag);
+}
+
 bool irc_print_to_file(irc_module *module, const char *path, irc_diag *diag) {
   struct stat status;
   bool stream = strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0 ||
@@ -386,6 +408,7 @@ bool irc_print_to_file(irc_module *module, const char *path, irc_diag *diag) {
   irc_names_claim(&weights.keys, "");
   irc_text text = {0};
   bool ok =
+      (stream || weights.beside_model || bring_gguf_files(module, path, &weights, diag)) &&
       print((printer){module, &text, .weights = stream ? NULL : &weights}, diag) &&
       (weights.tensors.count == 0 ||
        irc_safetensors_write(weights_path, weights.tensors.items, weights.tensors.count, diag)) &&
@@ -393,6 +416,7 @@ bool irc_print_to_file(irc_module *module, const char *path, irc_diag *diag) {
   irc_text_free(&text);
   free(weights.tensors.items);
   irc_table_free(&weights.positions);
+  irc_table_free(&weights.brought);
   irc_names_free(&weights.keys);
   return ok;
 }

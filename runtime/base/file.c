@@ -163,6 +163,30 @@ bool irc_file_same_folder(const char *a, const char *b) {
          strcmp(a_folder, b_folder) == 0;
 }
 
+bool irc_file_bring(const char *from_beside, const char *name, const char *to_beside,
+                    irc_diag *diag) {
+  irc_arena arena = {0};
+  irc_store store = {0};
+  const char *from =
+      irc_arena_format(&arena, "%.*s%s", folder_length(from_beside), from_beside, name);
+  const char *to = irc_arena_format(&arena, "%.*s%s", folder_length(to_beside), to_beside, name);
+  irc_bytes wanted = {0};
+  irc_bytes found = {0};
+  if (linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW) != 0 &&
+      (wanted.data = irc_store_map(&store, from, &wanted.size, diag)) != NULL) {
+    if (access(to, F_OK) != 0) {
+      irc_file_write(to, &wanted, 1, diag);
+    } else if ((found.data = irc_store_map(&store, to, &found.size, diag)) != NULL &&
+               (found.size != wanted.size || memcmp(found.data, wanted.data, found.size) != 0)) {
+      irc_fail(diag, IRC_BAD_INPUT, "refusing to write over '%s', which differs from '%s'", to,
+               from);
+    }
+  }
+  irc_store_free(&store);
+  irc_arena_free(&arena);
+  return !irc_failed(diag);
+}
+
 static bool is_within(const char *path, const char *folder) {
   size_t length = strlen(folder);
   return strncmp(path, folder, length) == 0 && (path[length] == '/' || length == 1);
@@ -295,7 +319,7 @@ static const struct {
     {SIGNATURE("\0\0ORTM"), NULL,
      "an .ort file, ONNX Runtime's own format; use the .onnx file that it was made from", 2},
     {SIGNATURE("\0\0TFL3"), NULL, "a TensorFlow Lite model; convert it to ONNX", 2},
-    {SIGNATURE("GGUF\3\0\0\0"), NULL, "a GGUF file, which has weights but no program"},
+    {SIGNATURE("GGUF\3\0\0\0"), NULL, "a GGUF file, which irc takes as a model, by its name"},
     {SIGNATURE("\x89HDF\r\n"), NULL, "an HDF5 file, such as a Keras model; convert it to ONNX"},
     {SIGNATURE("<!DOCTYPE"), NULL, web_page},
     {SIGNATURE("<!doctype"), NULL, web_page},

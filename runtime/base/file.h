@@ -13,6 +13,11 @@ bool irc_folder_make(const char *path, irc_diag *diag);
 // Whether two files, which need not exist, are in one folder.
 bool irc_file_same_folder(const char *a, const char *b);
 
+// Makes the file called `name` beside one path appear beside another, as a hard link or else a
+// copy. It fails rather than replace a file with other contents.
+bool irc_file_bring(const char *from_beside, const char *name, const char *to_beside,
+                    irc_diag *diag);
+
 // Maps the file that a model at `model_path` refers to. The reference may not leave the model's
 // folder, except through the kind of symbolic link that a model hub's cache makes.
 const void *irc_file_map_beside(irc_store *store, const char *model_path, const char *reference,

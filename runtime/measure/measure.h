@@ -37,7 +37,8 @@ typedef struct {
   const irc_inputs *inputs; // what was written; NULL leaves uploads untimed
   double compile_ms;
   irc_measure_options options;
-  const irc_outputs *outputs; // room for the visible ones, or NULL to make some
+  const irc_outputs *outputs;                  // room for the visible ones, or NULL to make some
+  void (*begin_round)(irc_executor *executor); // may be NULL
 } irc_subject;
 
 // Afterwards the executor holds the outputs of a whole run, and the states that it had before.

@@ -91,7 +91,9 @@ static bool warm_up(irc_sampler *sampler, irc_diag *diag) {
   const irc_measure_options *options = &sampler->subject->options;
   const irc_run plain = {IRC_RUN_PLAIN};
   irc_progress_step(&options->progress, "warming up", 0);
-  if (!irc_checkpoint_take(&sampler->checkpoint, sampler->executor, diag) || !irc_sampler_time(sampler, &plain, 1, &sampler->first_run_ns, diag) || !irc_checkpoint_restore(&sampler->checkpoint, diag)) {
+  if (!irc_checkpoint_take(&sampler->checkpoint, sampler->executor, diag) ||
+      !irc_sampler_time(sampler, &plain, 1, &sampler->first_run_ns, diag) ||
+      !irc_checkpoint_restore(&sampler->checkpoint, diag)) {
     return false;
   }
   double shortest = sampler->first_run_ns;
@@ -127,9 +129,9 @@ static void choose_kinds(irc_sampler *sampler) {
   const irc_executable *executable = sampler->executor->executable;
   for (int kind = 0; kind < IRC_SAMPLED_KINDS; kind++) {
     bool wanted = kind == IRC_RUN_SERIAL ? sampler->executor->overlaps
-                  : kind == IRC_RUN_BARE
-                      ? executable->target == IRC_TARGET_VULKAN && sampler->executor->entry->launches.count > 0
-                      : true;
+                  : kind == IRC_RUN_BARE ? executable->target == IRC_TARGET_VULKAN &&
+                                               sampler->executor->entry->launches.count > 0
+                                         : true;
     if (wanted) {
       sampler->kinds[sampler->kind_count++] = kind;
     }
@@ -235,6 +237,9 @@ static bool take_sample(irc_sampler *sampler, int kind, irc_diag *diag) {
 // The order rotates each round and reverses each full turn, so that no kind always has the same
 // place or the same predecessor.
 bool irc_sampler_round(irc_sampler *sampler, irc_diag *diag) {
+  if (sampler->subject->begin_round != NULL) {
+    sampler->subject->begin_round(sampler->executor);
+  }
   int count = sampler->kind_count;
   int step = sampler->rounds / count % 2 ? count - 1 : 1;
   for (int i = 0; i < count; i++) {

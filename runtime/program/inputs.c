@@ -1,6 +1,7 @@
 // A program's inputs: read from the user's files, or made up from a seed.
 #include "runtime/program/inputs.h"
 
+#include "runtime/base/random.h"
 #include "runtime/tensor/tensor_file.h"
 
 #include <ctype.h>
@@ -161,14 +162,6 @@ bool irc_inputs_add_folder(irc_inputs *inputs, const char *path, irc_diag *diag)
   return irc_tensor_files_read(path, "input", &inputs->arena, &inputs->store, &inputs->files, diag);
 }
 
-// SplitMix64.
-static uint64_t next_random(uint64_t *state) {
-  uint64_t bits = *state += 0x9e3779b97f4a7c15U;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
-  return bits ^ (bits >> 31);
-}
-
 static irc_scalar random_element(const irc_port *port, uint64_t bits) {
   irc_dtype dtype = port->type.dtype;
   if (irc_is_float(dtype)) {
@@ -184,14 +177,14 @@ void irc_input_generate(const irc_port *port, int position, uint64_t seed, void 
     memcpy(data, port->frozen, irc_type_bytes(&port->type));
     return;
   }
-  uint64_t state = next_random(&seed) + (uint64_t)position;
-  state = next_random(&state);
+  uint64_t state = irc_random_next(&seed) + (uint64_t)position;
+  state = irc_random_next(&state);
   irc_scalar one = irc_scalar_from_double(port->type.dtype, 1);
   int64_t count = irc_type_count(&port->type);
   for (int64_t i = 0; i < count; i++) {
-    irc_scalar_store(port->type.dtype, data, i,
-                     port->fill.kind == IRC_FILL_ONES ? one
-                                                      : random_element(port, next_random(&state)));
+    irc_scalar_store(
+        port->type.dtype, data, i,
+        port->fill.kind == IRC_FILL_ONES ? one : random_element(port, irc_random_next(&state)));
   }
 }
 

@@ -3,12 +3,10 @@
 
 #include "runtime/base/checksum.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/file_kind.h"
 #include "runtime/base/table.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 // As in PNG, the high bit and the line ending show up a transfer that took the file for text.
 static const char magic[8] = {'\x89', 'I', 'R', 'C', 'X', '\r', '\n', '\x1a'};
@@ -22,22 +20,7 @@ static size_t padding_before(const irc_ircx_block *block, size_t offset) {
 }
 
 bool irc_is_ircx(const char *path) {
-  const char *dot = strrchr(path, '.');
-  if (dot != NULL && strcmp(dot, ".ircx") == 0) {
-    return true;
-  }
-  // Opening a pipe would disturb it.
-  struct stat status;
-  bool regular = stat(path, &status) == 0 && S_ISREG(status.st_mode);
-  int descriptor = regular ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-  if (descriptor < 0) {
-    return false;
-  }
-  char start[sizeof magic];
-  bool matches = read(descriptor, start, sizeof start) == sizeof start &&
-                 memcmp(start, magic, sizeof magic) == 0;
-  close(descriptor);
-  return matches;
+  return irc_file_is_kind(path, ".ircx", (irc_bytes){magic, sizeof magic});
 }
 
 irc_ircx_blocks irc_ircx_list_blocks(const irc_executable *executable) {

@@ -190,8 +190,49 @@ static int compare_matches(const void *a, const void *b) {
   return gap != 0 ? (gap > 0) - (gap < 0) : strcmp(x->sources.items[0], y->sources.items[0]);
 }
 
+bool irc_check_comparable(const irc_report *before, const irc_report *after, bool paired,
+                          irc_diag *diag) {
+  if (irc_has_phases(before) != irc_has_phases(after)) {
+    return irc_fail(diag, IRC_BAD_INPUT, "only one of the two is a language model");
+  }
+  bool shared = !irc_has_phases(before);
+  for (int phase = 0; phase < IRC_PHASE_COUNT; phase++) {
+    if (before->phases[phase] != NULL && after->phases[phase] != NULL) {
+      shared = irc_check_comparable(before->phases[phase], after->phases[phase], paired, diag);
+    }
+  }
+  if (paired && before->rounds != after->rounds) {
+    irc_fail(diag, IRC_BAD_INPUT, "the reports were not measured as a pair");
+  }
+  return !irc_failed(diag) &&
+         (shared || irc_fail(diag, IRC_BAD_INPUT, "the reports have no phase in common"));
+}
+
+// A change that is clearly a rise is worse than any that is not.
+static bool is_worse(irc_change a, irc_change b) {
+  return (a.low > 0) != (b.low > 0) ? a.low > 0 : a.percent > b.percent;
+}
+
+static void compare_phases(irc_comparison *comparison) {
+  comparison->total = (irc_change){-INFINITY};
+  for (int phase = 0; phase < IRC_PHASE_COUNT; phase++) {
+    const irc_report *before = comparison->reports[IRC_BEFORE]->phases[phase];
+    const irc_report *after = comparison->reports[IRC_AFTER]->phases[phase];
+    if (before != NULL && after != NULL) {
+      irc_comparison *part = comparison->phases[phase] = IRC_NEW(irc_comparison, 1);
+      *part = irc_compare(before, after, comparison->paired);
+      comparison->total =
+          is_worse(part->total, comparison->total) ? part->total : comparison->total;
+    }
+  }
+}
+
 irc_comparison irc_compare(const irc_report *before, const irc_report *after, bool paired) {
   irc_comparison comparison = {{before, after}, paired};
+  if (irc_has_phases(before)) {
+    compare_phases(&comparison);
+    return comparison;
+  }
   comparison.total = paired
                          ? irc_paired_change(before->samples_ms, after->samples_ms, before->rounds)
                          : unpaired_change(before->total.trimmed_mean, after->total.trimmed_mean);
@@ -209,6 +250,12 @@ irc_comparison irc_compare(const irc_report *before, const irc_report *after, bo
 }
 
 void irc_comparison_free(irc_comparison *comparison) {
+  for (int phase = 0; phase < IRC_PHASE_COUNT; phase++) {
+    if (comparison->phases[phase] != NULL) {
+      irc_comparison_free(comparison->phases[phase]);
+      free(comparison->phases[phase]);
+    }
+  }
   for (int i = 0; i < comparison->matches.count; i++) {
     irc_match *match = &comparison->matches.items[i];
     free(match->rows[IRC_BEFORE].items);

@@ -21,13 +21,18 @@ typedef struct {
   double percent, low, high;
 } irc_change;
 
-typedef struct {
+typedef struct irc_comparison {
   const irc_report *reports[2]; // outlive the comparison
   bool paired;                  // measured in alternation, round by round
   irc_change total;
   IRC_VECTOR(irc_match) matches; // largest change first
+  // Of language models, which have no matches, and the total of the phase that fared worst.
+  struct irc_comparison *phases[IRC_PHASE_COUNT];
 } irc_comparison;
 
+// Fails unless both or neither are on language models, with a phase in common.
+bool irc_check_comparable(const irc_report *before, const irc_report *after, bool paired,
+                          irc_diag *diag);
 irc_comparison irc_compare(const irc_report *before, const irc_report *after, bool paired);
 void irc_comparison_free(irc_comparison *comparison);
 

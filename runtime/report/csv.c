@@ -1,6 +1,6 @@
 // Reports, comparisons and sweeps as CSV (RFC 4180). New columns go at the end.
 #include "runtime/base/printable.h"
-#include "runtime/report/writers.h"
+#include "runtime/report/phases.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -111,8 +111,30 @@ static void write_sweep(const irc_sweep *sweep, irc_text *text) {
   }
 }
 
+// No field holds a line break, so each line is a record.
+static void write_phase(const irc_document *document, const char *name, bool with_header,
+                        irc_text *text) {
+  irc_text own = {0};
+  irc_document_csv(document, &own);
+  for (const char *line = own.data; *line != '\0';) {
+    size_t length = strcspn(line, "\r");
+    if (line != own.data || with_header) {
+      irc_text_append(text, line, length);
+      irc_text_format(text, ",%s\r\n", line == own.data ? "phase" : name);
+    }
+    line += length + strlen("\r\n");
+  }
+  irc_text_free(&own);
+}
+
 void irc_document_csv(const irc_document *document, irc_text *text) {
-  if (document->comparison != NULL) {
+  irc_phase_documents phases;
+  if (irc_document_split(document, &phases)) {
+    for (int i = 0; i < phases.count; i++) {
+      write_phase(&phases.items[i].document, irc_phase_name(phases.items[i].phase), i == 0, text);
+    }
+    irc_arena_free(&phases.arena);
+  } else if (document->comparison != NULL) {
     write_comparison(document->comparison, text);
   } else if (document->sweep != NULL) {
     write_sweep(document->sweep, text);

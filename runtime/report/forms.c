@@ -1,10 +1,22 @@
 // Choosing the writer for a form.
-#include "runtime/report/writers.h"
+#include "runtime/report/phases.h"
 
 #include <locale.h>
 
 static void write_text(const irc_document *document, irc_text *text) {
-  if (document->comparison != NULL) {
+  irc_phase_documents phases;
+  if (irc_document_split(document, &phases)) {
+    for (int i = 0; i < phases.count; i++) {
+      irc_text_add(text, i > 0 ? "\n" : "");
+      irc_phase_heading(&phases.items[i].document, phases.items[i].phase, text);
+      write_text(&phases.items[i].document, text);
+    }
+    if (document->report != NULL) {
+      irc_text_add(text, "\n");
+      irc_phases_headline(document->report, text);
+    }
+    irc_arena_free(&phases.arena);
+  } else if (document->comparison != NULL) {
     irc_comparison_text(document->comparison, document->detailed, text);
   } else if (document->sweep != NULL) {
     irc_sweep_text(document->sweep, text);

@@ -1,5 +1,5 @@
 // Reports, comparisons and sweeps as JSON. The keys are a promise: add to them, and change none.
-#include "runtime/report/writers.h"
+#include "runtime/report/phases.h"
 
 #include <math.h>
 
@@ -60,6 +60,10 @@ static void write_subject(irc_json *json, const irc_report *report) {
   irc_json_number(json, "threads", report->threads);
   irc_json_string(json, "precision", irc_precision_name(report->precision));
   irc_json_number(json, "batch", (double)report->batch);
+  if (report->tokens > 0) {
+    irc_json_number(json, "tokens", (double)report->tokens);
+    irc_json_number(json, "first_position", (double)report->first_position);
+  }
   irc_json_array(json, "inputs");
   for (int i = 0; i < report->inputs.count; i++) {
     irc_json_object(json, NULL);
@@ -316,8 +320,29 @@ static void write_sweep(irc_json *json, const char *key, const irc_sweep *sweep,
   irc_json_end(json);
 }
 
+static void write_phases(irc_json *json, const char *key, const irc_report *report,
+                         const irc_phase_documents *phases) {
+  begin_document(json, key, "phases");
+  if (report != NULL) {
+    irc_json_string(json, "model", report->model);
+    irc_json_number(json, "time_to_first_token_ms", irc_first_token_ms(report));
+    irc_json_number(json, "start_to_first_token_ms", irc_start_to_first_token_ms(report));
+  }
+  json->line_depth += json->line_depth > 0 ? 2 : 0;
+  irc_json_object(json, "phases");
+  for (int i = 0; i < phases->count; i++) {
+    irc_document_json(&phases->items[i].document, json, irc_phase_name(phases->items[i].phase));
+  }
+  irc_json_end(json);
+  irc_json_end(json);
+}
+
 void irc_document_json(const irc_document *document, irc_json *json, const char *key) {
-  if (document->comparison != NULL) {
+  irc_phase_documents phases;
+  if (irc_document_split(document, &phases)) {
+    write_phases(json, key, document->report, &phases);
+    irc_arena_free(&phases.arena);
+  } else if (document->comparison != NULL) {
     write_comparison(json, key, document->comparison, document->detailed);
   } else if (document->sweep != NULL) {
     write_sweep(json, key, document->sweep, document->detailed);

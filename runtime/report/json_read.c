@@ -1,5 +1,5 @@
 // Reading a saved report. Only the keys that every release writes are required.
-#include "runtime/report/writers.h"
+#include "runtime/report/phases.h"
 
 #include <jansson.h>
 #include <limits.h>
@@ -139,6 +139,7 @@ static void read_subject(irc_report *report, const json_t *root, const char *pat
   report->threads = count_at(root, "threads", 1);
   report->starved = fmin(amount_at(root, "starved_percent") / 100, 1);
   report->batch = count_at(root, "batch", 1);
+  report->tokens = count_at(root, "tokens", 0);
   report->repeats = count_at(root, "runs_per_sample", 1);
 }
 
@@ -156,14 +157,7 @@ static bool check_schema(const json_t *root, irc_diag *diag) {
          irc_fail(diag, IRC_BAD_INPUT, "this holds a %.20s, not a single report", kind);
 }
 
-irc_report *irc_report_read_json(irc_bytes json, const char *path, irc_diag *diag) {
-  json_error_t error;
-  json_t *root = json_loadb(json.data, json.size, 0, &error);
-  if (root == NULL) {
-    irc_fail(diag, IRC_BAD_INPUT, "not valid JSON: %s", error.text);
-    irc_diag_locate(diag, path, (int)irc_max(error.line, 0), (int)irc_max(error.column, 1));
-    return NULL;
-  }
+static irc_report *read_report(const json_t *root, const char *path, irc_diag *diag) {
   irc_report *report = irc_report_new();
   if (check_schema(root, diag)) {
     read_subject(report, root, path, diag);
@@ -174,6 +168,31 @@ irc_report *irc_report_read_json(irc_bytes json, const char *path, irc_diag *dia
       read_row(report, json_array_get(rows, i), diag);
     }
   }
+  return report;
+}
+
+static irc_report *read_phases(const json_t *root, const char *path, irc_diag *diag) {
+  irc_report *phases[IRC_PHASE_COUNT] = {0};
+  for (int phase = 0; phase < IRC_PHASE_COUNT; phase++) {
+    const json_t *part = json_object_get(json_object_get(root, "phases"), irc_phase_name(phase));
+    phases[phase] = part != NULL ? read_report(part, path, diag) : NULL;
+  }
+  if (phases[IRC_PREFILL] == NULL && phases[IRC_DECODE] == NULL) {
+    irc_fail(diag, IRC_BAD_INPUT, "\"phases\" must have \"prefill\" or \"decode\"");
+  }
+  return irc_report_of_phases(phases);
+}
+
+irc_report *irc_report_read_json(irc_bytes json, const char *path, irc_diag *diag) {
+  json_error_t error;
+  json_t *root = json_loadb(json.data, json.size, 0, &error);
+  if (root == NULL) {
+    irc_fail(diag, IRC_BAD_INPUT, "not valid JSON: %s", error.text);
+    irc_diag_locate(diag, path, (int)irc_max(error.line, 0), (int)irc_max(error.column, 1));
+    return NULL;
+  }
+  irc_report *report = json_object_get(root, "phases") ? read_phases(root, path, diag)
+                                                       : read_report(root, path, diag);
   json_decref(root);
   if (irc_failed(diag)) {
     irc_diag_locate(diag, path, 0, 0);

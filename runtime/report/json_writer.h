@@ -5,7 +5,7 @@
 
 #include "runtime/base/text.h"
 
-enum { IRC_JSON_DEPTH = 12 };
+enum { IRC_JSON_DEPTH = 16 };
 
 // Set `text`, and `line_depth`: values nested no deeper than this get a line each.
 typedef struct {

@@ -17,6 +17,9 @@ void irc_report_free(irc_report *report) {
   if (report == NULL) {
     return;
   }
+  for (int phase = 0; phase < IRC_PHASE_COUNT; phase++) {
+    irc_report_free(report->phases[phase]);
+  }
   free(report->inputs.items);
   free(report->rows.items);
   free(report->elided.items);

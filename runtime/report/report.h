@@ -82,7 +82,14 @@ typedef struct {
   int row;           // else the first launch that wrote one, or -1
 } irc_non_finite;
 
+typedef enum { IRC_PREFILL, IRC_DECODE } irc_phase;
+enum { IRC_PHASE_COUNT = IRC_DECODE + 1 };
+
 struct irc_report {
+  // A language model's report owns one for each phase that was measured, and has no rows itself.
+  struct irc_report *phases[IRC_PHASE_COUNT];
+  int64_t tokens, first_position; // of a phase; 0 tokens in any other report
+
   // What ran.
   const char *model, *source; // the source is NULL unless the model is IR text
   const char *entry;          // NULL stands for main
@@ -130,6 +137,12 @@ struct irc_report {
 };
 
 irc_report *irc_report_new(void);
+
+static inline bool irc_has_phases(const irc_report *report) {
+  return report->phases[IRC_PREFILL] != NULL || report->phases[IRC_DECODE] != NULL;
+}
+
+const char *irc_phase_name(irc_phase phase);
 
 // A copy that the report owns. NULL becomes "".
 const char *irc_report_string(irc_report *report, const char *string);

@@ -240,13 +240,14 @@ static void write_total(page *p) {
   irc_time_unit unit = irc_time_unit_for(total->trimmed_mean.value);
   double rate = 1e9 * irc_giga_rate((double)p->report->batch, total->trimmed_mean.value);
   irc_text_format(p->text, "\nBatch size: %" PRId64 "\n", p->report->batch);
-  irc_text_format(p->text, "Rate: %s items/s\n",
+  irc_text_format(p->text, "Rate: %s %s/s\n",
                   irc_number_or_dash(rate,
                                      rate < 10    ? 3
                                      : rate < 1e4 ? 1
                                                   : 0,
                                      "")
-                      .text);
+                      .text,
+                  p->report->tokens > 0 ? "tokens" : "items");
   irc_text_format(p->text, "Total time: %s (min %s, max %s, mean %s, median %s)\n",
                   irc_duration_interval(total->trimmed_mean, false).text,
                   irc_duration_in(total->min, unit).text, irc_duration_in(total->max, unit).text,
@@ -290,7 +291,8 @@ static void write_account(page *p) {
     write_part(p, "  Submit and wait:", report->submit_ms, "once a run");
     write_part(p, "  Launches:", report->dispatch.value - report->submit_ms, launches);
   }
-  write_account_line(p, "Dry run overhead:", report->dry_run, false, "the host's own walk");
+  write_account_line(p, "Dry run overhead:", report->dry_run, false,
+                     report->tokens > 0 ? "the host's walk, and transfers" : "the host's own walk");
   if (report->overlaps) {
     write_account_line(p, "Overlap:", report->overlap, false, "saved by running launches at once");
   }
@@ -298,10 +300,12 @@ static void write_account(page *p) {
                      "the total less the lines above");
   write_account_line(p, "Profiler overhead:", report->profiler_overhead, true,
                      "timestamps; not in the total");
-  write_part(p, "Transfers:", report->upload_ms + report->download_ms,
-             irc_arena_format(&p->scratch, "%s in, %s out; not in the total",
-                              irc_duration(report->upload_ms).text,
-                              irc_duration(report->download_ms).text));
+  if (report->tokens == 0) {
+    write_part(p, "Transfers:", report->upload_ms + report->download_ms,
+               irc_arena_format(&p->scratch, "%s in, %s out; not in the total",
+                                irc_duration(report->upload_ms).text,
+                                irc_duration(report->download_ms).text));
+  }
   if (report->sync_each) {
     write_part(p, "Sum with waits:", report->raw_ms, "what timing from the host would report");
   }
@@ -365,8 +369,8 @@ static void write_setup(page *p) {
     irc_text_format(p->text, "state %s, ", irc_byte_size(report->state_bytes).text);
   }
   irc_text_format(p->text, "arena %s, inputs and outputs %s, process peak %s\n",
-                  irc_byte_size(report->arena_bytes).text,
-                  irc_byte_size(report->port_bytes).text, irc_byte_size(report->peak_bytes).text);
+                  irc_byte_size(report->arena_bytes).text, irc_byte_size(report->port_bytes).text,
+                  irc_byte_size(report->peak_bytes).text);
 }
 
 static void write_findings(page *p) {

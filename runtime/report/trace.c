@@ -1,6 +1,6 @@
 // The typical timed run in Chrome's trace event format, which Perfetto opens. Each report is a
 // process, and each thread or queue a track. Times there are microseconds.
-#include "runtime/report/writers.h"
+#include "runtime/report/phases.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -70,28 +70,43 @@ static void write_report(irc_json *json, const irc_report *report, int process, 
   }
 }
 
-void irc_document_trace(const irc_document *document, irc_json *json) {
-  irc_arena scratch = {0};
-  irc_json_object(json, NULL);
-  irc_json_string(json, "displayTimeUnit", "ns");
-  irc_json_array(json, "traceEvents");
+// Each process's name starts with `prefix`. Returns the number of the last.
+static int write_processes(const irc_document *document, const char *prefix, int process,
+                           irc_json *json, irc_arena *scratch) {
   if (document->report != NULL) {
-    write_report(json, document->report, 1, document->report->model, &scratch);
+    const char *name = irc_arena_format(scratch, "%s%s", prefix, document->report->model);
+    write_report(json, document->report, ++process, name, scratch);
   }
   for (int side = 0; side < 2 && document->comparison != NULL; side++) {
     const irc_report *report = document->comparison->reports[side];
-    const char *name =
-        irc_arena_format(&scratch, "%s: %s", side == IRC_BEFORE ? "old" : "new", report->model);
-    write_report(json, report, side + 1, name, &scratch);
+    const char *name = irc_arena_format(scratch, "%s%s: %s", prefix,
+                                        side == IRC_BEFORE ? "old" : "new", report->model);
+    write_report(json, report, ++process, name, scratch);
   }
   const irc_sweep *sweep = document->sweep;
   for (int i = 0; sweep != NULL && i < sweep->target_count * sweep->value_count; i++) {
-    const char *name =
-        irc_arena_format(&scratch, "%s, %s=%" PRId64, irc_target_name(sweep->reports[i]->target),
-                         sweep->dimension, sweep->values[i % sweep->value_count]);
-    write_report(json, sweep->reports[i], i + 1, name, &scratch);
+    const char *name = irc_arena_format(scratch, "%s%s, %s=%" PRId64, prefix,
+                                        irc_target_name(sweep->reports[i]->target),
+                                        sweep->dimension, sweep->values[i % sweep->value_count]);
+    write_report(json, sweep->reports[i], ++process, name, scratch);
+  }
+  return process;
+}
+
+void irc_document_trace(const irc_document *document, irc_json *json) {
+  irc_json_object(json, NULL);
+  irc_json_string(json, "displayTimeUnit", "ns");
+  irc_json_array(json, "traceEvents");
+  irc_phase_documents phases;
+  if (!irc_document_split(document, &phases)) {
+    write_processes(document, "", 0, json, &phases.arena);
+  }
+  for (int i = 0, process = 0; i < phases.count; i++) {
+    const char *prefix =
+        irc_arena_format(&phases.arena, "%s: ", irc_phase_name(phases.items[i].phase));
+    process = write_processes(&phases.items[i].document, prefix, process, json, &phases.arena);
   }
   irc_json_end(json);
   irc_json_end(json);
-  irc_arena_free(&scratch);
+  irc_arena_free(&phases.arena);
 }

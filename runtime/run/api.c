@@ -181,8 +181,7 @@ const char *irc_report_as_with(irc_report *report, const char *form, const irc_o
 const char *irc_report_compare(const irc_report *before, irc_report *after, bool paired,
                                const char *form, irc_diag *diag) {
   irc_diag_clear(diag);
-  if (paired && before->rounds != after->rounds) {
-    irc_fail(diag, IRC_BAD_INPUT, "the reports were not measured as a pair");
+  if (!irc_check_comparable(before, after, paired, diag)) {
     return NULL;
   }
   fenv_t callers = irc_float_environment_enter();

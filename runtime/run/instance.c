@@ -94,6 +94,7 @@ bool irc_instance_choose_entry(irc_instance *instance, const char *name, irc_dia
     int number = (int)(entry - instance->executable->entries.items);
     irc_executor_choose(instance->executor, number);
     instance->bound = &instance->entries[number];
+    instance->has_chosen = name != NULL;
   }
   return entry != NULL;
 }
@@ -230,6 +231,18 @@ static void settle(irc_instance *instance, size_t least_in_place) {
     }
   }
   instance->bound->least_in_place = least_in_place;
+}
+
+void irc_instance_release_buffers(irc_instance *instance) {
+  int chosen = irc_executor_entry_number(instance->executor);
+  int count = instance->executable->entries.count;
+  for (int i = 1; i <= count; i++) {
+    int entry = (chosen + i) % count; // ending with the chosen one
+    irc_executor_choose(instance->executor, entry);
+    instance->bound = &instance->entries[entry];
+    settle(instance, SIZE_MAX);
+    instance->bound->settled = false;
+  }
 }
 
 bool irc_instance_load_inputs(irc_instance *instance, size_t least_in_place, irc_diag *diag) {

@@ -25,11 +25,15 @@ struct irc_instance {
   irc_executor_options settings;
   irc_bound_entry *entries, *bound; // all of them, and the chosen one
   uint64_t seed;
+  bool has_chosen;                  // an entry was asked for by name
   double ready_ms; // spent compiling or loading the executable, and making the executor
 };
 
 // Whether one of the chosen entry's buffers overlaps another.
 bool irc_instance_overlaps(const irc_instance *instance, const irc_bound_buffer *one);
+
+// Makes the executor use its own memory for every entry's ports, until inputs are next written.
+void irc_instance_release_buffers(irc_instance *instance);
 
 // irc_instance_write_inputs, with a size below which no buffer is used in place.
 bool irc_instance_load_inputs(irc_instance *instance, size_t least_in_place, irc_diag *diag);

@@ -1,7 +1,9 @@
 // Measuring one instance, or two in turn: the public face of runtime/measure.
 #include "runtime/run/instance.h"
 
+#include "irc/language.h"
 #include "runtime/base/float_environment.h"
+#include "runtime/language/measure.h"
 #include "runtime/measure/ceilings.h"
 #include "runtime/measure/measure.h"
 
@@ -54,7 +56,8 @@ static void describe_inputs(measured *m) {
 static bool describe_outputs(measured *m, irc_diag *diag) {
   bool ok = irc_outputs_allocate(&m->outputs, m->instance->executor->entry, diag);
   for (int i = 0; ok && i < m->outputs.count; i++) {
-    const irc_bound_buffer *buffer = &m->instance->bound->buffers[m->inputs.count + i];
+    const irc_bound_buffer *buffer =
+        &m->instance->bound->buffers[m->instance->executor->entry->inputs.count + i];
     if (buffer->data != NULL && !irc_instance_overlaps(m->instance, buffer)) {
       m->outputs.items[i].data = buffer->data;
     }
@@ -71,9 +74,7 @@ static bool prepare(measured *m, irc_subject *subject, irc_diag *diag) {
   }
   *subject = (irc_subject){instance->executor, &m->inputs, instance->ready_ms,
                            sampling_of(options, instance->settings.sync_each), &m->outputs};
-  describe_inputs(m);
-  return irc_instance_load_inputs(instance, LEAST_MEASURED_IN_PLACE, diag) &&
-         describe_outputs(m, diag);
+  return describe_outputs(m, diag);
 }
 
 static const irc_executable *ceiling_kernels_of(void *context, irc_diag *diag) {
@@ -92,6 +93,16 @@ static const irc_executable *ceiling_kernels_of(void *context, irc_diag *diag) {
 
 // A report is still of use without its roofline, so a failure is only a note.
 static void add_ceilings(measured *m, irc_report *report) {
+  if (irc_has_phases(report)) {
+    irc_report *decode = report->phases[IRC_DECODE];
+    irc_report *first = report->phases[IRC_PREFILL] != NULL ? report->phases[IRC_PREFILL] : decode;
+    add_ceilings(m, first);
+    if (decode != NULL && decode != first && first->has_ceilings) {
+      irc_report_apply_ceilings(decode, &first->ceilings);
+      irc_report_find(decode);
+    }
+    return;
+  }
   const irc_options *options = m->options;
   const irc_executor_options *settings = &m->instance->settings;
   irc_ceiling_source source = {.kernels = ceiling_kernels_of,
@@ -108,6 +119,46 @@ static void add_ceilings(measured *m, irc_report *report) {
   }
 }
 
+static bool measure_entries(measured *all, int count, irc_subject *subjects, irc_report **reports,
+                            irc_diag *diag) {
+  bool fine = true;
+  for (int i = 0; i < count && fine; i++) {
+    describe_inputs(&all[i]);
+    fine = irc_instance_load_inputs(all[i].instance, LEAST_MEASURED_IN_PLACE, diag);
+  }
+  fine = fine && (count == 2 ? irc_measure_pair(subjects, reports, diag)
+                             : (reports[0] = irc_measure(subjects, diag)) != NULL);
+  for (int i = 0; i < count && fine; i++) {
+    all[i].instance->bound->executed = true;
+    fine = irc_instance_read_outputs(all[i].instance, diag);
+  }
+  return fine;
+}
+
+static bool has_phases(const measured *m) {
+  return !m->instance->has_chosen && irc_executable_is_language_model(m->instance->executable);
+}
+
+static bool measure_phases(measured *all, int count, irc_subject *subjects, irc_report **reports,
+                           irc_diag *diag) {
+  irc_language_subject models[2];
+  for (int i = 0; i < count; i++) {
+    const irc_options *options = all[i].options;
+    if (!has_phases(&all[i])) {
+      return irc_fail(diag, IRC_BAD_INPUT, "only one of the two is a language model");
+    }
+    irc_instance_release_buffers(all[i].instance);
+    subjects[i].inputs = NULL;
+    models[i] = (irc_language_subject){
+        subjects[i], {options->prefill, options->decode}, (uint64_t)options->seed};
+  }
+  bool fine = irc_measure_phases(models, count, reports, diag);
+  for (int i = 0; i < count; i++) {
+    irc_executor_choose(all[i].instance->executor, 0);
+  }
+  return fine;
+}
+
 static bool measure(measured *all, int count, irc_report **reports, irc_diag *diag) {
   irc_diag_clear(diag);
   fenv_t callers = irc_float_environment_enter();
@@ -117,12 +168,8 @@ static bool measure(measured *all, int count, irc_report **reports, irc_diag *di
     reports[i] = NULL;
     fine = fine && prepare(&all[i], &subjects[i], diag);
   }
-  fine = fine && (count == 2 ? irc_measure_pair(subjects, reports, diag)
-                             : (reports[0] = irc_measure(subjects, diag)) != NULL);
-  for (int i = 0; i < count && fine; i++) {
-    all[i].instance->bound->executed = true;
-    fine = irc_instance_read_outputs(all[i].instance, diag);
-  }
+  bool by_phase = has_phases(&all[0]) || has_phases(&all[count - 1]);
+  fine = fine && (by_phase ? measure_phases : measure_entries)(all, count, subjects, reports, diag);
   for (int i = 0; i < count; i++) {
     irc_inputs_free(&all[i].inputs);
     irc_outputs_free(&all[i].outputs);

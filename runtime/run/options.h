@@ -6,6 +6,8 @@
 #include "runtime/base/text.h"
 #include "runtime/program/executor.h"
 
+enum { IRC_MOST_TOKENS = 1 << 24 };
+
 typedef enum { IRC_CEILINGS_CACHED, IRC_CEILINGS_FRESH, IRC_CEILINGS_OFF } irc_ceiling_choice;
 
 // NAME=VALUE. The lists never change: setting a name makes a new one, so copies of the options are

@@ -16,6 +16,7 @@
 typedef struct {
   irc_text facts;
   IRC_VECTOR(irc_bytes) weights;
+  irc_table weight_positions; // by address and size, so that none is read twice
   irc_origin_list sources;
   bool has_build_id;
 } key_builder;
@@ -149,7 +150,11 @@ static bool add_constant(key_builder *key, irc_module *module, irc_instruction *
     add_bytes(key, constant->data, (size_t)irc_dtype_size(constant->type.dtype));
   } else if (constant->op != IRC_OP_RANDOM) {
     irc_bytes data = {irc_constant_data(module, constant, diag), irc_type_bytes(&constant->type)};
-    IRC_PUSH(key->weights, data);
+    int position = irc_table_intern(&key->weight_positions, &data, sizeof data, key->weights.count);
+    if (position == key->weights.count) {
+      IRC_PUSH(key->weights, data);
+    }
+    add_integer(key, position);
   }
   return !irc_failed(diag);
 }
@@ -239,6 +244,7 @@ bool irc_cache_key(irc_module *module, const irc_compile_options *options, irc_t
   }
   irc_text_free(&key.facts);
   free(key.weights.items);
+  irc_table_free(&key.weight_positions);
   free(key.sources.items);
   return known;
 }

@@ -18,6 +18,7 @@ irc_arguments irc_arguments_default(const irc_tool *tool, irc_console *console, 
       .console = console,
       .kept = IRC_ARENA_NEW(arena, irc_kept_text, IRC_COUNT(arguments.models)),
       .runs = 1,
+      .generate = -1,
       .atol = -1,
       .rtol = -1,
   };
@@ -84,8 +85,10 @@ static int parse_flag(irc_arguments *arguments, const char *argument, const char
   }
   const char *value = joined != NULL ? joined : next;
   // A flag where a value belongs is a slip. Such a value can still be given after "=".
-  bool may_be_flag = joined != NULL || strcmp(entry->option.value_name, "FLAGS") == 0;
-  if (value == NULL || value[0] == '\0' || (!may_be_flag && strncmp(value, "--", 2) == 0)) {
+  bool is_text = strcmp(entry->option.value_name, "TEXT") == 0;
+  bool may_be_flag = joined != NULL || is_text || strcmp(entry->option.value_name, "FLAGS") == 0;
+  if (value == NULL || (value[0] == '\0' && !is_text) ||
+      (!may_be_flag && strncmp(value, "--", 2) == 0)) {
     return irc_fail(diag, IRC_BAD_INPUT, "%s needs a value: %s", entry->option.flag,
                     entry->option.value_name);
   }
@@ -223,8 +226,22 @@ const char *irc_arguments_compiler_flag(const irc_arguments *arguments) {
   const irc_flag *entry = NULL;
   for (int row = 0; (entry = irc_flag_at(row)) != NULL; row++) {
     if (is_given(arguments, row) && entry->needs_compiler &&
-        entry->commands != 1U << IRC_COMMAND_VERIFY &&
+        entry->commands != 1U << IRC_COMMAND_VERIFY && entry->commands != 1U << IRC_COMMAND_RUN &&
         strcmp(entry->option.flag, "--target") != 0) {
+      return entry->option.flag;
+    }
+  }
+  return NULL;
+}
+
+const char *irc_arguments_language_flag(const irc_arguments *arguments, bool of_gguf) {
+  const irc_flag *entry = NULL;
+  bool within = false;
+  for (int row = 0; (entry = irc_flag_at(row)) != NULL; row++) {
+    bool shapes = entry->needs_compiler && entry->commands != 1U << IRC_COMMAND_RUN;
+    if (entry->option.flag == NULL) {
+      within = strcmp(entry->option.help, "Language models") == 0;
+    } else if (within && is_given(arguments, row) && shapes == of_gguf) {
       return entry->option.flag;
     }
   }

@@ -57,6 +57,12 @@ typedef struct {
   const char *data, *output_dir;
   int64_t runs;
 
+  const char *prompt, *prompt_file, *tokenizer;
+  bool tokenize;
+  int64_t generate;      // negative when not given
+  int64_t step;          // 0 when not given
+  int64_t prompt_tokens; // once it has been tokenized
+
   int form; // an irc_form
   const char *output;
   double atol, rtol; // negative when not given
@@ -82,6 +88,10 @@ void irc_arguments_spell(const irc_arguments *arguments, const char *flag, irc_t
 
 // The name of a flag that was given and only has meaning when compiling, or NULL.
 const char *irc_arguments_compiler_flag(const irc_arguments *arguments);
+
+// The name of a flag for language models that was given, or NULL. With `of_gguf`, only one that
+// shapes the program that a GGUF file becomes.
+const char *irc_arguments_language_flag(const irc_arguments *arguments, bool of_gguf);
 
 void irc_arguments_help(const irc_tool *tool, irc_text *text);
 

@@ -1,24 +1,13 @@
 // irc --compare.
 #include "tools/cli/report.h"
 
-#include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
+#include "runtime/base/file_kind.h"
 
-// No model starts with a brace. Only a plain file can be looked into without being used up.
+#include <string.h>
+
+// No model starts with a brace.
 static bool is_saved_report(const char *path) {
-  const char *extension = strrchr(path, '.');
-  if (extension != NULL && strcmp(extension, ".json") == 0) {
-    return true;
-  }
-  struct stat status;
-  FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
-  if (file == NULL) {
-    return false;
-  }
-  bool is_json = fgetc(file) == '{';
-  fclose(file);
-  return is_json;
+  return irc_file_is_kind(path, ".json", (irc_bytes){"{", 1});
 }
 
 static bool read_reports(const irc_arguments *arguments, irc_report *reports[2], irc_diag *diag) {
@@ -82,6 +71,11 @@ static bool measure_models(const irc_arguments *common, irc_report *reports[2], 
   fine = fine && irc_instance_measure_pair(instances, options, reports, diag);
   for (int side = 0; side < 2 && fine; side++) {
     reports[side]->options = irc_report_string(reports[side], common->side_options[side]);
+    for (int phase = 0; phase < IRC_PHASE_COUNT; phase++) {
+      if (reports[side]->phases[phase] != NULL) {
+        reports[side]->phases[phase]->options = reports[side]->options;
+      }
+    }
   }
   irc_session_close(&sessions[IRC_BEFORE]);
   irc_session_close(&sessions[IRC_AFTER]);
@@ -116,6 +110,7 @@ bool irc_command_compare(const irc_arguments *arguments, irc_diag *diag) {
   irc_report *reports[2] = {NULL, NULL};
   bool fine = irc_check_destinations(arguments, diag) &&
               (saved ? read_reports : measure_models)(arguments, reports, diag) &&
+              irc_check_comparable(reports[IRC_BEFORE], reports[IRC_AFTER], !saved, diag) &&
               judge(arguments, reports, !saved, diag);
   irc_report_free(reports[IRC_BEFORE]);
   irc_report_free(reports[IRC_AFTER]);

@@ -1,4 +1,5 @@
 // The default command: run the model and summarise its outputs.
+#include "tools/cli/language.h"
 #include "tools/cli/tool.h"
 
 static bool run(irc_session *session, irc_diag *diag) {
@@ -17,8 +18,8 @@ static bool run(irc_session *session, irc_diag *diag) {
 
 bool irc_command_run(const irc_arguments *arguments, irc_diag *diag) {
   irc_session session;
-  bool ok =
-      irc_session_open(&session, arguments->models[0], arguments, diag) && run(&session, diag);
+  bool ok = irc_session_open(&session, arguments->models[0], arguments, diag) &&
+            (session.is_language_model ? irc_language_run : run)(&session, diag);
   irc_session_close(&session);
   return ok;
 }

@@ -2,6 +2,7 @@
 #include "tools/cli/session.h"
 
 #include "runtime/base/clock.h"
+#include "tools/cli/language.h"
 #include "tools/cli/tool.h"
 
 #include <string.h>
@@ -104,6 +105,11 @@ static bool bind_buffers(irc_session *session, irc_diag *diag) {
                                  irc_type_bytes(&input->tensor.type), diag) &&
          irc_instance_set_origin(session->instance, i, input->origin, diag);
   }
+  return ok && irc_session_bind_outputs(session, diag);
+}
+
+bool irc_session_bind_outputs(irc_session *session, irc_diag *diag) {
+  bool ok = true;
   for (int i = 0; ok && i < session->outputs.count; i++) {
     const irc_tensor *output = &session->outputs.items[i];
     ok = irc_instance_bind_output(session->instance, i, (void *)output->data,
@@ -114,7 +120,11 @@ static bool bind_buffers(irc_session *session, irc_diag *diag) {
 
 bool irc_session_open(irc_session *session, const char *path, const irc_arguments *arguments,
                       irc_diag *diag) {
-  if (!irc_session_begin(session, path, arguments, diag) || !arguments->tool->load(session, diag)) {
+  if (!irc_session_begin(session, path, arguments, diag)) {
+    return false;
+  }
+  irc_language_prepare(session);
+  if (!arguments->tool->load(session, diag) || !irc_language_recognise(session, diag)) {
     return false;
   }
   session->entry = irc_executable_find_entry(session->executable, arguments->options.entry, diag);
@@ -128,8 +138,9 @@ bool irc_session_open(irc_session *session, const char *path, const irc_argument
   session->instance = irc_instance_new_with(session->executable, options, diag);
   session->ready_ns = irc_now_ns();
   if (session->instance == NULL ||
-      !irc_inputs_bind(&session->inputs, session->entry, (uint64_t)arguments->options.seed,
-                       &options->progress, diag)) {
+      (!session->is_language_model &&
+       !irc_inputs_bind(&session->inputs, session->entry, (uint64_t)arguments->options.seed,
+                        &options->progress, diag))) {
     return false;
   }
   note_made_up_inputs(session);

@@ -15,7 +15,8 @@ typedef struct {
   irc_executable *executable;
   const irc_entry *entry; // the one that --entry names
   irc_instance *instance;
-  int64_t ready_ns; // by irc_now_ns: when the instance was ready, before inputs were made up
+  bool is_language_model; // and no entry is named, so no inputs are bound
+  int64_t ready_ns;       // by irc_now_ns: when the instance was ready, before inputs were made up
 } irc_session;
 
 // Close the session whether or not this succeeds.
@@ -28,6 +29,9 @@ bool irc_session_begin(irc_session *session, const char *path, const irc_argumen
 
 // The `load` of a tool, for a .ircx file.
 bool irc_session_load_compiled(irc_session *session, irc_diag *diag);
+
+// Binds `outputs` to the instance.
+bool irc_session_bind_outputs(irc_session *session, irc_diag *diag);
 
 // Writes the outputs to --output-dir.
 bool irc_session_save(const irc_session *session, irc_diag *diag);

@@ -24,7 +24,7 @@ _irc_offer() {
 }
 
 _irc() {
-  local program=${1/#\~/$HOME} word=$2 previous=$3 values models='@(ir|onnx|ircx)'
+  local program=${1/#\~/$HOME} word=$2 previous=$3 values models='@(ir|onnx|gguf|ircx)'
   COMPREPLY=()
   # The shell splits --flag=value, and --input NAME=FILE, at the sign.
   if [[ $previous == = ]]; then

@@ -1,7 +1,8 @@
 # The shared libraries, and the files that let CMake and pkg-config find them. Sets `libraries`.
 include(CMakePackageConfigHelpers)
 
-set(runtime_header ${PROJECT_SOURCE_DIR}/runtime/include/irc/runtime.h)
+set(runtime_header ${PROJECT_SOURCE_DIR}/runtime/include/irc/runtime.h
+                   ${PROJECT_SOURCE_DIR}/runtime/include/irc/language.h)
 set(compiler_header ${PROJECT_SOURCE_DIR}/targets/include/irc/compiler.h
                     ${PROJECT_SOURCE_DIR}/targets/include/irc/tokenizer.h)
 

@@ -13,3 +13,6 @@ target_link_libraries(run-model PRIVATE irc::runtime)
 
 add_executable(serve-shapes shapes.c)
 target_link_libraries(serve-shapes PRIVATE irc::irc)
+
+add_executable(generate-text generate.c)
+target_link_libraries(generate-text PRIVATE irc::irc)

@@ -164,6 +164,8 @@ bool irc_instance_rehearse(irc_instance *instance, irc_diag *diag);
 // outputs. 0 iterations means until the total is stable, for a few seconds at most. The machine's
 // ceilings are kept in the user's cache folder. A report refers to neither the instance nor the
 // executable. Every run starts from the instance's states, which are left as they were.
+// A language model with no entry chosen by name needs no inputs: its report is on prefill and
+// decode, which write over its cache.
 irc_report *irc_instance_measure(irc_instance *instance, int iterations, irc_diag *diag);
 irc_report *irc_instance_measure_with(irc_instance *instance, const irc_options *options,
                                       irc_diag *diag);

@@ -1,7 +1,8 @@
-// The three kinds of page: a report, a comparison and a sweep.
+// The kinds of page: a report, a comparison, a sweep, and one of those for each phase of a language model.
 
 const BUSY_PERCENT = 5;
 
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 const modelName = (report) => `${report.model} ${report.options}`.trim();
 
 function machineName(report) {
@@ -165,11 +166,33 @@ function sweepPage(sweep, [text]) {
   ];
 }
 
+function phaseFigures(language) {
+  const speed = ([name, report]) => figure(capitalised(name), `${fixed(report.items_per_s, 1)} tokens/s`,
+    `${counted(report.tokens, "token")}; the probe costs ${percent(100 * report.profiler_overhead_ms / report.total_ms.trimmed_mean)}`);
+  return make("section.figures", {}, Object.entries(language.phases).map(speed),
+    language.time_to_first_token_ms !== null && figure("Time to first token", duration(language.time_to_first_token_ms),
+      `${duration(language.start_to_first_token_ms)} from the start of compiling`));
+}
+
+function phasesPage(language, texts) {
+  const pages = Object.entries(language.phases).map(([name, part]) => [name, pageOf(part, texts)]);
+  const [top] = pages[0][1];
+  return [
+    top,
+    ...("time_to_first_token_ms" in language ? [make("div.grid", {}, phaseFigures(language))] : []),
+    tabs(pages.map(([name, [, ...rest]]) => [capitalised(name), () => rest.flat()])),
+  ];
+}
+
+function pageOf(contents, texts) {
+  const pages = { report: reportPage, comparison: comparisonPage, sweep: sweepPage, phases: phasesPage };
+  return pages[contents.kind](contents, texts);
+}
+
 {
   const data = JSON.parse(document.getElementById("data").textContent);
-  const page = { report: reportPage, comparison: comparisonPage, sweep: sweepPage }[data.document.kind];
   document.body.append(
-    ...page(data.document, data.sources).flat(),
+    ...pageOf(data.document, data.sources).flat(),
     make("footer", {}, `Measured by irc ${data.document.irc}.`));
   followPointerWithTips();
 }

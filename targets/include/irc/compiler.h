@@ -33,7 +33,7 @@ bool irc_compiler_set_input(irc_compiler *compiler, const char *name, int positi
 // that.
 void irc_compiler_set_context(irc_compiler *compiler, irc_context *context);
 
-// An executable refers to neither the compiler nor the model. `path` is a .ir or .onnx file.
+// An executable refers to neither the compiler nor the model. `path` is a .ir, .onnx or .gguf file.
 irc_executable *irc_compile_file(const irc_compiler *compiler, const char *path, irc_diag *diag);
 // Here `path` names the model in errors and reports, and weight files are sought beside it.
 irc_executable *irc_compile_text(const irc_compiler *compiler, const char *path, const char *text,

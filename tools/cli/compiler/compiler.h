@@ -19,6 +19,6 @@ bool irc_session_compile(irc_session *session, const irc_compiler *compiler, irc
 // irc's `load`; see tools/cli/tool.h.
 bool irc_session_load(irc_session *session, irc_diag *diag);
 
-irc_command_function irc_command_emit, irc_command_verify;
+irc_command_function irc_command_run_or_prompt, irc_command_emit, irc_command_verify;
 
 #endif

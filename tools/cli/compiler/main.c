@@ -23,12 +23,14 @@ int main(int argc, char **argv) {
       .name = "irc",
       .usage = "Usage: irc [OPTION...] MODEL\n"
                "       irc --compare OLD NEW\n\n"
-               "Compiles, runs and profiles a tensor program. MODEL is a .ir, .onnx or .ircx file, "
-               "or - for IR text\non standard input.\n",
+               "Compiles, runs and profiles a tensor program. MODEL is a .ir, .onnx, .gguf or "
+               ".ircx file, "
+               "or - for\nIR text on standard input.\n",
       .compiles = true,
       .load = irc_session_load,
       .compile_ceilings = irc_compile_ceilings_for,
-      .commands = {[IRC_COMMAND_VERIFY] = irc_command_verify,
+      .commands = {[IRC_COMMAND_RUN] = irc_command_run_or_prompt,
+                   [IRC_COMMAND_VERIFY] = irc_command_verify,
                    [IRC_COMMAND_EMIT] = irc_command_emit,
                    [IRC_COMMAND_LIST_PASSES] = list_passes},
   };

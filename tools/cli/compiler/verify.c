@@ -3,6 +3,7 @@
 
 #include "ir/interpreter.h"
 #include "runtime/base/printable.h"
+#include "tools/cli/language.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -36,26 +37,20 @@ static bool replay(irc_verifier *v, int64_t runs, irc_diag *diag) {
 
 // The module, which an output may point into, lasts as long as the verifier.
 static bool interpret(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
-  if (v->module == NULL) {
-    return irc_fail(
-        diag, IRC_BAD_INPUT,
-        "a compiled model cannot be interpreted; give its expected outputs with --data");
-  }
   irc_progress_step(&v->session.arguments.options.progress, "interpreting", 0);
   return replay(v, v->session.arguments.runs - 1, diag) &&
          step_interpreter(v, wanted, &v->session.outputs.store, diag);
 }
 
-static bool find_wanted(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
+static bool find_expected(irc_verifier *v, irc_tensor *wanted, irc_diag *diag) {
   irc_session *session = &v->session;
   int count = session->entry->visible_output_count;
   irc_tensor_files files = {0};
   bool ok = session->arguments.data == NULL ||
             irc_tensor_files_read(session->arguments.data, "output", &session->inputs.arena,
                                   &session->inputs.store, &files, diag);
-  if (ok && files.count == 0) {
-    ok = interpret(v, wanted, diag);
-  } else if (ok && (files.count != count || files.items[count - 1].position != count - 1)) {
+  if (ok && files.count > 0 &&
+      (files.count != count || files.items[count - 1].position != count - 1)) {
     ok = irc_fail(diag, IRC_BAD_INPUT, "'%s' should hold output_0 to output_%d, and no others",
                   session->arguments.data, count - 1);
   }
@@ -129,17 +124,24 @@ static bool compare_state(const irc_verifier *v, int index, irc_text *text, irc_
   irc_store store = {0};
   void *got = irc_store_allocate(&store, size, diag);
   bool ok = got != NULL && irc_instance_read_state(v->session.instance, index, got, size, diag);
+  irc_text line = {0};
+  irc_diag wrong = {0};
   if (ok) {
     compare(v, true, state->name, &(irc_tensor){state->type, got},
-            &(irc_tensor){state->type, v->states[index]}, text, verdict);
+            &(irc_tensor){state->type, v->states[index]}, &line, &wrong);
   }
+  // A language model has many, so only the first wrong one is listed.
+  if (!v->session.is_language_model || (irc_failed(&wrong) && !irc_failed(verdict))) {
+    irc_text_add(text, irc_text_string(&line));
+  }
+  *verdict = irc_failed(verdict) ? *verdict : wrong;
+  irc_text_free(&line);
   irc_store_free(&store);
   return ok;
 }
 
-// The states are compared too if the interpreter has run.
-static bool compare_all(const irc_verifier *v, const irc_tensor *wanted, irc_text *text,
-                        irc_diag *verdict, irc_diag *diag) {
+bool irc_verifier_compare(const irc_verifier *v, const irc_tensor *wanted, irc_text *text,
+                          irc_diag *verdict, irc_diag *diag) {
   const irc_session *session = &v->session;
   for (int i = 0; i < session->entry->visible_output_count; i++) {
     compare(v, false, session->entry->outputs.items[i].name, &session->outputs.items[i], &wanted[i],
@@ -159,7 +161,7 @@ static bool step_both(irc_verifier *v, irc_diag *verdict, irc_diag *diag) {
   irc_text unused = {0};
   bool ok = irc_instance_execute(instance, diag) && step_interpreter(v, wanted, &store, diag);
   if (ok && irc_instance_read_outputs(instance, verdict)) {
-    ok = compare_all(v, wanted, &unused, verdict, diag);
+    ok = irc_verifier_compare(v, wanted, &unused, verdict, diag);
   }
   irc_text_free(&unused);
   irc_store_free(&store);
@@ -203,17 +205,35 @@ static bool prepare(irc_verifier *v, irc_diag *diag) {
   return v->module != NULL;
 }
 
+static bool feed_tokens(irc_session *session, irc_diag *diag) {
+  size_t count = 0;
+  const int32_t *tokens = irc_language_tokens(session, &count, diag);
+  return tokens != NULL && irc_language_generate(session, tokens, count, 0, NULL, NULL, diag);
+}
+
 // Returns false on an error, and puts a wrong result in `verdict`.
 static bool verify(irc_verifier *v, irc_diag *verdict, irc_diag *diag) {
   irc_session *session = &v->session;
   int count = session->entry->visible_output_count;
   irc_tensor *wanted = IRC_ARENA_NEW(&session->inputs.arena, irc_tensor, count);
-  if (!prepare(v, diag) || !irc_session_run(session, verdict, diag) ||
-      !find_wanted(v, wanted, diag)) {
+  if (!prepare(v, diag) || !find_expected(v, wanted, diag)) {
+    return false;
+  }
+  if (v->module == NULL && !v->has_expected_files) {
+    return irc_fail(
+        diag, IRC_BAD_INPUT,
+        "a compiled model cannot be interpreted; give its expected outputs with --data");
+  }
+  if (session->is_language_model && !v->has_expected_files) {
+    return irc_verify_language_model(v, verdict, diag);
+  }
+  if (!(session->is_language_model ? feed_tokens(session, diag)
+                                   : irc_session_run(session, verdict, diag)) ||
+      (!v->has_expected_files && !interpret(v, wanted, diag))) {
     return false;
   }
   irc_text text = {0};
-  bool compared = compare_all(v, wanted, &text, verdict, diag);
+  bool compared = irc_verifier_compare(v, wanted, &text, verdict, diag);
   return irc_console_print(session->arguments.console, &text, diag) && compared;
 }
 
@@ -223,7 +243,9 @@ bool irc_command_verify(const irc_arguments *arguments, irc_diag *diag) {
   if (irc_session_open(&v.session, arguments->models[0], arguments, diag) &&
       verify(&v, &verdict, diag) && irc_failed(&verdict)) {
     *diag = verdict;
-    irc_explain_mismatch(&v);
+    if (!(v.session.is_language_model && v.has_expected_files)) {
+      irc_explain_mismatch(&v);
+    }
   }
   irc_store_free(&v.store);
   irc_module_free(v.module);

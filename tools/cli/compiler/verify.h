@@ -16,6 +16,14 @@ typedef struct {
   bool has_expected_files;
 } irc_verifier;
 
+// Describes the session's outputs beside the wanted ones, and likewise the states if the
+// interpreter has run. Returns false on an error, and puts a wrong result in `verdict`.
+bool irc_verifier_compare(const irc_verifier *verifier, const irc_tensor *wanted, irc_text *text,
+                          irc_diag *verdict, irc_diag *diag);
+
+// verify_language.c. It stops at the first wrong step, which running again does not change.
+bool irc_verify_language_model(irc_verifier *verifier, irc_diag *verdict, irc_diag *diag);
+
 // Runs the target and the interpreter side by side from the start, and gives the first run, from 1,
 // after which they differ; or else the last. It leaves `states` as they were before that run.
 bool irc_find_wrong_run(irc_verifier *verifier, int64_t *run, irc_diag *diag);

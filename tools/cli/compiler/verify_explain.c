@@ -5,6 +5,7 @@
 #include "passes/support/match.h"
 #include "runtime/base/printable.h"
 #include "runtime/tensor/tensor_file.h"
+#include "targets/driver/language.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -109,7 +110,8 @@ static void add_finding(const irc_verifier *v, const irc_culprit *finding, irc_t
 static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag *diag) {
   const irc_options *options = &v->session.arguments.options;
   int64_t run = 1;
-  if (v->module->states.count > 0 && !irc_find_wrong_run(v, &run, diag)) {
+  if (v->module->states.count > 0 && !v->session.is_language_model &&
+      !irc_find_wrong_run(v, &run, diag)) {
     return false;
   }
   if (v->module->states.count > 0 && v->session.arguments.runs > 1) {
@@ -118,6 +120,7 @@ static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag
   }
   irc_hunted_run hunted = {v->entry, v->inputs, v->module->states.count > 0 ? v->states : NULL};
   irc_compiler *compiler = irc_session_compiler(&v->session);
+  compiler->options.precision = irc_precision_for(options, v->module);
   irc_trial_options trial = {.executor = irc_executor_options_of(options)};
   bool ok = irc_compiler_settle(compiler, &trial.compile, options->arena, diag);
   irc_compiler_free(compiler);

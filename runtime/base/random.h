@@ -1,0 +1,15 @@
+// Seeded random numbers: SplitMix64, whose values never change.
+#ifndef IRC_RUNTIME_BASE_RANDOM_H
+#define IRC_RUNTIME_BASE_RANDOM_H
+
+#include <stdint.h>
+
+// Any number is a state, such as the seed.
+static inline uint64_t irc_random_next(uint64_t *state) {
+  uint64_t bits = *state += 0x9e3779b97f4a7c15U;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
+  return bits ^ (bits >> 31);
+}
+
+#endif
