@@ -17,6 +17,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DI
 
 from contest import BenchError, Effort
 from gpu_rows import GPU_MODELS, MEAN_TARGETS, all_gpu_rows, gpu_name
+from language_rows import language_rows
 from peers import ROOT, Stage, processor_name
 from quantised_rows import QUANTISED_MEANS, quantised_rows
 from rows import MODELS, Result, Row, all_rows, own_model
@@ -30,7 +31,7 @@ WIDTHS = (30, 30, 42, 22, 8, 0)
 def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
     add = parser.add_argument
-    add("rows", nargs="*", help="groups, cases, patterns or model folders; default: not `other`")
+    add("rows", nargs="*", help="groups, cases, patterns or model folders; default: the main ones")
     add("--gpu", action="store_true", help="the Vulkan target's rows, against PyTorch and ggml")
     add("--seeded", action="store_true", help="give the models seeded weights, and fetch none")
     add("--list", action="store_true", help="name the rows, and measure nothing")
@@ -44,16 +45,19 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     add("--build", type=Path, default=ROOT / "build", help="irc's build folder")
     add("--models", type=Path, help="where models are kept; default: BUILD/bench/models")
     add("--native", type=Path, help="conda prefix for ggml and ISPC; default: BUILD/bench/native")
+    add("--llama-cpp", type=Path, help="its source or its prefix; default: BUILD/bench/llama.cpp")
     options = parser.parse_intermixed_args()
     exports = options.build / "bench" / ("seeded" if options.seeded else "models")
     options.models = options.models or exports
     options.native = (options.native or options.build / "bench/native").resolve()
+    options.llama_cpp = (options.llama_cpp or options.build / "bench/llama.cpp").resolve()
     effort = QUICK if options.quick else FULL
     options.effort = Effort(options.rounds or effort.rounds, effort.turn_s)
     if options.effort.rounds < 2 or options.threads < 1:
         parser.error("it takes at least two rounds and one thread")
 
     known = list(all_gpu_rows()) if options.gpu else [*all_rows(), *quantised_rows()]
+    known += language_rows(options.gpu)
     chosen = [] if options.rows else [row for row in known if options.list or not row.optional]
     for pattern in options.rows:
         matches = [row for row in known if is_named(row, pattern)]

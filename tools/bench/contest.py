@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 SHORTEST_SAMPLE_S = 0.005
+LONG_SAMPLE_S = 0.5  # past this, waking threads and refilling caches need no run of their own
 
 
 class BenchError(Exception):
@@ -47,6 +48,7 @@ class Worker:
         self.times: list[float] = []  # seconds a run, one for each round
         self.runs = 1
         self.samples = 1
+        self.first_guess_s = 0.0  # a run, before the rounds
         self.process = subprocess.Popen(
             [str(word) for word in command],
             stdin=subprocess.PIPE,
@@ -83,7 +85,7 @@ class Worker:
     def pin_threads(self) -> None:
         """Gives each busy thread a CPU of its own, since Linux may leave two sharing one."""
         before = self.thread_times()
-        self.sample(4)
+        self.sample(1 if self.first_guess_s > LONG_SAMPLE_S else 4)
         spent = {thread: ns - before.get(thread, 0) for thread, ns in self.thread_times().items()}
         busy = sorted(thread for thread, ns in spent.items() if 5 * ns > max(spent.values()))
         cpus = sorted(os.sched_getaffinity(0))
@@ -93,14 +95,17 @@ class Worker:
                 os.sched_setaffinity(thread, {cpu})
 
     def calibrate(self, effort: Effort) -> None:
-        while (seconds := min(self.sample(2)) * self.runs) < SHORTEST_SAMPLE_S:
-            self.runs *= min(100, int(1.5 * SHORTEST_SAMPLE_S / max(seconds, 1e-9)) + 1)
+        if (seconds := self.sample(1)[0]) <= LONG_SAMPLE_S:
+            while (seconds := min(self.sample(2)) * self.runs) < SHORTEST_SAMPLE_S:
+                self.runs *= min(100, int(1.5 * SHORTEST_SAMPLE_S / max(seconds, 1e-9)) + 1)
+        self.first_guess_s = seconds / self.runs
         self.samples = max(1, round(effort.turn_s / seconds))
         self.pin_threads()
 
     def take_turn(self) -> None:
         # The first sample wakes the threads and refills the caches.
-        self.times.append(statistics.median(self.sample(1 + self.samples)[1:]))
+        spare = 0 if self.first_guess_s > LONG_SAMPLE_S else 1
+        self.times.append(statistics.median(self.sample(spare + self.samples)[spare:]))
 
     def status(self, field: str) -> int:
         text = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -138,7 +143,11 @@ class Worker:
 def alternate(workers: Sequence[Worker], effort: Effort) -> None:
     for worker in workers:
         worker.calibrate(effort)
-    for first in range(effort.rounds):
+    take_turns(workers, effort.rounds)
+
+
+def take_turns(workers: Sequence[Worker], rounds: int) -> None:
+    for first in range(rounds):
         for offset in range(len(workers)):
             workers[(first + offset) % len(workers)].take_turn()
 
