@@ -31,10 +31,10 @@ enum {
   IRC_CPU_LONGEST_UNCENTRED_SUM = 128,
   // Vectors in a tile of so few rows of quantised weights, each a stream of its own. Lower:
   // memory gives less. Higher: registers spill.
-  IRC_CPU_WEIGHT_STREAMS = 4,
+  IRC_CPU_WEIGHT_STREAMS = 2,
   // Bytes by which a single tile prefetches its quantised weights. Lower: it waits for memory.
   // Higher: they are pushed out of L1 before their turn.
-  IRC_CPU_WEIGHTS_READ_AHEAD = 1024,
+  IRC_CPU_WEIGHTS_READ_AHEAD = 2048,
   // The fewest cycles for a task of narrow panels. Lower: time goes on claiming tasks. Higher: a
   // small product is not shared evenly.
   IRC_CPU_CYCLES_PER_PANEL_TASK = 4000,
