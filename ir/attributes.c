@@ -36,6 +36,8 @@ int irc_attr_specs(irc_op op, irc_attr_spec *specs) {
     char kind[12];
     text = take_word(text, spec->name, sizeof spec->name);
     text = take_word(text + 1, kind, sizeof kind);
+    spec->may_vary = strncmp(kind, "size", 4) == 0;
+    spec->kind = strcmp(kind, "sizes") == 0 ? IRC_ATTR_INTS : IRC_ATTR_INT;
     for (int i = 0; i < IRC_COUNT(kinds); i++) {
       spec->kind = strcmp(kinds[i], kind) == 0 ? (irc_attr_kind)i : spec->kind;
     }

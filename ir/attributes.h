@@ -9,7 +9,7 @@ enum { IRC_MAX_ATTRS = 8 };
 typedef struct {
   char name[24];
   irc_attr_kind kind;
-  bool required;
+  bool required, may_vary;
   char fallback[8]; // the default as text; empty when the type rule decides it
 } irc_attr_spec;
 

@@ -142,6 +142,9 @@ irc_value irc_const(irc_builder *b, const irc_tensor *tensor) {
 }
 
 irc_value irc_splat(irc_builder *b, const irc_type *type, irc_scalar value) {
+  if (irc_type_varies(type)) {
+    return irc_broadcast(b, irc_splat(b, &(irc_type){type->dtype}, value), type->dims, type->rank);
+  }
   void *element = irc_arena_allocate(&b->module->arena, sizeof value);
   irc_scalar_store(type->dtype, element, 0, value);
   irc_value splat = with_data(b, irc_emit_leaf(b, IRC_OP_CONST, type, IRC_NO_ATTRS), element);
@@ -175,6 +178,23 @@ irc_value irc_load(irc_builder *b, const irc_tensor *tensor, const char *file, c
 
 irc_value irc_iota(irc_builder *b, const irc_type *type, int axis) {
   return irc_emit_leaf(b, IRC_OP_IOTA, type, IRC_ATTRS(irc_int_attr("axis", axis)));
+}
+
+irc_value irc_size_value(irc_builder *b, int64_t size) {
+  return irc_size_number(b, IRC_I64, size);
+}
+
+irc_value irc_size_number(irc_builder *b, irc_dtype dtype, int64_t size) {
+  if (!irc_varies(size)) {
+    return irc_splat(b, &(irc_type){dtype},
+                     irc_scalar_cast((irc_scalar){.i = size}, IRC_I64, dtype));
+  }
+  return irc_cast(b, irc_emit(b, IRC_OP_SIZE, NULL, 0, IRC_ATTRS(irc_int_attr("of", size))), dtype);
+}
+
+void irc_set_dim(irc_builder *b, int64_t dim, irc_value value) {
+  irc_emit(b, IRC_OP_SET_DIM, IRC_OPERANDS(irc_cast(b, value, IRC_I64)),
+           IRC_ATTRS(irc_int_attr("dim", dim)));
 }
 
 irc_value irc_unary(irc_builder *b, irc_op op, irc_value x) {
@@ -231,7 +251,7 @@ irc_value irc_slice_axis(irc_builder *b, irc_value x, int axis, int64_t start, i
                          int64_t step) {
   const irc_type *type = irc_type_of(b, x);
   if (axis >= -type->rank && axis < type->rank && start == 0 && step == 1 &&
-      end >= type->dims[axis < 0 ? axis + type->rank : axis]) {
+      irc_size_at_most(b->module->sizes, type->dims[axis < 0 ? axis + type->rank : axis], end)) {
     return x;
   }
   return irc_emit(b, IRC_OP_SLICE, &x, 1,

@@ -64,7 +64,7 @@ void irc_store_state(irc_builder *b, int state, irc_value value);
 
 // The data is not copied: it must belong to the module's store or arena.
 irc_value irc_const(irc_builder *b, const irc_tensor *tensor);
-// These copy their values.
+// These copy their values. A splat of a type that varies is the broadcast of a scalar.
 irc_value irc_splat(irc_builder *b, const irc_type *type, irc_scalar value);
 irc_value irc_number(irc_builder *b, irc_dtype dtype, double value);
 irc_value irc_const_ints(irc_builder *b, const int64_t *items, int count);
@@ -72,6 +72,12 @@ irc_value irc_random(irc_builder *b, const irc_type *type, int64_t seed, double 
 // A constant that remembers the file it came from. `key` is empty for a .npy file.
 irc_value irc_load(irc_builder *b, const irc_tensor *tensor, const char *file, const char *key);
 irc_value irc_iota(irc_builder *b, const irc_type *type, int axis);
+
+// A size as an i64[], or as a scalar of any type. It is a constant unless the size varies.
+irc_value irc_size_value(irc_builder *b, int64_t size);
+irc_value irc_size_number(irc_builder *b, irc_dtype dtype, int64_t size);
+// Gives a dimension from irc_size_dim the value of one integer.
+void irc_set_dim(irc_builder *b, int64_t dim, irc_value value);
 
 irc_value irc_unary(irc_builder *b, irc_op op, irc_value x);
 irc_value irc_binary(irc_builder *b, irc_op op, irc_value x, irc_value y);

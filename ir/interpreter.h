@@ -11,6 +11,7 @@ typedef struct {
 } irc_observer;
 
 // Runs an entry. The outputs' data goes in `store`. A failed `expect` is IRC_CHECK_FAILED.
+// Where shapes vary, the inputs' decide the dimensions, and the outputs have their real ones.
 // `states` has the memory of each of the module's states, which a run that succeeds updates; with
 // NULL they are zeros. `observer` may be NULL.
 bool irc_interpret_entry(irc_module *module, int entry, void *const *states,
@@ -26,7 +27,8 @@ static inline bool irc_interpret(irc_module *module, const irc_tensor *inputs, i
 // The module's states as zeros, in `store`; or NULL after an error.
 void **irc_interpreter_states(const irc_module *module, irc_store *store, irc_diag *diag);
 
-// Computes one instruction's results, into `store`, from its operands' values.
+// Computes one instruction's results, into `store`, from its operands' values. Nothing in it
+// may vary.
 bool irc_evaluate(irc_module *module, const irc_instruction *instruction,
                   const irc_tensor *operands, irc_tensor *results, irc_store *store,
                   irc_diag *diag);

@@ -9,6 +9,7 @@
 irc_module *irc_module_new(const char *path) {
   irc_module *module = IRC_NEW(irc_module, 1);
   module->path = irc_arena_string(&module->arena, path ? path : "<memory>");
+  module->sizes = IRC_ARENA_NEW(&module->arena, irc_sizes, 1);
   return module;
 }
 
@@ -23,6 +24,7 @@ void irc_module_free(irc_module *module) {
   free(module->other_entries.items);
   free(module->states.items);
   free(module->dims.items);
+  irc_sizes_free(module->sizes);
   free(module->origins.items);
   free((void *)module->derived.items);
   irc_table_free(&module->derived_ids);
@@ -86,6 +88,25 @@ irc_type irc_result_type(const irc_module *module, const irc_instruction *instru
   }
   const irc_function *body = irc_body(module, instruction);
   return irc_at(body, body->outputs.items[result].value)->type;
+}
+
+bool irc_instruction_varies(const irc_function *function, const irc_instruction *instruction) {
+  bool varies = irc_type_varies(&instruction->type);
+  for (int i = 0; i < instruction->operand_count; i++) {
+    varies |= irc_type_varies(&irc_operand(function, instruction, i)->type);
+  }
+  for (int i = 0; i < instruction->attr_count; i++) {
+    irc_ints numbers = irc_attr_numbers(&instruction->attrs[i]);
+    for (int j = 0; j < numbers.count; j++) {
+      varies |= irc_varies(numbers.items[j]) && instruction->op != IRC_OP_RANDOM;
+    }
+  }
+  return varies;
+}
+
+int64_t irc_slice_start(irc_sizes *sizes, const irc_instruction *slice, int axis, int64_t extent) {
+  int64_t start = irc_get_ints(slice, "starts").items[axis];
+  return irc_size_high(sizes, start) < 0 ? irc_size_add(sizes, start, extent) : start;
 }
 
 bool irc_same_attr(const irc_attr *a, const irc_attr *b) {

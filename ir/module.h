@@ -3,6 +3,7 @@
 #define IRC_IR_MODULE_H
 
 #include "ir/op.h"
+#include "ir/size.h"
 #include "runtime/base/file.h"
 #include "runtime/base/table.h"
 #include "runtime/tensor/tensor.h"
@@ -41,6 +42,12 @@ typedef struct {
   };
 } irc_attr;
 
+// The integers that an attribute holds: its list, itself, or none.
+static inline irc_ints irc_attr_numbers(const irc_attr *attr) {
+  return attr->kind == IRC_ATTR_INTS ? attr->list
+                                     : (irc_ints){&attr->integer, attr->kind == IRC_ATTR_INT};
+}
+
 typedef struct {
   irc_op op;
   irc_type type;
@@ -53,6 +60,7 @@ typedef struct {
   const char *name;
   irc_origin origin;
   int line, column; // 0 unless it comes from IR text
+  int64_t need;     // a size that is below 0 in any run whose shapes do not fit the op
 
   // Constants: read through irc_constant_data. When `splat` is set, one element stands for all.
   const void *data;
@@ -80,7 +88,8 @@ typedef struct {
 
 typedef struct {
   const char *name;
-  int64_t value;
+  int64_t value; // in a module, a size
+  int64_t high;  // in options: when above `value`, the dimension varies from that to this
 } irc_dim;
 
 // A tensor that an instance keeps from one run to the next. It starts as zeros.
@@ -102,6 +111,7 @@ typedef struct {
   IRC_VECTOR(int) other_entries; // likewise
   IRC_VECTOR(irc_state) states;
   IRC_VECTOR(irc_dim) dims; // the named dimensions, as bound
+  irc_sizes *sizes;         // of those that vary, and all that follow from them
   IRC_VECTOR(struct irc_origin_node) origins;
   irc_arena arena; // owns the names
   irc_store store; // owns the constants' data
@@ -158,6 +168,12 @@ irc_type irc_result_type(const irc_module *module, const irc_instruction *instru
 
 // The function that a `call`, `repeat` or `kernel` runs; NULL for any other op.
 irc_function *irc_body(const irc_module *module, const irc_instruction *instruction);
+
+// Whether its type, its attributes or its operands' types have a size that varies.
+bool irc_instruction_varies(const irc_function *function, const irc_instruction *instruction);
+
+// The first element that a `slice` takes along an axis of this extent.
+int64_t irc_slice_start(irc_sizes *sizes, const irc_instruction *slice, int axis, int64_t extent);
 
 bool irc_same_attr(const irc_attr *a, const irc_attr *b);
 

@@ -3,12 +3,17 @@
 // The attribute column lists `name:kind` for a required attribute and `name:kind=default` for an
 // optional one. An empty default depends on the operands, and the type rule fills it in.
 //
+// The kinds `size` and `sizes` are integers that may vary; see ir/size.h.
+//
 // The builder puts attributes in one normal form, which is all that later code sees: every
 // attribute is present, axes are not negative, lists have their full length, and reduced axes rise.
 //
 //   iota       each element is its own index along `axis`
-//   reshape    `shape` holds no -1
-//   slice      `axes` lists every axis; element i along axis d is starts[d] + i * steps[d]
+//   size       the value of `of` in this run, as an i64[]
+//   set_dim    gives the dimension `dim` the value of one integer, for the instructions after it
+//   reshape    `shape` holds no -1. Counts that are not shown to be equal are compared in each run
+//   slice      `axes` lists every axis; element i along axis d is starts[d] + i * steps[d]. Only a
+//              backward slice that varies has a start from the end: see irc_slice_start
 //   pad        element i moves to before[d] + i * (interior[d] + 1); negative amounts crop. The
 //              second operand, 0 if absent, is the scalar that fills the rest
 //   window     slides over the last n axes: [..., x1..xn] gives [..., o1..on, k1..kn], whose

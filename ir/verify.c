@@ -32,8 +32,9 @@ static bool check_type(const irc_module *module, const irc_function *function,
   if (!irc_same_type(&inferred.type, &instruction->type) ||
       inferred.result_count != instruction->result_count) {
     return irc_fail(diag, IRC_BAD_INPUT, "%s is marked %s, but gives %s",
-                    irc_op_name(instruction->op), irc_type_name(&instruction->type).text,
-                    irc_type_name(&inferred.type).text);
+                    irc_op_name(instruction->op),
+                    irc_type_name_in(module->sizes, &instruction->type).text,
+                    irc_type_name_in(module->sizes, &inferred.type).text);
   }
   bool normal = inferred.attr_count == instruction->attr_count;
   for (int i = 0; normal && i < inferred.attr_count; i++) {
@@ -130,6 +131,101 @@ static bool check_names(const irc_module *module, irc_diag *diag) {
   return !irc_failed(diag);
 }
 
+// `known` marks the dimensions that have a value. Returns one of the size's that has none, or NULL.
+static const char *unknown_in(const irc_sizes *sizes, bool *known, int64_t size) {
+  const irc_size_node *node = irc_size_node_of(sizes, size);
+  if (node == NULL || known[irc_size_position(size)]) {
+    return NULL;
+  }
+  const char *name = node->name;
+  for (int i = 0; name == NULL && i < IRC_COUNT(node->operands); i++) {
+    name = unknown_in(sizes, known, node->operands[i]);
+  }
+  known[irc_size_position(size)] = name == NULL;
+  return name;
+}
+
+static bool check_known(const irc_sizes *sizes, bool *known, irc_ints used, irc_diag *diag) {
+  for (int i = 0; i < used.count; i++) {
+    const char *name = unknown_in(sizes, known, used.items[i]);
+    if (name != NULL) {
+      return irc_fail(diag, IRC_BAD_INPUT,
+                      "the dimension '%s' has no value here: it is the extent of no input, and no "
+                      "set_dim comes before",
+                      name);
+    }
+  }
+  return true;
+}
+
+static bool follow_sizes(const irc_module *module, const irc_function *function, bool *known,
+                         irc_diag *diag);
+
+// The functions of one instruction are alternatives, so each may set the same dimension.
+static void follow_bodies(const irc_module *module, const irc_instruction *instruction, bool *known,
+                          irc_diag *diag) {
+  size_t count = (size_t)module->sizes->nodes.count;
+  bool *before = memcpy(IRC_NEW(bool, 2 * count), known, count);
+  for (int i = 0; i < instruction->attr_count; i++) {
+    if (instruction->attrs[i].kind == IRC_ATTR_FUNCTION) {
+      bool *after = memcpy(before + count, before, count);
+      follow_sizes(module, module->functions.items[instruction->attrs[i].integer], after, diag);
+      for (size_t n = 0; n < count; n++) {
+        known[n] = after[n] && (i == 0 || known[n]);
+      }
+    }
+  }
+  free(before);
+}
+
+static bool follow_sizes(const irc_module *module, const irc_function *function, bool *known,
+                         irc_diag *diag) {
+  const irc_sizes *sizes = module->sizes;
+  for (irc_value v = 0; v < function->instructions.count && !irc_failed(diag); v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    if (instruction->op == IRC_OP_SET_DIM) {
+      int position = irc_size_position(irc_get_int(instruction, "dim"));
+      if (known[position]) {
+        irc_fail(diag, IRC_BAD_INPUT, "the dimension '%s' already has a value",
+                 sizes->nodes.items[position].name);
+      }
+      known[position] = true;
+    } else if (irc_body(module, instruction) != NULL && instruction->op != IRC_OP_KERNEL) {
+      follow_bodies(module, instruction, known, diag);
+    }
+    check_known(sizes, known, (irc_ints){instruction->type.dims, instruction->type.rank}, diag);
+    for (int i = 0; i < instruction->attr_count; i++) {
+      check_known(sizes, known, irc_attr_numbers(&instruction->attrs[i]), diag);
+    }
+    if (irc_failed(diag)) {
+      irc_diag_at(diag, module, instruction);
+    }
+  }
+  return !irc_failed(diag);
+}
+
+bool irc_check_sizes_known(const irc_module *module, irc_diag *diag) {
+  const irc_sizes *sizes = module->sizes;
+  if (sizes->full) {
+    return irc_fail(diag, IRC_BAD_INPUT, "the program has too many different sizes");
+  }
+  for (int entry = 0; sizes->nodes.count > 0 && entry < irc_entry_count(module); entry++) {
+    const irc_function *function = irc_entry_function(module, entry);
+    bool *known = IRC_NEW(bool, sizes->nodes.count);
+    for (irc_value v = 0; v < function->param_count; v++) {
+      const irc_type *type = &irc_at(function, v)->type;
+      for (int d = 0; d < type->rank; d++) {
+        if (irc_size_is_dim(sizes, type->dims[d])) {
+          known[irc_size_position(type->dims[d])] = true;
+        }
+      }
+    }
+    follow_sizes(module, function, known, diag);
+    free(known);
+  }
+  return !irc_failed(diag);
+}
+
 bool irc_verify(irc_module *module, irc_diag *diag) {
   irc_function_order order = {0};
   bool ok = check_names(module, diag) && irc_order_functions(module, false, &order, diag);
@@ -137,5 +233,5 @@ bool irc_verify(irc_module *module, irc_diag *diag) {
     ok = check_function(module, module->functions.items[order.items[i]], diag);
   }
   free(order.items);
-  return ok;
+  return ok && irc_check_sizes_known(module, diag);
 }

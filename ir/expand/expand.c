@@ -11,6 +11,10 @@ static irc_value number_like(irc_builder *b, irc_value x, double number) {
   return irc_number(b, irc_type_of(b, x)->dtype, number);
 }
 
+static irc_value with_size(irc_builder *b, irc_op op, irc_value x, int64_t size) {
+  return irc_binary(b, op, x, irc_size_number(b, irc_type_of(b, x)->dtype, size));
+}
+
 static irc_value reciprocal(irc_builder *b, irc_value x) {
   return irc_binary(b, IRC_OP_DIV, number_like(b, x, 1), x);
 }
@@ -145,12 +149,12 @@ static irc_value matmul(irc_builder *b, const irc_instruction *composite,
 }
 
 static irc_value mean(irc_builder *b, irc_value x, irc_ints axes, bool keep_dims) {
-  double count = 1;
+  int64_t count = 1;
   for (int i = 0; i < axes.count; i++) {
-    count *= (double)irc_type_of(b, x)->dims[axes.items[i]];
+    count = irc_size_mul(b->module->sizes, count, irc_type_of(b, x)->dims[axes.items[i]]);
   }
   irc_value sum = irc_reduce(b, IRC_OP_REDUCE_SUM, x, axes.items, axes.count, keep_dims);
-  return irc_binary_number(b, IRC_OP_DIV, sum, count);
+  return with_size(b, IRC_OP_DIV, sum, count);
 }
 
 static irc_value reduce_mean(irc_builder *b, const irc_instruction *composite,
@@ -173,9 +177,9 @@ static irc_value arg_extreme(irc_builder *b, const irc_instruction *composite,
   if (irc_is_float(type.dtype)) {
     found = irc_binary(b, IRC_OP_OR, found, irc_unary(b, IRC_OP_IS_NAN, x));
   }
-  type.dtype = type.dims[axis] < INT32_MAX ? IRC_I32 : IRC_I64;
+  type.dtype = irc_size_bound(type.dims[axis]) < INT32_MAX ? IRC_I32 : IRC_I64;
   irc_value index = irc_iota(b, &type, (int)axis);
-  irc_value beyond = number_like(b, index, last ? -1 : (double)type.dims[axis]);
+  irc_value beyond = number_like(b, index, last ? -1 : (double)irc_size_bound(type.dims[axis]));
   return irc_reduce(b, last ? IRC_OP_REDUCE_MAX : IRC_OP_REDUCE_MIN,
                     irc_where(b, found, index, beyond), &axis, 1,
                     irc_get_int(composite, "keep_dims"));
@@ -250,15 +254,15 @@ static irc_value keep_scores(irc_builder *b, irc_value allowed, irc_value scores
 // Where `span` elements start among `extent`, as update_slice places them.
 static irc_value place_start(irc_builder *b, irc_value start, int64_t extent, int64_t span) {
   start = irc_cast(b, start, IRC_I64);
-  irc_value wrapped = irc_binary_number(b, IRC_OP_ADD, start, (double)extent);
+  irc_value wrapped = with_size(b, IRC_OP_ADD, start, extent);
   start = irc_where(b, irc_binary_number(b, IRC_OP_LESS, start, 0), wrapped, start);
-  start = irc_binary_number(b, IRC_OP_MIN, start, (double)(extent - span));
+  start = with_size(b, IRC_OP_MIN, start, irc_size_sub(b->module->sizes, extent, span));
   return irc_cast(b, irc_binary_number(b, IRC_OP_MAX, start, 0), IRC_I32);
 }
 
 // Whether the key at this distance from the first query's position is one that some query sees.
 static irc_value is_used(irc_builder *b, irc_value distance, int64_t queries, int64_t window) {
-  irc_value used = irc_binary_number(b, IRC_OP_LESS, distance, (double)queries);
+  irc_value used = with_size(b, IRC_OP_LESS, distance, queries);
   return window ? irc_binary(b, IRC_OP_AND, used,
                              irc_binary_number(b, IRC_OP_GREATER, distance, (double)-window))
                 : used;
@@ -317,6 +321,7 @@ static void top_k(irc_builder *b, const irc_instruction *composite, irc_value x,
   irc_attr descending = irc_int_attr("descending", irc_get_int(composite, "largest"));
   irc_value order = irc_emit(b, IRC_OP_ARG_SORT, &x, 1, IRC_ATTRS(axis, descending));
   results[1] = irc_slice_axis(b, order, (int)axis.integer, 0, irc_get_int(composite, "k"), 1);
+  results[1] = irc_reshape(b, results[1], composite->type.dims, composite->type.rank);
   results[0] = irc_emit(b, IRC_OP_GATHER_ELEMENTS, IRC_OPERANDS(x, results[1]), &axis, 1);
 }
 
@@ -373,6 +378,8 @@ void irc_expand(irc_builder *b, const irc_instruction *composite, const irc_valu
   results[0] = IRC_NO_VALUE;
   if (!irc_failed(b->diag)) {
     irc_value result = expansions[composite->op].build(b, composite, inputs);
+    // The steps may spell a size that varies in another way.
+    result = irc_reshape(b, result, composite->type.dims, composite->type.rank);
     results[0] = irc_cast(b, result, composite->type.dtype);
   }
 }

@@ -38,21 +38,25 @@ static irc_value round_whole_axis(irc_builder *b, irc_value x, int axis) {
 irc_value irc_round_to_int8(irc_builder *b, irc_value x, int axis, int64_t block) {
   irc_type type = *irc_type_of(b, x);
   int64_t extent = type.dims[axis];
-  if (block == 0 || block >= extent) {
+  if (block == 0 || block >= irc_size_bound(extent)) {
     return round_whole_axis(b, x, axis);
   }
+  irc_sizes *s = b->module->sizes;
   irc_type rows = {type.dtype, 3, {1, extent, 1}};
   for (int d = 0; d < type.rank; d++) {
-    rows.dims[d < axis ? 0 : 2] *= d == axis ? 1 : type.dims[d];
+    int64_t *side = &rows.dims[d < axis ? 0 : 2];
+    *side = irc_size_mul(s, *side, d == axis ? 1 : type.dims[d]);
   }
-  int64_t padded = irc_round_up(extent, block);
+  int64_t padded = irc_size_round_up(s, extent, block);
   x = irc_reshape(b, x, rows.dims, rows.rank);
   if (padded != extent) {
-    x = irc_emit(b, IRC_OP_PAD, &x, 1,
-                 IRC_ATTRS(irc_ints_attr("before", IRC_INTS(0, 0, 0)),
-                           irc_ints_attr("after", IRC_INTS(0, padded - extent, 0))));
+    x = irc_emit(
+        b, IRC_OP_PAD, &x, 1,
+        IRC_ATTRS(irc_ints_attr("before", IRC_INTS(0, 0, 0)),
+                  irc_ints_attr("after", IRC_INTS(0, irc_size_sub(s, padded, extent), 0))));
   }
-  x = irc_reshape(b, x, IRC_INTS(rows.dims[0], padded / block, block, rows.dims[2]));
+  x = irc_reshape(b, x,
+                  IRC_INTS(rows.dims[0], irc_size_div(s, padded, block), block, rows.dims[2]));
   x = irc_reshape(b, round_whole_axis(b, x, 2), IRC_INTS(rows.dims[0], padded, rows.dims[2]));
   return irc_reshape(b, irc_slice_axis(b, x, 1, 0, extent, 1), type.dims, type.rank);
 }

@@ -38,11 +38,14 @@ static irc_value reduce_windows(irc_builder *b, const irc_instruction *pool, irc
   int64_t axes[IRC_MAX_RANK];
   for (int i = 0; i < kernel.count; i++) {
     int d = type->rank - kernel.count + i;
-    int64_t reach =
-        (pool->type.dims[2 + i] - 1) * strides[i] + (kernel.items[i] - 1) * dilations[i];
+    irc_sizes *s = b->module->sizes;
+    int64_t span = ((kernel.items[i] - 1) * dilations[i]) + 1;
+    int64_t reach = irc_size_affine(s, pool->type.dims[2 + i], strides[i], span - strides[i]);
     amounts.before[d] = before ? before[i] : 0;
-    int64_t missing = reach + 1 - amounts.before[d] - type->dims[d];
-    amounts.after[d] = missing > -strides[i] ? irc_max(missing, 0) : missing;
+    int64_t missing = irc_size_sub(s, reach, irc_size_add(s, amounts.before[d], type->dims[d]));
+    // Less than a stride that is left over makes no window.
+    int64_t most = irc_max(irc_size_high(s, missing), 0);
+    amounts.after[d] = irc_size_low(s, missing) > most - strides[i] ? most : missing;
     axes[i] = type->rank + i;
   }
   x = pad(b, x, &amounts, irc_op_identity(irc_op_combiner(reduction), type->dtype));
@@ -71,8 +74,8 @@ irc_value irc_expand_avg_pool(irc_builder *b, const irc_instruction *composite,
   bool all_whole = !irc_get_int(composite, "ceil_mode");
   double whole = 1;
   for (int i = 0; i < kernel.count; i++) {
-    int64_t added = pads[i] + pads[kernel.count + i];
-    counted.dims[i] = type->dims[2 + i] + (count_pads ? added : 0);
+    int64_t added = irc_size_add(b->module->sizes, pads[i], pads[kernel.count + i]);
+    counted.dims[i] = irc_size_add(b->module->sizes, type->dims[2 + i], count_pads ? added : 0);
     all_whole = all_whole && (count_pads || added == 0);
     whole *= (double)kernel.items[i];
   }
@@ -81,9 +84,10 @@ irc_value irc_expand_avg_pool(irc_builder *b, const irc_instruction *composite,
   }
   // Pooling ones gives each window's count, and folds to a constant.
   irc_value ones = irc_splat(b, &counted, (irc_scalar){.f = 1});
-  return irc_binary(
-      b, IRC_OP_DIV, sum,
-      reduce_windows(b, composite, IRC_OP_REDUCE_SUM, ones, count_pads ? NULL : pads));
+  irc_value counts =
+      reduce_windows(b, composite, IRC_OP_REDUCE_SUM, ones, count_pads ? NULL : pads);
+  return irc_binary(b, IRC_OP_DIV, sum,
+                    irc_reshape(b, counts, irc_type_of(b, sum)->dims + 2, kernel.count));
 }
 
 // Turns w[c, m / groups, k...] into filters [strides... * m, c / groups, taps...], one for each
@@ -136,7 +140,7 @@ static irc_value interleave_phases(irc_builder *b, const irc_instruction *compos
     split[3 + count + i] = dims[2 + i];
     perm[3 + 2 * i] = 3 + count + i;
     perm[4 + 2 * i] = 2 + i;
-    merged[2 + i] = dims[2 + i] * strides.items[i];
+    merged[2 + i] = irc_size_mul(b->module->sizes, dims[2 + i], strides.items[i]);
     strided = strided || strides.items[i] > 1;
   }
   if (!strided) {
@@ -165,8 +169,10 @@ irc_value irc_expand_conv_transpose(irc_builder *b, const irc_instruction *compo
   y = interleave_phases(b, composite, y);
   padding crop = {0};
   for (int d = 2; d < 2 + count; d++) {
-    crop.before[d] = -irc_get_ints(composite, "pads").items[d - 2];
-    crop.after[d] = composite->type.dims[d] - crop.before[d] - irc_type_of(b, y)->dims[d];
+    irc_sizes *s = b->module->sizes;
+    crop.before[d] = irc_size_mul(s, irc_get_ints(composite, "pads").items[d - 2], -1);
+    crop.after[d] = irc_size_sub(s, composite->type.dims[d],
+                                 irc_size_add(s, crop.before[d], irc_type_of(b, y)->dims[d]));
   }
   y = pad(b, y, &crop, (irc_scalar){0});
   if (composite->operand_count < 3) {

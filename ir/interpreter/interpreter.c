@@ -1,6 +1,7 @@
 // Running a function: the order of work, the lifetime of values, calls and checks.
 #include "ir/interpreter.h"
 
+#include "ir/attributes.h"
 #include "ir/builder.h"
 #include "ir/footprint.h"
 #include "ir/interpreter/primitives.h"
@@ -19,6 +20,7 @@ typedef struct {
   irc_module *module;
   void *const *states; // NULL for zeros
   slot *stored;        // the next value of each state
+  int64_t *sizes;      // the values of the module's; NULL where nothing varies
 } session;
 
 static bool run_function(const session *s, const irc_function *function, const irc_tensor *inputs,
@@ -51,6 +53,7 @@ static void release(slot *values, int count) {
 static irc_evaluator *evaluator_of(irc_op op) {
   static irc_evaluator *const evaluators[IRC_OP_COUNT] = {
       [IRC_OP_IOTA] = irc_evaluate_iota,
+      [IRC_OP_SIZE] = irc_evaluate_size,
       [IRC_OP_BITCAST] = irc_evaluate_copy,
       [IRC_OP_RESHAPE] = irc_evaluate_copy,
       [IRC_OP_TRANSPOSE] = irc_evaluate_transpose,
@@ -200,6 +203,36 @@ static bool run_instruction(const session *s, const irc_instruction *instruction
               : run_composite(instruction, operands, results, diag);
 }
 
+// Runs a copy of the instruction that has this run's numbers in place of its sizes.
+static bool run_varying(const session *s, const irc_instruction *instruction,
+                        const irc_tensor *operands, slot *results, irc_diag *diag) {
+  const irc_sizes *sizes = s->module->sizes;
+  if (irc_size_in(s->sizes, instruction->need) < 0 && irc_body(s->module, instruction) == NULL) {
+    return irc_sizes_refuse(sizes, s->sizes, instruction->need, irc_op_name(instruction->op), diag);
+  }
+  if (instruction->op == IRC_OP_SET_DIM) {
+    bool ok = irc_sizes_set(sizes, s->sizes, irc_get_int(instruction, "dim"),
+                            irc_scalar_load(IRC_I64, operands[0].data, 0).i, diag);
+    irc_sizes_evaluate(sizes, s->sizes);
+    return ok;
+  }
+  irc_arena arena = {0};
+  irc_instruction fixed = *instruction;
+  irc_attr *attrs = IRC_ARENA_NEW(&arena, irc_attr, fixed.attr_count);
+  fixed.type = irc_type_in(s->sizes, &fixed.type);
+  fixed.attrs = attrs;
+  for (int i = 0; i < fixed.attr_count; i++) {
+    attrs[i] = irc_attr_copy(&arena, &instruction->attrs[i]);
+    irc_ints numbers = irc_attr_numbers(&attrs[i]);
+    for (int64_t *n = (int64_t *)numbers.items; n < numbers.items + numbers.count; n++) {
+      *n = irc_size_node_of(sizes, *n) ? irc_size_in(s->sizes, *n) : *n;
+    }
+  }
+  bool ok = run_instruction(s, &fixed, operands, results, diag);
+  irc_arena_free(&arena);
+  return ok;
+}
+
 static bool run_step(const session *s, const irc_function *function, irc_value value, slot *values,
                      irc_diag *diag) {
   const irc_instruction *instruction = irc_at(function, value);
@@ -207,7 +240,9 @@ static bool run_step(const session *s, const irc_function *function, irc_value v
   for (int i = 0; i < instruction->operand_count; i++) {
     operands[i] = values[instruction->operands[i]].tensor;
   }
-  bool ok = run_instruction(s, instruction, operands, &values[value], diag);
+  bool varies = irc_instruction_varies(function, instruction);
+  bool ok =
+      (varies ? run_varying : run_instruction)(s, instruction, operands, &values[value], diag);
   if (!ok) {
     irc_diag_at(diag, s->module, instruction);
   }
@@ -265,13 +300,29 @@ static bool deliver(slot *values, int count, irc_tensor *tensors, irc_store *sto
   return !irc_failed(diag);
 }
 
+static bool bind_sizes(const session *s, const irc_function *function, const irc_tensor *inputs,
+                       irc_diag *diag) {
+  irc_sized_input *sized = IRC_NEW(irc_sized_input, function->param_count);
+  for (irc_value v = 0; v < function->param_count; v++) {
+    const irc_instruction *param = irc_at(function, v);
+    sized[v] = (irc_sized_input){param->name ? param->name : "", param->type, inputs[v].type};
+  }
+  bool ok = irc_sizes_bind(s->module->sizes, s->sizes, sized, function->param_count, diag);
+  free(sized);
+  return ok;
+}
+
 bool irc_interpret_entry(irc_module *module, int entry, void *const *states,
                          const irc_tensor *inputs, irc_tensor *outputs, irc_store *store,
                          const irc_observer *observer, irc_diag *diag) {
   const irc_function *function = irc_entry_function(module, entry);
-  session s = {module, states, IRC_NEW(slot, module->states.count)};
+  session s = {module, states, IRC_NEW(slot, module->states.count),
+               .sizes = irc_sizes_new_values(module->sizes)};
   slot *values = IRC_NEW(slot, function->outputs.count);
-  run_function(&s, function, inputs, values, observer, diag);
+  if (module->sizes->nodes.count == 0 || bind_sizes(&s, function, inputs, diag)) {
+    run_function(&s, function, inputs, values, observer, diag);
+  }
+  free(s.sizes);
   bool ok = deliver(values, function->outputs.count, outputs, store, diag) &&
             irc_store_check_files(&module->store, diag);
   for (int i = 0; ok && states != NULL && i < module->states.count; i++) {

@@ -11,6 +11,10 @@ static const int64_t *list(const irc_evaluation *e, const char *name) {
   return irc_get_ints(e->instruction, name).items;
 }
 
+void irc_evaluate_size(const irc_evaluation *e) {
+  irc_scalar_store(IRC_I64, e->result, 0, (irc_scalar){.i = irc_get_int(e->instruction, "of")});
+}
+
 void irc_evaluate_copy(const irc_evaluation *e) {
   memcpy(e->result, e->operands[0].data, irc_type_bytes(e->type));
 }
@@ -42,7 +46,8 @@ void irc_evaluate_slice(const irc_evaluation *e) {
   for (int d = 0; d < e->type->rank; d++) {
     int64_t stride = irc_stride(&e->operands[0].type, d);
     IRC_WALK_AXIS(&walk, e->type->dims[d], irc_stride(e->type, d), list(e, "steps")[d] * stride);
-    walk.offsets[1] += list(e, "starts")[d] * stride;
+    walk.offsets[1] +=
+        irc_slice_start(NULL, e->instruction, d, e->operands[0].type.dims[d]) * stride;
   }
   copy_walk(e, &walk);
 }

@@ -18,7 +18,7 @@ typedef struct {
 // It fails only for lack of memory, and records that in the diagnostic.
 typedef void irc_evaluator(const irc_evaluation *e);
 
-irc_evaluator irc_evaluate_pointwise, irc_evaluate_iota;
+irc_evaluator irc_evaluate_pointwise, irc_evaluate_iota, irc_evaluate_size;
 irc_evaluator irc_evaluate_copy, irc_evaluate_transpose, irc_evaluate_broadcast, irc_evaluate_slice,
     irc_evaluate_pad, irc_evaluate_window, irc_evaluate_concat, irc_evaluate_gather,
     irc_evaluate_gather_elements, irc_evaluate_update_slice, irc_evaluate_scatter;

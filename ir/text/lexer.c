@@ -85,6 +85,10 @@ static const char *skip_name(const char *text, bool dots) {
 
 // Takes in any letters, so that `2x` is one bad number.
 static const char *skip_number(const char *text) {
+  const char *whole = skip_name(text, false);
+  if (whole[0] == '.' && whole[1] == '.') {
+    return whole;
+  }
   text = skip_name(text, true);
   bool exponent = (text[-1] | 0x20) == 'e' && (*text == '+' || *text == '-');
   return exponent ? skip_name(text + 1, true) : text;
@@ -182,6 +186,9 @@ static void scan(irc_lexer *lexer) {
   } else if (*text == '%' && (text[1] == '"' || skip_name(text + 1, true) > text + 1)) {
     token->kind = IRC_TOKEN_VALUE;
     end = text[1] == '"' ? skip_string(lexer, text + 1) : skip_name(text + 1, true);
+  } else if (text[0] == '.' && text[1] == '.' && text[2] != '.') {
+    token->kind = IRC_TOKEN_SYMBOL;
+    end += 2;
   } else if (is_digit(text[*text == '.'])) {
     token->kind = IRC_TOKEN_NUMBER;
     end = skip_number(text);

@@ -12,7 +12,7 @@ typedef enum {
   IRC_TOKEN_VALUE,
   IRC_TOKEN_NUMBER,
   IRC_TOKEN_STRING,
-  IRC_TOKEN_SYMBOL, // one character
+  IRC_TOKEN_SYMBOL, // one character, or the two dots of a range
 } irc_token_kind;
 
 typedef struct {

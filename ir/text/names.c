@@ -115,33 +115,3 @@ const char **irc_name_values(const irc_module *module, int position, irc_names *
   free(usages);
   return chosen;
 }
-
-void irc_text_add_quoted(irc_text *text, const char *string) {
-  irc_text escaped = {0};
-  for (; *string != '\0'; string++) {
-    irc_text_append(&escaped, "\\", *string == '"' || *string == '\\');
-    irc_text_append(&escaped, string, 1);
-  }
-  irc_text_add(text, "\"");
-  irc_text_add_printable(text, irc_text_string(&escaped));
-  irc_text_add(text, "\"");
-  irc_text_free(&escaped);
-}
-
-static void add_name(irc_text *text, const char *name, bool is_value) {
-  size_t plain = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.");
-  if (plain > 0 && name[plain] == '\0' && (is_value || (*name > '9' && !strchr(name, '.')))) {
-    irc_text_add(text, name);
-  } else {
-    irc_text_add_quoted(text, name);
-  }
-}
-
-void irc_text_add_word(irc_text *text, const char *word) {
-  add_name(text, word, false);
-}
-
-void irc_text_add_value(irc_text *text, const char *name) {
-  irc_text_add(text, "%");
-  add_name(text, name, true);
-}

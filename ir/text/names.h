@@ -23,9 +23,4 @@ void irc_names_free(irc_names *names);
 // a bare number. The caller frees the array.
 const char **irc_name_values(const irc_module *module, int position, irc_names *names);
 
-void irc_text_add_quoted(irc_text *text, const char *string);
-// These add quotes where they are needed.
-void irc_text_add_word(irc_text *text, const char *word);
-void irc_text_add_value(irc_text *text, const char *name);
-
 #endif

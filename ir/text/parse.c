@@ -3,6 +3,7 @@
 #include "ir/calls.h"
 #include "ir/text/decode.h"
 #include "ir/text/parser.h"
+#include "ir/verify.h"
 #include "runtime/base/limits.h"
 
 static bool end_line(irc_lexer *lexer) {
@@ -97,8 +98,8 @@ static bool parse_state(irc_parser *p, const irc_declared_state *declared) {
       !irc_parse_type(p, &type)) {
     return false;
   }
-  if (!irc_type_check(&type, p->diag)) {
-    return irc_lexer_locate(lexer, &declared->token);
+  if (irc_type_varies(&type)) {
+    return irc_lexer_fail(lexer, &declared->token, "a state's shape cannot vary");
   }
   if (irc_token_is(&lexer->token, "=")) {
     return irc_lexer_fail(lexer, &lexer->token, "a state takes no value: it starts as zeros");
@@ -226,7 +227,8 @@ static bool parse_program(irc_parser *p) {
     ok = finish_function(p, &p->functions.items[i]);
   }
   irc_function_order order = {0};
-  ok = ok && irc_check_dims_used(p) && irc_order_functions(p->module, true, &order, p->diag);
+  ok = ok && irc_check_dims_used(p) && irc_order_functions(p->module, true, &order, p->diag) &&
+       irc_check_sizes_known(p->module, p->diag);
   free(order.items);
   return ok && !irc_failed(p->diag);
 }

@@ -1,6 +1,8 @@
 // Giving the named dimensions their values: from options, from inputs' shapes, or as declared.
 #include "ir/text/parser.h"
 
+#include "runtime/base/limits.h"
+
 #include <inttypes.h>
 
 static irc_declared_dim *find_dim(irc_parser *p, const char *name) {
@@ -46,6 +48,7 @@ static bool bind_options(irc_parser *p) {
     }
     dim->bound_by = "--dim";
     dim->value = option->value;
+    dim->high = option->high;
   }
   for (int i = 0; i < p->dims.count && p->options->batch != 0; i++) {
     irc_declared_dim *dim = &p->dims.items[i];
@@ -71,6 +74,18 @@ static const irc_type *given_type(const irc_parser *p, const char *name, int pos
   return by_position;
 }
 
+// Whether it is to vary, whatever the given inputs' shapes.
+static bool has_range(const irc_declared_dim *dim) {
+  irc_diag ignored = {0};
+  irc_lexer line = dim->rest;
+  line.diag = &ignored;
+  while (line.token.kind != IRC_TOKEN_NEWLINE && line.token.kind != IRC_TOKEN_END &&
+         !irc_token_is(&line.token, "..")) {
+    irc_lexer_take(&line);
+  }
+  return dim->bound_by ? dim->high > dim->value : irc_token_is(&line.token, "..");
+}
+
 // Binds each extent of one parameter that is a dimension's name alone, if the ranks agree. The
 // lexer stands at the opening bracket.
 static void bind_extents(irc_parser *p, irc_lexer *lexer, const char *name, const irc_type *given) {
@@ -88,7 +103,7 @@ static void bind_extents(irc_parser *p, irc_lexer *lexer, const char *name, cons
     rank += !irc_token_is(&lexer->token, "]");
   }
   for (int d = 0; d < rank && rank == given->rank; d++) {
-    if (dims[d] != NULL) {
+    if (dims[d] != NULL && !has_range(dims[d])) {
       bind_dim(p, dims[d], given->dims[d],
                irc_arena_format(&p->arena, "the input '%s', %s", name, irc_type_name(given).text));
     }
@@ -111,12 +126,19 @@ static void bind_inputs(irc_parser *p, irc_lexer lexer) {
   }
 }
 
-// Returns the value that the text gives, or the bound one if it gives none.
-static int64_t declared_value(irc_parser *p, const irc_declared_dim *dim) {
-  int64_t value = dim->value;
+// Returns what the text gives, or what is bound if it gives nothing.
+static irc_dim declared_value(irc_parser *p, const irc_declared_dim *dim) {
+  irc_dim value = {dim->name, dim->value, dim->high};
   p->lexer = dim->rest;
   if (irc_lexer_accept(&p->lexer, "=")) {
-    irc_parse_integer(p, &value);
+    irc_parse_integer(p, &value.value);
+    value.high = 0;
+  }
+  if (irc_lexer_accept(&p->lexer, "..") && irc_parse_integer(p, &value.high) &&
+      (value.value < 0 || value.value > value.high || value.high > IRC_MAX_ELEMENTS)) {
+    irc_lexer_fail(&p->lexer, &dim->token,
+                   "the range of '%s' must be LOW..HIGH: fixed numbers from 0 to 2^40, in order",
+                   dim->name);
   }
   if (p->lexer.token.kind != IRC_TOKEN_NEWLINE && p->lexer.token.kind != IRC_TOKEN_END) {
     irc_lexer_unexpected(&p->lexer, "the end of the line");
@@ -178,11 +200,14 @@ bool irc_bind_dims(irc_parser *p, irc_lexer signature) {
   check_all_bound(p);
   for (int i = 0; i < p->dims.count && !irc_failed(p->diag); i++) {
     irc_declared_dim *dim = &p->dims.items[i];
-    int64_t declared = declared_value(p, dim);
-    dim->value = dim->bound_by ? dim->value : declared;
+    irc_dim declared = declared_value(p, dim);
+    irc_dim chosen = dim->bound_by ? (irc_dim){dim->name, dim->value, dim->high} : declared;
+    bool varies = chosen.high > chosen.value && chosen.value >= 0;
+    dim->value = varies ? irc_size_dim(p->module->sizes, dim->name, chosen.value, chosen.high)
+                        : chosen.value;
     dim->known = true;
     // Restating a dimension's own value is harmless, whether or not anything uses it.
-    dim->used = dim->value == declared;
+    dim->used = chosen.value == declared.value && (!varies || chosen.high == declared.high);
     IRC_PUSH(p->module->dims, (irc_dim){dim->name, dim->value});
   }
   return !irc_failed(p->diag);

@@ -199,6 +199,9 @@ static irc_value parse_operation(irc_scope *s) {
   if (!irc_parse_type(s->p, &type)) {
     return IRC_NO_VALUE;
   }
+  if (irc_op_is(s->op, IRC_TRAIT_CONSTANT) && irc_type_varies(&type)) {
+    return irc_emit_leaf(&s->b, IRC_OP_CONST, &type, IRC_NO_ATTRS); // which says why it cannot be
+  }
   if (s->op != IRC_OP_CONST && s->op != IRC_OP_LOAD) {
     parse_arguments(s, 1);
     return irc_emit_leaf(&s->b, s->op, &type, s->attrs.items, s->attrs.count);

@@ -40,6 +40,13 @@ static bool dim_value(irc_parser *p, const irc_token *token, int64_t *value) {
   return dim->known || irc_lexer_fail(&p->lexer, token, "'%s' is used before its 'dim' line", name);
 }
 
+static bool fixed_dim_value(irc_parser *p, const irc_token *token, int64_t *value) {
+  return dim_value(p, token, value) &&
+         (irc_size_node_of(p->module->sizes, *value) == NULL ||
+          irc_lexer_fail(&p->lexer, token, "'%.*s' varies, so it is no constant; use size(of=%.*s)",
+                         token->length, token->text, token->length, token->text));
+}
+
 static bool is_float_word(const irc_token *token) {
   return irc_token_is(token, "nan") || irc_token_is(token, "inf") || irc_token_is(token, "NaN");
 }
@@ -70,7 +77,7 @@ static bool does_not_fit(irc_parser *p, const irc_literal *literal, irc_dtype dt
 static bool float_value(irc_parser *p, const irc_token *token, irc_dtype dtype, double *value) {
   if (token->kind == IRC_TOKEN_WORD && !is_float_word(token) && !is_truth(token)) {
     int64_t extent = 0;
-    bool ok = dim_value(p, token, &extent);
+    bool ok = fixed_dim_value(p, token, &extent);
     *value = irc_scalar_cast((irc_scalar){.i = extent}, IRC_I64, dtype).f;
     return ok;
   }
@@ -86,7 +93,7 @@ static bool whole_value(irc_parser *p, irc_literal *literal, uint64_t *magnitude
   const irc_token *token = &literal->token;
   if (token->kind == IRC_TOKEN_WORD && !is_float_word(token) && !is_truth(token)) {
     int64_t extent = 0;
-    bool ok = dim_value(p, token, &extent);
+    bool ok = fixed_dim_value(p, token, &extent);
     literal->negative ^= extent < 0;
     *magnitude = extent < 0 ? -(uint64_t)extent : (uint64_t)extent;
     return ok;
@@ -129,10 +136,23 @@ bool irc_literal_value(irc_parser *p, const irc_literal *literal, irc_dtype dtyp
   return (fits && magnitude <= most) || does_not_fit(p, literal, dtype);
 }
 
+static int64_t calculate_size(irc_sizes *sizes, char symbol, int64_t x, int64_t y) {
+  if (symbol == '+' || symbol == '-') {
+    return (symbol == '+' ? irc_size_add : irc_size_sub)(sizes, x, y);
+  }
+  return (symbol == '*' ? irc_size_mul : irc_size_div)(sizes, x, y);
+}
+
 // Arithmetic is in i64 or in f64.
 static bool calculate(irc_parser *p, const irc_token *symbol, irc_dtype dtype, irc_scalar *x,
                       irc_scalar y) {
   bool real = dtype == IRC_F64;
+  irc_sizes *sizes = p->module->sizes;
+  if (!real && (irc_size_node_of(sizes, x->i) || irc_size_node_of(sizes, y.i)) &&
+      (y.i != 0 || *symbol->text != '/')) {
+    x->i = calculate_size(sizes, *symbol->text, x->i, y.i);
+    return true;
+  }
   bool overflow = false;
   irc_scalar result = {0};
   double exact = 0;
@@ -159,20 +179,51 @@ static bool calculate(irc_parser *p, const irc_token *symbol, irc_dtype dtype, i
 
 static bool parse_operations(irc_parser *p, irc_dtype dtype, bool sum, irc_scalar *value);
 
+// min(a, b), max(a, b), or if_negative(a, then, otherwise).
+static bool parse_size_function(irc_parser *p, int64_t *value) {
+  irc_token name = irc_lexer_take(&p->lexer);
+  bool chooses = irc_token_is(&name, "if_negative");
+  if (!chooses && !irc_token_is(&name, "min") && !irc_token_is(&name, "max")) {
+    return irc_lexer_fail(&p->lexer, &name, "the functions of sizes are min, max and if_negative");
+  }
+  int64_t operands[3] = {0};
+  for (int i = 0; i < 2 + chooses; i++) {
+    if (!irc_lexer_expect(&p->lexer, i ? "," : "(") || !irc_parse_integer(p, &operands[i])) {
+      return false;
+    }
+  }
+  irc_sizes *sizes = p->module->sizes;
+  *value = chooses ? irc_size_choose(sizes, operands[0], 0, operands[1], operands[2])
+                   : (irc_token_is(&name, "min") ? irc_size_min : irc_size_max)(sizes, operands[0],
+                                                                                operands[1]);
+  return irc_lexer_expect(&p->lexer, ")");
+}
+
 static bool parse_factor(irc_parser *p, irc_dtype dtype, irc_scalar *value) {
   irc_token minus = p->lexer.token;
   bool negative = parse_signs(&p->lexer);
-  if (!irc_lexer_accept(&p->lexer, "(")) {
+  irc_token token = p->lexer.token;
+  bool is_name = token.kind == IRC_TOKEN_WORD && !is_float_word(&token) && !is_truth(&token);
+  bool is_quoted_dim = token.kind == IRC_TOKEN_STRING &&
+                       irc_find_name(&p->dim_positions, irc_token_name(&token, &p->arena)) >= 0;
+  irc_scalar inner = {0};
+  bool ok = false;
+  if (irc_lexer_accept(&p->lexer, "(")) {
+    ok = parse_operations(p, dtype, true, &inner) && irc_lexer_expect(&p->lexer, ")");
+  } else if (dtype == IRC_I64 && is_name && irc_lexer_then(&p->lexer, "(")) {
+    ok = parse_size_function(p, &inner.i);
+  } else if (dtype == IRC_I64 && (is_name || is_quoted_dim)) {
+    irc_lexer_take(&p->lexer);
+    ok = dim_value(p, &token, &inner.i);
+  } else {
     irc_literal literal;
-    bool ok = irc_parse_literal(p, &literal);
+    ok = irc_parse_literal(p, &literal);
     literal.negative = negative;
     return ok && irc_literal_value(p, &literal, dtype, value);
   }
-  irc_scalar inner = {0};
   minus.text = negative ? "-" : "+";
   *value = (irc_scalar){0};
-  return parse_operations(p, dtype, true, &inner) && irc_lexer_expect(&p->lexer, ")") &&
-         calculate(p, &minus, dtype, value, inner);
+  return ok && calculate(p, &minus, dtype, value, inner);
 }
 
 // A sum of products, or a product of factors.
@@ -238,6 +289,6 @@ bool irc_parse_type(irc_parser *p, irc_type *type) {
       type->dims[type->rank] = extent;
     }
   }
-  return (!irc_failed(p->diag) && irc_type_check(type, p->diag)) ||
+  return (!irc_failed(p->diag) && irc_type_check_in(p->module->sizes, type, p->diag)) ||
          irc_lexer_locate(&p->lexer, &start);
 }

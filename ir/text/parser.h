@@ -16,6 +16,7 @@ typedef struct {
   irc_lexer rest;       // after its name
   const char *bound_by; // the option or input that gave its value, or NULL
   int64_t value;
+  int64_t high; // above `value` if an option gave it a range
   bool known, used;
 } irc_declared_dim;
 

@@ -137,7 +137,7 @@ static void add_attr(printer *p, const irc_attr *attr) {
   irc_text_format(p->text, "%s=", attr->name);
   switch (attr->kind) {
   case IRC_ATTR_INT:
-    irc_text_format(p->text, "%" PRId64, attr->integer);
+    irc_text_add_size(p->text, p->module->sizes, attr->integer);
     break;
   case IRC_ATTR_BOOL:
     add(p, attr->integer ? "true" : "false");
@@ -148,7 +148,8 @@ static void add_attr(printer *p, const irc_attr *attr) {
   case IRC_ATTR_INTS:
     add(p, "[");
     for (int i = 0; i < attr->list.count; i++) {
-      irc_text_format(p->text, "%s%" PRId64, i ? ", " : "", attr->list.items[i]);
+      add(p, i ? ", " : "");
+      irc_text_add_size(p->text, p->module->sizes, attr->list.items[i]);
     }
     add(p, "]");
     break;
@@ -243,12 +244,14 @@ static void add_origin(printer *p, const irc_instruction *instruction, const cha
 static void add_definition(printer *p, irc_value value) {
   irc_text_add_value(p->text, p->names[value]);
   add(p, ": ");
-  add(p, irc_type_name(&irc_at(p->function, value)->type).text);
+  irc_text_add_type(p->text, p->module->sizes, &irc_at(p->function, value)->type);
 }
 
 static void add_operation(printer *p, const irc_instruction *instruction) {
-  irc_text_format(p->text, "%s(%s", irc_op_name(instruction->op),
-                  irc_takes_type(instruction->op) ? irc_type_name(&instruction->type).text : "");
+  irc_text_format(p->text, "%s(", irc_op_name(instruction->op));
+  if (irc_takes_type(instruction->op)) {
+    irc_text_add_type(p->text, p->module->sizes, &instruction->type);
+  }
   for (int i = 0; i < instruction->operand_count; i++) {
     separate(p);
     const char *name = p->names[instruction->operands[i]];
@@ -333,14 +336,35 @@ static void add_function(printer *p, int position) {
   irc_names_free(&taken);
 }
 
+// The ranges come first, since other names may stand for sizes that follow from them.
+static void add_dims(printer *p) {
+  const irc_module *module = p->module;
+  irc_names ranges = {0};
+  for (int i = 0; i < module->sizes->nodes.count; i++) {
+    const irc_size_node *dim = &module->sizes->nodes.items[i];
+    if (dim->op == IRC_SIZE_DIM) {
+      irc_names_claim(&ranges, dim->name);
+      add(p, "dim ");
+      irc_text_add_word(p->text, dim->name);
+      irc_text_format(p->text, " = %" PRId64 "..%" PRId64 "\n", dim->low, dim->high);
+    }
+  }
+  for (int i = 0; i < module->dims.count; i++) {
+    if (irc_names_claim(&ranges, module->dims.items[i].name)) {
+      add(p, "dim ");
+      irc_text_add_word(p->text, module->dims.items[i].name);
+      add(p, " = ");
+      irc_text_add_size(p->text, module->sizes, module->dims.items[i].value);
+      add(p, "\n");
+    }
+  }
+  irc_names_free(&ranges);
+}
+
 static bool print(printer p, irc_diag *diag) {
   const irc_module *module = p.module;
   add(&p, module->lowered ? "ir 1 lowered\n" : "ir 1\n");
-  for (int i = 0; i < module->dims.count; i++) {
-    add(&p, "dim ");
-    irc_text_add_word(p.text, module->dims.items[i].name);
-    irc_text_format(p.text, " = %" PRId64 "\n", module->dims.items[i].value);
-  }
+  add_dims(&p);
   for (int i = 0; i < module->states.count; i++) {
     add(&p, "state ");
     irc_text_add_value(p.text, module->states.items[i].name);

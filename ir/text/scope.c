@@ -35,8 +35,9 @@ bool irc_scope_define(irc_scope *s, const irc_definition *d, irc_value value) {
   instruction->name = d->name;
   return !d->typed || irc_same_type(&d->type, &instruction->type) ||
          irc_lexer_fail(s->lexer, &d->type_token, "'%%%s' is declared as %s, but %s gives %s",
-                        d->name, irc_type_name(&d->type).text, irc_op_name(s->op),
-                        irc_type_name(&instruction->type).text);
+                        d->name, irc_type_name_in(s->b.module->sizes, &d->type).text,
+                        irc_op_name(s->op),
+                        irc_type_name_in(s->b.module->sizes, &instruction->type).text);
 }
 
 // The line, from here to the end of the function, that defines a value; or 0.

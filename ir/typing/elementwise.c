@@ -11,6 +11,10 @@ static bool check_amount(irc_typing *t, const char *name) {
 }
 
 bool irc_rule_leaf(irc_typing *t) {
+  if (irc_op_is(t->instruction->op, IRC_TRAIT_CONSTANT) && irc_type_varies(t->result)) {
+    return irc_rule_fail(t, "a constant's shape cannot vary, as %s does; slice or broadcast one",
+                         IRC_TYPE_TEXT(t, t->result));
+  }
   return t->instruction->op != IRC_OP_RANDOM || check_amount(t, "scale");
 }
 
@@ -18,11 +22,26 @@ bool irc_rule_iota(irc_typing *t) {
   return irc_rule_axis(t) >= 0;
 }
 
+bool irc_rule_size(irc_typing *t) {
+  *t->result = (irc_type){IRC_I64};
+  return true;
+}
+
+bool irc_rule_set_dim(irc_typing *t) {
+  int64_t dim = irc_get_int(t->instruction, "dim");
+  if (!irc_size_is_dim(t->sizes, dim)) {
+    return irc_rule_fail(t, "'dim' must name a dimension that has a range, but is %s",
+                         IRC_SIZE_TEXT(t, dim));
+  }
+  return (t->result->dtype == IRC_I64 && irc_type_count(t->result) == 1) ||
+         irc_rule_fail(t, "the value must be one i64, not %s", IRC_OPERAND_TEXT(t, 0));
+}
+
 static bool broadcast_operands(irc_typing *t) {
   for (int i = 1; i < t->instruction->operand_count; i++) {
     if (!irc_broadcast_shape(t->result, irc_rule_operand(t, i))) {
       return irc_rule_fail(t, "the shapes of %s and %s do not broadcast",
-                           irc_type_name(t->result).text, IRC_OPERAND_TEXT(t, i));
+                           IRC_TYPE_TEXT(t, t->result), IRC_OPERAND_TEXT(t, i));
     }
   }
   return true;
@@ -114,11 +133,11 @@ bool irc_rule_state(irc_typing *t) {
     return true;
   }
   const irc_type *stored = irc_rule_operand(t, 0);
-  bool same_elements =
-      stored->dtype == state->type.dtype && irc_type_count(stored) == irc_type_count(&state->type);
+  bool same_elements = stored->dtype == state->type.dtype && !irc_type_varies(stored) &&
+                       irc_type_count(stored) == irc_type_count(&state->type);
   return (t->module->lowered ? same_elements : irc_same_type(t->result, stored)) ||
          irc_rule_fail(t, "the state '%%%s' is %s, not %s", state->name,
-                       irc_type_name(t->result).text, IRC_OPERAND_TEXT(t, 0));
+                       IRC_TYPE_TEXT(t, t->result), IRC_OPERAND_TEXT(t, 0));
 }
 
 bool irc_rule_norm(irc_typing *t) {
@@ -139,7 +158,7 @@ bool irc_rule_batch_norm(irc_typing *t) {
   irc_type channels = {t->result->dtype, 1, {t->result->dims[1]}};
   for (int i = 1; i < IRC_COUNT(roles); i++) {
     if (!irc_same_type(irc_rule_operand(t, i), &channels)) {
-      return irc_rule_fail(t, "the %s must be %s, not %s", roles[i], irc_type_name(&channels).text,
+      return irc_rule_fail(t, "the %s must be %s, not %s", roles[i], IRC_TYPE_TEXT(t, &channels),
                            IRC_OPERAND_TEXT(t, i));
     }
   }
@@ -157,7 +176,7 @@ static bool check_repeat(irc_typing *t, const irc_function *body) {
     const irc_type *type = &irc_at(body, body->outputs.items[i].value)->type;
     if (!irc_same_type(type, irc_rule_operand(t, i))) {
       return irc_rule_fail(t, "result %d of '%s' is %s, so it cannot be passed on as %s", i + 1,
-                           body->name, irc_type_name(type).text, IRC_OPERAND_TEXT(t, i));
+                           body->name, IRC_TYPE_TEXT(t, type), IRC_OPERAND_TEXT(t, i));
     }
   }
   return true;
@@ -172,7 +191,7 @@ bool irc_rule_call(irc_typing *t) {
   for (int i = 0; i < body->param_count; i++) {
     if (!irc_same_type(&irc_at(body, i)->type, irc_rule_operand(t, i))) {
       return irc_rule_fail(t, "argument %d of '%s' must be %s, not %s", i + 1, body->name,
-                           irc_type_name(&irc_at(body, i)->type).text, IRC_OPERAND_TEXT(t, i));
+                           IRC_TYPE_TEXT(t, &irc_at(body, i)->type), IRC_OPERAND_TEXT(t, i));
     }
   }
   t->instruction->result_count = body->outputs.count;

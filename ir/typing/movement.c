@@ -9,11 +9,11 @@ static bool take_shape(irc_typing *t) {
   for (int d = 0; d < shape.count && d < IRC_MAX_RANK; d++) {
     t->result->dims[d] = shape.items[d];
   }
-  return shape.count <= IRC_MAX_RANK || irc_type_check(t->result, t->diag);
+  return shape.count <= IRC_MAX_RANK || irc_type_check_in(t->sizes, t->result, t->diag);
 }
 
 bool irc_rule_reshape(irc_typing *t) {
-  int64_t count = irc_type_count(t->result);
+  int64_t count = irc_size_count(t->sizes, t->result);
   if (!take_shape(t)) {
     return false;
   }
@@ -28,19 +28,20 @@ bool irc_rule_reshape(irc_typing *t) {
       t->result->dims[d] = 1;
     }
   }
-  if (!irc_type_check(t->result, t->diag)) {
+  if (!irc_type_check_in(t->sizes, t->result, t->diag)) {
     return false;
   }
   if (open >= 0 && irc_type_count(t->result) == 0) {
     return irc_rule_fail(t, "an extent of -1 is ambiguous beside one of 0");
   }
   if (open >= 0) {
-    t->result->dims[open] = count / irc_type_count(t->result);
+    t->result->dims[open] = irc_size_div(t->sizes, count, irc_size_count(t->sizes, t->result));
   }
   irc_rule_set_ints(t, "shape", t->result->dims, t->result->rank);
-  return irc_type_count(t->result) == count ||
-         irc_rule_fail(t, "the %" PRId64 " elements of %s do not make %s", count,
-                       IRC_OPERAND_TEXT(t, 0), irc_type_name(&written).text);
+  int64_t made = irc_size_count(t->sizes, t->result);
+  return (irc_rule_needs(t, made, count) && irc_rule_needs(t, count, made)) ||
+         irc_rule_fail(t, "the %s elements of %s do not make %s", IRC_SIZE_TEXT(t, count),
+                       IRC_OPERAND_TEXT(t, 0), IRC_TYPE_TEXT(t, &written));
 }
 
 bool irc_rule_transpose(irc_typing *t) {
@@ -62,7 +63,7 @@ bool irc_rule_transpose(irc_typing *t) {
 bool irc_rule_broadcast(irc_typing *t) {
   return take_shape(t) && (irc_broadcasts_to(irc_rule_operand(t, 0), t->result) ||
                            irc_rule_fail(t, "%s does not broadcast to %s", IRC_OPERAND_TEXT(t, 0),
-                                         irc_type_name(t->result).text));
+                                         IRC_TYPE_TEXT(t, t->result)));
 }
 
 // Takes one axis as NumPy does, rewrites its three numbers in normal form, and returns its extent.
@@ -79,6 +80,33 @@ static int64_t slice_axis(int64_t extent, int64_t *start, int64_t *end, int64_t 
   // An end of -1 would count from the back.
   *end -= *end < 0 ? extent : 0;
   return count;
+}
+
+// A place on an axis, from either end, as one from `lowest` to extent + lowest.
+static int64_t clamp_place(irc_sizes *s, int64_t place, int64_t extent, int64_t lowest) {
+  int64_t highest = irc_size_add(s, extent, lowest);
+  if (place == highest && lowest == 0) {
+    return place;
+  }
+  if (!irc_varies(place)) {
+    place = irc_min(irc_max(place, -2 * IRC_MAX_ELEMENTS), 2 * IRC_MAX_ELEMENTS);
+  }
+  place = irc_size_choose(s, place, 0, irc_size_add(s, place, extent), place);
+  return place == lowest ? place : irc_size_min(s, irc_size_max(s, place, lowest), highest);
+}
+
+// The same where something varies. A backward slice may start and end at -1, before the first
+// element, so both are written from the back.
+static int64_t slice_varying_axis(irc_sizes *s, int64_t extent, int64_t *start, int64_t *end,
+                                  int64_t *step) {
+  *step = irc_min(irc_max(*step, -IRC_MAX_ELEMENTS), IRC_MAX_ELEMENTS);
+  bool forward = *step > 0;
+  int64_t first = clamp_place(s, *start, extent, forward ? 0 : -1);
+  int64_t stop = clamp_place(s, *end, extent, forward ? 0 : -1);
+  *start = forward ? first : irc_size_sub(s, first, extent);
+  *end = forward ? stop : irc_size_sub(s, stop, extent);
+  int64_t span = forward ? irc_size_sub(s, stop, first) : irc_size_sub(s, first, stop);
+  return irc_size_ceil_div(s, span == extent ? span : irc_size_max(s, span, 0), llabs(*step));
 }
 
 bool irc_rule_slice(irc_typing *t) {
@@ -114,7 +142,11 @@ bool irc_rule_slice(irc_typing *t) {
     if (steps[d] == 0) {
       return irc_rule_fail(t, "a step must not be 0");
     }
-    t->result->dims[d] = slice_axis(t->result->dims[d], &starts[d], &ends[d], &steps[d]);
+    int64_t *extent = &t->result->dims[d];
+    bool varies = irc_varies(*extent) || irc_size_node_of(t->sizes, starts[d]) != NULL ||
+                  irc_size_node_of(t->sizes, ends[d]) != NULL;
+    *extent = varies ? slice_varying_axis(t->sizes, *extent, &starts[d], &ends[d], &steps[d])
+                     : slice_axis(*extent, &starts[d], &ends[d], &steps[d]);
   }
   irc_rule_set_ints(t, "axes", all, rank);
   irc_rule_set_ints(t, "starts", starts, rank);
@@ -135,8 +167,12 @@ bool irc_rule_pad(irc_typing *t) {
     return irc_rule_fail(t, "the fill must be a scalar, not %s", IRC_OPERAND_TEXT(t, 1));
   }
   for (int d = 0; d < rank; d++) {
-    t->result->dims[d] += before[d] + after[d] + irc_max(t->result->dims[d] - 1, 0) * interior[d];
-    if (t->result->dims[d] < 0) {
+    irc_sizes *s = t->sizes;
+    int64_t *extent = &t->result->dims[d];
+    int64_t gaps = interior[d] ? irc_size_max(s, irc_size_add(s, *extent, -1), 0) : 0;
+    *extent = irc_size_add(s, irc_size_affine(s, gaps, interior[d], *extent),
+                           irc_size_add(s, before[d], after[d]));
+    if (!irc_rule_needs(t, 0, *extent)) {
       return irc_rule_fail(t, "more is cropped from axis %d than %s has", d,
                            IRC_OPERAND_TEXT(t, 0));
     }
@@ -155,7 +191,10 @@ static int indexed_axis(irc_typing *t) {
 }
 
 static bool check_readable(irc_typing *t, int axis) {
-  return irc_rule_operand(t, 0)->dims[axis] > 0 || irc_type_count(t->result) == 0 ||
+  int64_t extent = irc_rule_operand(t, 0)->dims[axis];
+  return irc_size_low(t->sizes, extent) > 0 ||
+         irc_rule_needs(t, irc_size_min(t->sizes, irc_size_count(t->sizes, t->result), 1),
+                        extent) ||
          irc_rule_fail(t, "axis %d of %s is empty", axis, IRC_OPERAND_TEXT(t, 0));
 }
 
@@ -165,7 +204,7 @@ bool irc_rule_gather(irc_typing *t) {
   int axis = indexed_axis(t);
   t->result->rank += indices->rank - 1;
   if (axis < 0 || t->result->rank > IRC_MAX_RANK) {
-    return axis >= 0 && irc_type_check(t->result, t->diag);
+    return axis >= 0 && irc_type_check_in(t->sizes, t->result, t->diag);
   }
   for (int d = axis; d < t->result->rank; d++) {
     t->result->dims[d] =
@@ -179,7 +218,7 @@ static bool check_element_indices(irc_typing *t, int axis) {
   const irc_type *indices = irc_rule_operand(t, 1);
   bool fits = indices->rank == x->rank;
   for (int d = 0; fits && d < x->rank; d++) {
-    fits = d == axis || indices->dims[d] <= x->dims[d];
+    fits = d == axis || irc_rule_needs(t, indices->dims[d], x->dims[d]);
   }
   return fits ||
          irc_rule_fail(t, "the indices, %s, need the rank of %s, and no larger extent off axis %d",
@@ -201,7 +240,7 @@ bool irc_rule_scatter(irc_typing *t) {
   irc_type updates = *irc_rule_operand(t, 1);
   updates.dtype = t->result->dtype;
   if (!irc_same_type(&updates, irc_rule_operand(t, 2))) {
-    return irc_rule_fail(t, "the updates must be %s, not %s", irc_type_name(&updates).text,
+    return irc_rule_fail(t, "the updates must be %s, not %s", IRC_TYPE_TEXT(t, &updates),
                          IRC_OPERAND_TEXT(t, 2));
   }
   const char *reduction = irc_get_string(t->instruction, "reduction");
@@ -219,7 +258,7 @@ bool irc_rule_update_slice(irc_typing *t) {
     return false;
   }
   irc_type widened = *irc_rule_operand(t, 1);
-  bool fits = widened.dims[axis] <= t->result->dims[axis];
+  bool fits = irc_rule_needs(t, widened.dims[axis], t->result->dims[axis]);
   widened.dims[axis] = t->result->dims[axis];
   if (!fits || !irc_same_type(&widened, t->result)) {
     return irc_rule_fail(t,
@@ -244,8 +283,8 @@ bool irc_rule_concat(irc_typing *t) {
       return irc_rule_fail(t, "%s and %s may differ only along axis %d", IRC_OPERAND_TEXT(t, 0),
                            IRC_OPERAND_TEXT(t, i), axis);
     }
-    t->result->dims[axis] += extent;
-    if (!irc_type_check(t->result, t->diag)) {
+    t->result->dims[axis] = irc_size_add(t->sizes, t->result->dims[axis], extent);
+    if (!irc_type_check_in(t->sizes, t->result, t->diag)) {
       return false;
     }
   }

@@ -9,7 +9,8 @@ bool irc_rule_unpack(irc_typing *t) {
   if (bits != 1 && bits != 2 && bits != 4 && bits != 8) {
     return irc_rule_fail(t, "'bits' is %" PRId64 ", but must be 1, 2, 4 or 8", bits);
   }
-  t->result->dims[t->result->rank - 1] *= 8 / bits;
+  int64_t *last = &t->result->dims[t->result->rank - 1];
+  *last = irc_size_mul(t->sizes, *last, 8 / bits);
   t->result->dtype = irc_get_int(t->instruction, "signed") ? IRC_I8 : IRC_U8;
   return true;
 }
@@ -31,14 +32,15 @@ static bool check_parameters(irc_typing *t) {
   if (axis < 0 || !check_block(t, 1)) {
     return false;
   }
-  blocks.dims[axis] = irc_ceil_div(blocks.dims[axis], irc_get_int(t->instruction, "block"));
+  blocks.dims[axis] =
+      irc_size_ceil_div(t->sizes, blocks.dims[axis], irc_get_int(t->instruction, "block"));
   for (int i = 1; i < t->instruction->operand_count; i++) {
     irc_type parameter = irc_parameter_shape(irc_rule_operand(t, i), axis, blocks.rank);
     if (parameter.dtype == IRC_BOOL || !irc_broadcasts_to(&parameter, &blocks)) {
       blocks.dtype = irc_rule_operand(t, 1)->dtype;
       return irc_rule_fail(t, "%s does not give a number for each block of %s, as %s would",
                            IRC_OPERAND_TEXT(t, i), IRC_OPERAND_TEXT(t, 0),
-                           irc_type_name(&blocks).text);
+                           IRC_TYPE_TEXT(t, &blocks));
     }
   }
   return true;

@@ -38,7 +38,7 @@ bool irc_rule_reduce(irc_typing *t) {
 
 bool irc_rule_arg_reduce(irc_typing *t) {
   int axis = irc_rule_axis(t);
-  if (axis < 0 || t->result->dims[axis] == 0) {
+  if (axis < 0 || !irc_rule_needs(t, 1, t->result->dims[axis])) {
     return irc_rule_fail(t, "axis %d of %s is empty", axis, IRC_OPERAND_TEXT(t, 0));
   }
   bool reduced[IRC_MAX_RANK] = {0};
@@ -60,9 +60,9 @@ bool irc_rule_arg_sort(irc_typing *t) {
 bool irc_rule_top_k(irc_typing *t) {
   int axis = irc_rule_axis(t);
   int64_t k = irc_get_int(t->instruction, "k");
-  if (axis < 0 || k < 0 || k > t->result->dims[axis]) {
-    return irc_rule_fail(t, "cannot take %" PRId64 " elements along axis %d of %s", k, axis,
-                         IRC_OPERAND_TEXT(t, 0));
+  if (axis < 0 || !irc_rule_needs(t, 0, k) || !irc_rule_needs(t, k, t->result->dims[axis])) {
+    return irc_rule_fail(t, "cannot take %s elements along axis %d of %s", IRC_SIZE_TEXT(t, k),
+                         axis, IRC_OPERAND_TEXT(t, 0));
   }
   t->result->dims[axis] = k;
   t->instruction->result_count = 2;
@@ -126,7 +126,7 @@ bool irc_rule_contract(irc_typing *t) {
   }
   double terms = 1;
   for (int label = 0; label < LABEL_COUNT; label++) {
-    terms *= (double)irc_max(space[label], 1);
+    terms *= (double)irc_max(irc_size_bound(space[label]), 1);
   }
   return terms <= (double)IRC_MAX_ELEMENTS || irc_rule_fail(t, "each sum has more than 2^40 terms");
 }
@@ -157,9 +157,9 @@ bool irc_rule_matmul(irc_typing *t) {
   }
   int64_t rows = from_back(b, b->rank > 1 ? 2 : 1);
   if (from_back(a, 1) != rows) {
-    return irc_rule_fail(
-        t, "cannot multiply %s by %s: the inner extents, %" PRId64 " and %" PRId64 ", differ",
-        IRC_OPERAND_TEXT(t, 0), IRC_OPERAND_TEXT(t, 1), from_back(a, 1), rows);
+    return irc_rule_fail(t, "cannot multiply %s by %s: the inner extents, %s and %s, differ",
+                         IRC_OPERAND_TEXT(t, 0), IRC_OPERAND_TEXT(t, 1),
+                         IRC_SIZE_TEXT(t, from_back(a, 1)), IRC_SIZE_TEXT(t, rows));
   }
   if (!irc_rule_same_dtype(t, 0, 1) || !broadcast_batches(t, 2)) {
     return false;
@@ -184,7 +184,7 @@ static bool check_mask(irc_typing *t, const irc_type *scores) {
   }
   return irc_broadcasts_to(mask, scores) ||
          irc_rule_fail(t, "the mask, %s, does not broadcast to the scores, %s",
-                       IRC_OPERAND_TEXT(t, 3), irc_type_name(scores).text);
+                       IRC_OPERAND_TEXT(t, 3), IRC_TYPE_TEXT(t, scores));
 }
 
 static bool check_offset(irc_typing *t, irc_type heads) {
@@ -197,7 +197,7 @@ static bool check_offset(irc_typing *t, irc_type heads) {
   heads.dtype = irc_rule_operand(t, offset)->dtype;
   return irc_broadcasts_to(irc_rule_operand(t, offset), &heads) ||
          irc_rule_fail(t, "the offset, %s, does not broadcast to one for each head, %s",
-                       IRC_OPERAND_TEXT(t, offset), irc_type_name(&heads).text);
+                       IRC_OPERAND_TEXT(t, offset), IRC_TYPE_TEXT(t, &heads));
 }
 
 bool irc_rule_attention(irc_typing *t) {
@@ -213,6 +213,10 @@ bool irc_rule_attention(irc_typing *t) {
   }
   if (!irc_rule_same_dtype(t, 0, 2) || !broadcast_batches(t, 3)) {
     return false;
+  }
+  if (!irc_rule_given(t, "scale") && irc_varies(from_back(q, 1))) {
+    return irc_rule_fail(t, "it needs a 'scale', since the last extent of %s varies",
+                         IRC_OPERAND_TEXT(t, 0));
   }
   if (!irc_rule_given(t, "scale")) {
     irc_rule_attr(t, "scale")->number = 1 / sqrt((double)irc_max(from_back(q, 1), 1));

@@ -16,6 +16,7 @@ typedef struct {
   bool given[IRC_MAX_ATTRS];
   irc_arena *arena;
   irc_diag *diag;
+  irc_sizes *sizes;
 } irc_typing;
 
 // A rule checks the operands, puts the attributes in normal form, and sets the result's type.
@@ -23,7 +24,7 @@ typedef bool irc_type_rule(irc_typing *t);
 
 irc_type_rule irc_rule_leaf, irc_rule_iota, irc_rule_pointwise, irc_rule_predicate, irc_rule_cast,
     irc_rule_where, irc_rule_same, irc_rule_expect, irc_rule_assume, irc_rule_state, irc_rule_call,
-    irc_rule_norm, irc_rule_batch_norm, irc_rule_draw;
+    irc_rule_norm, irc_rule_batch_norm, irc_rule_draw, irc_rule_size, irc_rule_set_dim;
 irc_type_rule irc_rule_reshape, irc_rule_transpose, irc_rule_broadcast, irc_rule_slice,
     irc_rule_pad, irc_rule_gather, irc_rule_gather_elements, irc_rule_concat, irc_rule_update_slice,
     irc_rule_scatter;
@@ -37,7 +38,12 @@ static inline const irc_type *irc_rule_operand(const irc_typing *t, int position
 }
 
 // An operand's type as a printf argument.
-#define IRC_OPERAND_TEXT(t, position) irc_type_name(irc_rule_operand(t, position)).text
+#define IRC_OPERAND_TEXT(t, position) IRC_TYPE_TEXT(t, irc_rule_operand(t, position))
+#define IRC_TYPE_TEXT(t, type) irc_type_name_in((t)->sizes, type).text
+#define IRC_SIZE_TEXT(t, size) irc_size_name((t)->sizes, size).text
+
+// Whether a <= b can hold. If it holds only in some runs, the instruction will refuse the others.
+bool irc_rule_needs(irc_typing *t, int64_t a, int64_t b);
 
 // Fails with the op's name in front of the message.
 IRC_PRINTF(2) bool irc_rule_fail(irc_typing *t, const char *format, ...);

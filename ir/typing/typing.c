@@ -32,6 +32,15 @@ bool irc_rule_fail(irc_typing *t, const char *format, ...) {
   return irc_fail(t->diag, IRC_BAD_INPUT, "%s: %s", irc_op_name(t->instruction->op), message);
 }
 
+bool irc_rule_needs(irc_typing *t, int64_t a, int64_t b) {
+  if (irc_size_at_most(t->sizes, a, b)) {
+    return true;
+  }
+  int64_t room = irc_size_sub(t->sizes, b, a);
+  t->instruction->need = irc_size_min(t->sizes, t->instruction->need, room);
+  return irc_size_high(t->sizes, room) >= 0;
+}
+
 irc_attr *irc_rule_attr(irc_typing *t, const char *name) {
   int position = 0;
   while (strcmp(t->attrs[position].name, name) != 0) {
@@ -96,10 +105,10 @@ const int64_t *irc_rule_list(irc_typing *t, const char *name, int count, int64_t
   int64_t *items = IRC_ARENA_NEW(t->arena, int64_t, count);
   for (int i = 0; i < count; i++) {
     items[i] = list.items[i % list.count];
-    if (items[i] < lowest || items[i] > highest) {
-      bool low = items[i] < lowest;
-      irc_rule_fail(t, "'%s' holds %" PRId64 ", but its items must be at %s %" PRId64, name,
-                    items[i], low ? "least" : "most", low ? lowest : highest);
+    bool low = !irc_rule_needs(t, lowest, items[i]);
+    if (low || irc_size_high(t->sizes, items[i]) > highest) {
+      irc_rule_fail(t, "'%s' holds %s, but its items must be at %s %" PRId64, name,
+                    IRC_SIZE_TEXT(t, items[i]), low ? "least" : "most", low ? lowest : highest);
       return NULL;
     }
   }
@@ -171,7 +180,7 @@ static bool check_element_type(irc_typing *t) {
   }
   return wanted == NULL ||
          irc_fail(t->diag, IRC_BAD_INPUT, "%s takes %s, not %s", irc_op_name(t->instruction->op),
-                  wanted, irc_type_name(t->result).text);
+                  wanted, IRC_TYPE_TEXT(t, t->result));
 }
 
 // An integer may stand for the kinds that are numbers too.
@@ -191,6 +200,22 @@ static bool convert_attr(irc_typing *t, irc_attr *attr, irc_attr_kind kind) {
   return fits || irc_rule_fail(t, "'%s' has the wrong kind of value", attr->name);
 }
 
+static bool check_sizes(irc_typing *t, const irc_attr *attr, bool may_vary) {
+  irc_ints numbers = irc_attr_numbers(attr);
+  for (int i = 0; i < numbers.count && t->sizes->nodes.count > 0; i++) {
+    const irc_size_node *size = irc_size_node_of(t->sizes, numbers.items[i]);
+    if (size != NULL && !may_vary) {
+      return irc_rule_fail(t, "'%s' cannot vary, but holds %s", attr->name,
+                           IRC_SIZE_TEXT(t, numbers.items[i]));
+    }
+    if (size ? irc_max(-size->low, size->high) > IRC_MAX_ELEMENTS
+             : may_vary && irc_varies(numbers.items[i])) {
+      return irc_rule_fail(t, "'%s' holds a size that is past the limit of 2^40", attr->name);
+    }
+  }
+  return true;
+}
+
 static bool collect_attrs(irc_typing *t) {
   irc_instruction *instruction = t->instruction;
   irc_attr_spec specs[IRC_MAX_ATTRS];
@@ -206,7 +231,8 @@ static bool collect_attrs(irc_typing *t) {
     }
     t->given[at] = true;
     t->attrs[at] = irc_attr_copy(t->arena, &instruction->attrs[i]);
-    if (!convert_attr(t, &t->attrs[at], specs[at].kind)) {
+    if (!convert_attr(t, &t->attrs[at], specs[at].kind) ||
+        !check_sizes(t, &t->attrs[at], specs[at].may_vary)) {
       return false;
     }
   }
@@ -228,7 +254,9 @@ static bool collect_attrs(irc_typing *t) {
 
 bool irc_infer(const irc_module *module, const irc_function *function, irc_instruction *instruction,
                irc_arena *arena, irc_diag *diag) {
-  irc_typing t = {module, function, instruction, &instruction->type, .arena = arena, .diag = diag};
+  irc_typing t = {module,         function,     instruction,           &instruction->type,
+                  .arena = arena, .diag = diag, .sizes = module->sizes};
+  instruction->need = 0;
   if (!check_operand_count(&t) || !collect_attrs(&t)) {
     return false;
   }
@@ -236,9 +264,12 @@ bool irc_infer(const irc_module *module, const irc_function *function, irc_instr
     instruction->type = *irc_rule_operand(&t, 0);
   }
   instruction->result_count = !irc_op_is(instruction->op, IRC_TRAIT_NO_RESULT);
-  if (!irc_type_check(t.result, diag) || !check_element_type(&t) ||
-      !signatures[instruction->op].rule(&t) || !irc_type_check(t.result, diag)) {
+  if (!irc_type_check_in(t.sizes, t.result, diag) || !check_element_type(&t) ||
+      !signatures[instruction->op].rule(&t) || !irc_type_check_in(t.sizes, t.result, diag)) {
     return false;
+  }
+  for (int d = 0; d < t.result->rank; d++) {
+    irc_rule_needs(&t, 0, t.result->dims[d]);
   }
   // Types are hashed and compared whole.
   for (int d = t.result->rank; d < IRC_MAX_RANK; d++) {

@@ -36,17 +36,21 @@ static bool read_pads(irc_typing *t, window *w, int64_t lowest) {
 static bool slide(irc_typing *t, const window *w) {
   for (int i = 0; i < w->count; i++) {
     int axis = t->result->rank - w->count + i;
-    int64_t filled = t->result->dims[axis] + (w->pads ? w->pads[i] : 0);
-    int64_t padded = filled + (w->pads ? w->pads[w->count + i] : 0);
+    irc_sizes *s = t->sizes;
+    int64_t stride = w->strides[i];
+    int64_t filled = irc_size_add(s, t->result->dims[axis], w->pads ? w->pads[i] : 0);
+    int64_t padded = irc_size_add(s, filled, w->pads ? w->pads[w->count + i] : 0);
     int64_t span = (w->sizes[i] - 1) * w->dilations[i] + 1;
-    int64_t room = padded - span + (w->ceil_mode ? w->strides[i] - 1 : 0);
-    if (room < 0) {
+    int64_t room = irc_size_add(s, padded, (w->ceil_mode ? stride - 1 : 0) - span);
+    if (!irc_rule_needs(t, 0, room)) {
       return irc_rule_fail(t, "a window that spans %" PRId64 " does not fit in axis %d of %s", span,
                            axis, IRC_OPERAND_TEXT(t, 0));
     }
-    int64_t last = room / w->strides[i];
+    int64_t last = irc_size_div(s, room, stride);
     // Rounding up never adds a window that starts past the input.
-    t->result->dims[axis] = last + !(w->ceil_mode && last * w->strides[i] >= filled);
+    int64_t more =
+        w->ceil_mode ? irc_size_choose(s, irc_size_mul(s, last, stride), filled, 1, 0) : 1;
+    t->result->dims[axis] = irc_size_add(s, last, more);
   }
   return true;
 }
@@ -99,6 +103,10 @@ static bool check_filters(irc_typing *t, bool transposed) {
     return irc_rule_fail(t, "the weights, %s, need two channel axes and a kernel that fits %s",
                          IRC_OPERAND_TEXT(t, 1), IRC_OPERAND_TEXT(t, 0));
   }
+  if (irc_type_varies(weights) || irc_varies(channels)) {
+    return irc_rule_fail(t, "only the batch and the spatial axes may vary, not those of %s and %s",
+                         IRC_OPERAND_TEXT(t, 0), IRC_OPERAND_TEXT(t, 1));
+  }
   if (groups < 1 || groups > IRC_MAX_STRIDE || channels % groups || weights->dims[0] % groups) {
     return irc_rule_fail(t, "the channels of %s and %s cannot be split in %" PRId64 " groups",
                          IRC_OPERAND_TEXT(t, 0), IRC_OPERAND_TEXT(t, 1), groups);
@@ -111,7 +119,7 @@ static bool check_filters(irc_typing *t, bool transposed) {
   t->result->dims[1] = transposed ? weights->dims[1] * groups : weights->dims[0];
   irc_type bias = {t->result->dtype, 1, {t->result->dims[1]}};
   if (t->instruction->operand_count > 2 && !irc_same_type(&bias, irc_rule_operand(t, 2))) {
-    return irc_rule_fail(t, "the bias must be %s, not %s", irc_type_name(&bias).text,
+    return irc_rule_fail(t, "the bias must be %s, not %s", IRC_TYPE_TEXT(t, &bias),
                          IRC_OPERAND_TEXT(t, 2));
   }
   return irc_rule_same_dtype(t, 0, 1);
@@ -130,9 +138,11 @@ bool irc_rule_conv_transpose(irc_typing *t) {
   const int64_t *extra = irc_rule_list(t, "output_padding", w.count, 0, 0, IRC_MAX_ELEMENTS);
   for (int i = 0; extra != NULL && i < w.count; i++) {
     int64_t *extent = &t->result->dims[2 + i];
-    int64_t length = (*extent - 1) * w.strides[i] + (w.sizes[i] - 1) * w.dilations[i] + 1 +
-                     extra[i] - w.pads[i] - w.pads[w.count + i];
-    if (*extent == 0 || length < 0) {
+    irc_sizes *s = t->sizes;
+    int64_t last = ((w.sizes[i] - 1) * w.dilations[i]) + 1 + extra[i];
+    int64_t length = irc_size_sub(s, irc_size_affine(s, *extent, w.strides[i], last - w.strides[i]),
+                                  irc_size_add(s, w.pads[i], w.pads[w.count + i]));
+    if (!irc_rule_needs(t, 1, *extent) || !irc_rule_needs(t, 0, length)) {
       return irc_rule_fail(t, "nothing is left of axis %d of %s", 2 + i, IRC_OPERAND_TEXT(t, 0));
     }
     *extent = length;

@@ -51,18 +51,19 @@ static int64_t operand_limit(const irc_function *function, const irc_instruction
   irc_op op = instruction->op;
   if (position == 1 &&
       (op == IRC_OP_GATHER || op == IRC_OP_GATHER_ELEMENTS || op == IRC_OP_SCATTER)) {
-    return irc_operand(function, instruction, 0)->type.dims[irc_get_int(instruction, "axis")];
+    return irc_size_bound(
+        irc_operand(function, instruction, 0)->type.dims[irc_get_int(instruction, "axis")]);
   }
   if (position == 2 && op == IRC_OP_UPDATE_SLICE) {
     int64_t axis = irc_get_int(instruction, "axis");
-    return instruction->type.dims[axis] - irc_operand(function, instruction, 1)->type.dims[axis] +
-           1;
+    return irc_size_bound(instruction->type.dims[axis]) -
+           irc_size_bound(irc_operand(function, instruction, 1)->type.dims[axis]) + 1;
   }
   if (op == IRC_OP_ATTENTION && position > 0 &&
       position == irc_attention_offset(function, instruction)) {
     const irc_type *keys = &irc_operand(function, instruction, 1)->type;
     int64_t queries = instruction->type.dims[instruction->type.rank - 2];
-    return irc_max(keys->dims[keys->rank - 2] - queries, 0) + 1;
+    return irc_max(irc_size_bound(keys->dims[keys->rank - 2]) - irc_size_bound(queries), 0) + 1;
   }
   if (op == IRC_OP_ADD || op == IRC_OP_MUL) {
     return limit_before_arithmetic(function, instruction, position, limit);

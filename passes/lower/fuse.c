@@ -157,7 +157,7 @@ static void give_outputs_buffers(outliner *o) {
 
 static bool form_kernels(irc_module *module, irc_function *function, const irc_pass_facts *facts,
                          int *kernel_count, irc_diag *diag) {
-  bool *stored = irc_choose_stored(function, facts);
+  bool *stored = irc_choose_stored(module->sizes, function, facts);
   outliner o = {irc_rewrite_begin(module, function, diag), stored,
                 IRC_NEW(int, function->instructions.count),
                 IRC_NEW(irc_value, function->instructions.count)};

@@ -16,7 +16,8 @@
 //   - none of these.
 // An `update_slice` is always a kernel's result, and what leads to its update is like a kernel of
 // its own, with a contraction or reductions.
-bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *facts);
+bool *irc_choose_stored(irc_sizes *sizes, const irc_function *function,
+                        const irc_pass_facts *facts);
 
 // Whether the function has been through `fuse`.
 bool irc_is_fused(const irc_function *function);

@@ -10,6 +10,7 @@
 #include "passes/lower/in_place.h"
 #include "passes/support/match.h"
 #include "passes/support/rewrite.h"
+#include "passes/support/shape.h"
 #include "runtime/base/table.h"
 
 enum {
@@ -49,6 +50,7 @@ typedef struct {
 typedef struct {
   const irc_function *function;
   const irc_pass_facts *facts;
+  irc_sizes *sizes;
   bool epilogues_only;
   bool *stored;
   bool *has_epilogue;        // a group that the first walk found a contraction for
@@ -71,7 +73,7 @@ static int name_rows(fuser *f, const irc_type *type, const bool *reduced) {
     if (type->dims[d] != 1 && reduced[d] != last % 2) {
       runs[++last] = 1;
     }
-    runs[last] *= type->dims[d];
+    runs[last] = irc_size_mul(f->sizes, runs[last], type->dims[d]);
   }
   return irc_table_intern(&f->row_ids, runs, (size_t)(last + 1) * sizeof *runs,
                           (int)f->row_ids.count);
@@ -126,6 +128,11 @@ static int broadcast_route(fuser *f, irc_value root, int parent, const irc_type 
 
 static int view_route(fuser *f, irc_value root, int parent, irc_value value) {
   const irc_instruction *view = irc_at(f->function, value);
+  // A kernel tells its rows from its elements by their counts.
+  if (view->op == IRC_OP_RESHAPE &&
+      !irc_same_count(f->sizes, &view->type, &irc_operand(f->function, view, 0)->type)) {
+    return extend(f, (route){parent, -1}, (step){BY_OPERAND, value});
+  }
   if (view->op == IRC_OP_RESHAPE || view->op == IRC_OP_CAST || view->op == IRC_OP_DEQUANTIZE) {
     return parent;
   }
@@ -320,6 +327,11 @@ static bool is_free_cast(const fuser *f, const irc_instruction *cast, const int 
   return from == IRC_F32 && (uses[source] > 1 || source < f->function->param_count);
 }
 
+static bool is_size(const irc_function *function, const irc_instruction *instruction) {
+  return instruction->op == IRC_OP_SIZE ||
+         (instruction->op == IRC_OP_CAST && is_size(function, irc_operand(function, instruction, 0)));
+}
+
 static int inherited_rows(const fuser *f, const irc_instruction *instruction) {
   int rows = -1;
   bool keeps_rows =
@@ -343,7 +355,8 @@ static void survey(fuser *f) {
     irc_op op = instruction->op;
     irc_scalar uniform;
     f->is_free[v] = irc_op_is(op, IRC_TRAIT_VIEW | IRC_TRAIT_DECODES) || compact[v] ||
-                    op == IRC_OP_IOTA || irc_constant_uniform(instruction, &uniform) ||
+                    op == IRC_OP_IOTA || is_size(function, instruction) ||
+                    irc_constant_uniform(instruction, &uniform) ||
                     is_free_cast(f, instruction, uses);
     for (int i = 0; i < instruction->operand_count; i++) {
       irc_value operand = instruction->operands[i];
@@ -428,10 +441,11 @@ static void repeat_prologues(fuser *f) {
   free(kept);
 }
 
-bool *irc_choose_stored(const irc_function *function, const irc_pass_facts *facts) {
+bool *irc_choose_stored(irc_sizes *sizes, const irc_function *function, const irc_pass_facts *facts) {
   int count = function->instructions.count;
   fuser f = {function,
              facts,
+             sizes,
              .stored = IRC_NEW(bool, count),
              .has_epilogue = IRC_NEW(bool, count),
              .follows_contraction = IRC_NEW(bool, count),

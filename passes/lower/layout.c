@@ -36,7 +36,7 @@ void irc_layout_strides(const irc_instruction *instruction, int64_t *strides) {
   for (int i = instruction->type.rank - 1; i >= 0; i--) {
     int axis = instruction->has_layout ? instruction->layout[i] : i;
     strides[axis] = stride;
-    stride *= instruction->type.dims[axis];
+    stride *= irc_size_bound(instruction->type.dims[axis]);
   }
 }
 
@@ -68,16 +68,17 @@ static void set_channels_last(irc_instruction *instruction) {
   set_layout(instruction, strides);
 }
 
-static void reshape_strides(const irc_type *from, const int64_t *strides, const irc_type *to,
-                            placement *result) {
-  for (irc_axis_run run = {0}; irc_type_count(from) > 0 && irc_next_axis_run(from, to, &run);) {
+static void reshape_strides(irc_sizes *sizes, const irc_type *from, const int64_t *strides,
+                            const irc_type *to, placement *result) {
+  for (irc_axis_run run = {0};
+       irc_type_count(from) > 0 && irc_next_axis_run(sizes, from, to, &run);) {
     int64_t stride = strides[run.from_end - 1];
     result->shuffled |= run.to_begin == 1 && strides[run.from_begin] < stride;
     // Each reshape of a transposed value makes them larger.
     stride = irc_min(stride, INT64_MAX / irc_type_count(to));
     for (int d = run.to_end - 1; d >= run.to_begin; d--) {
       result->strides[d] = stride;
-      stride *= to->dims[d];
+      stride *= irc_size_bound(to->dims[d]);
     }
   }
 }
@@ -88,7 +89,7 @@ static placement place_view(const planner *p, const irc_instruction *view) {
   placement result = {.claim = source.claim ? FOLLOWS_MEMORY : FOLLOWS_NOTHING};
   bool same_count = irc_type_count(from) == irc_type_count(&view->type);
   if (view->op == IRC_OP_RESHAPE || (view->op == IRC_OP_BROADCAST && same_count)) {
-    reshape_strides(from, source.strides, &view->type, &result);
+    reshape_strides(p->r.b.module->sizes, from, source.strides, &view->type, &result);
     result.claim = source.claim;
     result.row_major = source.row_major;
   } else if (view->op == IRC_OP_BROADCAST) {
@@ -310,8 +311,10 @@ static void anticipate_transpose(planner *p, const int *uses) {
 }
 
 // Whether the reshape merges axes that lie the other way round in memory.
-static bool interleaves(const irc_type *from, const int64_t *strides, const irc_type *to) {
-  for (irc_axis_run run = {0}; irc_type_count(from) > 0 && irc_next_axis_run(from, to, &run);) {
+static bool interleaves(irc_sizes *sizes, const irc_type *from, const int64_t *strides,
+                        const irc_type *to) {
+  for (irc_axis_run run = {0};
+       irc_type_count(from) > 0 && irc_next_axis_run(sizes, from, to, &run);) {
     int64_t outer = INT64_MAX;
     for (int d = run.from_begin; d < run.from_end; d++) {
       if (from->dims[d] > 1 && strides[d] > outer) {
@@ -329,8 +332,8 @@ static void prepare_reduced_reshape(planner *p) {
   irc_rewrite *r = &p->r;
   irc_value x = r->operands[0];
   const placement *place = &p->placements.items[x];
-  if (place->claim != FOLLOWS_NOTHING &&
-      interleaves(irc_type_of(&r->b, x), place->strides, &r->instruction->type)) {
+  if (place->claim != FOLLOWS_NOTHING && interleaves(r->b.module->sizes, irc_type_of(&r->b, x),
+                                                     place->strides, &r->instruction->type)) {
     r->operands[0] = irc_unary(&r->b, IRC_OP_COPY, x);
   }
 }

@@ -45,7 +45,8 @@ static bool find_uniform(const irc_function *function, const irc_instruction *in
     return irc_constant_uniform(instruction, scalar);
   }
   bool is_view = irc_is_plain_view(instruction->op);
-  if (!is_view && !irc_op_is(instruction->op, IRC_TRAIT_POINTWISE)) {
+  if ((!is_view && !irc_op_is(instruction->op, IRC_TRAIT_POINTWISE)) ||
+      irc_type_varies(&instruction->type)) {
     return false;
   }
   irc_scalar operands[3] = {0};

@@ -10,7 +10,8 @@
 
 enum { WHOLE = -1 };
 
-// A range of each axis. Until something needs the value, `used` is false.
+// A range of each axis. Until something needs the value, `used` is false. An end that varies is
+// that of a whole axis, and as a handle it is above any other.
 typedef struct {
   int64_t begin[IRC_MAX_RANK], end[IRC_MAX_RANK];
   bool used;
@@ -27,9 +28,12 @@ static bool same_box(const box *x, const box *y) {
          memcmp(x->end, y->end, sizeof x->end) == 0;
 }
 
-static void follow_reshape(const irc_type *from, const irc_type *to, int *follows) {
-  for (irc_axis_run run = {0}; irc_next_axis_run(from, to, &run);) {
-    if (run.from_end - run.from_begin == 1 && run.to_end - run.to_begin == 1) {
+static void follow_reshape(const irc_rewrite *r, const irc_type *from, const irc_type *to,
+                           int *follows) {
+  irc_sizes *sizes = r->b.module->sizes;
+  for (irc_axis_run run = {0}; irc_next_axis_run(sizes, from, to, &run);) {
+    if (run.from_end - run.from_begin == 1 && run.to_end - run.to_begin == 1 &&
+        irc_same_count(sizes, from, to)) {
       follows[run.from_begin] = run.to_begin;
     }
   }
@@ -59,8 +63,9 @@ static void follow_broadcast(const irc_type *from, const irc_type *to, int count
 }
 
 // For each axis of an operand, the axis of the result that it goes along with, or WHOLE.
-static void follow_axes(const irc_function *function, const irc_instruction *user, int operand,
+static void follow_axes(const irc_rewrite *r, const irc_instruction *user, int operand,
                         int *follows) {
+  const irc_function *function = r->old;
   const irc_type *from = &irc_operand(function, user, operand)->type;
   for (int d = 0; d < from->rank; d++) {
     follows[d] = WHOLE;
@@ -73,7 +78,7 @@ static void follow_axes(const irc_function *function, const irc_instruction *use
   } else if (irc_op_is(user->op, IRC_TRAIT_REDUCTION)) {
     follow_reduction(user, from->rank, follows);
   } else if (user->op == IRC_OP_RESHAPE) {
-    follow_reshape(from, &user->type, follows);
+    follow_reshape(r, from, &user->type, follows);
   } else if (user->op == IRC_OP_TRANSPOSE) {
     for (int d = 0; d < from->rank; d++) {
       follows[irc_get_ints(user, "perm").items[d]] = d;
@@ -89,8 +94,9 @@ static void follow_axes(const irc_function *function, const irc_instruction *use
   }
 }
 
-static bool is_forward_slice(const irc_instruction *instruction) {
-  bool forward = instruction->op == IRC_OP_SLICE && irc_type_count(&instruction->type) > 0;
+static bool is_forward_slice(const irc_function *function, const irc_instruction *instruction) {
+  bool forward =
+      irc_is_fixed_slice(function, instruction) && irc_type_count(&instruction->type) > 0;
   for (int d = 0; d < instruction->type.rank && forward; d++) {
     forward = irc_get_ints(instruction, "steps").items[d] > 0;
   }
@@ -98,17 +104,18 @@ static bool is_forward_slice(const irc_instruction *instruction) {
 }
 
 // Widens the box to what the instruction can compute by itself.
-static box computable_box(const irc_function *function, const irc_instruction *user, box wanted) {
+static box computable_box(const irc_rewrite *r, const irc_instruction *user, box wanted) {
+  const irc_function *function = r->old;
   box result = whole_box(&user->type);
   if (!wanted.used || same_box(&wanted, &result)) {
     return result;
   }
-  if (is_forward_slice(user)) {
+  if (is_forward_slice(r->old, user)) {
     return wanted;
   }
   for (int i = 0; i < user->operand_count; i++) {
     int follows[IRC_MAX_RANK];
-    follow_axes(function, user, i, follows);
+    follow_axes(r, user, i, follows);
     for (int d = 0; d < irc_operand(function, user, i)->type.rank; d++) {
       if (follows[d] != WHOLE) {
         result.begin[follows[d]] = wanted.begin[follows[d]];
@@ -119,19 +126,21 @@ static box computable_box(const irc_function *function, const irc_instruction *u
   return result;
 }
 
-static box operand_box(const irc_function *function, const irc_instruction *user, int operand,
+static box operand_box(const irc_rewrite *r, const irc_instruction *user, int operand,
                        const box *own) {
+  const irc_function *function = r->old;
   const irc_type *from = &irc_operand(function, user, operand)->type;
   box needed = whole_box(from);
-  bool slices = is_forward_slice(user);
+  bool slices = is_forward_slice(r->old, user);
   int follows[IRC_MAX_RANK];
-  follow_axes(function, user, operand, follows);
+  follow_axes(r, user, operand, follows);
   for (int d = 0; d < from->rank; d++) {
     if (slices) {
       int64_t start = irc_get_ints(user, "starts").items[d];
       int64_t step = irc_get_ints(user, "steps").items[d];
       needed.begin[d] = start + (own->begin[d] * step);
-      needed.end[d] = start + ((own->end[d] - 1) * step) + 1;
+      needed.end[d] =
+          irc_varies(own->end[d]) ? own->end[d] : start + ((own->end[d] - 1) * step) + 1;
     } else if (follows[d] != WHOLE) {
       needed.begin[d] = own->begin[follows[d]];
       needed.end[d] = own->end[follows[d]];
@@ -149,7 +158,8 @@ static void include(box *all, const box *part) {
 }
 
 // The part of each value that is to be computed.
-static box *find_boxes(const irc_function *function) {
+static box *find_boxes(const irc_rewrite *r) {
+  const irc_function *function = r->old;
   box *boxes = IRC_NEW(box, function->instructions.count);
   for (int i = 0; i < function->outputs.count; i++) {
     irc_value output = function->outputs.items[i].value;
@@ -157,9 +167,9 @@ static box *find_boxes(const irc_function *function) {
   }
   for (irc_value v = function->instructions.count - 1; v >= 0; v--) {
     const irc_instruction *user = irc_at(function, v);
-    boxes[v] = computable_box(function, user, boxes[v]);
+    boxes[v] = computable_box(r, user, boxes[v]);
     for (int i = 0; i < user->operand_count; i++) {
-      box needed = operand_box(function, user, i, &boxes[v]);
+      box needed = operand_box(r, user, i, &boxes[v]);
       include(&boxes[user->operands[i]], &needed);
     }
   }
@@ -186,8 +196,8 @@ static void narrow_instruction(irc_rewrite *r, const box *boxes) {
   const box *own = &boxes[r->value];
   for (int i = 0; i < user->operand_count; i++) {
     const box *held = &boxes[user->operands[i]];
-    box needed = operand_box(r->old, user, i, own);
-    if (is_forward_slice(user)) {
+    box needed = operand_box(r, user, i, own);
+    if (is_forward_slice(r->old, user)) {
       irc_rewrite_replace(
           r, cut(&r->b, r->operands[0], held, &needed, irc_get_ints(user, "steps").items));
       return;
@@ -225,8 +235,8 @@ bool irc_pass_narrow(irc_module *module, irc_function *function, const irc_pass_
   if (!has_slice(function) || irc_is_scheduled(function)) {
     return true;
   }
-  box *boxes = find_boxes(function);
   irc_rewrite r = irc_rewrite_begin(module, function, diag);
+  box *boxes = find_boxes(&r);
   while (irc_rewrite_next(&r)) {
     narrow_instruction(&r, boxes);
   }

@@ -46,7 +46,8 @@ static bool pads_only_space_with_zeros(const irc_simplifier *s, const irc_instru
   irc_ints after = irc_get_ints(pad, "after");
   irc_ints interior = irc_get_ints(pad, "interior");
   for (int d = 0; d < pad->type.rank; d++) {
-    if (before.items[d] < 0 || after.items[d] < 0 || interior.items[d] != 0 ||
+    if (irc_varies(before.items[d]) || irc_varies(after.items[d]) || before.items[d] < 0 ||
+        after.items[d] < 0 || interior.items[d] != 0 ||
         (d < 2 && before.items[d] + after.items[d] != 0)) {
       return false;
     }
@@ -60,12 +61,14 @@ static irc_value simplify_conv(irc_simplifier *s) {
   if (pad->op != IRC_OP_PAD || !pads_only_space_with_zeros(s, pad)) {
     return IRC_NO_VALUE;
   }
+  irc_sizes *sizes = s->b->module->sizes;
   int spatial = conv->type.rank - 2;
   irc_ints own = irc_get_ints(conv, "pads");
   int64_t pads[2 * IRC_MAX_RANK];
   for (int d = 0; d < spatial; d++) {
-    pads[d] = own.items[d] + irc_get_ints(pad, "before").items[2 + d];
-    pads[spatial + d] = own.items[spatial + d] + irc_get_ints(pad, "after").items[2 + d];
+    pads[d] = irc_size_add(sizes, own.items[d], irc_get_ints(pad, "before").items[2 + d]);
+    pads[spatial + d] =
+        irc_size_add(sizes, own.items[spatial + d], irc_get_ints(pad, "after").items[2 + d]);
   }
   irc_value operands[] = {irc_look_through(s, s->operands[0]), s->operands[1],
                           s->operands[conv->operand_count - 1]};
@@ -174,7 +177,9 @@ bool irc_pass_simplify(irc_module *module, irc_function *function, const irc_pas
     if (irc_is_pure(r.instruction) && !irc_op_is(r.instruction->op, IRC_TRAIT_CONSTANT)) {
       irc_simplifier s = {&r.b, r.instruction, r.operands};
       irc_value replacement = apply_rules(&s);
-      if (replacement != IRC_NO_VALUE) {
+      // Other steps may come to another spelling of a size that varies.
+      if (replacement != IRC_NO_VALUE &&
+          irc_same_type(irc_type_of(&r.b, replacement), &r.instruction->type)) {
         replace(&r, replacement, s.absorbed, &gained);
       }
     }

@@ -2,6 +2,7 @@
 // turning gathers into slices.
 #include "passes/optimise/simplify.h"
 #include "passes/support/constants.h"
+#include "passes/support/shape.h"
 
 enum { MOST_INDEX_WORK = 1 << 18 }; // spent on finding the indices of one gather
 
@@ -28,14 +29,24 @@ static selection selection_of(const irc_instruction *slice) {
   return chosen;
 }
 
+static bool is_fixed_slice(const irc_simplifier *s) {
+  irc_instruction slice = *s->instruction;
+  slice.operands = s->operands;
+  return irc_is_fixed_slice(s->b->function, &slice);
+}
+
+// Only an axis that is taken whole has a count that varies.
 static irc_value build_slice(irc_builder *b, irc_value x, const selection *chosen) {
   const irc_type *type = irc_type_of(b, x);
   int64_t ends[IRC_MAX_RANK];
   bool is_whole = true;
   for (int d = 0; d < type->rank; d++) {
-    int64_t last = chosen->starts[d] + (chosen->counts[d] - 1) * chosen->steps[d];
+    int64_t last = chosen->starts[d] + (irc_size_bound(chosen->counts[d]) - 1) * chosen->steps[d];
     // -1 would count from the end.
-    ends[d] = chosen->steps[d] > 0 ? last + 1 : last > 0 ? last - 1 : -type->dims[d] - 1;
+    ends[d] = chosen->steps[d] > 0 ? last + 1
+              : last > 0           ? last - 1
+                                   : -irc_size_bound(type->dims[d]) - 1;
+    ends[d] = irc_varies(chosen->counts[d]) ? chosen->counts[d] : ends[d];
     is_whole &= chosen->counts[d] == type->dims[d] && (chosen->steps[d] == 1 || type->dims[d] == 1);
   }
   if (is_whole) {
@@ -48,7 +59,10 @@ static irc_value build_slice(irc_builder *b, irc_value x, const selection *chose
 }
 
 static irc_value build_reshape(irc_simplifier *s, irc_value x, const irc_type *type) {
-  if (irc_definition(s, x)->op == IRC_OP_RESHAPE && !irc_same_shape(irc_type_of(s->b, x), type)) {
+  // A reshape that compares sizes as it runs must stay.
+  if (irc_definition(s, x)->op == IRC_OP_RESHAPE && !irc_same_shape(irc_type_of(s->b, x), type) &&
+      irc_same_count(s->b->module->sizes, irc_type_of(s->b, x),
+                     irc_type_of(s->b, irc_definition(s, x)->operands[0]))) {
     x = irc_look_through(s, x);
   }
   return irc_reshape(s->b, x, type->dims, type->rank);
@@ -90,6 +104,24 @@ static bool reshape_before_broadcast(const irc_type *source, const irc_type *fro
   return true;
 }
 
+// The same where extents vary, and so cannot be divided one by one.
+static bool regroup_before_broadcast(irc_sizes *sizes, const irc_type *source, const irc_type *from,
+                                     const irc_type *to, irc_type *shape) {
+  *shape = *to;
+  for (irc_axis_run run = {0}; irc_next_axis_run(sizes, from, to, &run);) {
+    bool repeated = source->dims[run.from_begin] == 1;
+    for (int d = run.from_begin; d < run.from_end; d++) {
+      if (from->dims[d] != 1 && (source->dims[d] == 1) != repeated) {
+        return false;
+      }
+    }
+    for (int d = run.to_begin; repeated && d < run.to_end; d++) {
+      shape->dims[d] = 1;
+    }
+  }
+  return irc_same_count(sizes, from, to);
+}
+
 // The view, applied to the operand of the broadcast that it reads.
 static irc_value view_before_broadcast(irc_simplifier *s, irc_value repeated) {
   const irc_instruction *view = s->instruction;
@@ -100,15 +132,17 @@ static irc_value view_before_broadcast(irc_simplifier *s, irc_value repeated) {
   }
   if (view->op == IRC_OP_RESHAPE) {
     irc_type shape;
-    return reshape_before_broadcast(&source, &broadcast->type, &view->type, &shape)
-               ? build_reshape(s, irc_look_through(s, repeated), &shape)
-               : IRC_NO_VALUE;
+    bool moves = irc_type_varies(&broadcast->type) || irc_type_varies(&view->type)
+                     ? regroup_before_broadcast(s->b->module->sizes, &source, &broadcast->type,
+                                                &view->type, &shape)
+                     : reshape_before_broadcast(&source, &broadcast->type, &view->type, &shape);
+    return moves ? build_reshape(s, irc_look_through(s, repeated), &shape) : IRC_NO_VALUE;
   }
   if (view->op == IRC_OP_TRANSPOSE) {
     irc_value x = build_reshape(s, irc_look_through(s, repeated), &source);
     return irc_transpose(s->b, x, irc_get_ints(view, "perm").items, source.rank);
   }
-  if (view->op != IRC_OP_SLICE) {
+  if (!is_fixed_slice(s)) {
     return IRC_NO_VALUE;
   }
   selection chosen = selection_of(view);
@@ -126,7 +160,9 @@ static irc_value merge_views(irc_simplifier *s, irc_value x) {
   const irc_instruction *inner = irc_definition(s, x);
   int rank = outer->type.rank;
   if (outer->op == IRC_OP_RESHAPE) {
-    return build_reshape(s, x, &outer->type);
+    return irc_same_count(s->b->module->sizes, &inner->type, irc_type_of(s->b, inner->operands[0]))
+               ? build_reshape(s, x, &outer->type)
+               : IRC_NO_VALUE;
   }
   if (outer->op == IRC_OP_TRANSPOSE) {
     int64_t perm[IRC_MAX_RANK];
@@ -135,7 +171,7 @@ static irc_value merge_views(irc_simplifier *s, irc_value x) {
     }
     return irc_transpose(s->b, irc_look_through(s, x), perm, rank);
   }
-  if (outer->op != IRC_OP_SLICE) {
+  if (!is_fixed_slice(s) || !irc_is_fixed_slice(s->b->function, inner)) {
     return IRC_NO_VALUE;
   }
   selection first = selection_of(inner);
@@ -182,9 +218,12 @@ static int64_t position_of(const irc_tensor *indices, int64_t i, int64_t extent)
   return index < 0 ? 0 : index >= (double)extent ? extent - 1 : (int64_t)index;
 }
 
-// Whether the gather's positions are constant and evenly spaced, in row-major order.
+// Whether the gather's positions are constant and evenly spaced, in row-major order. On an axis
+// that varies, they must be there in every run.
 static bool find_progression(const irc_simplifier *s, int64_t extent, int64_t *start,
                              int64_t *step) {
+  bool varies = irc_varies(extent);
+  extent = irc_size_low(s->b->module->sizes, extent);
   irc_store store = {0};
   irc_tensor indices;
   bool even = irc_try_evaluate(s->b->module, s->b->function, s->operands[1], MOST_INDEX_WORK,
@@ -193,8 +232,10 @@ static bool find_progression(const irc_simplifier *s, int64_t extent, int64_t *s
     int64_t count = irc_type_count(&indices.type);
     *start = position_of(&indices, 0, extent);
     *step = count > 1 ? position_of(&indices, 1, extent) - *start : 1;
-    for (int64_t i = 2; even && i < count; i++) {
-      even = position_of(&indices, i, extent) == *start + i * *step;
+    for (int64_t i = 0; even && i < count; i++) {
+      double index = irc_element(&indices, i);
+      even = position_of(&indices, i, extent) == *start + i * *step &&
+             (!varies || (*step >= 0 && index >= 0 && index < (double)extent));
     }
   }
   irc_store_free(&store);

@@ -32,6 +32,9 @@ static double summed_extent(const irc_function *function, const irc_instruction 
 
 double irc_evaluation_work(const irc_function *function, const irc_instruction *instruction) {
   irc_op op = instruction->op;
+  if (irc_instruction_varies(function, instruction)) {
+    return INFINITY;
+  }
   double count = (double)irc_type_count(&instruction->type);
   if (!irc_is_pure(instruction) || irc_op_is(op, IRC_TRAIT_COMPOSITE) || op == IRC_OP_ATTENTION) {
     return INFINITY;

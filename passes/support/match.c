@@ -109,3 +109,14 @@ bool irc_same_labels(const irc_instruction *a, const irc_instruction *b) {
   }
   return same;
 }
+
+bool irc_is_fixed_slice(const irc_function *function, const irc_instruction *slice) {
+  bool fixed = slice->op == IRC_OP_SLICE;
+  for (int d = 0; fixed && d < slice->type.rank; d++) {
+    int64_t start = irc_get_ints(slice, "starts").items[d];
+    int64_t extent = slice->type.dims[d];
+    bool whole = start == 0 && extent == irc_operand(function, slice, 0)->type.dims[d];
+    fixed = start >= 0 && !irc_varies(start) && (whole || !irc_varies(extent));
+  }
+  return fixed;
+}

@@ -45,4 +45,7 @@ irc_value irc_reemit(irc_builder *b, const irc_instruction *instruction, const i
 // Whether two `contract`s label their axes alike.
 bool irc_same_labels(const irc_instruction *a, const irc_instruction *b);
 
+// Whether a slice takes each axis whole, or a fixed number of elements from a fixed start.
+bool irc_is_fixed_slice(const irc_function *function, const irc_instruction *slice);
+
 #endif

@@ -2,7 +2,7 @@
 #ifndef IRC_PASSES_SUPPORT_SHAPE_H
 #define IRC_PASSES_SUPPORT_SHAPE_H
 
-#include "runtime/tensor/type.h"
+#include "ir/size.h"
 
 // Runs of axes, one in each shape, that hold the same elements and cannot be divided further.
 // Neither begins with an axis of extent 1. Zero it to start.
@@ -11,28 +11,12 @@ typedef struct {
   int to_begin, to_end;
 } irc_axis_run;
 
-// Moves to the next pair of runs. The shapes have equal counts, above 0.
-static inline bool irc_next_axis_run(const irc_type *from, const irc_type *to, irc_axis_run *run) {
-  int f = run->from_end;
-  int t = run->to_end;
-  while (f < from->rank && from->dims[f] == 1) {
-    f++;
-  }
-  while (t < to->rank && to->dims[t] == 1) {
-    t++;
-  }
-  if (f == from->rank) {
-    return false;
-  }
-  *run = (irc_axis_run){f, f + 1, t, t + 1};
-  for (int64_t left = from->dims[f], right = to->dims[t]; left != right;) {
-    if (left < right) {
-      left *= from->dims[run->from_end++];
-    } else {
-      right *= to->dims[run->to_end++];
-    }
-  }
-  return true;
-}
+// Moves to the next pair of runs. The shapes have equal counts, above 0. Where that is known only
+// at run time, the last pair has all the axes that are left.
+bool irc_next_axis_run(irc_sizes *sizes, const irc_type *from, const irc_type *to,
+                       irc_axis_run *run);
+
+// Whether two types are known to have as many elements.
+bool irc_same_count(irc_sizes *sizes, const irc_type *a, const irc_type *b);
 
 #endif

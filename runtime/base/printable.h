@@ -34,4 +34,9 @@ uint32_t irc_utf8_next(const char **string);
 // when the error has none.
 void irc_diag_render(const irc_diag *diag, const char *program, irc_text *text);
 
+void irc_text_add_quoted(irc_text *text, const char *string);
+// These add quotes where they are needed.
+void irc_text_add_word(irc_text *text, const char *word);
+void irc_text_add_value(irc_text *text, const char *name);
+
 #endif

@@ -1,6 +1,8 @@
 // Reading the value of an option, and storing it.
 #include "runtime/run/options.h"
 
+#include "runtime/base/limits.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -85,16 +87,28 @@ void irc_settings_put(irc_settings *settings, irc_setting setting, irc_arena *ar
   *settings = (irc_settings){items, count};
 }
 
+// N, or LOW..HIGH if the option's spelling has that.
+static bool read_range(const irc_option *option, char *text, irc_setting *setting, irc_diag *diag) {
+  char *dots = strstr(option->value_name, "..") ? strstr(text, "..") : NULL;
+  if (dots == NULL) {
+    return irc_option_read_integer(option, text, 0, INT64_MAX, &setting->value, diag);
+  }
+  *dots = '\0';
+  return irc_option_read_integer(option, text, 0, IRC_MAX_ELEMENTS, &setting->value, diag) &&
+         irc_option_read_integer(option, dots + 2, setting->value, IRC_MAX_ELEMENTS, &setting->high,
+                                 diag);
+}
+
 static bool store_setting(const irc_option *option, irc_settings *settings, const char *value,
                           irc_arena *arena, irc_diag *diag) {
   irc_setting setting = {0};
-  const char *rest = irc_option_read_name(option, value, &setting.name, arena, diag);
+  char *rest = irc_option_read_name(option, value, &setting.name, arena, diag);
   if (rest == NULL) {
     return false;
   }
   if (option->kind == IRC_OPTION_FILES) {
     setting.path = rest;
-  } else if (!irc_option_read_integer(option, rest, 0, INT64_MAX, &setting.value, diag)) {
+  } else if (!read_range(option, rest, &setting, diag)) {
     return false;
   }
   irc_settings_put(settings, setting, arena);

@@ -16,6 +16,7 @@ typedef struct {
   const char *name;
   const char *path; // of an input
   int64_t value;    // of a dimension
+  int64_t high;     // if it is above `value`, the dimension varies up to it
 } irc_setting;
 
 typedef struct {

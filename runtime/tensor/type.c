@@ -22,10 +22,18 @@ int irc_dtype_size(irc_dtype dtype) {
   return dtypes[dtype].size;
 }
 
+bool irc_type_varies(const irc_type *type) {
+  bool varies = false;
+  for (int d = 0; d < type->rank; d++) {
+    varies |= irc_varies(type->dims[d]);
+  }
+  return varies;
+}
+
 int64_t irc_type_count(const irc_type *type) {
   uint64_t count = 1;
   for (int d = 0; d < type->rank; d++) {
-    count *= (uint64_t)type->dims[d];
+    count *= (uint64_t)irc_size_bound(type->dims[d]);
   }
   return (int64_t)count;
 }

@@ -54,7 +54,24 @@ typedef struct {
   int64_t dims[IRC_MAX_RANK];
 } irc_type;
 
-// These two do not check for overflow: readers and the builder refuse types that would.
+// In a program whose shapes vary, an extent may be the handle of a size (runtime/tensor/sizes.h):
+// a tag, a position in the program's table, and a bound. Equal handles are equal sizes, and any
+// other arithmetic on one is a mistake.
+enum { IRC_SIZE_TAG = 5, IRC_SIZE_POSITION_BITS = 19, IRC_SIZE_BOUND_BITS = 41 };
+
+static inline bool irc_varies(int64_t size) {
+  return size >> (IRC_SIZE_POSITION_BITS + IRC_SIZE_BOUND_BITS) == IRC_SIZE_TAG;
+}
+
+// No run exceeds it. It is at least 2 for a size that varies.
+static inline int64_t irc_size_bound(int64_t size) {
+  return irc_varies(size) ? size & ((INT64_C(1) << IRC_SIZE_BOUND_BITS) - 1) : size;
+}
+
+bool irc_type_varies(const irc_type *type);
+
+// These two count at the bounds. They do not check for overflow: readers and the builder refuse
+// types that would.
 int64_t irc_type_count(const irc_type *type);
 size_t irc_type_bytes(const irc_type *type);
 bool irc_same_shape(const irc_type *a, const irc_type *b);

@@ -213,6 +213,14 @@ static bool add_module(key_builder *key, irc_module *module, irc_diag *diag) {
     add_string(key, module->dims.items[i].name);
     add_integer(key, module->dims.items[i].value);
   }
+  add_integer(key, module->sizes->nodes.count);
+  for (int i = 0; i < module->sizes->nodes.count; i++) {
+    const irc_size_node *node = &module->sizes->nodes.items[i];
+    const int64_t facts[] = {node->op, node->low, node->high};
+    add_bytes(key, facts, sizeof facts);
+    add_bytes(key, node->operands, sizeof node->operands);
+    add_string(key, node->name);
+  }
   irc_origin_all_sources(module, &key->sources);
   add_integer(key, key->sources.count);
   for (int i = 0; i < key->sources.count; i++) {

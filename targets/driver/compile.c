@@ -102,6 +102,10 @@ static void describe_entry(irc_module *module, const irc_function *function,
 irc_executable *irc_describe(irc_module *module, irc_target target, irc_diag *diag) {
   irc_executable *executable = irc_executable_new(target);
   irc_arena *arena = &executable->arena;
+  if (module->sizes->nodes.count > 0) {
+    irc_fail(diag, IRC_BAD_INPUT, "no target runs a program whose shapes vary yet");
+    return unless_failed(executable, diag);
+  }
   executable->model = irc_arena_string(arena, module->path);
   executable->source = module->source ? irc_arena_string(arena, module->source) : NULL;
   executable->batch = batch_size(module);

@@ -26,7 +26,7 @@ irc_place irc_reshape_place(irc_kernel *kernel, const irc_place *place, const ir
                             const irc_type *to) {
   irc_indices *pool = &kernel->indices;
   irc_place result = {place->guard};
-  for (irc_axis_run run = {0}; irc_next_axis_run(from, to, &run);) {
+  for (irc_axis_run run = {0}; irc_next_axis_run(NULL, from, to, &run);) {
     irc_index flat = place->at[run.from_begin];
     for (int d = run.from_begin + 1; d < run.from_end; d++) {
       flat = irc_index_add(pool, place->at[d], flat, from->dims[d]);
