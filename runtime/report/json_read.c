@@ -128,6 +128,8 @@ static void read_subject(irc_report *report, const json_t *root, const char *pat
     irc_fail(diag, IRC_BAD_INPUT, "\"target\" must be cpu, vulkan or ref");
   }
   report->model = irc_report_string(report, path);
+  const char *entry = string_at(report, root, "entry");
+  report->entry = entry[0] != '\0' ? entry : NULL;
   report->device = string_at(report, root, "device");
   report->machine = string_at(report, root, "machine");
   report->software = json_is_true(json_object_get(root, "software_device"));

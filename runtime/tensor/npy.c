@@ -10,9 +10,8 @@ enum { MAGIC_SIZE = sizeof magic - 1 };
 
 // NumPy has no bf16.
 static const char *const codes[IRC_DTYPE_COUNT] = {
-    [IRC_F32] = "f4", [IRC_F64] = "f8", [IRC_F16] = "f2", [IRC_I8] = "i1",
-    [IRC_I16] = "i2", [IRC_I32] = "i4", [IRC_I64] = "i8", [IRC_U8] = "u1",
-    [IRC_U16] = "u2", [IRC_U32] = "u4", [IRC_U64] = "u8", [IRC_BOOL] = "b1",
+#define IRC_DTYPE(id, name, size, kind, npy, safetensors) npy,
+#include "runtime/tensor/types.def"
 };
 
 typedef struct {

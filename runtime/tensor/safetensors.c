@@ -6,7 +6,8 @@
 #include <string.h>
 
 static const char *const codes[IRC_DTYPE_COUNT] = {
-    "F32", "F64", "F16", "BF16", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "BOOL",
+#define IRC_DTYPE(id, name, size, kind, npy, safetensors) safetensors,
+#include "runtime/tensor/types.def"
 };
 
 enum { LENGTH_SIZE = 8, LONGEST_HEADER = 100000000 };

@@ -10,8 +10,8 @@ static const struct {
   const char *name;
   int size;
 } dtypes[IRC_DTYPE_COUNT] = {
-    {"f32", 4}, {"f64", 8}, {"f16", 2}, {"bf16", 2}, {"i8", 1},  {"i16", 2},  {"i32", 4},
-    {"i64", 8}, {"u8", 1},  {"u16", 2}, {"u32", 4},  {"u64", 8}, {"bool", 1},
+#define IRC_DTYPE(id, name, size, ...) {name, size},
+#include "runtime/tensor/types.def"
 };
 
 const char *irc_dtype_name(irc_dtype dtype) {

@@ -6,29 +6,33 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// Stored files hold these numbers: add new types at the end.
 typedef enum {
-  IRC_F32,
-  IRC_F64,
-  IRC_F16,
-  IRC_BF16,
-  IRC_I8,
-  IRC_I16,
-  IRC_I32,
-  IRC_I64,
-  IRC_U8,
-  IRC_U16,
-  IRC_U32,
-  IRC_U64,
-  IRC_BOOL, // one byte, 0 or 1
+#define IRC_DTYPE(id, ...) IRC_##id,
+#include "runtime/tensor/types.def"
 } irc_dtype;
-enum { IRC_DTYPE_COUNT = IRC_BOOL + 1, IRC_MAX_RANK = 12 };
+
+enum {
+#define IRC_DTYPE(id, ...) IRC_BEFORE_##id,
+#include "runtime/tensor/types.def"
+  IRC_DTYPE_COUNT
+};
+enum { IRC_MAX_RANK = 12 };
 
 const char *irc_dtype_name(irc_dtype dtype);
 int irc_dtype_size(irc_dtype dtype);
 
+typedef enum { IRC_KIND_FLOAT, IRC_KIND_SIGNED, IRC_KIND_UNSIGNED, IRC_KIND_TRUTH } irc_dtype_kind;
+
+static inline irc_dtype_kind irc_kind_of(irc_dtype dtype) {
+  static const irc_dtype_kind kinds[] = {
+#define IRC_DTYPE(id, name, size, kind, ...) IRC_KIND_##kind,
+#include "runtime/tensor/types.def"
+  };
+  return kinds[dtype];
+}
+
 static inline bool irc_is_float(irc_dtype dtype) {
-  return dtype <= IRC_BF16;
+  return irc_kind_of(dtype) == IRC_KIND_FLOAT;
 }
 
 static inline bool irc_is_half(irc_dtype dtype) {
@@ -41,11 +45,11 @@ static inline irc_dtype irc_working_type(irc_dtype dtype) {
 }
 
 static inline bool irc_is_signed(irc_dtype dtype) {
-  return dtype >= IRC_I8 && dtype <= IRC_I64;
+  return irc_kind_of(dtype) == IRC_KIND_SIGNED;
 }
 
 static inline bool irc_is_integer(irc_dtype dtype) {
-  return dtype >= IRC_I8 && dtype <= IRC_U64;
+  return irc_is_signed(dtype) || irc_kind_of(dtype) == IRC_KIND_UNSIGNED;
 }
 
 typedef struct {

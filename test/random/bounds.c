@@ -188,17 +188,28 @@ static bool is_index(const analysis *a, int position) {
 
 typedef enum { ERRORS, SIZES, LARGEST_SIZES, ONES } measure;
 
+// The most that --precision int8 moves an element: half a step of the coarsest scale.
+static double half_step(const bounded *x) {
+  double largest = 0;
+  for (int64_t i = 0, count = count_of(x); i < count; i++) {
+    double size = fabs(irc_element(&x->value, i)) + x->errors[i];
+    largest = isnan(size) ? INFINITY : fmax(largest, size);
+  }
+  return (largest / (2 * INT8_MAX)) + (2 * INT8_MAX * FLT_MIN);
+}
+
 static double *measure_operand(const analysis *a, int position, measure kind) {
   const bounded *x = &a->operands[position];
   assert(x->errors != NULL);
-  bool is_rounded = a->precision != IRC_PRECISION_F32 &&
-                    irc_op_is(a->instruction->op, IRC_TRAIT_CONTRACTION) &&
-                    x->value.type.dtype == IRC_F32;
+  bool is_factor =
+      irc_op_is(a->instruction->op, IRC_TRAIT_CONTRACTION) && x->value.type.dtype == IRC_F32;
+  irc_dtype narrow = is_factor ? irc_precision_type(a->precision) : IRC_F32;
+  double step_error = narrow == IRC_I8 ? half_step(x) : 0;
   double *data = new_doubles(a, count_of(x));
   for (int64_t i = 0, count = count_of(x); i < count; i++) {
     double size = fabs(irc_element(&x->value, i));
     double error =
-        x->errors[i] + (is_rounded ? storage_error(irc_precision_type(a->precision), size, 0) : 0);
+        x->errors[i] + (irc_is_half(narrow) ? storage_error(narrow, size, 0) : step_error);
     data[i] = kind == ERRORS ? error : kind == SIZES ? size : kind == ONES ? 1 : size + error;
   }
   return data;
@@ -304,6 +315,49 @@ static void bound_accumulation(const analysis *a, bool is_product) {
   }
 }
 
+// (|code| + |zero| + a byte's range) * |scale| + |offset|. A kernel may move the codes by up to
+// that range, and round before it takes it off again.
+static const double *decoded_sizes(const analysis *a, measure kind) {
+  irc_instruction instruction = *a->instruction;
+  instruction.type.dtype = IRC_F64;
+  irc_tensor operands[MOST_OPERANDS];
+  for (int i = 0; i < instruction.operand_count; i++) {
+    double *data = measure_operand(a, i, kind);
+    for (int64_t k = 0, count = count_of(&a->operands[i]); k < count; k++) {
+      data[k] = i == 0 ? data[k] + UINT8_MAX : i == 2 ? -data[k] : data[k];
+    }
+    operands[i] = (irc_tensor){a->operands[i].value.type, data};
+    operands[i].type.dtype = IRC_F64;
+  }
+  irc_tensor result;
+  if (!irc_evaluate(a->module, &instruction, operands, &result, a->store, a->diag)) {
+    abort();
+  }
+  return result.data;
+}
+
+static void bound_dequantize(const analysis *a) {
+  irc_dtype dtype = a->instruction->type.dtype;
+  const double *sizes = decoded_sizes(a, SIZES);
+  const double *largest = decoded_sizes(a, LARGEST_SIZES);
+  for (int64_t i = 0, count = count_of(a->result); i < count; i++) {
+    double error = largest[i] - sizes[i];
+    if (irc_is_float(dtype)) {
+      error += storage_error(irc_working_type(dtype), largest[i], 0) + (2 * UINT8_MAX * FLT_MIN);
+      error += storage_error(dtype, irc_element(&a->result->value, i), error);
+    }
+    bool is_bounded = isfinite(error) && isfinite(irc_element(&a->result->value, i));
+    a->result->errors[i] = is_bounded ? error : INFINITY;
+  }
+}
+
+static void bound_unpack(const analysis *a) {
+  int64_t fields = 8 / irc_get_int(a->instruction, "bits");
+  for (int64_t i = 0, count = count_of(a->result); i < count; i++) {
+    a->result->errors[i] = a->operands[0].errors[i / fields];
+  }
+}
+
 static void bound_instruction(const analysis *a) {
   irc_op op = a->instruction->op;
   int64_t count = count_of(a->result);
@@ -318,6 +372,10 @@ static void bound_instruction(const analysis *a) {
     for (int64_t i = 0; i < count; i++) {
       a->result->errors[i] = INFINITY;
     }
+  } else if (op == IRC_OP_DEQUANTIZE) {
+    bound_dequantize(a);
+  } else if (op == IRC_OP_UNPACK) {
+    bound_unpack(a);
   } else if (irc_op_is(op, IRC_TRAIT_POINTWISE)) {
     bound_pointwise(a);
   } else if (is_product || op == IRC_OP_REDUCE_SUM || op == IRC_OP_CUMSUM ||

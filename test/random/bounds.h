@@ -12,8 +12,8 @@ typedef struct {
   double *errors;
 } bounded;
 
-// Interprets an entry of primitives, carrying the bounds along, into `states` too. With a 16-bit
-// `precision`, the factors of products may be rounded to f16. `all_finite` is cleared unless the
+// Interprets an entry of primitives, carrying the bounds along, into `states` too. The factors
+// of products may be rounded to `precision`. `all_finite` is cleared unless the
 // convolutions had only finite factors.
 bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const irc_tensor *inputs,
                            irc_precision precision, bounded *outputs, bool *all_finite,

@@ -66,7 +66,8 @@ static bounded *make_first_states(reference *ref, irc_diag *diag) {
   return states;
 }
 
-static bool make_reference(reference *ref, const irc_text *source, bool half, irc_diag *diag) {
+static bool make_reference(reference *ref, const irc_text *source, irc_precision precision,
+                           irc_diag *diag) {
   irc_module *module = ref->primitives = parse(source, diag);
   if (module == NULL ||
       !irc_run_passes(module, &(irc_pipeline){"expand"}, &(irc_pass_facts){0}, NULL, diag)) {
@@ -84,8 +85,8 @@ static bool make_reference(reference *ref, const irc_text *source, bool half, ir
     bounded *states = r->wanted + r->output_count;
     before = memcpy(states, before, (size_t)ref->state_count * sizeof *states);
     if (make_inputs(ref, r, (uint64_t)i, diag)) {
-      interpret_with_bounds(module, r->entry, states, r->inputs, half, r->wanted, &ref->all_finite,
-                            &ref->store, diag);
+      interpret_with_bounds(module, r->entry, states, r->inputs, precision, r->wanted,
+                            &ref->all_finite, &ref->store, diag);
     }
   }
   return !irc_failed(diag);

@@ -88,7 +88,8 @@ static irc_value any_state(generator *g, const irc_type *type) {
 
 // Parameters must come first, so until `finish` an input is a `param` anywhere in the list.
 irc_value new_input(generator *g, irc_type type) {
-  if (g->has_states && chance(g, 45) && !is_too_large(g, &type) && irc_type_check(&type, g->b.diag)) {
+  if (g->has_states && chance(g, 45) && !is_too_large(g, &type) &&
+      irc_type_check(&type, g->b.diag)) {
     return any_state(g, &type);
   }
   // Made-up integer inputs are small and not negative.
@@ -179,18 +180,25 @@ static const struct {
   step_function *run;
   int weight;
 } step_table[] = {
-    {step_unary, 12},        {step_binary, 18},    {step_select, 5},    {step_cast, 5},
-    {step_special, 1},       {step_reshape, 9},    {step_transpose, 9}, {step_broadcast, 3},
-    {step_slice, 6},         {step_pad, 4},        {step_window, 2},    {step_concat, 5},
-    {step_gather, 5},        {step_scatter, 2},    {step_reduce, 9},    {step_normalise, 6},
-    {step_scan, 3},          {step_matmul, 7},     {step_contract, 3},  {step_projections, 1},
-    {step_conv, 7},          {step_pool, 3},       {step_attention, 4}, {step_conv_layers, 2},
-    {step_large_product, 1}, {step_long_chain, 1}, {step_update_slice, 4},
+    {step_unary, 12},        {step_binary, 18},    {step_select, 5},       {step_cast, 5},
+    {step_special, 1},       {step_reshape, 9},    {step_transpose, 9},    {step_broadcast, 3},
+    {step_slice, 6},         {step_pad, 4},        {step_window, 2},       {step_concat, 5},
+    {step_gather, 5},        {step_scatter, 2},    {step_reduce, 9},       {step_normalise, 6},
+    {step_scan, 3},          {step_matmul, 7},     {step_contract, 3},     {step_projections, 1},
+    {step_conv, 7},          {step_pool, 3},       {step_attention, 4},    {step_conv_layers, 2},
+    {step_large_product, 1}, {step_long_chain, 1}, {step_update_slice, 4}, {step_quantise, 2},
+    {step_unpack, 1},        {step_embedding, 1},
 };
 
 static step_function *pick_step(generator *g) {
   if (g->has_states && chance(g, 35)) {
     return chance(g, 75) ? step_update_slice : step_scatter;
+  }
+  if (g->is_quantised && chance(g, 45)) {
+    static step_function *const steps[] = {step_matmul,  step_large_product, step_large_product,
+                                           step_conv,    step_conv_layers,   step_contract,
+                                           step_quantise};
+    return steps[between(g, 0, IRC_COUNT(steps) - 1)];
   }
   for (;;) {
     int64_t row = between(g, 0, IRC_COUNT(step_table) - 1);
@@ -321,6 +329,7 @@ irc_module *generate_program(uint64_t seed, int steps) {
   generator g = {{irc_module_new("random.ir"), NULL, &diag}, irc_hash(&seed, sizeof seed)};
   g.usual = chance(&g, 76) ? IRC_F32 : (irc_dtype)between(&g, IRC_F64, IRC_BF16);
   g.has_states = chance(&g, 30);
+  g.is_quantised = chance(&g, 30);
   add_entry(&g, "main", steps);
   if (chance(&g, g.has_states ? 50 : 5)) {
     add_entry(&g, "other", steps);

@@ -14,8 +14,8 @@ typedef struct {
   irc_builder b;
   uint64_t state;
   IRC_VECTOR(irc_value) pool; // the results of the steps so far
-  bool has_states;
-  irc_dtype usual;            // the float type that most of this program uses
+  bool has_states, is_quantised;
+  irc_dtype usual; // the float type that most of this program uses
 } generator;
 
 // Random choices. C leaves open the order in which arguments are evaluated, so no call takes two.
@@ -39,12 +39,17 @@ irc_value any_value(generator *g, irc_type type);
 // A value that broadcasts to this type.
 irc_value any_operand(generator *g, irc_type type);
 
+// Factors of products in a quantised program: a constant that is kept compact, with its blocks
+// along `depth_axis`; and x rounded to codes, or now and then other codes of its shape, as i32.
+irc_value compact_weights(generator *g, irc_type type, int depth_axis);
+irc_value quantised_activations(generator *g, irc_value x, int depth_axis);
+
 // Each step adds a few instructions. One that breaks a type rule is taken back.
 typedef irc_value step_function(generator *g);
 step_function step_unary, step_binary, step_select, step_cast, step_special, step_reshape,
     step_transpose, step_broadcast, step_slice, step_pad, step_window, step_concat, step_gather,
-    step_scatter, step_update_slice, step_reduce, step_normalise, step_scan, step_matmul, step_contract,
-    step_projections, step_conv, step_pool, step_attention, step_conv_layers, step_large_product,
-    step_long_chain;
+    step_scatter, step_update_slice, step_reduce, step_normalise, step_scan, step_matmul,
+    step_contract, step_projections, step_conv, step_pool, step_attention, step_conv_layers,
+    step_large_product, step_long_chain, step_quantise, step_unpack, step_embedding;
 
 #endif

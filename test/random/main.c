@@ -29,10 +29,20 @@ static const char *pick_name(generator *g, int percent, const char *const *names
 
 static irc_trial_options pick_way(irc_target target, uint64_t seed) {
   static const char *const cpus[] = {
-      "native:tiny",   "native:avx2:tiny",   "native:sse2", "native:sse2:tiny",
-      "native:avx512", "native:avx512:tiny", "native:neon", "native:neon:tiny",
+      "native:tiny",
+      "native:avx2:tiny",
+      "native:sse2",
+      "native:sse2:tiny",
+      "native:avx512",
+      "native:avx512:tiny",
+      "native:neon",
+      "native:neon:tiny",
+      "native:avx2+avxvnni",
+      "native:avx512+avx512vnni+avx512bf16:tiny",
+      "native:neon+dotprod",
 #ifdef __x86_64__
-      "x86-64",        "x86-64-v2:tiny",
+      "x86-64",
+      "x86-64-v2:tiny",
 #endif
   };
   static const char *const optional_passes[] = {"fuse",
@@ -46,11 +56,14 @@ static irc_trial_options pick_way(irc_target target, uint64_t seed) {
                                                 "recognise_attention",
                                                 "fold_batch_norm",
                                                 "narrow",
-                                                "merge_contractions"};
+                                                "merge_contractions",
+                                                "prepare_codes"};
   generator g = {.state = irc_hash(&seed, sizeof seed) + 1};
   irc_trial_options way = {{target, .device = -1}, {.device = -1, .poison = true}};
   way.compile.no_fuse = chance(&g, 20);
-  way.compile.precision = chance(&g, 6) ? IRC_PRECISION_F16 : IRC_PRECISION_F32;
+  way.compile.precision = chance(&g, 18)
+                              ? (irc_precision)between(&g, IRC_PRECISION_F16, IRC_PRECISION_INT8)
+                              : IRC_PRECISION_F32;
   way.compile.pipeline.disabled = pick_name(&g, 20, optional_passes, IRC_COUNT(optional_passes));
   way.compile.schedule = chance(&g, 5) ? IRC_SCHEDULE_PLAIN : IRC_SCHEDULE_TUNED;
   if (target == IRC_TARGET_CPU) {
@@ -99,9 +112,12 @@ static bool all_pass(irc_target target, uint64_t end, int steps, shared_results 
 
 static void print_command(const irc_compile_options *way, const char *path) {
   printf("  irc --verify --runs 5 --poison --target %s", irc_target_name(way->target));
-  printf("%s%s%s%s", way->target == IRC_TARGET_REF ? " --passes default" : "",
-         way->no_fuse ? " --no-fuse" : "", way->precision ? " --precision f16" : "",
+  printf("%s%s%s", way->target == IRC_TARGET_REF ? " --passes default" : "",
+         way->no_fuse ? " --no-fuse" : "",
          way->schedule == IRC_SCHEDULE_PLAIN ? " --schedule plain" : "");
+  if (way->precision != IRC_PRECISION_F32) {
+    printf(" --precision %s", irc_precision_name(way->precision));
+  }
   if (way->threads > 0) {
     printf(" --threads %d", way->threads);
   }

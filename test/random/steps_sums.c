@@ -8,6 +8,22 @@ static irc_value weights(generator *g, irc_type type) {
   return chance(g, 65) ? new_constant(g, type, scale) : any_value(g, type);
 }
 
+static irc_value right_factor(generator *g, irc_type type, int depth_axis) {
+  bool can_be_compact = type.rank > 0 && (irc_is_float(type.dtype) || type.dtype == IRC_I32);
+  return g->is_quantised && can_be_compact && chance(g, 85) ? compact_weights(g, type, depth_axis)
+                                                            : weights(g, type);
+}
+
+// A negative axis counts from the end.
+static irc_value left_factor(generator *g, irc_value x, int depth_axis) {
+  const irc_type *type = irc_type_of(&g->b, x);
+  depth_axis += depth_axis < 0 ? type->rank : 0;
+  return g->is_quantised && irc_is_float(type->dtype) && depth_axis >= 0 &&
+                 depth_axis < type->rank && chance(g, 65)
+             ? quantised_activations(g, x, depth_axis)
+             : x;
+}
+
 static irc_value channel_vector(generator *g, irc_dtype dtype, int64_t channels) {
   return weights(g, (irc_type){dtype, 1, {channels}});
 }
@@ -105,7 +121,7 @@ static irc_value epilogue(generator *g, irc_value y, int channel_axis) {
 }
 
 irc_value step_matmul(generator *g) {
-  irc_value x = earlier(g, chance(g, 90) ? 2 : 1);
+  irc_value x = left_factor(g, earlier(g, chance(g, 90) ? 2 : 1), -1);
   irc_type type = *irc_type_of(&g->b, x);
   if (type.rank == 0) {
     return IRC_NO_VALUE;
@@ -122,7 +138,8 @@ irc_value step_matmul(generator *g) {
   if ((double)irc_type_count(&type) * (double)columns > 6e6) {
     return IRC_NO_VALUE;
   }
-  irc_value y = irc_binary(&g->b, IRC_OP_MATMUL, x, weights(g, other));
+  irc_value y = irc_binary(&g->b, IRC_OP_MATMUL, x,
+                           right_factor(g, other, other.rank > 1 ? other.rank - 2 : 0));
   return epilogue(g, y, irc_type_of(&g->b, y)->rank - 1);
 }
 
@@ -136,7 +153,7 @@ static void shuffle(generator *g, int64_t *labels, int count) {
 }
 
 irc_value step_contract(generator *g) {
-  irc_value x = earlier(g, 1);
+  irc_value x = left_factor(g, earlier(g, 1), -1);
   irc_type type = *irc_type_of(&g->b, x);
   int64_t extents[IRC_MAX_RANK];
   int64_t lhs[IRC_MAX_RANK];
@@ -156,7 +173,7 @@ irc_value step_contract(generator *g) {
   for (int d = 0; d < other.rank; d++) {
     other.dims[d] = extents[rhs[d]];
   }
-  irc_value y = weights(g, other);
+  irc_value y = right_factor(g, other, other.rank - 1);
   return irc_emit(&g->b, IRC_OP_CONTRACT, IRC_OPERANDS(x, y),
                   IRC_ATTRS(irc_ints_attr("lhs", lhs, type.rank),
                             irc_ints_attr("rhs", rhs, other.rank),
@@ -222,7 +239,7 @@ static window pick_window(generator *g, int count) {
       irc_ints_attr("pads", (w).pads, 2 * (w).count)
 
 irc_value step_conv(generator *g) {
-  irc_value operands[3] = {image(g)};
+  irc_value operands[3] = {left_factor(g, image(g), 1)};
   irc_type type = *irc_type_of(&g->b, operands[0]);
   if (type.rank < 3) {
     return IRC_NO_VALUE;
@@ -239,7 +256,7 @@ irc_value step_conv(generator *g) {
   for (int i = 0; i < w.count; i++) {
     filters.dims[2 + i] = w.sizes[i];
   }
-  operands[1] = weights(g, filters);
+  operands[1] = right_factor(g, filters, 1);
   int count = chance(g, 50) ? 3 : 2;
   operands[2] = count == 3 ? channel_vector(g, type.dtype, groups * each) : IRC_NO_VALUE;
   irc_value y = irc_emit(&g->b, transposed ? IRC_OP_CONV_TRANSPOSE : IRC_OP_CONV, operands, count,
@@ -249,10 +266,12 @@ irc_value step_conv(generator *g) {
 }
 
 static irc_value conv_layer(generator *g, irc_value x, int64_t size, bool depthwise) {
+  x = left_factor(g, x, 1);
   irc_type type = *irc_type_of(&g->b, x);
   int64_t channels = depthwise ? type.dims[1] : PICK(g, 16, 16, 17, 24, 32, 40);
   irc_type filters = {type.dtype, 4, {channels, depthwise ? 1 : type.dims[1], size, size}};
-  irc_value operands[3] = {x, new_constant(g, filters, 0.2)};
+  irc_value operands[3] = {x, g->is_quantised ? right_factor(g, filters, 1)
+                                              : new_constant(g, filters, 0.2)};
   operands[2] = new_constant(g, (irc_type){type.dtype, 1, {channels}}, 1);
   int64_t stride = depthwise ? PICK(g, 1, 1, 2) : 1;
   int64_t pad = chance(g, 85) ? size / 2 : 0;
@@ -284,9 +303,14 @@ irc_value step_large_product(generator *g) {
   extents[1] = between(g, 8, 300);
   extents[2] = between(g, 1, 90);
   shuffle(g, extents, 3);
-  irc_dtype dtype = pick_float(g);
-  irc_value x = any_value(g, (irc_type){dtype, 2, {extents[0], extents[1]}});
-  irc_value w = weights(g, (irc_type){dtype, 2, {extents[1], extents[2]}});
+  if (g->is_quantised) {
+    extents[0] = chance(g, 35) ? between(g, 1, 3) : extents[0];
+    extents[1] = chance(g, 60) ? irc_round_up(extents[1], 32) : extents[1];
+  }
+  irc_value x = any_value(g, (irc_type){pick_float(g), 2, {extents[0], extents[1]}});
+  x = left_factor(g, x, 1);
+  irc_value w =
+      right_factor(g, (irc_type){irc_type_of(&g->b, x)->dtype, 2, {extents[1], extents[2]}}, 0);
   irc_value y = irc_binary(&g->b, IRC_OP_MATMUL, x, w);
   return y == IRC_NO_VALUE ? y : epilogue(g, y, 1);
 }
