@@ -212,7 +212,10 @@ static irc_value copy_channels_last(planner *p, irc_value x) {
     innermost = innermost && (type->dims[d] == 1 || place->strides[d] > place->strides[1]);
   }
   const irc_instruction *source = irc_at(p->r.b.function, x);
-  if (!innermost && source->op == IRC_OP_DEQUANTIZE) {
+  // The copy stays narrow, so that the convolution can multiply it so.
+  bool widens =
+      source->op == IRC_OP_CAST && irc_is_half(irc_operand(p->r.b.function, source, 0)->type.dtype);
+  if (!innermost && (widens || source->op == IRC_OP_DEQUANTIZE)) {
     irc_value operands[IRC_MOST_DEQUANTIZE_OPERANDS];
     memcpy(operands, source->operands, (size_t)source->operand_count * sizeof *operands);
     operands[0] = copy_channels_last(p, operands[0]);
