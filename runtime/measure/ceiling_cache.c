@@ -10,7 +10,7 @@
 #include <sys/utsname.h>
 
 // Change it with the kernels, the trials or irc_ceilings.
-enum { CEILINGS_VERSION = 2 };
+enum { CEILINGS_VERSION = 3 };
 // A row may beat its ceiling by this much through noise alone.
 #define TOLERANCE 1.03
 
@@ -18,14 +18,27 @@ typedef struct {
   char text[40];
 } entry_name;
 
+// A bit for each kind of dot that the rows use.
+static unsigned dots_of(const irc_report *report) {
+  unsigned kinds = 0;
+  for (int i = 0; i < report->rows.count; i++) {
+    int kind = irc_narrow_kind(report->rows.items[i].dtype);
+    kinds |= kind >= IRC_CEILING_BF16 - IRC_CEILING_MATRIX ? 1U << kind : 0;
+  }
+  return kinds;
+}
+
 // The host's name is in it because machines can share a home folder, and a processor's name.
-static entry_name name_for(const irc_report *report) {
+static entry_name name_for(const irc_report *report, const char *features) {
   struct utsname host = {0};
   uname(&host);
   irc_text key = {0};
   irc_text_format(&key, "%s %d %s\n%s\n%s\n%d %d %d", IRC_VERSION, CEILINGS_VERSION, host.nodename,
                   report->device, report->machine, report->target, report->threads,
                   report->target == IRC_TARGET_CPU ? irc_default_threads() : 0);
+  if (dots_of(report) != 0) {
+    irc_text_format(&key, " %u %s", dots_of(report), features != NULL ? features : "");
+  }
   entry_name name;
   snprintf(name.text, sizeof name.text, "%016" PRIx64 ".ceilings", irc_hash(key.data, key.size));
   irc_text_free(&key);
@@ -56,15 +69,19 @@ static bool any_row_beats_compute(const irc_report *report) {
 
 static void keep_higher(irc_limits *limits, const irc_limits *earlier) {
   limits->flops_per_s = fmax(limits->flops_per_s, earlier->flops_per_s);
-  limits->matrix_flops_per_s = fmax(limits->matrix_flops_per_s, earlier->matrix_flops_per_s);
+  for (int kind = 0; kind < IRC_NARROW_KINDS; kind++) {
+    limits->narrow_per_s[kind] = fmax(limits->narrow_per_s[kind], earlier->narrow_per_s[kind]);
+  }
   for (int i = 0; i < limits->level_count && limits->level_count == earlier->level_count; i++) {
     limits->levels[i].bytes_per_s =
         fmax(limits->levels[i].bytes_per_s, earlier->levels[i].bytes_per_s);
+    limits->levels[i].read_bytes_per_s =
+        fmax(limits->levels[i].read_bytes_per_s, earlier->levels[i].read_bytes_per_s);
   }
 }
 
 bool irc_report_add_ceilings(irc_report *report, const irc_ceiling_source *source, irc_diag *diag) {
-  entry_name name = name_for(report);
+  entry_name name = name_for(report, source->features);
   irc_ceilings cached = {0};
   if (!source->fresh && !source->no_cache && load(name.text, &cached)) {
     irc_report_apply_ceilings(report, &cached);

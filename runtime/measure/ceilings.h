@@ -6,9 +6,9 @@
 #include "runtime/program/executor.h"
 #include "runtime/report/report.h"
 
-// The kernels come as an executable with code and no launches, in this order. They take their sizes
-// at run time, since the machine that compiled them may have other caches. Compiled models store
-// them, so this is a promise.
+// The kernels come as an executable with code and no launches, under these names. They take their
+// sizes at run time, since the machine that compiled them may have other caches. Compiled models
+// store them, so this is a promise.
 //
 // Each has three buffers: i32[2] {count, passes}, and f32 arrays x and y. Task or workgroup t works
 // on elements t * count onwards, `passes` times over. `count` is a multiple of IRC_CEILING_BLOCK.
@@ -17,8 +17,15 @@ typedef enum {
   IRC_CEILING_READ,   // sums x
   IRC_CEILING_UPDATE, // y += x
   IRC_CEILING_COPY,   // y = x; on the CPU, past the caches
-  IRC_CEILING_MATRIX, // optional: IRC_CEILING_MATRIX_FMAS a pass, on f16 matrix units
+  // The rest are optional: one for each kind of irc_narrow_units, in order.
+  IRC_CEILING_MATRIX, // IRC_CEILING_MATRIX_FMAS a pass, on f16 matrix units
+  IRC_CEILING_BF16,   // IRC_CEILING_FMAS dots a pass, each of two pairs
+  IRC_CEILING_INT16,  // likewise
+  IRC_CEILING_INT8,   // likewise, of four
 } irc_ceiling_kernel;
+enum { IRC_CEILING_KERNELS = IRC_CEILING_MATRIX + IRC_NARROW_KINDS };
+
+const char *irc_ceiling_name(irc_ceiling_kernel kernel);
 
 enum {
   IRC_CEILING_BLOCK = 1024,
@@ -30,8 +37,9 @@ typedef struct {
   // Called only when the ceilings have to be measured. The result outlives the call that asked.
   const irc_executable *(*kernels)(void *context, irc_diag *diag);
   void *context;
-  int device; // as in irc_executor_options
-  bool fresh; // measure them even if they are cached
+  const char *features; // the model's, which decide the instructions of its dots
+  int device;           // as in irc_executor_options
+  bool fresh;           // measure them even if they are cached
   irc_progress progress;
   bool no_cache; // neither read nor write the cache folder
 } irc_ceiling_source;

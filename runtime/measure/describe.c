@@ -7,13 +7,17 @@ static irc_source copy_source(irc_report *report, irc_source source) {
   return (irc_source){irc_report_string(report, source.name), source.line};
 }
 
+static double written_bytes_of(const irc_launch *launch) {
+  double bytes = launch->written_bytes;
+  for (int i = 0; i < launch->binding_count && launch->written_bytes == 0; i++) {
+    bytes += launch->bindings[i].written ? (double)launch->bindings[i].size : 0;
+  }
+  return bytes;
+}
+
 // A launch may bind a constant and read little of it, as a lookup in an embedding table does.
 static double weight_bytes_of(const irc_launch *launch, double *read_of_constant) {
-  double others = launch->written_bytes;
-  for (int i = 0; i < launch->binding_count && launch->written_bytes == 0; i++) {
-    others += launch->bindings[i].written ? (double)launch->bindings[i].size : 0;
-  }
-  double left = fmax(launch->bytes - others, 0);
+  double left = fmax(launch->bytes - written_bytes_of(launch), 0);
   double bytes = 0;
   for (int i = 0; i < launch->binding_count; i++) {
     const irc_binding *binding = &launch->bindings[i];
@@ -42,6 +46,7 @@ static irc_row describe_launch(irc_report *report, const irc_executable *executa
       .flops = launch->flops,
       .issued_flops = launch->issued_flops > 0 ? launch->issued_flops : launch->flops,
       .bytes = launch->bytes,
+      .written_bytes = written_bytes_of(launch),
       .is_delay = launch->kernel == IRC_KERNEL_DELAY,
   };
   for (int i = 0; i < launch->source_count; i++) {

@@ -93,6 +93,16 @@ static void find_overhead(irc_report *report) {
            : "mostly in launches. Fuse more, or give each launch more work.");
 }
 
+static const char *bound_text(irc_report *report, const irc_row *row) {
+  int kind = irc_narrow_kind(row->dtype);
+  if (row->level != NULL) {
+    return irc_arena_format(&report->arena, "%s bandwidth", row->level);
+  }
+  return kind >= 0 && report->ceilings.machine.narrow_per_s[kind] > 0
+             ? irc_arena_format(&report->arena, "compute, on %s", irc_narrow_units_at(kind)->name)
+             : "compute";
+}
+
 static void find_distance_from_ceiling(irc_report *report) {
   int count = 0;
   irc_summary_group *groups = irc_report_summarise(report, false, &count);
@@ -100,7 +110,8 @@ static void find_distance_from_ceiling(irc_report *report) {
   for (int i = 0; i < count; i++) {
     const irc_row *slowest = &report->rows.items[groups[i].slowest_row];
     bool judged = slowest->bound == IRC_BOUND_COMPUTE || slowest->bound == IRC_BOUND_MEMORY;
-    if (judged && !slowest->estimated && isfinite(slowest->time.margin) &&
+    if (judged && slowest->ceiling_ms > 0 && !slowest->estimated &&
+        isfinite(slowest->time.margin) &&
         groups[i].ceiling_ms < CEILING_SPEED_THRESHOLD * groups[i].ms) {
       gaps[i] = groups[i].ms - groups[i].ceiling_ms;
     }
@@ -111,11 +122,10 @@ static void find_distance_from_ceiling(irc_report *report) {
     const irc_row *slowest = &report->rows.items[group->slowest_row];
     if (gaps[order[i]] > CEILING_GAP_THRESHOLD * total_ms(report)) {
       FIND(report, "ceiling", gaps[order[i]],
-           "%s runs at %.0f%% of its ceiling. Its %s is %s, which is bound by %s%s.", group->op,
+           "%s runs at %.0f%% of its ceiling. Its %s is %s, which is bound by %s.", group->op,
            irc_percent_of_ceiling(group->ceiling_ms, group->ms),
            group->count == 1 ? "one launch" : "slowest launch",
-           row_label(report, group->slowest_row), slowest->level ? slowest->level : "compute",
-           slowest->level ? " bandwidth" : "");
+           row_label(report, group->slowest_row), bound_text(report, slowest));
     }
   }
   free(order);
@@ -132,8 +142,8 @@ static void find_copies(irc_report *report) {
   }
   if (copies.count < report->rows.count && copies.ms > COPY_THRESHOLD * total_ms(report)) {
     FIND(report, "copies", copies.ms,
-         "%d %s data, into another layout or a copy, in %.0f%% of a run. The largest is %s.", copies.count,
-         copies.count == 1 ? "launch only moves" : "launches only move",
+         "%d %s data, into another layout or a copy, in %.0f%% of a run. The largest is %s.",
+         copies.count, copies.count == 1 ? "launch only moves" : "launches only move",
          percent_of_total(report, copies.ms), row_label(report, copies.worst));
   }
 }

@@ -21,6 +21,7 @@ static void write_row(irc_json *json, const irc_report *report, const irc_row *r
   irc_json_string(json, "name", row->name);
   irc_json_string(json, "op", row->op);
   irc_json_number(json, "time_ms", row->time.value);
+  irc_json_string(json, "arithmetic", row->bound ? irc_dtype_name(row->dtype) : NULL);
   irc_json_number(json, "flops", round(row->flops));
   irc_json_number(json, "bytes", round(row->bytes));
   irc_json_array(json, "sources");
@@ -162,8 +163,10 @@ static void write_limits(irc_json *json, const char *key, const irc_limits *limi
   }
   irc_json_object(json, key);
   irc_json_number(json, "gflops", limits->flops_per_s / 1e9);
-  irc_json_number(json, "matrix_gflops",
-                  limits->matrix_flops_per_s > 0 ? limits->matrix_flops_per_s / 1e9 : NAN);
+  for (int kind = 0; kind < IRC_NARROW_KINDS; kind++) {
+    double rate = limits->narrow_per_s[kind];
+    irc_json_number(json, irc_narrow_units_at(kind)->json_key, rate > 0 ? rate / 1e9 : NAN);
+  }
   irc_json_array(json, "levels");
   for (int i = 0; i < limits->level_count; i++) {
     const irc_level *level = &limits->levels[i];
@@ -171,6 +174,7 @@ static void write_limits(irc_json *json, const char *key, const irc_limits *limi
     irc_json_string(json, "name", level->name);
     irc_json_number(json, "bytes", level->capacity > 0 ? level->capacity : NAN);
     irc_json_number(json, "gb_per_s", level->bytes_per_s / 1e9);
+    irc_json_number(json, "read_gb_per_s", level->read_bytes_per_s / 1e9);
     irc_json_end(json);
   }
   irc_json_end(json);

@@ -9,15 +9,27 @@
 enum { IRC_MOST_LEVELS = 4 };
 
 typedef struct {
-  char name[8];       // "L1", "L2", "L3", "cache" or "memory"
-  double capacity;    // bytes; 0 for main memory
-  double bytes_per_s; // read plus written
+  char name[8];            // "L1", "L2", "L3", "cache" or "memory"
+  double capacity;         // bytes; 0 for main memory
+  double bytes_per_s;      // read plus written
+  double read_bytes_per_s; // the most of those that can be reads
 } irc_level;
 
+// Arithmetic on narrow operands, which has a peak of its own.
 typedef struct {
-  double flops_per_s;                // f32
-  double matrix_flops_per_s;         // f16 on a GPU's matrix units, or 0
-  irc_level levels[IRC_MOST_LEVELS]; // nearest first
+  irc_dtype dtype; // of the launches that do it
+  const char *name, *json_key;
+} irc_narrow_units;
+
+enum { IRC_NARROW_KINDS = 4 };
+const irc_narrow_units *irc_narrow_units_at(int kind);
+// -1 for any other arithmetic.
+int irc_narrow_kind(irc_dtype dtype);
+
+typedef struct {
+  double flops_per_s;                    // f32
+  double narrow_per_s[IRC_NARROW_KINDS]; // operations; 0 if it was not measured
+  irc_level levels[IRC_MOST_LEVELS];     // nearest first
   int level_count;
 } irc_limits;
 
@@ -40,7 +52,7 @@ typedef struct {
   int source_count;
   irc_dtype dtype;
   double flops, issued_flops, bytes;
-  double weight_bytes; // the part of `bytes` that is constant
+  double weight_bytes, written_bytes; // parts of `bytes`
   bool is_delay;
   bool shared; // CPU: several threads run it
 

@@ -3,39 +3,63 @@
 
 #include <math.h>
 
-// Returns 0 when no measured ceiling applies to the row's arithmetic.
-static double flops_per_s(const irc_report *report, const irc_row *row, const irc_limits *limits) {
-  if (!irc_is_float(row->dtype)) {
-    return 0;
-  }
-  if (report->target == IRC_TARGET_CPU) {
-    return limits->flops_per_s / (row->dtype == IRC_F64 ? 2 : 1);
-  }
-  if (row->dtype == IRC_F64) {
-    return 0;
-  }
-  return irc_is_half(row->dtype) && limits->matrix_flops_per_s > 0 ? limits->matrix_flops_per_s
-                                                                   : limits->flops_per_s;
+// In the order of their kernels: see irc_ceiling_kernel.
+static const irc_narrow_units narrow_units[IRC_NARROW_KINDS] = {
+    {IRC_F16, "f16 matrices", "matrix_gflops"},
+    {IRC_BF16, "bf16 dots", "bf16_gflops"},
+    {IRC_I16, "int16 dots", "int16_gops"},
+    {IRC_I8, "int8 dots", "int8_gops"},
+};
+
+const irc_narrow_units *irc_narrow_units_at(int kind) {
+  return &narrow_units[kind];
 }
 
-// The bytes that cannot be in the caches nearer than a level. Activations may have just been
-// written, but a weight was last read a whole run ago, so all the weights share those caches.
-static double bytes_from_beyond(const irc_report *report, const irc_row *row, double nearer) {
+int irc_narrow_kind(irc_dtype dtype) {
+  int kind = IRC_NARROW_KINDS - 1;
+  while (kind >= 0 && narrow_units[kind].dtype != dtype) {
+    kind--;
+  }
+  return kind;
+}
+
+// Returns 0 when no measured ceiling applies to the row's arithmetic.
+static double flops_per_s(const irc_report *report, const irc_row *row, const irc_limits *limits) {
+  int kind = irc_narrow_kind(row->dtype);
+  if (kind >= 0 && limits->narrow_per_s[kind] > 0) {
+    return limits->narrow_per_s[kind];
+  }
+  if (row->dtype == IRC_F64) {
+    return report->target == IRC_TARGET_CPU ? limits->flops_per_s / 2 : 0;
+  }
+  return irc_is_float(row->dtype) ? limits->flops_per_s : 0;
+}
+
+// The time for the bytes that cannot be in the caches nearer than a level. Activations may have
+// just been written, but a weight was last read a whole run ago, so all the weights share those
+// caches.
+static double level_ms(const irc_report *report, const irc_row *row, const irc_level *level,
+                       double nearer) {
   double weights_held = report->cold ? 0 : nearer / fmax(report->read_weight_bytes, 1);
-  return fmax(row->bytes - nearer, row->weight_bytes * (1 - fmin(weights_held, 1)));
+  double weights = row->weight_bytes * (1 - fmin(weights_held, 1));
+  double moved = fmax(row->bytes - nearer, weights);
+  double read = fmax(row->bytes - row->written_bytes - nearer, weights);
+  return 1e3 * fmax(moved / level->bytes_per_s, read / level->read_bytes_per_s);
 }
 
 static void bound_row(const irc_report *report, irc_row *row) {
   bool one_thread = report->target == IRC_TARGET_CPU && !row->shared;
   const irc_limits *limits = one_thread ? &report->ceilings.one_thread : &report->ceilings.machine;
   double peak = flops_per_s(report, row, limits);
-  row->ceiling_ms = peak > 0 ? 1e3 * row->issued_flops / peak : 0;
+  // Arithmetic with no measured peak has no ceiling, but if it would bound the row at the rate of
+  // f32, memory is not to blame.
+  row->ceiling_ms = 1e3 * row->issued_flops / (peak > 0 ? peak : limits->flops_per_s);
   row->bound = IRC_BOUND_COMPUTE;
   row->level = NULL;
   double nearer = 0;
   for (int i = 0; i < limits->level_count; i++) {
     const irc_level *level = &limits->levels[i];
-    double ms = 1e3 * bytes_from_beyond(report, row, nearer) / level->bytes_per_s;
+    double ms = level_ms(report, row, level, nearer);
     if (ms > row->ceiling_ms) {
       row->ceiling_ms = ms;
       row->bound = IRC_BOUND_MEMORY;
@@ -43,6 +67,7 @@ static void bound_row(const irc_report *report, irc_row *row) {
     }
     nearer += level->capacity;
   }
+  row->ceiling_ms = peak == 0 && row->bound == IRC_BOUND_COMPUTE ? 0 : row->ceiling_ms;
   if (row->dispatch_ms >= row->ceiling_ms && row->dispatch_ms >= row->time.value / 4) {
     row->bound = IRC_BOUND_LAUNCH;
     row->level = NULL;

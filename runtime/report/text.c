@@ -335,15 +335,22 @@ static void write_threads(page *p) {
 static void write_limits(page *p, const char *label, const irc_limits *limits) {
   irc_flow flow = start_line(p, label);
   irc_flow_add(&flow, ",", irc_number_or_dash(limits->flops_per_s / 1e9, 0, " GFLOP/s").text);
-  if (limits->matrix_flops_per_s > 0) {
-    irc_flow_add(&flow, ",",
-                 irc_number_or_dash(limits->matrix_flops_per_s / 1e9, 0, " on f16 matrices").text);
+  for (int kind = 0; kind < IRC_NARROW_KINDS; kind++) {
+    if (limits->narrow_per_s[kind] > 0) {
+      irc_flow_add(&flow, ",",
+                   irc_arena_format(&p->scratch, "%.0f on %s", limits->narrow_per_s[kind] / 1e9,
+                                    irc_narrow_units_at(kind)->name));
+    }
   }
   for (int i = 0; i < limits->level_count; i++) {
-    double rate = limits->levels[i].bytes_per_s / 1e9;
+    const irc_level *level = &limits->levels[i];
+    double rate = level->bytes_per_s / 1e9;
+    double reads = level->read_bytes_per_s / 1e9;
+    const char *note =
+        reads < 0.95 * rate ? irc_arena_format(&p->scratch, " (%.*f read)", reads < 10, reads) : "";
     irc_flow_add(
         &flow, ",",
-        irc_arena_format(&p->scratch, "%s %.*f GB/s", limits->levels[i].name, rate < 10, rate));
+        irc_arena_format(&p->scratch, "%s %.*f GB/s%s", level->name, rate < 10, rate, note));
   }
   irc_text_add(p->text, "\n");
 }

@@ -87,7 +87,7 @@ static const irc_executable *ceiling_kernels_of(void *context, irc_diag *diag) {
     irc_fail(diag, IRC_BAD_INPUT, "the model lacks the kernels that measure the machine");
     return NULL;
   }
-  m->ceiling_kernels = m->options->compile_ceilings(m->options, diag);
+  m->ceiling_kernels = m->options->compile_ceilings(m->options, executable, diag);
   return m->ceiling_kernels;
 }
 
@@ -107,6 +107,7 @@ static void add_ceilings(measured *m, irc_report *report) {
   const irc_executor_options *settings = &m->instance->settings;
   irc_ceiling_source source = {.kernels = ceiling_kernels_of,
                                .context = m,
+                               .features = m->instance->executable->features,
                                .device = settings->device,
                                .fresh = options->ceilings == IRC_CEILINGS_FRESH,
                                .progress = options->progress,

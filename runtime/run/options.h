@@ -63,7 +63,8 @@ struct irc_options {
   bool detailed, isolate, cold, sync_each;
   // If this is set, compiling leaves out the kernels that measure the machine, and measuring gets
   // them from here on the rare occasion that it needs them.
-  irc_executable *(*compile_ceilings)(const irc_options *options, irc_diag *diag);
+  irc_executable *(*compile_ceilings)(const irc_options *options, const irc_executable *model,
+                                      irc_diag *diag);
 
   irc_progress progress;
   irc_note_callback listing; // takes progress.context

@@ -43,12 +43,16 @@ static irc_loops *ceiling(irc_backend *backend, irc_ceiling_kernel kernel) {
   if (kernel == IRC_CEILING_MATRIX) {
     return NULL;
   }
+  irc_dot_kind byte_dot = machine->dots & IRC_CPU_DOTS_MIXED_BYTES  ? IRC_DOT_MIXED_BYTES
+                          : machine->dots & IRC_CPU_DOTS_LIKE_BYTES ? IRC_DOT_SIGNED_BYTES
+                                                                    : IRC_DOT_BYTE_PAIRS;
   irc_loops *b = irc_loops_new(IRC_I64);
   irc_emit_ceiling(b, kernel,
                    (irc_ceiling_shape){.lanes = machine->vector_bytes / (int)sizeof(float),
                                        .threads = 1,
                                        .accumulators = machine->vector_registers * 3 / 4,
-                                       .streams = true});
+                                       .streams = true,
+                                       .byte_dot = byte_dot});
   return b;
 }
 

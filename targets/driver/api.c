@@ -158,14 +158,15 @@ static irc_executable *build_code(const irc_options *options, const irc_compile_
   }
   list_times(options, executable->stages.items, executable->stages.count);
   if (options->compile_ceilings == NULL) {
-    executable->ceiling_kernels = irc_compile_ceilings(settled, diag);
+    executable->ceiling_kernels = irc_compile_ceilings(settled, executable, diag);
   }
   return executable;
 }
 
-irc_executable *irc_compile_ceilings_for(const irc_options *options, irc_diag *diag) {
+irc_executable *irc_compile_ceilings_for(const irc_options *options, const irc_executable *model,
+                                         irc_diag *diag) {
   irc_compile_options settled = irc_compile_options_of(&(irc_compiler){*options});
-  return irc_compile_ceilings(&settled, diag);
+  return irc_compile_ceilings(&settled, model, diag);
 }
 
 static irc_executable *compile(const irc_compiler *compiler, irc_model model, irc_diag *diag) {

@@ -37,6 +37,7 @@ bool irc_compiler_settle(const irc_compiler *compiler, irc_compile_options *sett
                          irc_arena *arena, irc_diag *diag);
 
 // The `compile_ceilings` of irc_options.
-irc_executable *irc_compile_ceilings_for(const irc_options *options, irc_diag *diag);
+irc_executable *irc_compile_ceilings_for(const irc_options *options, const irc_executable *model,
+                                         irc_diag *diag);
 
 #endif

@@ -222,9 +222,19 @@ irc_executable *irc_compile(irc_module *module, const irc_compile_options *optio
   return unless_failed(executable, diag);
 }
 
-irc_executable *irc_compile_ceilings(const irc_compile_options *options, irc_diag *diag) {
-  static const char *const names[] = {"ceiling_fma", "ceiling_read", "ceiling_update",
-                                      "ceiling_copy", "ceiling_matrix"};
+static bool needs_ceiling(const irc_executable *model, irc_ceiling_kernel kernel) {
+  bool needed = kernel <= IRC_CEILING_MATRIX;
+  for (int e = 0; !needed && e < model->entries.count; e++) {
+    const irc_entry *entry = &model->entries.items[e];
+    for (int i = 0; i < entry->launches.count; i++) {
+      needed |= irc_narrow_kind(entry->launches.items[i].dtype) == (int)kernel - IRC_CEILING_MATRIX;
+    }
+  }
+  return needed;
+}
+
+irc_executable *irc_compile_ceilings(const irc_compile_options *options,
+                                     const irc_executable *model, irc_diag *diag) {
   irc_compile_options settled = {.target = options->target,
                                  .threads = 1,
                                  .device = options->device,
@@ -235,9 +245,13 @@ irc_executable *irc_compile_ceilings(const irc_compile_options *options, irc_dia
     return NULL;
   }
   irc_executable *executable = irc_executable_new(options->target);
-  irc_loops *code[IRC_COUNT(names)] = {0};
-  for (int i = 0; i < IRC_COUNT(names) && (code[i] = backend->ceiling(backend, i)) != NULL; i++) {
-    IRC_PUSH(executable->kernels, (irc_code){names[i]});
+  irc_loops *code[IRC_CEILING_KERNELS] = {0};
+  for (int i = 0; i < IRC_CEILING_KERNELS; i++) {
+    irc_loops *loops = needs_ceiling(model, i) ? backend->ceiling(backend, i) : NULL;
+    if (loops != NULL) {
+      code[executable->kernels.count] = loops;
+      IRC_PUSH(executable->kernels, (irc_code){irc_ceiling_name(i)});
+    }
   }
   bool generated = backend->generate(backend, code, executable, diag);
   for (int i = 0; i < executable->kernels.count; i++) {

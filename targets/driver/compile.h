@@ -15,7 +15,9 @@ irc_executable *irc_compile(irc_module *module, const irc_compile_options *optio
 // An executable with all but code: the model's name and source, its states, and each entry's ports.
 irc_executable *irc_describe(irc_module *module, irc_target target, irc_diag *diag);
 
-// An executable with the code of the kernels that measure the machine, and no launches.
-irc_executable *irc_compile_ceilings(const irc_compile_options *options, irc_diag *diag);
+// An executable with the code of the kernels that measure the machine, and no launches. It has only
+// the dots that the model uses, and so needs no more of a machine than the model does.
+irc_executable *irc_compile_ceilings(const irc_compile_options *options,
+                                     const irc_executable *model, irc_diag *diag);
 
 #endif

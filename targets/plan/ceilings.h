@@ -7,10 +7,11 @@
 
 // Where a task or workgroup works, and how it is spread over a workgroup's threads.
 typedef struct {
-  int lanes;        // of one access
-  int threads;      // in a workgroup; 1 on the CPU
-  int accumulators; // independent chains of multiply-adds: 12 or 24
-  bool streams;     // the copy goes past the caches
+  int lanes;             // of one access
+  int threads;           // in a workgroup; 1 on the CPU
+  int accumulators;      // independent chains of multiply-adds: 12 or 24
+  bool streams;          // the copy goes past the caches, and reading takes several streams at once
+  irc_dot_kind byte_dot; // the fastest
 } irc_ceiling_shape;
 
 // Adds any kernel but the matrix one to empty loops.

@@ -157,13 +157,24 @@ static double count_elements(const irc_kernel *kernel, const bool *live, int buf
   return elements == 0 || elements > whole ? whole : elements;
 }
 
+// The narrow types stand for matrix units and dots, which only a scheduler knows of.
+static irc_dtype arithmetic_of(const irc_kernel *kernel, const bool *live) {
+  irc_dtype dtype = kernel->stages.count
+                        ? irc_kernel_node(kernel, kernel->stages.items[0].input)->dtype
+                        : kernel->buffers.items[kernel->output].dtype;
+  // A map that ends in integers, as quantising does, may do its work in floats.
+  for (int id = 0; id < kernel->nodes.count && kernel->stages.count == 0; id++) {
+    irc_dtype own = irc_kernel_node(kernel, id)->dtype;
+    dtype = live[id] && irc_is_float(own) && !irc_is_float(dtype) ? own : dtype;
+  }
+  return irc_is_float(dtype) || irc_dtype_size(dtype) >= 4 ? irc_working_type(dtype) : IRC_I32;
+}
+
 void irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_main_step,
                     irc_launch *launch) {
   bool *live = irc_kernel_live_nodes(kernel);
   launch->flops = is_main_step ? count_flops(kernel, live) : 0;
-  launch->dtype = kernel->stages.count
-                      ? irc_kernel_node(kernel, kernel->stages.items[0].input)->dtype
-                      : kernel->buffers.items[kernel->output].dtype;
+  launch->dtype = arithmetic_of(kernel, live);
   for (int i = 0; i < code->parameters.count; i++) {
     int buffer = code->parameters.items[i].buffer;
     double bytes =

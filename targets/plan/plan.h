@@ -30,7 +30,7 @@ typedef struct {
   // Otherwise a word for the step, such as "pack". The step "copy" is reported as a layout copy.
   const char *step;
   double issued_flops; // 0: as many as the kernel counts
-  irc_dtype units;     // what the arithmetic units multiply, if it is narrower than f32
+  irc_dtype units; // what is multiplied, if the kernel's own type hides it: see irc_narrow_units
 } irc_launch_shape;
 
 // Adds a launch, and takes ownership of its code. Equal code is compiled once.

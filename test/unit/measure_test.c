@@ -224,11 +224,40 @@ START_TEST(a_launch_alone_finds_its_data_in_the_cache) {
 }
 END_TEST
 
-static void add_work(const char *op, int64_t ns, double flops, double bytes) {
+static irc_launch *add_work(const char *op, int64_t ns, double flops, double bytes) {
   irc_launch *launch = fake_launch(fake, op, ns);
   launch->flops = flops;
   launch->bytes = bytes;
+  return launch;
 }
+
+START_TEST(each_row_is_held_to_the_peak_of_its_own_arithmetic) {
+  begin();
+  fake->base.threads = 1;
+  const irc_dtype types[] = {IRC_I8, IRC_BF16, IRC_F32, IRC_I32};
+  for (int i = 0; i < IRC_COUNT(types); i++) {
+    add_work(irc_dtype_name(types[i]), 1000000, 8e7, 1e4)->dtype = types[i];
+  }
+  add_work("reads", 1500000, 0, 10e6)->written_bytes = 1e6;
+  add_work("moves", 1200000, 0, 10e6)->written_bytes = 5e6;
+  measure_rounds(100);
+  irc_limits limits = {100e9, {0}, {{"memory", 0, 10e9, 7.5e9}}, 1};
+  limits.narrow_per_s[irc_narrow_kind(IRC_I8)] = 400e9;
+  limits.narrow_per_s[irc_narrow_kind(IRC_BF16)] = 125e9;
+  irc_report_apply_ceilings(report, &(irc_ceilings){limits, limits});
+  irc_report_find(report);
+  const double ceilings_ns[] = {200000, 640000, 800000, 0, 1200000, 1000000};
+  for (int i = 0; i < IRC_COUNT(ceilings_ns); i++) {
+    ck_assert_str_eq(irc_row_limit(&report->rows.items[i]), i < 4 ? "compute" : "memory");
+    ASSERT_NS(report->rows.items[i].ceiling_ms, ceilings_ns[i]);
+  }
+  assert_findings("ceiling");
+  ck_assert_str_eq(report->findings.items[0].message,
+                   "i8 runs at 20% of its ceiling. Its one launch is row 0 (i8), which is bound by "
+                   "compute, on int8 dots.");
+  end();
+}
+END_TEST
 
 START_TEST(each_row_is_held_to_the_ceiling_that_binds_it) {
   begin();
@@ -238,7 +267,7 @@ START_TEST(each_row_is_held_to_the_ceiling_that_binds_it) {
   add_work("copy", 4000000, 0, 11e6);
   add_work("tiny", 100, 1, 4);
   measure_rounds(100);
-  irc_limits limits = {100e9, 0, {{"L1", 1e6, 50e9}, {"memory", 0, 10e9}}, 2};
+  irc_limits limits = {100e9, {0}, {{"L1", 1e6, 50e9, 50e9}, {"memory", 0, 10e9, 10e9}}, 2};
   irc_report_apply_ceilings(report, &(irc_ceilings){limits, limits});
   irc_report_find(report);
   const char *const bounds[] = {"compute", "L1", "memory", "launch"};
@@ -314,4 +343,5 @@ IRC_TEST_MAIN(
     a_row_that_holds_a_stall_has_a_margin_to_match, a_noisy_machine_is_sampled_for_the_whole_budget,
     a_steady_machine_is_sampled_until_the_tail_is_known, a_lopsided_kernel_shows_as_waiting,
     a_busy_machine_is_not_blamed_on_the_kernels, flushes_and_pauses_are_outside_the_samples,
-    a_launch_alone_finds_its_data_in_the_cache, each_row_is_held_to_the_ceiling_that_binds_it)
+    a_launch_alone_finds_its_data_in_the_cache, each_row_is_held_to_the_ceiling_that_binds_it,
+    each_row_is_held_to_the_peak_of_its_own_arithmetic)

@@ -13,7 +13,8 @@ struct irc_tool {
   // Sets session->executable from session->path.
   bool (*load)(irc_session *session, irc_diag *diag);
   // As in irc_options. NULL in a tool that cannot compile.
-  irc_executable *(*compile_ceilings)(const irc_options *options, irc_diag *diag);
+  irc_executable *(*compile_ceilings)(const irc_options *options, const irc_executable *model,
+                                      irc_diag *diag);
   // The commands that need the compiler; the rest are the same for every tool.
   irc_command_function *commands[IRC_COMMAND_COUNT];
   const struct irc_pass *extra_passes; // more passes that --passes may name

@@ -50,6 +50,12 @@ const polyline = (selector, points, attributes = {}) =>
   make(selector, { points: points.join(" "), ...attributes });
 
 // The sloping roof of each level of memory, up to where it meets the flat one.
+// The peaks that were measured besides f32's, each with its label.
+const narrowPeaks = (ceilings) => [
+  [ceilings.matrix_gflops, " on f16 matrices"], [ceilings.bf16_gflops, " on bf16 dots"],
+  [ceilings.int16_gops, " on int16 dots"], [ceilings.int8_gops, " on int8 dots"],
+].filter(([rate]) => rate > 0);
+
 function roofs(ceilings, peak, axes, x, y) {
   const right = x(axes.across.high);
   const flat = (gflops, name) => [
@@ -67,8 +73,9 @@ function roofs(ceilings, peak, axes, x, y) {
   // The slopes are too close together to carry their own labels.
   const key = ceilings.levels.map((level, i) => make("text.halo", {
     x: right - 6, y: y(axes.up.low) - 8 - 14 * (ceilings.levels.length - 1 - i), "text-anchor": "end",
-  }, `${level.bytes === null ? "——" : "- - -"} ${level.name}: ${fixed(level.gb_per_s, 0)} GB/s`));
-  return [slopes, key, flat(ceilings.gflops, ""), peak > ceilings.gflops && flat(peak, " on f16 matrices")];
+  }, `${level.bytes === null ? "——" : "- - -"} ${level.name}: ${fixed(level.gb_per_s, 0)} GB/s${
+    level.read_gb_per_s < 0.95 * level.gb_per_s ? ` (${fixed(level.read_gb_per_s, 0)} read)` : ""}`));
+  return [slopes, key, flat(ceilings.gflops, ""), narrowPeaks(ceilings).map(([rate, name]) => flat(rate, name))];
 }
 
 // Rows are placed by the arithmetic that they issue, which is what the roof limits.
@@ -82,7 +89,7 @@ function roofline(report, rows) {
   if (ceilings === null) {
     return note("This report has no ceilings.");
   }
-  const peak = Math.max(ceilings.gflops, ceilings.matrix_gflops ?? 0);
+  const peak = Math.max(ceilings.gflops, ...narrowPeaks(ceilings).map(([rate]) => rate));
   const ridges = ceilings.levels.map((level) => peak / level.gb_per_s);
   const intensities = [...dots.map((dot) => dot.across), smallest(ridges) / 8, largest(ridges) * 4];
   const speeds = [...dots.map((dot) => dot.up), peak / 50, peak];

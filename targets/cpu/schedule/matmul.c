@@ -440,7 +440,10 @@ bool irc_cpu_matmul(const irc_cpu_context *c, irc_kernel *kernel) {
   }
   static const char *const orders[] = {"by panel", "by rows", "resident"};
   irc_launch_shape shape = {{emit_task(&w)}};
-  shape.units = m->is_integer ? IRC_I8 : m->step.depth > 1 ? IRC_BF16 : IRC_F32;
+  shape.units = m->step.depth == 4   ? IRC_I8
+                : m->step.depth == 2 ? m->step.left
+                : m->is_integer      ? IRC_I32
+                                     : IRC_F32;
   irc_text weights = {0};
   describe_weights(m, &weights);
   irc_cpu_launch(c, kernel, w.b, shape, "%dx%d tiles, depth %d, %s%s", m->tiling.rows, (int)w.width,

@@ -60,8 +60,10 @@ irc_loops *irc_gpu_ceiling(const irc_gpu *gpu, irc_ceiling_kernel kernel) {
   if (kernel == IRC_CEILING_MATRIX) {
     emit_matrix_products(b, gpu);
   } else {
-    irc_emit_ceiling(b, kernel,
-                     (irc_ceiling_shape){.lanes = 4, .threads = threads, .accumulators = 12});
+    irc_emit_ceiling(
+        b, kernel,
+        (irc_ceiling_shape){
+            .lanes = 4, .threads = threads, .accumulators = 12, .byte_dot = IRC_DOT_SIGNED_BYTES});
   }
   return b;
 }
