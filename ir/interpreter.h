@@ -4,7 +4,8 @@
 
 #include "ir/module.h"
 
-// Told of each of the entry's values as it is computed. The tensor lasts only for the call.
+// Told of each of the entry's values as it is computed. The tensor lasts only for the call. What
+// it writes to the elements of a pointwise op's result is what the later instructions read.
 typedef struct {
   void (*value)(void *context, irc_value value, const irc_tensor *tensor);
   void *context;

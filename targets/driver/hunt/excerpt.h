@@ -11,6 +11,7 @@ typedef struct {
   irc_tensor *values;
   bool *is_constant; // depends on no input or state
   irc_accuracy accuracy;
+  bool has_precision; // the function is past lower_precision
 } irc_trace;
 
 // What an excerpt does with a value. Operands that it omits are supplied from the trace.

@@ -45,8 +45,21 @@ void irc_trial_close(irc_trial *trial);
 bool irc_trial_run(irc_module *module, const irc_trial_options *options, const irc_tensor *inputs,
                    irc_outputs *outputs, irc_diag *diag);
 
+// What the target's roundings account for.
+typedef struct {
+  // Given the target's choice at each tie, the interpreter agrees with every other value. The run's
+  // outputs then match it too, or else, as a second compilation may choose otherwise, are no
+  // further off than those choices take them.
+  enum { IRC_TIES_DO_NOT_EXPLAIN, IRC_TIES_EXPLAIN_VALUES, IRC_TIES_EXPLAIN_SIZE } verdict;
+  int64_t ties, rounded; // elements
+  irc_source first;      // its name belongs to the module
+  bool has_precision;    // the interpreter rounded as --precision asks, too
+  bool is_too_coarse;    // and then an output's relative error is beyond its rtol
+} irc_rounding_account;
+
 // Zero it before use.
 typedef struct {
+  irc_rounding_account rounding;
   bool found;        // false if the target agrees with the interpreter
   irc_source source; // the first wrong instruction; its name belongs to the module
   const char *op;
@@ -55,6 +68,8 @@ typedef struct {
   // Checks itself with `expect`, on constants behind `copy`. If the fault shows only on true
   // inputs, it has parameters and outputs instead, and `inputs` has their values.
   irc_module *reproducer;
+  bool drops_precision; // it needs no --precision
+  irc_text passes;      // if it has been through some already, those that are left
   IRC_VECTOR(irc_tensor) inputs;
   irc_store store;
 } irc_culprit;
@@ -62,11 +77,12 @@ typedef struct {
 typedef struct {
   int entry;
   const irc_tensor *inputs;
-  void *const *states; // before the run, which changes them; NULL for zeros
+  void *const *states;       // before the run; NULL for zeros
+  const irc_tensor *outputs; // what the target gave, or NULL
 } irc_hunted_run;
 
 // A reproducer has no state: it takes the old values as inputs, and checks the new ones.
-// The module must be at source level. It is inlined in place, and must outlive the finding.
+// The module must be at source level. It is rewritten in place, and must outlive the finding.
 bool irc_hunt(irc_module *module, const irc_hunted_run *run, const irc_trial_options *options,
               irc_accuracy accuracy, irc_culprit *finding, irc_diag *diag);
 

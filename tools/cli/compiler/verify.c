@@ -232,6 +232,7 @@ static bool verify(irc_verifier *v, irc_diag *verdict, irc_diag *diag) {
       (!v->has_expected_files && !interpret(v, wanted, diag))) {
     return false;
   }
+  v->fails_a_check = irc_failed(verdict);
   irc_text text = {0};
   bool compared = irc_verifier_compare(v, wanted, &text, verdict, diag);
   return irc_console_print(session->arguments.console, &text, diag) && compared;
@@ -242,10 +243,9 @@ bool irc_command_verify(const irc_arguments *arguments, irc_diag *diag) {
   irc_diag verdict = {0};
   if (irc_session_open(&v.session, arguments->models[0], arguments, diag) &&
       verify(&v, &verdict, diag) && irc_failed(&verdict)) {
-    *diag = verdict;
-    if (!(v.session.is_language_model && v.has_expected_files)) {
-      irc_explain_mismatch(&v);
-    }
+    bool is_rounding = !(v.session.is_language_model && v.has_expected_files) &&
+                       irc_explain_mismatch(&v) && !v.fails_a_check;
+    *diag = is_rounding ? *diag : verdict;
   }
   irc_store_free(&v.store);
   irc_module_free(v.module);

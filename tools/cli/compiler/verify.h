@@ -14,6 +14,7 @@ typedef struct {
   irc_store store; // of those
   irc_accuracy accuracy;
   bool has_expected_files;
+  bool fails_a_check; // an `expect`
 } irc_verifier;
 
 // Describes the session's outputs beside the wanted ones, and likewise the states if the
@@ -29,7 +30,7 @@ bool irc_verify_language_model(irc_verifier *verifier, irc_diag *verdict, irc_di
 bool irc_find_wrong_run(irc_verifier *verifier, int64_t *run, irc_diag *diag);
 
 // Prints where the target first goes wrong, and writes a reproducer. A search that fails only gives
-// a note, as the mismatch is the error.
-void irc_explain_mismatch(irc_verifier *verifier);
+// a note, as the mismatch is the error. Returns true if the outputs differ by rounding alone.
+bool irc_explain_mismatch(irc_verifier *verifier);
 
 #endif

@@ -8,6 +8,7 @@
 #include "targets/driver/language.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 // -o, or else a name that overwrites nothing.
@@ -32,7 +33,7 @@ static void add_flag(irc_text *text, const char *flag, const char *value) {
 }
 
 // The flags that decide what code is made and how it runs.
-static void add_command(irc_text *text, const irc_verifier *v) {
+static void add_command(irc_text *text, const irc_verifier *v, const irc_culprit *finding) {
   const irc_arguments *arguments = &v->session.arguments;
   irc_text_format(text, "irc --target %s", irc_target_name(arguments->options.target));
   if (arguments->options.target == IRC_TARGET_CPU) {
@@ -44,7 +45,11 @@ static void add_command(irc_text *text, const irc_verifier *v) {
                                       "--no-fuse",  "--no-winograd", "--no-cooperative-matrices",
                                       "--poison"};
   for (int i = 0; i < IRC_COUNT(flags); i++) {
-    irc_arguments_spell(arguments, flags[i], text);
+    if (finding->passes.size > 0 && strcmp(flags[i], "--passes") == 0) {
+      add_flag(text, flags[i], finding->passes.data);
+    } else if (!finding->drops_precision || strcmp(flags[i], "--precision") != 0) {
+      irc_arguments_spell(arguments, flags[i], text);
+    }
   }
 }
 
@@ -72,7 +77,7 @@ static void write_reproducer(const irc_verifier *v, const irc_culprit *finding, 
   }
   irc_text_format(text, "Reproducer, of %d instruction%s: ", finding->instructions,
                   finding->instructions == 1 ? "" : "s");
-  add_command(text, v);
+  add_command(text, v, finding);
   if (!checks_itself) {
     irc_text_add(text, " --verify");
     add_flag(text, "--data", folder);
@@ -107,6 +112,40 @@ static void add_finding(const irc_verifier *v, const irc_culprit *finding, irc_t
   }
 }
 
+// Returns whether the mismatch is no error.
+static bool add_rounding(const irc_verifier *v, const irc_rounding_account *account,
+                         irc_text *text) {
+  irc_text_add(
+      text, account->has_precision
+                ? "The target is right: it rounds the factors of products as the precision asks.\n"
+                : "The target is right, but for its choices at ties.\n");
+  if (account->ties > 0) {
+    irc_text_format(text,
+                    "  %" PRId64 " of %" PRId64
+                    " rounded elements lie at a tie and went the other way, first in ",
+                    account->ties, account->rounded);
+    irc_text_add_printable(text, account->first.name);
+    irc_text_add(text, ".\n");
+  }
+  if (v->module->states.count > 0) {
+    irc_text_add(text,
+                 "  That is for this run, with its states passed as inputs and outputs. Later "
+                 "runs are not checked.\n");
+    return false;
+  }
+  irc_text_add(text, account->verdict == IRC_TIES_EXPLAIN_VALUES
+                         ? "  Rounding likewise, the interpreter gives the target's outputs.\n"
+                         : "  Rounding likewise, the interpreter's outputs move about as far.\n");
+  if (v->has_expected_files) {
+    irc_text_add(text, "  The expected outputs may have been rounded otherwise: compare both with "
+                       "the float model's.\n");
+  } else if (account->is_too_coarse) {
+    irc_text_add(text, "  But the relative error is beyond rtol: this precision is too coarse for "
+                       "the model.\n");
+  }
+  return !v->has_expected_files && !account->is_too_coarse;
+}
+
 static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag *diag) {
   const irc_options *options = &v->session.arguments.options;
   int64_t run = 1;
@@ -118,7 +157,8 @@ static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag
     irc_text_format(text, "Looking at run %" PRId64 ", as those before it match the interpreter.\n",
                     run);
   }
-  irc_hunted_run hunted = {v->entry, v->inputs, v->module->states.count > 0 ? v->states : NULL};
+  irc_hunted_run hunted = {v->entry, v->inputs, v->module->states.count > 0 ? v->states : NULL,
+                           v->module->states.count > 0 ? NULL : v->session.outputs.items};
   irc_compiler *compiler = irc_session_compiler(&v->session);
   compiler->options.precision = irc_precision_for(options, v->module);
   irc_trial_options trial = {.executor = irc_executor_options_of(options)};
@@ -128,20 +168,23 @@ static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag
   return ok && irc_hunt(v->module, &hunted, &trial, v->accuracy, finding, diag);
 }
 
-void irc_explain_mismatch(irc_verifier *verifier) {
+bool irc_explain_mismatch(irc_verifier *verifier) {
   const irc_arguments *arguments = &verifier->session.arguments;
   if (verifier->module == NULL ||
       irc_is_scheduled(irc_entry_function(verifier->module, verifier->entry)) ||
       (arguments->options.target == IRC_TARGET_REF && arguments->options.passes == NULL &&
        verifier->session.executable->precision == IRC_PRECISION_F32)) {
-    return;
+    return false;
   }
+  bool is_excused = false;
   irc_culprit finding = {0};
   irc_text text = {0};
   irc_diag diag = {0};
   if (hunt(verifier, &finding, &text, &diag) && finding.found) {
     add_finding(verifier, &finding, &text);
     write_reproducer(verifier, &finding, &text, &diag);
+  } else if (!irc_failed(&diag) && finding.rounding.verdict != IRC_TIES_DO_NOT_EXPLAIN) {
+    is_excused = add_rounding(verifier, &finding.rounding, &text);
   } else if (!irc_failed(&diag) && !verifier->has_expected_files &&
              verifier->module->states.count > 0) {
     irc_text_add(&text, "The run is right when its states are passed as inputs and outputs, so the "
@@ -158,4 +201,5 @@ void irc_explain_mismatch(irc_verifier *verifier) {
     irc_console_note(arguments->console, diag.message);
   }
   irc_culprit_free(&finding);
+  return is_excused;
 }
