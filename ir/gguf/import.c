@@ -16,7 +16,8 @@ typedef struct {
 typedef struct {
   irc_gguf gguf;
   irc_description model;
-  bool *used; // for each tensor
+  bool *used;                  // for each tensor
+  const irc_gguf_tensor *tied; // the embeddings, if they are also the head's weights
 
   // The entry that is being built.
   irc_builder b;
@@ -93,7 +94,10 @@ static irc_value read_tensor(importer *m, const char *name, const char *kind, ir
     return IRC_NO_VALUE;
   }
   m->used[tensor - m->gguf.tensors.items] = true;
-  return irc_gguf_decode(&m->b, tensor);
+  // Tied embeddings serve two ops, and neither's row is to be named for the other.
+  irc_builder b = m->b;
+  b.origin = tensor == m->tied ? 0 : b.origin;
+  return irc_gguf_decode(&b, tensor);
 }
 
 static irc_value read_vector(importer *m, const char *name, const char *kind, int64_t size) {
@@ -129,22 +133,22 @@ static irc_value normalise(importer *m, irc_value x, const char *name) {
   return named(m, y, name, "");
 }
 
-// A head is viewed as [pairs, 2] or [2, pairs], and each element has the angle of its pair. The
+// A head is viewed as [2, pairs], and each element has the angle of its pair. The
 // first of a pair has it negated, which leaves the cosine and gives the sine its sign.
 static rotation_tables tabulate(importer *m, const irc_rotation *rotation, int64_t tokens,
                                 const char *name) {
   static const float signs[] = {-1, 1};
   irc_builder *b = &m->b;
   int64_t pairs = m->model.turned / 2;
-  bool neighbours = m->model.architecture->turns_neighbours;
-  irc_type along = {IRC_F32, 2, {neighbours ? pairs : 1, neighbours ? 1 : pairs}};
-  irc_type across = {IRC_F32, 2, {neighbours ? 1 : 2, neighbours ? 2 : 1}};
+  irc_type along = {IRC_F32, 2, {1, pairs}};
+  irc_type across = {IRC_F32, 2, {2, 1}};
   begin(m, name, "rope");
   irc_value frequencies = irc_const(b, &(irc_tensor){along, rotation->frequencies});
   named(m, frequencies, name, ".frequencies");
   frequencies = irc_binary(b, IRC_OP_MUL, frequencies, irc_const(b, &(irc_tensor){across, signs}));
   irc_value places = irc_iota(b, &(irc_type){IRC_I32, 4, {tokens, 1, 1, 1}}, 0);
   places = irc_cast(b, irc_binary(b, IRC_OP_ADD, places, m->position), IRC_F32);
+  named(m, places, name, ".positions");
   irc_value angles = named(m, irc_binary(b, IRC_OP_MUL, places, frequencies), name, ".angles");
   irc_value tables[] = {irc_unary(b, IRC_OP_COS, angles), irc_unary(b, IRC_OP_SIN, angles)};
   for (int i = 0; i < 2 && rotation->magnitude != 1; i++) {
@@ -153,7 +157,8 @@ static rotation_tables tabulate(importer *m, const irc_rotation *rotation, int64
   return (rotation_tables){named(m, tables[0], name, ".cos"), named(m, tables[1], name, ".sin")};
 }
 
-// RoPE on x[tokens, heads, head size].
+// RoPE on x[tokens, heads, head size]. Pairs of neighbours come out as two halves, so that vectors
+// run along the pairs. Queries and keys are reordered alike, which leaves their products unchanged.
 static irc_value rotate(importer *m, irc_value x, int layer, const char *name) {
   irc_builder *b = &m->b;
   const irc_description *model = &m->model;
@@ -167,7 +172,8 @@ static irc_value rotate(importer *m, irc_value x, int layer, const char *name) {
   irc_value pairs =
       irc_reshape(b, irc_slice_axis(b, x, 2, 0, model->turned, 1),
                   IRC_INTS(tokens, heads, neighbours ? half : 2, neighbours ? 2 : half));
-  irc_value partners = irc_slice_axis(b, pairs, neighbours ? 3 : 2, 1, -3, -1);
+  pairs = neighbours ? irc_transpose(b, pairs, IRC_INTS(0, 1, 3, 2)) : pairs;
+  irc_value partners = irc_slice_axis(b, pairs, 2, 1, -3, -1);
   irc_value own = irc_binary(b, IRC_OP_MUL, pairs, tables->cosines);
   irc_value y = irc_binary(b, IRC_OP_ADD, own, irc_binary(b, IRC_OP_MUL, partners, tables->sines));
   y = irc_reshape(b, named(m, y, name, ".turned"), IRC_INTS(tokens, heads, model->turned));
@@ -299,8 +305,7 @@ static irc_value head(importer *m, irc_value x) {
   irc_builder *b = &m->b;
   double cap = m->model.logit_cap;
   enter_part(m, "head");
-  bool is_tied = find_tensor(m, "output", "weight") == NULL;
-  x = project_by(m, normalise(m, x, "output_norm"), "output", is_tied ? "token_embd" : "output",
+  x = project_by(m, normalise(m, x, "output_norm"), "output", m->tied ? "token_embd" : "output",
                  m->model.vocabulary);
   if (cap != 0) {
     begin_after(m, "output", "tanh");
@@ -373,6 +378,9 @@ bool irc_gguf_import(irc_module *module, irc_bytes bytes, const irc_gguf_options
       irc_gguf_describe(&m.gguf, options->context, &m.model, &module->arena, diag) &&
       add_caches(&m, options->exact ? IRC_F32 : IRC_F16)) {
     m.used = IRC_ARENA_NEW(&m.gguf.arena, bool, m.gguf.tensors.count);
+    if (irc_gguf_find_tensor(&m.gguf, "output.weight") == NULL) {
+      m.tied = irc_gguf_find_tensor(&m.gguf, "token_embd.weight");
+    }
     add_entry(&m, "main", 1, false, true);
     add_entry(&m, "prefill", irc_min(options->chunk, options->context), true, options->all_logits);
     check_all_used(&m);

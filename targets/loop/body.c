@@ -77,19 +77,48 @@ static irc_reg emit_index(body *e, irc_index index, bool each_lane) {
   return *known;
 }
 
-static bool is_contiguous(const body *e, irc_index index) {
+static bool has_stride(const body *e, irc_index index, int64_t stride) {
   const irc_indices *pool = &e->kernel->indices;
   return e->point->lanes > 1 && !(irc_index_sum(pool, index).tangled & lane_axes(e->point)) &&
-         irc_index_stride(pool, index, e->point->vector_axis) == 1;
+         irc_index_stride(pool, index, e->point->vector_axis) == stride;
+}
+
+static bool is_contiguous(const body *e, irc_index index) {
+  return has_stride(e, index, 1);
 }
 
 irc_reg irc_body_buffer(const irc_point *point, int buffer) {
   return irc_loop_buffer(point->b, buffer, point->kernel->buffers.items[buffer].dtype);
 }
 
+// Two loads and a shuffle, which are far quicker than a gather. The second starts at the first's
+// last element, so that it ends at the last one that is wanted.
+static irc_reg load_every_other(body *e, const irc_node *node) {
+  irc_loops *b = e->b;
+  int lanes = e->point->lanes;
+  irc_reg memory = irc_body_buffer(e->point, node->buffer);
+  irc_reg first = emit_index(e, node->index, false);
+  irc_reg second = irc_loop_add(b, first, irc_loop_int(b, lanes - 1));
+  irc_reg low = irc_loop_load(b, memory, first, lanes, IRC_NO_REG);
+  irc_reg high = irc_loop_load(b, memory, second, lanes, IRC_NO_REG);
+  int *picks = IRC_NEW(int, lanes);
+  for (int i = 0; i < lanes; i++) {
+    picks[i] = (2 * i) + (2 * i >= lanes);
+  }
+  irc_dtype working = irc_working_type(node->dtype);
+  low = irc_loop_convert(b, low, working);
+  irc_reg value = irc_loop_shuffle(b, low, irc_loop_convert(b, high, working), picks, lanes);
+  free(picks);
+  return value;
+}
+
 static irc_reg emit_load(body *e, const irc_node *node) {
   irc_loops *b = e->b;
   const irc_point *point = e->point;
+  if (point->loads_unaligned && !point->mask && node->guard == IRC_NO_NODE &&
+      has_stride(e, node->index, 2)) {
+    return load_every_other(e, node);
+  }
   bool contiguous = is_contiguous(e, node->index);
   irc_reg offset = emit_index(e, node->index, !contiguous);
   irc_reg mask = node->guard == IRC_NO_NODE ? IRC_NO_REG : emit_node(e, node->guard);

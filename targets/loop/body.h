@@ -16,6 +16,7 @@ typedef struct {
   irc_reg mask;             // which lanes exist, always the first so many; IRC_NO_REG for all
   // CPU: whole lines of the result bypass the caches, if they are aligned.
   enum { IRC_STREAM_NOTHING, IRC_STREAM_IF_ALIGNED, IRC_STREAM_ALIGNED } stream;
+  bool loads_unaligned; // CPU: a vector may be loaded from any element on
 } irc_point;
 
 // The value of a node that the scheduler already has, such as an accumulator.

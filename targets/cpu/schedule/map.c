@@ -35,6 +35,7 @@ void irc_cpu_map(const irc_cpu_context *c, const irc_kernel *kernel, const char 
   irc_loops *b = irc_loops_new(IRC_I64);
   irc_point point = irc_point_new(b, kernel);
   point.stream = irc_cpu_streams(c, kernel) ? IRC_STREAM_IF_ALIGNED : IRC_STREAM_NOTHING;
+  point.loads_unaligned = true;
   irc_walk_part(point, &partition, irc_loop_id_of(b, IRC_ID_GROUP_X), &visitor);
   irc_launch_shape shape = {{irc_partition_count(&partition)}, .step = step};
   if (lanes == 1) {
