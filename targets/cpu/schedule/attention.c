@@ -396,13 +396,19 @@ static void choose_units(const irc_cpu_context *c, irc_attender *t) {
   int64_t chunks =
       irc_min(irc_ceil_div(wanted, s->heads), irc_ceil_div(s->rows, IRC_CPU_ATTENTION_FEWEST_ROWS));
   chunks = irc_max(chunks, irc_ceil_div(s->rows, IRC_CPU_ATTENTION_ROWS));
+  // A few more may go round the threads evenly.
+  int64_t even = irc_round_up(chunks, threads / irc_common_divisor(s->heads, threads));
+  if (even <= irc_min(2 * chunks, irc_ceil_div(s->rows, IRC_CPU_ATTENTION_FEWEST_ROWS))) {
+    chunks = even;
+  }
   set_chunk(t, irc_ceil_div(s->rows, chunks));
   int64_t units = s->heads * irc_ceil_div(s->rows, t->chunk);
   double best = INFINITY;
   for (int64_t splits = 1; splits <= threads; splits++) {
     double time = cycles * (double)irc_ceil_div(units * splits, threads) / (double)(units * splits);
     if (splits > 1) {
-      time = (time * 1.1) + IRC_CPU_CYCLES_PER_THREAD + merge_cycles(t, splits) / (double)threads;
+      time = (time * 1.1) + (IRC_CPU_CYCLES_TO_SHARE / 2.0) +
+             merge_cycles(t, splits) / (double)threads;
     }
     if (time < best) {
       best = time;

@@ -198,8 +198,7 @@ static void prefetch(const irc_attender *t, int node, int axis, irc_reg key, irc
   }
   irc_reg offset = irc_body_index(&point, load->index);
   for (int64_t at = 0; at < span; at += IRC_ALIGNMENT / irc_dtype_size(load->dtype)) {
-    irc_loop_prefetch(b, irc_body_buffer(&point, load->buffer), irc_loop_plus(b, offset, at),
-                      t->packs ? 2 : 1);
+    irc_loop_prefetch(b, irc_body_buffer(&point, load->buffer), irc_loop_plus(b, offset, at), 2);
   }
 }
 

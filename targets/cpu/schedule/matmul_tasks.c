@@ -59,8 +59,7 @@ static double estimate(const irc_cpu_context *c, const irc_kernel *kernel, const
   double task = ((irc_tiling_cycles(&tiles, m->vectors) + packing) * steps) + CYCLES_TO_START;
   int64_t last_panels = m->order == IRC_CHUNKS_OUTSIDE ? each / m->panels : 0;
   double unused = (double)m->panels - ((double)m->columns / (double)irc_matmul_width(m));
-  // Threads differ in speed, and the last task of the slowest cannot be taken from it.
-  double cycles = task * ((double)each - (unused * (double)last_panels) + 0.1);
+  double cycles = task * ((double)each - (unused * (double)last_panels));
 
   const irc_buffer *left = &kernel->buffers.items[irc_kernel_node(kernel, m->left)->buffer];
   double row = fmin((double)m->depth, (double)left->count / (double)m->rows);
@@ -101,11 +100,11 @@ static bool give_each_its_rows(const irc_cpu_context *c, irc_matmul *m, int64_t 
   int64_t tasks = irc_ceil_div(irc_cpu_tasks(c, m->cycles), m->batches);
   int64_t owners = irc_min(threads, tasks);
   int64_t right_bytes = m->depth * m->panels * irc_matmul_width(m) * operand_size(m);
-  if (!m->expands && right_bytes <= l2 / IRC_CPU_L2_PER_BLOCK && m->tiling.count >= tasks &&
+  if (!m->expands && right_bytes <= l2 / IRC_CPU_L2_PER_BLOCK && m->tiling.count >= owners &&
       irc_partition_count(&m->blocks) == 1 &&
       (owners == 1 || m->rows >= owners * IRC_CPU_ROWS_PER_OWNER / 2)) {
     m->order = IRC_PANELS_WITHIN;
-    m->chunks = tasks;
+    m->chunks = irc_min(tasks, irc_tiling_in_parts(&m->tiling, owners).count);
   } else if (owners > 1 && m->rows >= owners * IRC_CPU_ROWS_PER_OWNER) {
     int64_t most_rows =
         irc_max(l2 / 2 / (m->depth * operand_size(m)), 2 * (int64_t)IRC_CPU_ROWS_PER_OWNER);
@@ -118,13 +117,14 @@ static bool give_each_its_rows(const irc_cpu_context *c, irc_matmul *m, int64_t 
   return true;
 }
 
-// Nothing has prefetched a thread's first block, so it should be a small part of its weights.
+// Nothing has prefetched a thread's first block, so it should be a small part of its weights: the
+// smaller, the more threads share the memory's bandwidth.
 static void cut_blocks(const irc_kernel *kernel, irc_matmul *m, int64_t threads) {
   int64_t panels = irc_ceil_div(task_count(m), threads);
   panels = m->order == IRC_PANELS_OUTSIDE ? irc_ceil_div(panels, m->chunks) : panels;
-  int64_t blocks =
-      irc_min(irc_ceil_div(IRC_CPU_BLOCKS_PER_THREAD, panels), m->depth / IRC_CPU_SHALLOWEST_BLOCK);
-  if (m->constant_right && m->order != IRC_PANELS_WITHIN && m->tiling.count > m->chunks &&
+  int64_t blocks = irc_min(irc_ceil_div(irc_min(IRC_CPU_BLOCKS_PER_THREAD, threads), panels),
+                           m->depth / IRC_CPU_SHALLOWEST_BLOCK);
+  if (m->constant_right && m->order != IRC_PANELS_WITHIN &&
       blocks > irc_partition_count(&m->blocks)) {
     m->blocks =
         irc_partition_axes(kernel, irc_kernel_axes(kernel, true), m->blocks.inner, blocks, 16);

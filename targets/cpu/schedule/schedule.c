@@ -26,11 +26,11 @@ int irc_cpu_lanes(const irc_cpu_context *c, const irc_kernel *kernel) {
 
 int64_t irc_cpu_tasks(const irc_cpu_context *c, double cycles) {
   int64_t work = cycles < 1e15 ? (int64_t)cycles : (int64_t)1e15;
-  int64_t threads = irc_min(c->options->threads, work / IRC_CPU_CYCLES_PER_THREAD);
-  if (threads <= 1) {
+  if (c->options->threads == 1 || work < IRC_CPU_CYCLES_TO_SHARE) {
     return 1;
   }
-  int64_t each = work / threads / IRC_CPU_CYCLES_PER_TASK;
+  int64_t threads = irc_min(c->options->threads, work / IRC_CPU_CYCLES_PER_THREAD);
+  int64_t each = work / threads / irc_max(IRC_CPU_IDLE_CYCLES / threads, IRC_CPU_SHORTEST_TASK);
   return threads * irc_max(1, irc_min(each, IRC_CPU_MOST_TASKS_PER_THREAD));
 }
 

@@ -3,11 +3,15 @@
 #define IRC_TARGETS_CPU_SCHEDULE_TUNING_H
 
 enum {
-  // Estimated cycles of work that make one more thread worth waking. Lower: small kernels pay more
-  // for the hand-over than they gain. Higher: cores sit idle.
-  IRC_CPU_CYCLES_PER_THREAD = 3000,
-  // Cycles in a task. Lower: time goes on claiming tasks. Higher: a slow core holds the rest up.
-  IRC_CPU_CYCLES_PER_TASK = 20000,
+  // Estimated cycles of work that make a barrier worth its cost, and then each thread worth its
+  // part in it. Lower: small kernels pay more for the hand-over than they gain. Higher: cores sit
+  // idle.
+  IRC_CPU_CYCLES_TO_SHARE = 6000,
+  IRC_CPU_CYCLES_PER_THREAD = 750,
+  // The cycles that all the threads may lose between them while the last task ends, and the fewest
+  // in a task. Lower: time goes on claiming tasks. Higher: a slow core holds the rest up.
+  IRC_CPU_IDLE_CYCLES = 40000,
+  IRC_CPU_SHORTEST_TASK = 2000,
   IRC_CPU_MOST_TASKS_PER_THREAD = 16,
 
   // Terms that one accumulator lane adds before it starts afresh. Higher: long sums lose accuracy.
@@ -50,7 +54,7 @@ enum {
   // The blocks of weights that a thread should have, and the least depth to cut them to. Higher, or
   // shallower: more passes over the partial sums. Lower: it waits longer for the first, and
   // prefetches more past the last.
-  IRC_CPU_BLOCKS_PER_THREAD = 4,
+  IRC_CPU_BLOCKS_PER_THREAD = 8,
   IRC_CPU_SHALLOWEST_BLOCK = 128,
   // Rows of a register tile whose addresses are computed one by one. Higher: they spill from the
   // general registers. Lower: narrow tiles starve the FMA units.
@@ -97,7 +101,7 @@ enum {
   // The most rows that read keys and values in place. Higher: each tile of rows widens and sums
   // across them again. Lower: packing costs more than it saves.
   IRC_CPU_ATTENTION_FEW_ROWS = 12,
-  // A block of such keys. Higher: it leaves L1 before its turn, and more of a short cache is
+  // A block of such keys. Higher: its values leave L1 between passes, and more of a short cache is
   // read with no prefetching. Lower: the running sums are rescaled more often.
   IRC_CPU_ATTENTION_KEYS_IN_PLACE = 64,
 };

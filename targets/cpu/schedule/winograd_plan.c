@@ -74,11 +74,12 @@ static double set_size(const irc_cpu_context *c, const irc_kernel *kernel, irc_w
                       4.0 * w->points * (double)w->depth * (double)w->columns);
 }
 
-// Threads that share a panel each read all of it, for only some of the patches.
+// Threads that share a panel each read all of it, for only some of the patches. A single panel
+// stays whole, as its tasks need no launch to transform their inputs.
 static void narrow_panels(const irc_cpu_context *c, irc_winograd *w, int64_t threads) {
   int64_t vectors = irc_ceil_div(w->columns, w->lanes);
-  while (w->vectors % 2 == 0 && vectors < threads * w->vectors &&
-         w->patches * irc_ceil_div(vectors, w->vectors) < threads * IRC_CPU_WINOGRAD_PATCHES / 2) {
+  while (w->vectors % 2 == 0 && vectors > w->vectors && vectors < threads * w->vectors &&
+         w->patches * irc_ceil_div(vectors, w->vectors) < threads * IRC_CPU_WINOGRAD_PATCHES) {
     w->vectors /= 2;
     w->tiling = irc_tile_rows(w->patches, irc_tile_most_rows(c->machine, w->vectors));
   }
