@@ -21,6 +21,9 @@ void irc_executable_free(irc_executable *executable) {
   if (executable == NULL) {
     return;
   }
+  if (executable->at_end.call != NULL) {
+    executable->at_end.call(executable, executable->at_end.data);
+  }
   if (executable->context != NULL) {
     irc_weights_release(executable);
   }

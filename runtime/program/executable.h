@@ -170,6 +170,11 @@ typedef struct irc_executable {
     void (*free)(void *module);
     struct irc_executor *(*open)(const struct irc_executable *executable, irc_diag *diag);
   } interpreted;
+  // Called, unless it is NULL, when the executable is about to be freed.
+  struct {
+    void (*call)(struct irc_executable *executable, const void *data);
+    const void *data;
+  } at_end;
 
   irc_arena arena; // owns the strings and small arrays
   irc_store store; // owns the code and the constants

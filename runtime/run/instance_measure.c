@@ -142,7 +142,7 @@ static bool has_phases(const measured *m) {
 
 static bool measure_phases(measured *all, int count, irc_subject *subjects, irc_report **reports,
                            irc_diag *diag) {
-  irc_language_subject models[2];
+  irc_language_subject models[2] = {0};
   for (int i = 0; i < count; i++) {
     const irc_options *options = all[i].options;
     if (!has_phases(&all[i])) {

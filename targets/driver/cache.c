@@ -29,6 +29,26 @@ static void add_entry(const irc_executable *executable, const char *path) {
   }
 }
 
+typedef struct {
+  const char *path;
+  int64_t batch;
+} late_entry;
+
+// It leaves out what the caller has added to the executable, which the key does not cover.
+static void add_late_entry(irc_executable *executable, const void *data) {
+  const late_entry *entry = data;
+  irc_executable compiled = *executable;
+  compiled.batch = entry->batch;
+  compiled.ceiling_kernels = NULL;
+  add_entry(&compiled, entry->path);
+}
+
+static void add_entry_at_end(irc_executable *executable, const char *path) {
+  late_entry entry = {irc_arena_string(&executable->arena, path), executable->batch};
+  executable->at_end.call = add_late_entry;
+  executable->at_end.data = irc_arena_copy(&executable->arena, &entry, sizeof entry);
+}
+
 irc_executable *irc_compile_cached(irc_module *module, const irc_compile_options *options,
                                    irc_diag *diag) {
   int64_t start_ns = irc_now_ns();
@@ -43,7 +63,11 @@ irc_executable *irc_compile_cached(irc_module *module, const irc_compile_options
     executable->stages.count = 0;
   } else if ((executable = irc_compile(module, options, diag)) != NULL && cacheable) {
     start_ns = irc_now_ns();
-    add_entry(executable, path.data);
+    if (module->gguf != IRC_LOADS_NO_GGUF) {
+      add_entry_at_end(executable, path.data);
+    } else {
+      add_entry(executable, path.data);
+    }
     cache_ns += irc_now_ns() - start_ns;
   }
   if (executable != NULL && cacheable) {

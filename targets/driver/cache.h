@@ -5,7 +5,8 @@
 #include "targets/driver/compile.h"
 
 // irc_compile, or its earlier result. No trouble with the cache is an error. Options that ask to
-// watch the compiler, or to tune, always compile.
+// watch the compiler, or to tune, always compile. A language model's entry is written when the
+// executable is freed, so that its first token does not wait for gigabytes to be written.
 irc_executable *irc_compile_cached(irc_module *module, const irc_compile_options *options,
                                    irc_diag *diag);
 

@@ -6,7 +6,10 @@
 #include <assert.h>
 #include <string.h>
 
-enum { CHUNK = 16 };
+enum {
+  CHUNK = 16,
+  PREFETCH_BYTES = 2048, // a processor's own prefetching stops at each small page of a mapped file
+};
 typedef uint8_t chunk __attribute__((vector_size(CHUNK), aligned(1), may_alias));
 
 typedef struct {
@@ -110,6 +113,7 @@ gather(const row *r, const char *data, int64_t start, int64_t length, int64_t si
   const bool *in_order = r->in_order;
   for (int64_t first = 0; first < length; first += CHUNK) {
     if (*in_order++) {
+      __builtin_prefetch(data + ((start + offsets[first]) * size) + PREFETCH_BYTES);
       memcpy(elements + (first * size), data + ((start + offsets[first]) * size),
              (size_t)(CHUNK * size));
       continue;

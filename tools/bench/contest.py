@@ -135,6 +135,14 @@ class Worker:
             worst = max(worst, error)
         return worst
 
+    def finish(self) -> None:
+        """Lets it end by itself, with whatever it does last."""
+        self.process.send_signal(signal.SIGCONT)
+        assert self.process.stdin is not None
+        self.process.stdin.close()
+        self.process.stdin = None
+        self.process.wait()
+
     def close(self) -> None:
         self.process.kill()
         self.process.communicate()

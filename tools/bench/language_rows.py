@@ -1,12 +1,10 @@
 """The rows for language models: speed, start-up, memory and accuracy, against llama.cpp."""
 
 import json
-import os
 import shlex
 import statistics
 import subprocess
 import sys
-import tarfile
 import time
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -16,10 +14,9 @@ from typing import Any
 import numpy as np
 import seeded_gguf
 from contest import LONG_SAMPLE_S, BenchError, Effort, Ratio, Worker, alternate, take_turns
-from peers import WORKERS, Stage, call
+from peers import Stage, call
 from rows import Result, Row
 
-LLAMA_CPP = "llama_cpp_python-0.3.38"
 TRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILE_TYPES = {"f32": 0, "q4_0": 2, "q8_0": 7, "q4_k_m": 15}  # llama.cpp's numbers
 MIXTURES = ("q4_0", "q4_k_m", "q8_0")
@@ -50,48 +47,8 @@ AWKWARD_TEXTS = (
 )
 
 
-def llama_folder(stage: Stage) -> Path:
-    """llama.cpp's source, built for this processor; or else a prefix where it is installed."""
-    folder: Path = stage.options.llama_cpp
-    if not folder.exists():
-        print(f"Building llama.cpp in {folder}", file=sys.stderr)
-        package = LLAMA_CPP.replace("-", "==")
-        call(
-            sys.executable,
-            "-m",
-            "pip",
-            "download",
-            "--no-deps",
-            "--no-binary=llama-cpp-python",
-            "-d",
-            stage.folder,
-            package,
-        )
-        with tarfile.open(stage.folder / f"{LLAMA_CPP}.tar.gz") as archive:
-            archive.extractall(folder.parent, filter="data")
-        (folder.parent / LLAMA_CPP / "vendor/llama.cpp").rename(folder)
-    if (folder / "CMakeLists.txt").exists() and not (folder / "build/bin/libllama.so").exists():
-        parts = [f"-DLLAMA_BUILD_{part}=OFF" for part in ("COMMON", "TESTS", "TOOLS", "APP")]
-        call(
-            "cmake",
-            "-S",
-            folder,
-            "-B",
-            folder / "build",
-            "-GUnix Makefiles",
-            "-DGGML_NATIVE=ON",
-            *parts,
-        )
-        call("make", "-C", folder / "build", f"-j{os.cpu_count()}", "llama")
-    return folder
-
-
 def llama_peer(stage: Stage) -> Path:
-    folder = llama_folder(stage)
-    libraries = folder / ("lib" if (folder / "lib").exists() else "build/bin")
-    headers = [f"-I{folder}/include", f"-I{folder}/ggml/include", "-Wno-deprecated-declarations"]
-    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama", "-lggml"]
-    return stage.compile(WORKERS / "llama_peer.c", *headers, *linking)
+    return stage.compile_with_llama("llama_peer.c", "llama", "ggml")
 
 
 def model_file(stage: Stage, name: str) -> Path:
@@ -109,7 +66,7 @@ def model_file(stage: Stage, name: str) -> Path:
             "local_dir=sys.argv[2], allow_patterns=['*.json', '*.safetensors'])"
         )
         call(sys.executable, "-c", fetch, TRAINED, stage.folder / "trained")
-        convert = llama_folder(stage) / "convert_hf_to_gguf.py"
+        convert = stage.llama_folder() / "convert_hf_to_gguf.py"
         call(sys.executable, convert, stage.folder / "trained", "--outtype=f16", "--outfile", draft)
     else:
         call(
@@ -230,6 +187,8 @@ def start_up(name: str, cached: bool, stage: Stage) -> Result:
             start = time.perf_counter()
             workers.append(job.start(program, "first", *([] if program == job.irc else ["flash"])))
             times.append(time.perf_counter() - start)
+            if cached:
+                workers[-1].finish()  # irc fills its cache as it ends
             workers[-1].process.kill()
             workers[-1].process.wait()
         check_agreement(*workers)
@@ -359,7 +318,7 @@ def tokenizer_texts() -> list[bytes]:
 
 
 def tokenizer(name: str, stage: Stage) -> Result:
-    folder = llama_folder(stage) / "models"
+    folder = stage.llama_folder() / "models"
     name, _, rule = name.partition("+")
     model = model_file(stage, name) if "135" in name else folder / f"ggml-vocab-{name}.gguf"
     if rule:  # the source has no vocabulary for it, so another's is given that rule

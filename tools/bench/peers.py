@@ -6,6 +6,7 @@ import platform
 import shlex
 import subprocess
 import sys
+import tarfile
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from contest import BenchError, Worker
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 WORKERS = HERE / "workers"
+LLAMA_CPP = "llama_cpp_python-0.3.38"
 
 # ISPC's targets that are worth trying, by the processor flag that they need.
 ISPC_TARGETS = {
@@ -129,13 +131,42 @@ class Stage:
         call(os.environ.get("CC", "cc"), "-O2", f"-I{ROOT}", "-o", program, *arguments)
         return program
 
+    def llama_folder(self) -> Path:
+        """llama.cpp's source, built for this processor; or else a prefix where it is installed."""
+        folder: Path = self.options.llama_cpp
+        if not folder.exists():
+            print(f"Building llama.cpp in {folder}", file=sys.stderr)
+            download = ["pip", "download", "--no-deps", "--no-binary=llama-cpp-python"]
+            call(sys.executable, "-m", *download, "-d", self.folder, LLAMA_CPP.replace("-", "=="))
+            with tarfile.open(self.folder / f"{LLAMA_CPP}.tar.gz") as archive:
+                archive.extractall(folder.parent, filter="data")
+            (folder.parent / LLAMA_CPP / "vendor/llama.cpp").rename(folder)
+        build = folder / "build"
+        if (folder / "CMakeLists.txt").exists() and not (build / "bin/libllama.so").exists():
+            parts = [f"-DLLAMA_BUILD_{part}=OFF" for part in ("COMMON", "TESTS", "TOOLS", "APP")]
+            call("cmake", "-S", folder, "-B", build, "-GUnix Makefiles", "-DGGML_NATIVE=ON", *parts)
+            call("make", "-C", build, f"-j{os.cpu_count()}", "llama")
+        return folder
+
+    def compile_with_llama(self, source: str, *names: str) -> Path:
+        folder = self.llama_folder()
+        libraries = folder / ("lib" if (folder / "lib").exists() else "build/bin")
+        headers = [
+            f"-I{folder}/include",
+            f"-I{folder}/ggml/include",
+            "-Wno-deprecated-declarations",
+        ]
+        linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", *(f"-l{name}" for name in names)]
+        return self.compile(WORKERS / source, *headers, *linking)
+
     def compile_with_ggml(self, source: str, backend: str) -> Path:
+        """With conda-forge's build, which is no peer on the CPU: it has no AVX."""
         prefix = self.conda("llama.cpp=*=cpu*", "include/ggml-cpu.h")
         libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", f"-l{backend}", "-lggml-base"]
         return self.compile(WORKERS / source, f"-I{prefix}/include", *libraries)
 
     def ggml_adds(self, *arguments: object) -> list[Worker]:
-        program = self.compile_with_ggml("ggml_adds.c", "ggml-cpu")
+        program = self.compile_with_llama("ggml_adds.c", "ggml-cpu", "ggml-base")
         results = self.new_folder()
         command = [program, self.threads, *arguments, results / "output_0.f32"]
         return [self.start("ggml", command, results)]

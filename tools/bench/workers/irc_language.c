@@ -5,6 +5,8 @@
 #include "tools/bench/workers/language.h"
 
 struct engine {
+  irc_executable *executable;
+  irc_instance *instance;
   irc_generator *generator;
   irc_diag *diag;
 };
@@ -31,11 +33,11 @@ static engine *engine_open(const language_job *job, size_t *vocabulary) {
     const char *name = strsep(&value, "=");
     require(&e, irc_compiler_set(compiler, name, value != NULL ? value : "on", e.diag));
   }
-  irc_executable *executable = irc_compile_file(compiler, job->model, e.diag);
-  require(&e, executable != NULL);
-  irc_instance *instance = irc_instance_new_with(executable, options, e.diag);
-  require(&e, instance != NULL);
-  e.generator = irc_generator_new(instance, NULL, e.diag);
+  e.executable = irc_compile_file(compiler, job->model, e.diag);
+  require(&e, e.executable != NULL);
+  e.instance = irc_instance_new_with(e.executable, options, e.diag);
+  require(&e, e.instance != NULL);
+  e.generator = irc_generator_new(e.instance, NULL, e.diag);
   require(&e, e.generator != NULL);
   irc_compiler_free(compiler);
   *vocabulary = irc_generator_vocabulary(e.generator);
@@ -50,6 +52,13 @@ static void engine_feed(engine *e, int position, const int32_t *tokens, int coun
     memcpy(logits, irc_generator_logits(e->generator),
            irc_generator_vocabulary(e->generator) * sizeof(float));
   }
+}
+
+static void engine_close(engine *e) {
+  irc_generator_free(e->generator);
+  irc_instance_free(e->instance);
+  irc_executable_free(e->executable);
+  irc_diag_free(e->diag);
 }
 
 int main(int argc, char **argv) {

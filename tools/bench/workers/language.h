@@ -30,6 +30,7 @@ static engine *engine_open(const language_job *job, size_t *vocabulary);
 // last.
 static void engine_feed(engine *e, int position, const int32_t *tokens, int count, bool all,
                         float *logits);
+static void engine_close(engine *e);
 
 typedef struct {
   language_job job;
@@ -78,6 +79,7 @@ static inline int language_main(int argc, char **argv) {
     serve(run_phase, &w);
   }
   free(w.logits);
+  engine_close(w.engine);
   return EXIT_SUCCESS;
 }
 

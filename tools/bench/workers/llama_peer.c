@@ -83,6 +83,11 @@ static void engine_feed(engine *e, int position, const int32_t *tokens, int coun
   }
 }
 
+static void engine_close(engine *e) {
+  llama_batch_free(e->batch);
+  llama_free(e->context);
+}
+
 static void tokenize(const char *model, char **paths) {
   static char text[MOST_TOKENS];
   static llama_token tokens[4 * MOST_TOKENS];
