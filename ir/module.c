@@ -72,9 +72,20 @@ int irc_add_state(irc_module *module, const char *name, const irc_type *type) {
   return module->states.count - 1;
 }
 
+int irc_body_count(const irc_instruction *instruction) {
+  int count = 0;
+  while (count < instruction->attr_count && instruction->attrs[count].kind == IRC_ATTR_FUNCTION) {
+    count++;
+  }
+  return count;
+}
+
 irc_function *irc_body(const irc_module *module, const irc_instruction *instruction) {
-  bool calls = instruction->attr_count > 0 && instruction->attrs[0].kind == IRC_ATTR_FUNCTION;
-  return calls ? module->functions.items[instruction->attrs[0].integer] : NULL;
+  return irc_body_count(instruction) > 0 ? irc_nth_body(module, instruction, 0) : NULL;
+}
+
+bool irc_owns_bodies(const irc_module *module, const irc_instruction *instruction) {
+  return irc_op_is(instruction->op, IRC_TRAIT_CONTROL) && irc_body(module, instruction)->is_body;
 }
 
 irc_type irc_result_type(const irc_module *module, const irc_instruction *instruction, int result) {

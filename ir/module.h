@@ -83,6 +83,10 @@ typedef struct {
   IRC_VECTOR(irc_instruction *) instructions; // the parameters come first
   int param_count;
   IRC_VECTOR(irc_output) outputs;
+  // From `inline` on. A body belongs to one branch or loop, and neither calls nor names a state.
+  // Each of its first `carried` outputs comes to lie where the parameter in that position did.
+  bool is_body;
+  int carried;
   irc_arena arena; // owns the instructions, their operands and their attributes
 } irc_function;
 
@@ -166,8 +170,23 @@ static inline irc_instruction *irc_operand(const irc_function *function,
 // The type of one of an instruction's results, counted from 0.
 irc_type irc_result_type(const irc_module *module, const irc_instruction *instruction, int result);
 
-// The function that a `call`, `repeat` or `kernel` runs; NULL for any other op.
+// The functions that an instruction runs: two for an `if`, and one for a loop, a call or a kernel.
+int irc_body_count(const irc_instruction *instruction);
+
+static inline int irc_body_position(const irc_instruction *instruction, int which) {
+  return (int)instruction->attrs[which].integer;
+}
+
+static inline irc_function *irc_nth_body(const irc_module *module,
+                                         const irc_instruction *instruction, int which) {
+  return module->functions.items[irc_body_position(instruction, which)];
+}
+
+// The first of them, or NULL.
 irc_function *irc_body(const irc_module *module, const irc_instruction *instruction);
+
+// Whether this is a branch or a loop whose functions are bodies.
+bool irc_owns_bodies(const irc_module *module, const irc_instruction *instruction);
 
 // Whether its type, its attributes or its operands' types have a size that varies.
 bool irc_instruction_varies(const irc_function *function, const irc_instruction *instruction);

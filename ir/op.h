@@ -36,6 +36,8 @@
 //   update_slice  (x, update, start): x with `update` in place of as many elements along `axis`. A
 //              negative start counts from the end, and it is then clamped so that the update fits
 //   arg_sort   stable, gives i64, and takes NaN as the largest value
+//   for        (count, arguments...) passes its function's results on as the first arguments
+//   while      (limit, condition, arguments...) likewise, while the first of those is true
 //   copy       puts its operand in memory, and no pass looks through it
 //   assume     (input, constant): the program is only valid for that value of the input
 //   state      the value that irc_module.states[`state`] had when the run began
@@ -79,6 +81,7 @@ typedef enum {
   IRC_TRAIT_EFFECT = 1 << 12, // never removed
   IRC_TRAIT_NO_RESULT = 1 << 13,
   IRC_TRAIT_DECODES = 1 << 14, // its result is larger than its operands, and is not to be stored
+  IRC_TRAIT_CONTROL = 1 << 20, // the host decides by its first operand; the rest are arguments
 } irc_trait;
 
 enum { IRC_MOST_DEQUANTIZE_OPERANDS = 4 };

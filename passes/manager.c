@@ -15,6 +15,8 @@ typedef enum {
   SIMPLIFY,
   CSE,
   DCE,
+  SPECIALISE_BODIES,
+  HOIST,
   RECOGNISE_ATTENTION,
   FOLD_BATCH_NORM,
   NARROW,
@@ -34,6 +36,9 @@ static const irc_pass passes[] = {
     [SIMPLIFY] = {"simplify", "apply algebra, and merge views", irc_pass_simplify},
     [CSE] = {"cse", "compute equal instructions once", irc_pass_cse},
     [DCE] = {"dce", "remove what no output needs", irc_pass_dce},
+    [SPECIALISE_BODIES] = {"specialise_bodies", "move constants into branches and loops",
+                           irc_pass_specialise_bodies},
+    [HOIST] = {"hoist", "compute before a loop what no round changes", irc_pass_hoist},
     [RECOGNISE_ATTENTION] = {"recognise_attention", "turn attention's primitives into one op",
                              irc_pass_recognise_attention},
     [FOLD_BATCH_NORM] = {"fold_batch_norm", "move each channel's scale and shift into the weights",
@@ -56,7 +61,7 @@ static const irc_pass passes[] = {
 // The passes that match patterns count uses, so they follow dce.
 // clang-format off
 static const pass_id optimisations[] = {
-    SIMPLIFY, CSE, FOLD_CONSTANTS, SIMPLIFY, CSE, DCE,
+    SPECIALISE_BODIES, SIMPLIFY, CSE, FOLD_CONSTANTS, SPECIALISE_BODIES, HOIST, SIMPLIFY, CSE, DCE,
     RECOGNISE_ATTENTION, FOLD_BATCH_NORM, SIMPLIFY, DCE,
     NARROW, SIMPLIFY, DCE,
     MERGE_CONTRACTIONS, PREPARE_CODES, FOLD_CONSTANTS, LOWER_PRECISION, CSE, DCE,
@@ -169,7 +174,9 @@ static bool check_primitives(const irc_module *module, const irc_function *funct
                              const irc_pass *pass, irc_diag *diag) {
   for (irc_value v = 0; v < function->instructions.count; v++) {
     irc_op op = irc_at(function, v)->op;
-    bool calls = op == IRC_OP_CALL || op == IRC_OP_REPEAT;
+    bool calls =
+        op == IRC_OP_CALL || op == IRC_OP_REPEAT ||
+        (irc_op_is(op, IRC_TRAIT_CONTROL) && !irc_owns_bodies(module, irc_at(function, v)));
     if (calls || irc_op_is(op, IRC_TRAIT_COMPOSITE)) {
       irc_fail(diag, IRC_BAD_INPUT, "the pass '%s' cannot take '%s'; run '%s' before it",
                pass->name, irc_op_name(op), passes[calls ? INLINE : EXPAND].name);
@@ -192,19 +199,31 @@ typedef struct {
   int passes_run;
 } runner;
 
+// The function comes first, and then the bodies that it has afterwards.
+static bool run_on_function(const runner *r, const irc_pass *pass, irc_function *function) {
+  irc_module *module = r->module;
+  bool ok = (!pass->needs_primitives || check_primitives(module, function, pass, r->diag)) &&
+            pass->run(module, function, &r->facts, r->diag);
+  for (irc_value v = 0; ok && v < function->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(function, v);
+    for (int i = 0; ok && irc_owns_bodies(module, instruction) && i < irc_body_count(instruction);
+         i++) {
+      ok = run_on_function(r, pass, irc_nth_body(module, instruction, i));
+    }
+  }
+  return ok;
+}
+
 static bool run_on_entries(const runner *r, const irc_pass *pass) {
   irc_module *module = r->module;
   module->lowered = true;
   for (int entry = 0; entry < irc_entry_count(module); entry++) {
     irc_function *function = irc_entry_function(module, entry);
-    if (pass->needs_primitives && !check_primitives(module, function, pass, r->diag)) {
-      return false;
-    }
     // Kernels hide what an input is used for.
     if (r->fills != NULL && pass == &passes[FUSE] && !irc_is_fused(function)) {
-      irc_infer_fills(function, r->fills[entry]);
+      irc_infer_fills(module, function, r->fills[entry]);
     }
-    if (!pass->run(module, function, &r->facts, r->diag)) {
+    if (!run_on_function(r, pass, function)) {
       return false;
     }
   }

@@ -22,7 +22,7 @@ typedef struct {
   irc_dtype activation_codes;   // u8 or i8, if the machine multiplies those faster; otherwise f32
 } irc_pass_facts;
 
-// A pass rewrites one of the module's entries into a function with the same outputs and stores.
+// A pass rewrites an entry or a body into a function with the same outputs and stores.
 typedef bool irc_pass_function(irc_module *module, irc_function *function,
                                const irc_pass_facts *facts, irc_diag *diag);
 
@@ -35,8 +35,9 @@ typedef struct irc_pass {
 
 irc_pass_function irc_pass_inline, irc_pass_expand, irc_pass_fold_constants, irc_pass_simplify,
     irc_pass_cse, irc_pass_dce, irc_pass_fold_batch_norm, irc_pass_recognise_attention,
-    irc_pass_narrow, irc_pass_merge_contractions, irc_pass_prepare_codes, irc_pass_lower_precision,
-    irc_pass_layout, irc_pass_fuse, irc_pass_plan_memory;
+    irc_pass_specialise_bodies, irc_pass_hoist, irc_pass_narrow, irc_pass_merge_contractions,
+    irc_pass_prepare_codes, irc_pass_lower_precision, irc_pass_layout, irc_pass_fuse,
+    irc_pass_plan_memory;
 
 // Lists of passes are names separated by commas, in which `default` is the whole pipeline.
 typedef struct {
@@ -69,6 +70,6 @@ bool irc_lower_module(irc_module *module, const irc_pipeline *pipeline, const ir
 
 // How to make up each of an entry's inputs, from what reads it. Run it after `inline` and `expand`,
 // and before `fuse`.
-void irc_infer_fills(const irc_function *function, irc_fill *fills);
+void irc_infer_fills(const irc_module *module, const irc_function *function, irc_fill *fills);
 
 #endif

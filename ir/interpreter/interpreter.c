@@ -155,20 +155,27 @@ static bool run_composite(const irc_instruction *composite, const irc_tensor *op
   return ok;
 }
 
-static bool run_repeat(const session *s, const irc_instruction *repeat, const irc_tensor *operands,
-                       slot *results, irc_diag *diag) {
-  int count = repeat->result_count;
-  irc_tensor *arguments = IRC_NEW(irc_tensor, repeat->operand_count);
+static int64_t number_in(const irc_tensor *one) {
+  return irc_scalar_load(one->type.dtype, one->data, 0).i;
+}
+
+// `operands` are the function's first arguments.
+static bool run_loop(const session *s, const irc_instruction *loop, int64_t limit,
+                     const irc_tensor *operands, slot *results, irc_diag *diag) {
+  const irc_function *body = irc_body(s->module, loop);
+  int count = loop->result_count;
+  irc_tensor *arguments = IRC_NEW(irc_tensor, body->param_count);
   slot *next = IRC_NEW(slot, count);
   bool ok = true;
   for (int i = 0; i < count && ok; i++) {
     ok = duplicate(&results[i], &operands[i], diag);
   }
-  for (int64_t left = irc_get_int(repeat, "times"); left > 0 && ok; left--) {
-    for (int i = 0; i < repeat->operand_count; i++) {
+  for (int64_t left = limit;
+       left > 0 && ok && (loop->op != IRC_OP_WHILE || number_in(&results[0].tensor) != 0); left--) {
+    for (int i = 0; i < body->param_count; i++) {
       arguments[i] = i < count ? results[i].tensor : operands[i];
     }
-    ok = run_function(s, irc_body(s->module, repeat), arguments, next, NULL, diag);
+    ok = run_function(s, body, arguments, next, NULL, diag);
     release(results, count);
     memcpy(results, next, (size_t)count * sizeof *next);
     memset(next, 0, (size_t)count * sizeof *next);
@@ -196,7 +203,14 @@ static bool run_instruction(const session *s, const irc_instruction *instruction
     return run_check(instruction, operands, diag);
   }
   if (op == IRC_OP_REPEAT) {
-    return run_repeat(s, instruction, operands, results, diag);
+    return run_loop(s, instruction, irc_get_int(instruction, "times"), operands, results, diag);
+  }
+  if (op == IRC_OP_FOR || op == IRC_OP_WHILE) {
+    return run_loop(s, instruction, number_in(operands), operands + 1, results, diag);
+  }
+  if (op == IRC_OP_IF) {
+    return run_function(s, irc_nth_body(s->module, instruction, number_in(operands) == 0),
+                        operands + 1, results, NULL, diag);
   }
   const irc_function *body = irc_body(s->module, instruction);
   return body ? run_function(s, body, operands, results, NULL, diag)

@@ -71,6 +71,10 @@ static void compute(irc_onnx_importer *importer, irc_value value) {
   irc_function *draft = importer->draft.function;
   irc_instruction *instruction = irc_at(draft, value);
   irc_onnx_fact *facts = importer->facts.items;
+  bool is_carried = instruction->op == IRC_OP_PARAM && value >= draft->param_count;
+  if (is_carried || instruction->op == IRC_OP_FOR || instruction->op == IRC_OP_WHILE) {
+    irc_onnx_fail(importer, "it needs a value when compiling that a loop computes as it runs");
+  }
   if (instruction->op == IRC_OP_PARAM) {
     facts[value].value = freeze(importer, value);
     return;

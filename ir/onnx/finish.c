@@ -18,8 +18,9 @@ typedef struct {
 static void find_folds(const irc_function *draft, outcome *outcomes) {
   for (irc_value value = draft->param_count; value < draft->instructions.count; value++) {
     const irc_instruction *instruction = irc_at(draft, value);
-    bool folds = irc_type_count(&instruction->type) <= MOST_FOLDED_ELEMENTS &&
-                 !irc_op_is(instruction->op, IRC_TRAIT_DECODES | IRC_TRAIT_INTERNAL);
+    bool folds =
+        irc_type_count(&instruction->type) <= MOST_FOLDED_ELEMENTS &&
+        !irc_op_is(instruction->op, IRC_TRAIT_DECODES | IRC_TRAIT_INTERNAL | IRC_TRAIT_CONTROL);
     for (int i = 0; i < instruction->operand_count; i++) {
       folds = folds && outcomes[instruction->operands[i]].folds;
     }
@@ -56,25 +57,33 @@ static irc_value copy_of_tensor(irc_onnx_importer *importer, irc_builder *b,
   return irc_const(b, &(irc_tensor){tensor->type, data});
 }
 
+static bool is_leaf(const irc_instruction *instruction) {
+  return instruction->op == IRC_OP_CONST || instruction->op == IRC_OP_PARAM ||
+         instruction->op == IRC_OP_STATE;
+}
+
+void irc_onnx_give_origin(irc_onnx_importer *importer, irc_value value) {
+  irc_instruction *instruction = irc_at(importer->draft.function, value);
+  irc_onnx_source *source = importer->facts.items[value].source;
+  if (!is_leaf(instruction) && source != NULL) {
+    if (source->origin == 0) {
+      source->origin = irc_origin_new(importer->module, (irc_source){source->name}, source->op);
+    }
+    instruction->origin = source->origin;
+  }
+}
+
 static irc_value copy_instruction(irc_onnx_importer *importer, irc_builder *b, irc_value value,
                                   const outcome *outcomes) {
   irc_instruction *instruction = irc_at(importer->draft.function, value);
-  bool leaf = instruction->op == IRC_OP_CONST || instruction->op == IRC_OP_PARAM ||
-              instruction->op == IRC_OP_STATE;
-  if (!leaf && outcomes[value].folds) {
+  if (!is_leaf(instruction) && outcomes[value].folds) {
     irc_value constant = copy_of_tensor(importer, b, irc_onnx_evaluate(importer, value));
     if (instruction->name != NULL) {
       irc_set_name(b, constant, instruction->name);
     }
     return constant;
   }
-  irc_onnx_source *source = importer->facts.items[value].source;
-  if (!leaf && source != NULL) {
-    if (source->origin == 0) {
-      source->origin = irc_origin_new(importer->module, (irc_source){source->name}, source->op);
-    }
-    instruction->origin = source->origin;
-  }
+  irc_onnx_give_origin(importer, value);
   irc_value *operands = IRC_ARENA_NEW(&importer->arena, irc_value, instruction->operand_count);
   for (int i = 0; i < instruction->operand_count; i++) {
     operands[i] = outcomes[instruction->operands[i]].copy;

@@ -77,7 +77,13 @@ int irc_onnx_opset(irc_onnx_importer *importer, irc_proto_opsets imports, int in
 void irc_onnx_record_sources(irc_onnx_importer *importer) {
   irc_onnx_source *source = importer->node != NULL ? importer->node->source : NULL;
   while (importer->facts.count < importer->draft.function->instructions.count) {
-    IRC_PUSH(importer->facts, (irc_onnx_fact){source});
+    const irc_instruction *instruction = irc_at(importer->draft.function, importer->facts.count);
+    irc_onnx_fact fact = {
+        source, .is_constant = !irc_op_is(instruction->op, IRC_TRAIT_INTERNAL | IRC_TRAIT_CONTROL)};
+    for (int i = 0; i < instruction->operand_count; i++) {
+      fact.is_constant &= importer->facts.items[instruction->operands[i]].is_constant;
+    }
+    IRC_PUSH(importer->facts, fact);
   }
 }
 

@@ -54,6 +54,7 @@ typedef struct {
   irc_onnx_source *source;
   const irc_tensor *value; // once it has been evaluated
   const irc_tensor *given; // for a parameter: what the user supplied
+  bool is_constant;        // it depends on no input, state or round
 } irc_onnx_fact;
 
 typedef struct {
@@ -75,6 +76,7 @@ typedef struct {
   bool met_unsupported;
   int random_count; // of the nodes that have drawn on the seed
   irc_value seed;   // the key of their numbers, once there is one
+  irc_value round;  // a u64 that tells apart the rounds of the loops round the node; 0 outside any
   int64_t nodes_imported, elements_evaluated;
 
   irc_arena arena;
@@ -149,5 +151,7 @@ const irc_tensor *irc_onnx_evaluate(irc_onnx_importer *importer, irc_value value
 
 // finish.c: builds the module's main function from the draft.
 void irc_onnx_finish(irc_onnx_importer *importer);
+// For an instruction of the draft that is about to be kept.
+void irc_onnx_give_origin(irc_onnx_importer *importer, irc_value value);
 
 #endif

@@ -162,6 +162,9 @@ static irc_type leading_type(const irc_scope *s) {
 }
 
 static irc_type literal_type(const irc_scope *s, const irc_type *leading, int position) {
+  if (irc_op_is(s->op, IRC_TRAIT_CONTROL) && position-- == 0) {
+    return (irc_type){s->op == IRC_OP_IF ? IRC_BOOL : IRC_I64};
+  }
   for (int i = 0; i < s->attrs.count; i++) {
     if (s->attrs.items[i].kind == IRC_ATTR_FUNCTION) {
       const irc_function *body = s->b.module->functions.items[s->attrs.items[i].integer];

@@ -164,38 +164,3 @@ bool irc_rule_batch_norm(irc_typing *t) {
   }
   return check_amount(t, "epsilon");
 }
-
-static bool check_repeat(irc_typing *t, const irc_function *body) {
-  if (irc_get_int(t->instruction, "times") < 0) {
-    return irc_rule_fail(t, "'times' must not be negative");
-  }
-  if (body->outputs.count > body->param_count) {
-    return irc_rule_fail(t, "'%s' has more results than arguments to pass them on as", body->name);
-  }
-  for (int i = 0; i < body->outputs.count; i++) {
-    const irc_type *type = &irc_at(body, body->outputs.items[i].value)->type;
-    if (!irc_same_type(type, irc_rule_operand(t, i))) {
-      return irc_rule_fail(t, "result %d of '%s' is %s, so it cannot be passed on as %s", i + 1,
-                           body->name, IRC_TYPE_TEXT(t, type), IRC_OPERAND_TEXT(t, i));
-    }
-  }
-  return true;
-}
-
-bool irc_rule_call(irc_typing *t) {
-  const irc_function *body = irc_body(t->module, t->instruction);
-  if (t->instruction->operand_count != body->param_count) {
-    return irc_rule_fail(t, "'%s' takes %d argument%s, but has %d", body->name, body->param_count,
-                         body->param_count == 1 ? "" : "s", t->instruction->operand_count);
-  }
-  for (int i = 0; i < body->param_count; i++) {
-    if (!irc_same_type(&irc_at(body, i)->type, irc_rule_operand(t, i))) {
-      return irc_rule_fail(t, "argument %d of '%s' must be %s, not %s", i + 1, body->name,
-                           IRC_TYPE_TEXT(t, &irc_at(body, i)->type), IRC_OPERAND_TEXT(t, i));
-    }
-  }
-  t->instruction->result_count = body->outputs.count;
-  *t->result =
-      body->outputs.count ? irc_at(body, body->outputs.items[0].value)->type : (irc_type){IRC_F32};
-  return t->instruction->op != IRC_OP_REPEAT || check_repeat(t, body);
-}

@@ -23,8 +23,9 @@ typedef struct {
 typedef bool irc_type_rule(irc_typing *t);
 
 irc_type_rule irc_rule_leaf, irc_rule_iota, irc_rule_pointwise, irc_rule_predicate, irc_rule_cast,
-    irc_rule_where, irc_rule_same, irc_rule_expect, irc_rule_assume, irc_rule_state, irc_rule_call,
-    irc_rule_norm, irc_rule_batch_norm, irc_rule_draw, irc_rule_size, irc_rule_set_dim;
+    irc_rule_where, irc_rule_same, irc_rule_expect, irc_rule_assume, irc_rule_state, irc_rule_norm,
+    irc_rule_batch_norm, irc_rule_draw, irc_rule_size, irc_rule_set_dim;
+irc_type_rule irc_rule_call, irc_rule_branch, irc_rule_loop;
 irc_type_rule irc_rule_reshape, irc_rule_transpose, irc_rule_broadcast, irc_rule_slice,
     irc_rule_pad, irc_rule_gather, irc_rule_gather_elements, irc_rule_concat, irc_rule_update_slice,
     irc_rule_scatter;

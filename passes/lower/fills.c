@@ -82,15 +82,18 @@ static void find_scores(const irc_function *function, role *roles) {
   }
 }
 
+static void tighten(role *operand, int64_t limit) {
+  if (limit > 0 && (operand->limit == 0 || limit < operand->limit)) {
+    operand->limit = limit;
+  }
+}
+
 static void pass_roles_back(const irc_function *function, irc_value v, role *roles) {
   const irc_instruction *instruction = irc_at(function, v);
   role user = roles[v];
   for (int i = 0; i < instruction->operand_count; i++) {
     role *operand = &roles[instruction->operands[i]];
-    int64_t limit = operand_limit(function, instruction, i, user.limit);
-    if (limit > 0 && (operand->limit == 0 || limit < operand->limit)) {
-      operand->limit = limit;
-    }
+    tighten(operand, operand_limit(function, instruction, i, user.limit));
     operand->is_maximised |= instruction->op == IRC_OP_REDUCE_MAX;
     operand->is_mask |=
         instruction->op == IRC_OP_ATTENTION && i == 3 && irc_attention_mask(function, instruction);
@@ -102,12 +105,35 @@ static void pass_roles_back(const irc_function *function, irc_value v, role *rol
   }
 }
 
-void irc_infer_fills(const irc_function *function, irc_fill *fills) {
+static role *find_roles(const irc_module *module, const irc_function *function);
+
+static void take_roles_in_bodies(const irc_module *module, const irc_instruction *control,
+                                 role *roles) {
+  for (int which = 0; which < irc_body_count(control); which++) {
+    role *inner = find_roles(module, irc_nth_body(module, control, which));
+    for (int i = 1; i < control->operand_count; i++) {
+      role *operand = &roles[control->operands[i]];
+      tighten(operand, inner[i - 1].limit);
+      operand->is_mask |= inner[i - 1].is_mask;
+    }
+    free(inner);
+  }
+}
+
+static role *find_roles(const irc_module *module, const irc_function *function) {
   role *roles = IRC_NEW(role, function->instructions.count);
   find_scores(function, roles);
   for (irc_value v = function->instructions.count - 1; v >= function->param_count; v--) {
     pass_roles_back(function, v, roles);
+    if (irc_owns_bodies(module, irc_at(function, v))) {
+      take_roles_in_bodies(module, irc_at(function, v), roles);
+    }
   }
+  return roles;
+}
+
+void irc_infer_fills(const irc_module *module, const irc_function *function, irc_fill *fills) {
+  role *roles = find_roles(module, function);
   for (irc_value v = 0; v < function->param_count; v++) {
     const irc_instruction *param = irc_at(function, v);
     bool named_mask = param->name != NULL && strcasestr(param->name, "mask") != NULL;

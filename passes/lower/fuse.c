@@ -3,7 +3,7 @@
 
 #include "ir/origin.h"
 #include "passes/lower/in_place.h"
-#include "passes/support/rewrite.h"
+#include "passes/support/bodies.h"
 
 #include <string.h>
 
@@ -108,15 +108,19 @@ static irc_value copy_kernel(outliner *o, irc_value value, irc_origin origin) {
   o->kernel_count++;
   o->r.b.origin = origin;
   irc_builder body = begin_body(o);
-  irc_value input = irc_param(&body, "input", irc_type_of(&o->r.b, value));
-  return call_body(o, &body, irc_unary(&body, IRC_OP_COPY, input), &value, 1);
+  const irc_instruction *source = irc_at(o->r.b.function, value);
+  irc_scalar uniform;
+  // A kernel writes a uniform constant without ever having it in memory.
+  bool is_uniform = irc_constant_uniform(source, &uniform);
+  irc_value input = is_uniform ? irc_splat(&body, &source->type, uniform)
+                               : irc_param(&body, "input", &source->type);
+  return call_body(o, &body, irc_unary(&body, IRC_OP_COPY, input), &value, !is_uniform);
 }
 
 // What the caller reads needs a row-major buffer of its own.
 static irc_value own_buffer(outliner *o, irc_value value, bool is_taken) {
   const irc_instruction *source = irc_at(o->r.b.function, value);
-  bool computed = source->op == IRC_OP_KERNEL || source->op == IRC_OP_DELAY;
-  if (computed && !source->has_layout && !is_taken) {
+  if (irc_is_computed(source) && !source->has_layout && !is_taken) {
     return value;
   }
   // A further copy names one source: n equal outputs would otherwise list n sources each.
@@ -138,8 +142,8 @@ static void fuse_instruction(outliner *o) {
     r->operands[1] = own_buffer(o, r->operands[1], false);
   } else if (op == IRC_OP_DELAY && irc_at(r->b.function, r->operands[0])->has_layout) {
     r->operands[0] = own_buffer(o, r->operands[0], false);
-  } else if (op != IRC_OP_KERNEL && op != IRC_OP_STATE &&
-             !irc_op_is(op, IRC_TRAIT_CONSTANT | IRC_TRAIT_EFFECT)) {
+  } else if (op != IRC_OP_KERNEL && !irc_op_is(op, IRC_TRAIT_INTERNAL | IRC_TRAIT_CONSTANT |
+                                                       IRC_TRAIT_EFFECT | IRC_TRAIT_CONTROL)) {
     outline(o);
   }
 }
@@ -164,7 +168,7 @@ static bool form_kernels(irc_module *module, irc_function *function, const irc_p
   while (irc_rewrite_next(&o.r)) {
     fuse_instruction(&o);
   }
-  if (!irc_failed(diag)) {
+  if (!irc_failed(diag) && !function->is_body) {
     give_outputs_buffers(&o);
   }
   *kernel_count = o.kernel_count;
@@ -204,16 +208,68 @@ static bool copy_to_states(irc_module *module, irc_function *function, int *kern
   return irc_rewrite_end(&o.r);
 }
 
+// The same for a body's outputs.
+static bool copy_to_results(irc_module *module, irc_function *body, int *kernel_count,
+                            irc_diag *diag) {
+  irc_residence *residences = irc_find_residences(module, body);
+  outliner o = {irc_rewrite_begin(module, body, diag), .kernel_count = *kernel_count};
+  while (irc_rewrite_next(&o.r)) {
+  }
+  irc_value *results = IRC_NEW(irc_value, body->outputs.count);
+  for (int turn = 0; turn < 2; turn++) {
+    for (int i = 0; i < body->outputs.count && !irc_failed(diag); i++) {
+      irc_value value = body->outputs.items[i].value;
+      if (turn == (value >= body->carried)) {
+        bool lies_there = residences[value].state == i;
+        results[i] = lies_there ? o.r.mapped[value]
+                                : copy_kernel(&o, o.r.mapped[value], irc_at(body, value)->origin);
+        irc_set_name(&o.r.b, lies_there ? IRC_NO_VALUE : results[i], body->outputs.items[i].name);
+      }
+    }
+  }
+  for (int i = 0; i < body->outputs.count; i++) {
+    irc_return(&o.r.b, results[i], body->outputs.items[i].name);
+  }
+  *kernel_count = o.kernel_count;
+  free(results);
+  free(residences);
+  return irc_rewrite_end(&o.r);
+}
+
+// A branch or a loop overwrites what it carries, so it gets a copy of any that it may not.
+static bool copy_carried(irc_module *module, irc_function *function, int *kernel_count,
+                         irc_diag *diag) {
+  irc_residence *residences = irc_find_residences(module, function);
+  outliner o = {irc_rewrite_begin(module, function, diag), .kernel_count = *kernel_count};
+  irc_rewrite *r = &o.r;
+  while (irc_rewrite_next(r)) {
+    const irc_function *body =
+        irc_owns_bodies(module, r->instruction) ? irc_body(module, r->instruction) : NULL;
+    for (int i = 0; body != NULL && i < body->carried && !irc_failed(diag); i++) {
+      if (residences[r->value + i].first == r->value + i) {
+        r->operands[1 + i] = copy_kernel(&o, r->operands[1 + i], r->instruction->origin);
+        irc_set_name(&r->b, r->operands[1 + i], irc_at(body, i)->name);
+      }
+    }
+  }
+  *kernel_count = o.kernel_count;
+  free(residences);
+  return irc_rewrite_end(r);
+}
+
 bool irc_pass_fuse(irc_module *module, irc_function *function, const irc_pass_facts *facts,
                    irc_diag *diag) {
   int kernel_count = 0;
-  bool has_states = module->states.count > 0;
-  bool ok = (!has_states || irc_is_fused(function) || irc_reserve_states(module, function, diag)) &&
-            form_kernels(module, function, facts, &kernel_count, diag);
+  bool has_states = function->is_body || module->states.count > 0;
+  bool ok =
+      (!has_states || irc_is_fused(function) || irc_reserve_states(module, function, diag)) &&
+      form_kernels(module, function, facts, &kernel_count, diag) &&
+      (!irc_has_bodies(module, function) || copy_carried(module, function, &kernel_count, diag));
   // When states trade values, one copy is made while its state is still to be read. The second
   // round copies that again, after every read.
   for (int round = 0; ok && has_states && round < 2; round++) {
-    ok = copy_to_states(module, function, &kernel_count, diag);
+    ok = (function->is_body ? copy_to_results : copy_to_states)(module, function, &kernel_count,
+                                                                diag);
   }
   return ok;
 }

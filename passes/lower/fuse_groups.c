@@ -329,7 +329,8 @@ static bool is_free_cast(const fuser *f, const irc_instruction *cast, const int 
 
 static bool is_size(const irc_function *function, const irc_instruction *instruction) {
   return instruction->op == IRC_OP_SIZE ||
-         (instruction->op == IRC_OP_CAST && is_size(function, irc_operand(function, instruction, 0)));
+         (instruction->op == IRC_OP_CAST &&
+          is_size(function, irc_operand(function, instruction, 0)));
 }
 
 static int inherited_rows(const fuser *f, const irc_instruction *instruction) {
@@ -366,7 +367,8 @@ static void survey(fuser *f) {
           (irc_op_is(source->op, IRC_TRAIT_CONTRACTION) ||
            (f->follows_contraction[operand] && irc_dtype_size(source->type.dtype) > 1));
       chain[v] += f->is_free[v] ? chain[operand] + 1 : 0;
-      f->stored[operand] |= op == IRC_OP_KERNEL || irc_op_is(op, IRC_TRAIT_EFFECT);
+      f->stored[operand] |=
+          op == IRC_OP_KERNEL || irc_op_is(op, IRC_TRAIT_EFFECT | IRC_TRAIT_CONTROL);
     }
     if (chain[v] > (compact[v] ? LONGEST_DECODING : LONGEST_VIEW_CHAIN)) {
       f->stored[v] = true;
@@ -393,7 +395,8 @@ static irc_value *find_overwriters(const fuser *f) {
     overwriters[v] = count;
     if (irc_is_update(irc_at(function, v)->op)) {
       irc_value old = irc_before_reshapes(function, irc_at(function, v)->operands[0]);
-      bool is_writable = old >= function->param_count && !f->is_free[old] &&
+      bool is_writable = (old >= function->param_count || old < function->carried) &&
+                         !f->is_free[old] &&
                          !irc_op_is(irc_at(function, old)->op, IRC_TRAIT_CONSTANT);
       overwriters[old] = is_writable && last[old] <= v ? v : overwriters[old];
     }
@@ -441,7 +444,8 @@ static void repeat_prologues(fuser *f) {
   free(kept);
 }
 
-bool *irc_choose_stored(irc_sizes *sizes, const irc_function *function, const irc_pass_facts *facts) {
+bool *irc_choose_stored(irc_sizes *sizes, const irc_function *function,
+                        const irc_pass_facts *facts) {
   int count = function->instructions.count;
   fuser f = {function,
              facts,

@@ -14,8 +14,38 @@ irc_value irc_before_reshapes(const irc_function *function, irc_value value) {
   return value;
 }
 
+bool irc_is_computed(const irc_instruction *instruction) {
+  irc_op op = instruction->op;
+  return op == IRC_OP_KERNEL || op == IRC_OP_DELAY || op == IRC_OP_RESULT ||
+         (irc_op_is(op, IRC_TRAIT_CONTROL) && instruction->result_count > 0);
+}
+
+// A delay copies to memory of its own.
+static bool can_be_placed(const irc_instruction *instruction) {
+  return irc_is_computed(instruction) && instruction->op != IRC_OP_DELAY;
+}
+
+// The instruction that the value is a result of.
+static irc_value maker_of(const irc_function *function, irc_value value) {
+  const irc_instruction *instruction = irc_at(function, value);
+  return instruction->op == IRC_OP_RESULT ? instruction->operands[0] : value;
+}
+
 static int state_of(const irc_instruction *instruction) {
   return (int)irc_get_int(instruction, "state");
+}
+
+static int state_count(const irc_module *module, const irc_function *function) {
+  return function->is_body ? function->outputs.count : module->states.count;
+}
+
+// The state that this is the old value of, or IRC_NO_STATE.
+static int state_read_by(const irc_function *function, irc_value value) {
+  const irc_instruction *instruction = irc_at(function, value);
+  if (instruction->op == IRC_OP_STATE) {
+    return state_of(instruction);
+  }
+  return value < function->carried ? value : IRC_NO_STATE;
 }
 
 // What a function does with one state.
@@ -24,14 +54,15 @@ typedef struct {
 } state_use;
 
 static state_use *find_state_uses(const irc_module *module, const irc_function *function) {
-  state_use *uses = IRC_NEW(state_use, module->states.count);
-  for (int i = 0; i < module->states.count; i++) {
-    uses[i] = (state_use){IRC_NO_VALUE, IRC_NO_VALUE};
+  state_use *uses = IRC_NEW(state_use, state_count(module, function));
+  for (int i = 0; i < state_count(module, function); i++) {
+    uses[i] = (state_use){IRC_NO_VALUE,
+                          function->is_body ? function->outputs.items[i].value : IRC_NO_VALUE};
   }
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
-    if (instruction->op == IRC_OP_STATE) {
-      uses[state_of(instruction)].read = v;
+    if (state_read_by(function, v) != IRC_NO_STATE) {
+      uses[state_read_by(function, v)].read = v;
     } else if (instruction->op == IRC_OP_STORE) {
       uses[state_of(instruction)].stored = irc_before_reshapes(function, instruction->operands[0]);
     }
@@ -43,7 +74,7 @@ static state_use *find_state_uses(const irc_module *module, const irc_function *
 static irc_value *find_last_reads(const irc_module *module, const irc_function *function,
                                   const state_use *states) {
   irc_value *last = irc_find_last_uses(function);
-  for (int i = 0; i < module->states.count; i++) {
+  for (int i = 0; i < state_count(module, function); i++) {
     if (states[i].stored != IRC_NO_VALUE) {
       last[states[i].stored] = function->instructions.count;
     }
@@ -60,7 +91,7 @@ static bool *find_read_by_host(const irc_function *function) {
       read[instruction->operands[i]] = true;
     }
   }
-  for (int i = 0; i < function->outputs.count; i++) {
+  for (int i = 0; !function->is_body && i < function->outputs.count; i++) {
     read[function->outputs.items[i].value] = true;
   }
   return read;
@@ -98,31 +129,48 @@ typedef struct {
   irc_residence *residences;
 } analysis;
 
-// The operand whose memory the instruction can update, or IRC_NO_VALUE.
-static irc_value overwritten_by(const analysis *a, irc_value v) {
-  const irc_instruction *kernel = irc_at(a->function, v);
-  irc_value position =
-      kernel->op == IRC_OP_KERNEL ? updated_parameter(irc_body(a->module, kernel)) : IRC_NO_VALUE;
-  if (position == IRC_NO_VALUE) {
+// The operand that the value would overwrite if it could, or IRC_NO_VALUE.
+static irc_value destination_of(const analysis *a, irc_value v) {
+  irc_value maker = maker_of(a->function, v);
+  const irc_instruction *instruction = irc_at(a->function, maker);
+  if (instruction->op == IRC_OP_KERNEL) {
+    irc_value position = updated_parameter(irc_body(a->module, instruction));
+    return position == IRC_NO_VALUE ? IRC_NO_VALUE : instruction->operands[position];
+  }
+  if (!irc_owns_bodies(a->module, instruction) ||
+      v - maker >= irc_body(a->module, instruction)->carried) {
     return IRC_NO_VALUE;
   }
-  irc_value old = kernel->operands[position];
+  irc_value old = instruction->operands[1 + v - maker];
+  int readers = 0;
+  for (int i = 0; i < instruction->operand_count; i++) {
+    readers += instruction->operands[i] == old;
+  }
+  return readers == 1 ? old : IRC_NO_VALUE;
+}
+
+// The operand whose memory the value takes over, or IRC_NO_VALUE.
+static irc_value overwritten_by(const analysis *a, irc_value v) {
+  irc_value old = destination_of(a, v);
+  if (old == IRC_NO_VALUE) {
+    return IRC_NO_VALUE;
+  }
   const irc_instruction *source = irc_at(a->function, old);
   irc_value end = a->residences[v].last;
+  int state = state_read_by(a->function, old);
   // A state's memory has to end the run with the value that is stored in it.
-  bool is_writable = source->op == IRC_OP_STATE
-                         ? a->states[state_of(source)].stored == end && !a->read_by_host[end]
-                         : source->op == IRC_OP_KERNEL && !a->read_by_host[old];
-  return is_writable && a->last[old] == v && lie_alike(source, kernel) ? old : IRC_NO_VALUE;
+  bool is_writable = state != IRC_NO_STATE ? a->states[state].stored == end && !a->read_by_host[end]
+                                           : can_be_placed(source) && !a->read_by_host[old];
+  bool is_last_reader = a->last[old] == maker_of(a->function, v);
+  return is_writable && is_last_reader && lie_alike(source, irc_at(a->function, v)) ? old
+                                                                                    : IRC_NO_VALUE;
 }
 
 static void find_chains(analysis *a) {
   int count = a->function->instructions.count;
   irc_residence *residences = a->residences;
   for (irc_value v = 0; v < count; v++) {
-    const irc_instruction *instruction = irc_at(a->function, v);
-    residences[v] = (irc_residence){
-        v, v, instruction->op == IRC_OP_STATE ? state_of(instruction) : IRC_NO_STATE};
+    residences[v] = (irc_residence){v, v, state_read_by(a->function, v)};
   }
   for (irc_value v = count - 1; v >= 0; v--) {
     irc_value old = overwritten_by(a, v);
@@ -136,6 +184,41 @@ static void find_chains(analysis *a) {
   }
 }
 
+// Whether a kernel goes element by element, and reads this operand only at the place that it is
+// about to write.
+static bool reads_in_step(const irc_module *module, const irc_instruction *kernel,
+                          irc_value operand) {
+  if (kernel->op != IRC_OP_KERNEL) {
+    return false;
+  }
+  const irc_function *body = irc_body(module, kernel);
+  bool *follows = IRC_NEW(bool, body->instructions.count);
+  bool in_step = true;
+  for (irc_value v = 0; in_step && v < body->instructions.count; v++) {
+    const irc_instruction *instruction = irc_at(body, v);
+    irc_op op = instruction->op;
+    follows[v] = v < body->param_count && kernel->operands[v] == operand;
+    for (int i = 0; i < instruction->operand_count; i++) {
+      follows[v] |= follows[instruction->operands[i]];
+    }
+    bool keeps_places =
+        v < body->param_count || op == IRC_OP_RESHAPE || irc_op_is(op, IRC_TRAIT_POINTWISE);
+    in_step = follows[v] ? keeps_places &&
+                               irc_type_count(&instruction->type) == irc_type_count(&kernel->type)
+                         : !irc_op_is(op, IRC_TRAIT_REDUCTION | IRC_TRAIT_CONTRACTION);
+  }
+  free(follows);
+  return in_step;
+}
+
+// Whether the state's old value has been read for the last time when this one is written.
+static bool is_vacant(const analysis *a, state_use use, irc_value value) {
+  irc_value maker = maker_of(a->function, value);
+  return use.read == IRC_NO_VALUE || a->last[use.read] < maker ||
+         (a->function->is_body && a->last[use.read] == maker &&
+          reads_in_step(a->module, irc_at(a->function, maker), use.read));
+}
+
 // A new value is computed straight into its state if the old one has been read for the last time.
 static void claim_state(analysis *a, int state) {
   state_use use = a->states[state];
@@ -144,9 +227,8 @@ static void claim_state(analysis *a, int state) {
     return;
   }
   irc_value first = a->residences[use.stored].first;
-  if (irc_at(a->function, first)->op == IRC_OP_KERNEL &&
-      a->residences[first].state == IRC_NO_STATE &&
-      (use.read == IRC_NO_VALUE || a->last[use.read] < first)) {
+  if (can_be_placed(irc_at(a->function, first)) && a->residences[first].state == IRC_NO_STATE &&
+      is_vacant(a, use, first)) {
     a->residences[first].state = state;
   }
 }
@@ -157,7 +239,7 @@ irc_residence *irc_find_residences(const irc_module *module, const irc_function 
                 .residences = IRC_NEW(irc_residence, function->instructions.count)};
   a.last = find_last_reads(module, function, a.states);
   find_chains(&a);
-  for (int state = 0; state < module->states.count; state++) {
+  for (int state = 0; state < state_count(module, function); state++) {
     claim_state(&a, state);
   }
   for (irc_value v = 0; v < function->instructions.count; v++) {
@@ -179,7 +261,7 @@ static bool *find_reserved(const irc_module *module, const irc_function *functio
     bool continues = irc_is_update(instruction->op) || instruction->op == IRC_OP_RESHAPE;
     roots[v] = continues ? roots[instruction->operands[0]] : v;
   }
-  for (int i = 0; i < module->states.count; i++) {
+  for (int i = 0; i < state_count(module, function); i++) {
     irc_value v = states[i].stored;
     for (; v != IRC_NO_VALUE && roots[v] == states[i].read && v != roots[v];
          v = irc_at(function, v)->operands[0]) {
@@ -220,7 +302,7 @@ static void finish_reserving(irc_rewrite *r, bool *reserved) {
       store_again(r, irc_at(r->old, v));
     }
   }
-  for (int i = 0; i < r->old->outputs.count; i++) {
+  for (int i = 0; !r->old->is_body && i < r->old->outputs.count; i++) {
     irc_value value = r->old->outputs.items[i].value;
     if (reserved[value]) {
       r->b.origin = irc_at(r->old, value)->origin;

@@ -2,6 +2,9 @@
 //
 // The graph is pure, and stays so. Where a value lies is worked out from the fused program by
 // irc_find_residences, which alone decides what is safe. The rest arranges a program in its favour.
+//
+// A body has states of its own kind, one for each output. Their memory is that of the results of
+// its branch or loop, and the carried parameters are their old values.
 #ifndef IRC_PASSES_LOWER_IN_PLACE_H
 #define IRC_PASSES_LOWER_IN_PLACE_H
 
@@ -15,9 +18,13 @@ static inline bool irc_is_update(irc_op op) {
 // What the value is a reshape of, or the value itself.
 irc_value irc_before_reshapes(const irc_function *function, irc_value value);
 
+// Whether a launch puts the value in memory: a kernel, a delay, or those of a branch or a loop.
+bool irc_is_computed(const irc_instruction *instruction);
+
 enum { IRC_NO_STATE = -1 };
 
-// Kernels that update in place form a chain, whose values take turns in one piece of memory.
+// Kernels that update in place form a chain, whose values take turns in one piece of memory. So do
+// a carried argument and its result.
 typedef struct {
   irc_value first, last; // of the value's chain; both are the value itself if it is in none
   int state;             // the state whose memory the chain lies in, or IRC_NO_STATE

@@ -370,7 +370,7 @@ bool irc_pass_layout(irc_module *module, irc_function *function, const irc_pass_
       anticipate_transpose(&p, uses);
     } else if (r->instruction->op == IRC_OP_RESHAPE && reduced[r->value]) {
       prepare_reduced_reshape(&p);
-    } else if (irc_op_is(r->instruction->op, IRC_TRAIT_EFFECT)) {
+    } else if (irc_op_is(r->instruction->op, IRC_TRAIT_EFFECT | IRC_TRAIT_CONTROL)) {
       for (int i = 0; i < r->instruction->operand_count; i++) {
         r->operands[i] = copy_for_caller(&p, r->operands[i]);
       }

@@ -1,6 +1,6 @@
 // plan_memory: gives each intermediate value an offset in one arena, reusing the space of values
 // that are no longer needed. A result never shares space with an operand of its own instruction,
-// but for an update in place.
+// but for an update in place. A body has an arena of its own, beyond that of the function round it.
 #include "passes/lower/in_place.h"
 #include "passes/pass.h"
 
@@ -73,9 +73,9 @@ static irc_value *find_last_uses(const irc_function *function, const irc_residen
   irc_value *last = IRC_NEW(irc_value, function->instructions.count);
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *user = irc_at(function, v);
-    bool computed = user->op == IRC_OP_KERNEL || user->op == IRC_OP_DELAY;
-    last[v] =
-        computed && footprint(user) > 0 && residences[v].state == IRC_NO_STATE ? v : NOT_IN_ARENA;
+    last[v] = irc_is_computed(user) && footprint(user) > 0 && residences[v].state == IRC_NO_STATE
+                  ? v
+                  : NOT_IN_ARENA;
     for (int i = 0; i < user->operand_count; i++) {
       irc_value *use = &last[user->operands[i]];
       *use = *use == NOT_IN_ARENA || user->op == IRC_OP_EXPECT ? NOT_IN_ARENA : v;
@@ -90,33 +90,54 @@ static irc_value *find_last_uses(const irc_function *function, const irc_residen
   return last;
 }
 
+typedef struct {
+  const irc_function *function;
+  irc_residence *residences;
+  irc_value *last;
+  free_space space;
+} planner;
+
+static void place(planner *p, irc_value v) {
+  irc_instruction *instruction = irc_at(p->function, v);
+  if (p->residences[v].first != v) {
+    instruction->offset = irc_at(p->function, p->residences[v].first)->offset;
+  } else {
+    instruction->offset = p->last[v] == NOT_IN_ARENA ? -1 : take(&p->space, footprint(instruction));
+  }
+}
+
+static void release_if_done(planner *p, irc_value used, irc_value end) {
+  if (p->last[used] != NOT_IN_ARENA && p->last[used] < end && p->residences[used].last == used) {
+    const irc_instruction *instruction = irc_at(p->function, used);
+    release(&p->space, (hole){instruction->offset, footprint(instruction)});
+    p->last[used] = NOT_IN_ARENA;
+  }
+}
+
 bool irc_pass_plan_memory(irc_module *module, irc_function *function, const irc_pass_facts *facts,
                           irc_diag *diag) {
   (void)facts;
-  irc_residence *residences = irc_find_residences(module, function);
-  irc_value *last = find_last_uses(function, residences);
-  free_space space = {0};
-  for (irc_value v = 0; v < function->instructions.count && !irc_failed(diag); v++) {
-    irc_instruction *instruction = irc_at(function, v);
-    if (residences[v].first != v) {
-      instruction->offset = irc_at(function, residences[v].first)->offset;
-    } else {
-      instruction->offset = last[v] == NOT_IN_ARENA ? -1 : take(&space, footprint(instruction));
-    }
-    if (space.end > INT64_MAX / 4) {
-      irc_fail(diag, IRC_UNAVAILABLE, "the intermediate values need more memory than there is");
-      irc_diag_at(diag, module, instruction);
-    }
-    for (int i = 0; i <= instruction->operand_count; i++) {
-      irc_value used = i < instruction->operand_count ? instruction->operands[i] : v;
-      if (last[used] == v && residences[used].last == used) {
-        release(&space, (hole){irc_at(function, used)->offset, footprint(irc_at(function, used))});
-        last[used] = NOT_IN_ARENA;
+  planner p = {function, irc_find_residences(module, function)};
+  p.last = find_last_uses(function, p.residences);
+  for (irc_value v = 0, end = 0; v < function->instructions.count && !irc_failed(diag); v = end) {
+    const irc_instruction *instruction = irc_at(function, v);
+    end = v + (irc_value)irc_max(instruction->result_count, 1);
+    for (irc_value result = v; result < end && !irc_failed(diag); result++) {
+      place(&p, result);
+      if (p.space.end > INT64_MAX / 4) {
+        irc_fail(diag, IRC_UNAVAILABLE, "the intermediate values need more memory than there is");
+        irc_diag_at(diag, module, instruction);
       }
     }
+    for (int i = 0; i < instruction->operand_count; i++) {
+      release_if_done(&p, instruction->operands[i], end);
+    }
+    for (irc_value result = v; result < end && !irc_failed(diag); result++) {
+      release_if_done(&p, result, end);
+    }
   }
-  free(space.holes.items);
-  free(last);
-  free(residences);
+  free(p.space.holes.items);
+  free(p.last);
+  free(p.residences);
   return !irc_failed(diag);
 }

@@ -9,20 +9,27 @@ typedef enum { EFFECT_UNKNOWN, EFFECT_NONE, EFFECT_SOME } effect;
 // `known` has an entry for each function.
 static bool has_effect(const irc_module *module, const irc_instruction *instruction,
                        effect *known) {
-  if (irc_body(module, instruction) == NULL) {
-    return irc_op_is(instruction->op, IRC_TRAIT_EFFECT);
-  }
-  int64_t index = irc_get_int(instruction, "body");
-  if (known[index] == EFFECT_UNKNOWN) {
-    const irc_function *body = module->functions.items[index];
-    known[index] = EFFECT_NONE;
-    for (irc_value v = 0; v < body->instructions.count; v++) {
-      if (has_effect(module, irc_at(body, v), known)) {
-        known[index] = EFFECT_SOME;
+  bool found = irc_op_is(instruction->op, IRC_TRAIT_EFFECT);
+  for (int i = 0; i < irc_body_count(instruction); i++) {
+    effect *own = &known[irc_body_position(instruction, i)];
+    const irc_function *body = irc_nth_body(module, instruction, i);
+    if (*own == EFFECT_UNKNOWN) {
+      *own = EFFECT_NONE;
+      for (irc_value v = 0; v < body->instructions.count; v++) {
+        *own = has_effect(module, irc_at(body, v), known) ? EFFECT_SOME : *own;
       }
     }
+    found |= *own == EFFECT_SOME;
   }
-  return known[index] == EFFECT_SOME;
+  return found;
+}
+
+void irc_want_effects(const irc_module *module, const irc_function *function, bool *wanted) {
+  effect *effects = IRC_NEW(effect, module->functions.count);
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    wanted[v] |= has_effect(module, irc_at(function, v), effects);
+  }
+  free(effects);
 }
 
 bool *irc_find_live(const irc_module *module, const irc_function *function) {
@@ -54,8 +61,8 @@ static void mark_function(const irc_module *module, int64_t index, bool *used) {
   used[index] = true;
   const irc_function *function = module->functions.items[index];
   for (irc_value v = 0; v < function->instructions.count; v++) {
-    if (irc_body(module, irc_at(function, v)) != NULL) {
-      mark_function(module, irc_get_int(irc_at(function, v), "body"), used);
+    for (int i = 0; i < irc_body_count(irc_at(function, v)); i++) {
+      mark_function(module, irc_body_position(irc_at(function, v), i), used);
     }
   }
 }

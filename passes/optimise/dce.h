@@ -10,4 +10,7 @@ bool *irc_find_live(const irc_module *module, const irc_function *function);
 // Removes the functions that no entry reaches, and renumbers the rest.
 void irc_remove_unused_functions(irc_module *module);
 
+// Marks the instructions that are effects, or that run one.
+void irc_want_effects(const irc_module *module, const irc_function *function, bool *wanted);
+
 #endif

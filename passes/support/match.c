@@ -43,8 +43,7 @@ bool irc_uniform_number(const irc_function *function, irc_value value, double *n
 bool irc_is_pure(const irc_instruction *instruction) {
   irc_op op = instruction->op;
   return !irc_op_is(op, IRC_TRAIT_INTERNAL | IRC_TRAIT_OPAQUE | IRC_TRAIT_EFFECT) &&
-         op != IRC_OP_CALL && op != IRC_OP_REPEAT && op != IRC_OP_KERNEL &&
-         instruction->result_count == 1;
+         irc_body_count(instruction) == 0 && instruction->result_count == 1;
 }
 
 int irc_label_position(irc_ints labels, int64_t label) {

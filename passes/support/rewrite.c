@@ -16,6 +16,8 @@ irc_rewrite irc_rewrite_begin(irc_module *module, irc_function *old, irc_diag *d
     r.mapped[v] = v < old->param_count ? irc_clone(&r.b, irc_at(old, v), NULL) : IRC_NO_VALUE;
   }
   r.b.function->param_count = old->param_count;
+  r.b.function->is_body = old->is_body;
+  r.b.function->carried = old->carried;
   r.operands = IRC_NEW(irc_value, most_operands);
   return r;
 }

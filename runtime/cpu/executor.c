@@ -8,6 +8,7 @@
 #include "runtime/cpu/loader.h"
 #include "runtime/cpu/processor.h"
 #include "runtime/cpu/resources.h"
+#include "runtime/program/walk.h"
 
 #include <string.h>
 
@@ -125,13 +126,8 @@ static void walk_timed(cpu_executor *cpu, int first, bool empty, const irc_probe
   }
 }
 
-__attribute__((always_inline)) static inline void run_launches(cpu_executor *cpu,
-                                                               const irc_run *request, int end) {
-  if (!cpu->entry->resolved || cpu->entry->arena != cpu->arena) {
-    resolve(cpu);
-  }
-  irc_float_mode callers_mode = irc_float_mode_get();
-  irc_float_mode_set(IRC_KERNEL_FLOAT_MODE);
+__attribute__((always_inline)) static inline void run_range(cpu_executor *cpu,
+                                                            const irc_run *request, int end) {
   bool empty = request->kind == IRC_RUN_EMPTY || request->kind == IRC_RUN_EMPTY_TIMED;
   bool timed = request->kind == IRC_RUN_TIMED || request->kind == IRC_RUN_EMPTY_TIMED;
   if (request->kind == IRC_RUN_DRY) {
@@ -144,7 +140,36 @@ __attribute__((always_inline)) static inline void run_launches(cpu_executor *cpu
   } else {
     walk(cpu, request->first, end, empty);
   }
+}
+
+static bool launch_range(void *cpu, const irc_run *range, int64_t rounds, irc_diag *diag) {
+  (void)rounds;
+  (void)diag;
+  run_range(cpu, range, range->end);
+  return true;
+}
+
+static bool read_decider(void *cpu, const irc_binding *binding, void *data, irc_diag *diag) {
+  (void)diag;
+  memcpy(data, address_of(cpu, binding), binding->size);
+  return true;
+}
+
+__attribute__((always_inline)) static inline bool
+run_launches(cpu_executor *cpu, const irc_run *request, int end, irc_diag *diag) {
+  if (!cpu->entry->resolved || cpu->entry->arena != cpu->arena) {
+    resolve(cpu);
+  }
+  irc_float_mode callers_mode = irc_float_mode_get();
+  irc_float_mode_set(IRC_KERNEL_FLOAT_MODE);
+  bool done = true;
+  if (irc_is_walked(&cpu->base, request)) {
+    done = irc_walk(&cpu->base, request, &(irc_walker){cpu, launch_range, read_decider}, diag);
+  } else {
+    run_range(cpu, request, end);
+  }
   irc_float_mode_set(callers_mode);
+  return done;
 }
 
 static char *allocate(cpu_executor *cpu, size_t size, bool poison, irc_diag *diag) {
@@ -189,7 +214,7 @@ __attribute__((noinline)) static bool run_in_company(cpu_executor *cpu, const ir
     if (cpu->pool != NULL) {
       irc_pool_set_scratch(cpu->pool, cpu->scratch, cpu->scratch_stride);
     }
-    run_launches(cpu, request, end);
+    ready = run_launches(cpu, request, end, diag);
     if (!cpu->owns_workspace) {
       irc_workspace_return(cpu->resources, &borrowed);
     }
@@ -207,8 +232,7 @@ static bool run(irc_executor *executor, const irc_run *request, irc_diag *diag) 
   if (!cpu->context->is_private) {
     return run_in_company(cpu, request, end, diag);
   }
-  run_launches(cpu, request, end);
-  return true;
+  return run_launches(cpu, request, end, diag);
 }
 
 static bool copy(void *to, const void *from, size_t size) {

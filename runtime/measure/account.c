@@ -70,6 +70,11 @@ static void account_for_runs(const irc_sampler *sampler, irc_report *report) {
   if (sampler->kinds[sampler->kind_count - 1] == IRC_RUN_BARE) {
     report->submit_ms = difference(sampler, IRC_RUN_BARE, IRC_RUN_DRY).value;
   }
+  report->decisions = sampler->path.decisions;
+  if (report->decisions > 0) {
+    report->decisions_ms =
+        difference(sampler, IRC_RUN_DECIDING, IRC_RUN_DRY).value - report->submit_ms;
+  }
 }
 
 // Returns the margin of each group's kernel time. The rounds behind that time were picked by their
@@ -120,9 +125,11 @@ static void account_for_rows(const irc_sampler *sampler, irc_report *report,
                              const typical_run *timed, const typical_run *empty,
                              const double *margins) {
   // Each launch's dispatch is its empty time, less an equal part of what the probes add.
-  double probes_ms = report->submit_ms - report->dispatch.value;
+  double probes_ms = report->submit_ms + report->decisions_ms - report->dispatch.value;
+  double probes = 0;
   for (int group = 0; group < report->group_count; group++) {
     probes_ms += empty->group_ms[group];
+    probes += (double)irc_sampler_count(sampler, sampler->group_ends[group] - 1);
   }
   for (int group = 0, first = 0; group < report->group_count;
        first = sampler->group_ends[group++]) {
@@ -130,13 +137,16 @@ static void account_for_rows(const irc_sampler *sampler, irc_report *report,
     for (int i = first; i < end; i++) {
       irc_row *row = &report->rows.items[i];
       double share = sampler->group_shares[i];
+      row->count = irc_sampler_count(sampler, i);
       row->group = group;
       row->group_share = share;
       row->estimated = sampler->estimated[i];
       row->time.value = (timed->group_ms[group] - empty->group_ms[group]) * share;
       row->time.margin = margins[group] * share;
       row->raw_ms = row->time.value + empty->group_ms[group] / (end - first);
-      row->dispatch_ms = (empty->group_ms[group] - probes_ms / report->group_count) / (end - first);
+      row->dispatch_ms =
+          (empty->group_ms[group] - probes_ms * (double)row->count / fmax(probes, 1)) /
+          (end - first);
       report->kernel.value += row->time.value;
       report->raw_ms += row->raw_ms;
       if (report->thread_times != NULL) {

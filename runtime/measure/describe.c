@@ -43,6 +43,7 @@ static irc_row describe_launch(irc_report *report, const irc_executable *executa
       .sources = IRC_ARENA_NEW(&report->arena, irc_source, launch->source_count),
       .source_count = launch->source_count,
       .dtype = launch->dtype,
+      .count = 1,
       .flops = launch->flops,
       .issued_flops = launch->issued_flops > 0 ? launch->issued_flops : launch->flops,
       .bytes = launch->bytes,

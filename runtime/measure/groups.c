@@ -23,7 +23,7 @@ typedef struct {
   double probe_ns;
 } pilot;
 
-// Sets each launch's median time between timestamps of its own.
+// Sets each launch's median time between timestamps of its own, for one of its turns.
 static bool time_each_launch(irc_sampler *sampler, irc_run_kind kind, double *medians,
                              irc_diag *diag) {
   size_t launches = (size_t)sampler->probes.group_count;
@@ -38,21 +38,23 @@ static bool time_each_launch(irc_sampler *sampler, irc_run_kind kind, double *me
     runs++;
   }
   for (size_t i = 0; i < launches; i++) {
-    medians[i] = irc_trimmed_mean(readings + i * MOST_PILOT_RUNS, runs).value;
+    medians[i] = irc_trimmed_mean(readings + i * MOST_PILOT_RUNS, runs).value /
+                 (double)irc_max(irc_sampler_count(sampler, (int)i), 1);
   }
   free(readings);
   return fine;
 }
 
 // Launches of one kernel take much the same time, and their mean is finer than the clock.
-static void average_by_kernel(const irc_executor *executor, pilot *times) {
+static void average_by_kernel(const irc_sampler *sampler, pilot *times) {
+  const irc_executor *executor = sampler->executor;
   const irc_executable *executable = executor->executable;
   double *sums = IRC_NEW(double, executable->kernels.count);
   int *counts = IRC_NEW(int, executable->kernels.count);
   for (int pass = 0; pass < 2; pass++) {
     for (int i = 0; i < times->launches; i++) {
       int kernel = executor->entry->launches.items[i].kernel;
-      if (kernel < 0 || kernel >= executable->kernels.count ||
+      if (irc_sampler_count(sampler, i) == 0 || kernel < 0 || kernel >= executable->kernels.count ||
           times->kernel_ns[i] > GROUP_PROBES * times->probe_ns) {
         continue;
       }
@@ -71,7 +73,8 @@ static void average_by_kernel(const irc_executor *executor, pilot *times) {
 static bool is_short(const irc_sampler *sampler, const pilot *times, int launch) {
   const irc_executable *executable = sampler->executor->executable;
   int probes = executable->target == IRC_TARGET_VULKAN ? SHORT_ON_GPU : SHORT_ON_CPU;
-  return times->kernel_ns[launch] < probes * times->probe_ns &&
+  return irc_sampler_count(sampler, launch) > 0 &&
+         times->kernel_ns[launch] < probes * times->probe_ns &&
          sampler->executor->entry->launches.items[launch].kernel != IRC_KERNEL_DELAY &&
          !irc_launch_is_shared(sampler->executor, launch) && !sampler->subject->options.sync_each;
 }
@@ -80,27 +83,47 @@ static double weight_of(const pilot *times, int launch) {
   return fmax(times->kernel_ns[launch], times->probe_ns / 16) + 1e-9;
 }
 
+// Marks the launches that start a step, and so a group. The caller frees the array.
+static bool *find_step_starts(const irc_entry *entry) {
+  bool *starts = IRC_NEW(bool, entry->launches.count + 1);
+  for (int i = 0; i < entry->steps.count; i++) {
+    starts[entry->steps.items[i].first] = true;
+  }
+  return starts;
+}
+
 static void form_groups(irc_sampler *sampler, const pilot *times) {
+  bool *starts_step = find_step_starts(sampler->executor->entry);
   sampler->probes.group_count = 0;
   for (int first = 0, end = 0; first < times->launches; first = end) {
     double weight = 0;
     do {
       sampler->estimated[end] = is_short(sampler, times, end);
       weight += weight_of(times, end++);
-    } while (end < times->launches && sampler->estimated[first] && is_short(sampler, times, end) &&
-             weight < GROUP_PROBES * times->probe_ns);
+    } while (end < times->launches && !starts_step[end] && sampler->estimated[first] &&
+             is_short(sampler, times, end) && weight < GROUP_PROBES * times->probe_ns);
     for (int i = first; i < end; i++) {
       sampler->group_shares[i] = weight_of(times, i) / weight;
     }
     sampler->group_ends[sampler->probes.group_count++] = end;
   }
+  free(starts_step);
 }
 
 // On a GPU, about half of an empty launch between timestamps is the timestamp.
 static double cost_of_probe(const irc_sampler *sampler, const pilot *times) {
-  return sampler->executor->executable->target == IRC_TARGET_VULKAN
-             ? irc_trimmed_mean(times->empty_ns, times->launches).value / 2
-             : sampler->clock_ns;
+  if (sampler->executor->executable->target != IRC_TARGET_VULKAN) {
+    return sampler->clock_ns;
+  }
+  double *empty_ns = IRC_NEW(double, times->launches);
+  int count = 0;
+  for (int i = 0; i < times->launches; i++) {
+    empty_ns[count] = times->empty_ns[i];
+    count += irc_sampler_count(sampler, i) > 0;
+  }
+  double ns = count > 0 ? irc_trimmed_mean(empty_ns, count).value / 2 : 0;
+  free(empty_ns);
+  return ns;
 }
 
 bool irc_sampler_choose_groups(irc_sampler *sampler, irc_diag *diag) {
@@ -121,7 +144,7 @@ bool irc_sampler_choose_groups(irc_sampler *sampler, irc_diag *diag) {
     for (int i = 0; i < launches; i++) {
       times.kernel_ns[i] -= times.empty_ns[i];
     }
-    average_by_kernel(sampler->executor, &times);
+    average_by_kernel(sampler, &times);
     form_groups(sampler, &times);
     sampler->probes_outside = executable->target == IRC_TARGET_CPU && sampler->repeats > 1 &&
                               sampler->probes.group_count == 1 && sampler->estimated[0];

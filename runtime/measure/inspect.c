@@ -35,12 +35,18 @@ static bool isolate(const irc_sampler *sampler, irc_report *report, irc_diag *di
   for (int i = 0; i < report->rows.count; i++) {
     irc_progress_step(&sampler->subject->options.progress, "timing instructions alone",
                       (double)i / report->rows.count);
+    double count = (double)irc_sampler_count(sampler, i);
+    if (count == 0) {
+      continue;
+    }
     double plain_ms = 0;
     double empty_ms = 0;
     if (!time_alone(sampler, (irc_run){IRC_RUN_PLAIN, NULL, i, i + 1}, &plain_ms, diag) ||
         !time_alone(sampler, (irc_run){IRC_RUN_EMPTY, NULL, i, i + 1}, &empty_ms, diag)) {
       return false;
     }
+    plain_ms *= count;
+    empty_ms *= count;
     report->rows.items[i].isolated_ms = plain_ms - empty_ms;
     report->isolated_ms += plain_ms;
     report->isolated_kernel_ms += plain_ms - empty_ms;
@@ -111,22 +117,25 @@ static bool check_result(irc_executor *executor, const irc_launch *launch,
   return !irc_failed(diag);
 }
 
-// Runs the program a launch at a time, to its end, and looks at each result once it is whole.
-static bool find_first_maker(irc_executor *executor, irc_non_finite *output, irc_diag *diag) {
+typedef struct {
+  irc_executor *executor;
+  irc_non_finite *output;
+  int first_part; // of the result in hand
+} maker_search;
+
+// Looks at each result once it is whole.
+static bool run_and_check(void *context, int i, irc_diag *diag) {
+  maker_search *s = context;
+  irc_executor *executor = s->executor;
   const irc_launch *launches = executor->entry->launches.items;
-  int count = executor->entry->launches.count;
-  for (int i = 0, first_part = 0; i < count; i++) {
-    bool found = false;
-    first_part = launches[i].joins_previous ? first_part : i;
-    bool is_whole = i + 1 == count || !launches[i + 1].joins_previous;
-    if (!executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN, NULL, i, i + 1}, diag) ||
-        (is_whole && output->row < 0 &&
-         !check_result(executor, &launches[i], output, &found, diag))) {
-      return false;
-    }
-    output->row = found ? first_part : output->row;
-  }
-  return true;
+  bool found = false;
+  s->first_part = launches[i].joins_previous ? s->first_part : i;
+  bool is_whole = i + 1 == executor->entry->launches.count || !launches[i + 1].joins_previous;
+  bool fine = executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN, NULL, i, i + 1}, diag) &&
+              (!is_whole || s->output->row >= 0 ||
+               check_result(executor, &launches[i], s->output, &found, diag));
+  s->output->row = found ? s->first_part : s->output->row;
+  return fine;
 }
 
 static bool examine_outputs(const irc_sampler *sampler, const irc_outputs *outputs,
@@ -153,13 +162,17 @@ static bool examine_outputs(const irc_sampler *sampler, const irc_outputs *outpu
       return true;
     }
   }
-  return report->target == IRC_TARGET_REF || find_first_maker(sampler->executor, worst, diag);
+  return report->target == IRC_TARGET_REF ||
+         irc_walk_singly(sampler->executor, run_and_check,
+                         &(maker_search){sampler->executor, worst}, diag);
 }
 
 bool irc_sampler_inspect(irc_sampler *sampler, irc_report *report, irc_diag *diag) {
   irc_executor *executor = sampler->executor;
-  if (report->isolate && !(isolate(sampler, report, diag) && irc_checkpoint_restore(&sampler->checkpoint, diag) &&
-                           executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN}, diag) && irc_checkpoint_restore(&sampler->checkpoint, diag))) {
+  if (report->isolate &&
+      !(isolate(sampler, report, diag) && irc_checkpoint_restore(&sampler->checkpoint, diag) &&
+        executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN}, diag) &&
+        irc_checkpoint_restore(&sampler->checkpoint, diag))) {
     return false;
   }
   irc_outputs own = {0};

@@ -132,7 +132,7 @@ static void choose_kinds(irc_sampler *sampler) {
                   : kind == IRC_RUN_BARE ? executable->target == IRC_TARGET_VULKAN &&
                                                sampler->executor->entry->launches.count > 0
                                          : true;
-    if (wanted) {
+    if (wanted && (kind != IRC_RUN_DECIDING || sampler->executor->entry->steps.count > 0)) {
       sampler->kinds[sampler->kind_count++] = kind;
     }
   }
@@ -181,6 +181,10 @@ bool irc_sampler_start(irc_sampler *sampler, const irc_subject *subject, irc_dia
   sampler->clock = subject->options.clock ? *subject->options.clock : system_clock;
   sampler->clock_ns = cost_of_clock(sampler);
   choose_kinds(sampler);
+  if (sampler->executor->entry->steps.count > 0) {
+    irc_path_begin(&sampler->path, sampler->executor->entry);
+    sampler->executor->path = &sampler->path;
+  }
   if (!warm_up(sampler, diag) || !irc_sampler_choose_groups(sampler, diag) ||
       !allocate_samples(sampler, diag)) {
     return false;
@@ -252,6 +256,10 @@ bool irc_sampler_round(irc_sampler *sampler, irc_diag *diag) {
 }
 
 void irc_sampler_free(irc_sampler *sampler) {
+  if (sampler->path.counts != NULL) {
+    sampler->executor->path = NULL;
+  }
+  irc_path_free(&sampler->path);
   free(sampler->group_ends);
   free(sampler->group_shares);
   free(sampler->estimated);

@@ -4,9 +4,10 @@
 
 #include "runtime/measure/checkpoint.h"
 #include "runtime/measure/measure.h"
+#include "runtime/program/walk.h"
 
 // After the executor's own kinds: a submit and wait with nothing in it, on Vulkan.
-enum { IRC_RUN_BARE = IRC_RUN_SERIAL + 1, IRC_SAMPLED_KINDS };
+enum { IRC_RUN_BARE = IRC_RUN_DECIDING + 1, IRC_SAMPLED_KINDS };
 
 // What the timestamps of one timed kind of run read.
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
   const irc_subject *subject;
   irc_executor *executor;
   irc_checkpoint checkpoint; // the states are at it between whole runs
+  irc_path path;             // of every whole run, if the entry has steps
   irc_clock clock;
   double clock_ns; // what reading the clock costs
   double first_run_ns;
@@ -54,6 +56,11 @@ bool irc_sampler_time(const irc_sampler *sampler, const irc_run *run, int repeat
 // How many runs of this length make a sample that the clock resolves well.
 int irc_sampler_repeats_for(const irc_sampler *sampler, double run_ns);
 
+// How often a launch runs in one run.
+static inline int64_t irc_sampler_count(const irc_sampler *sampler, int launch) {
+  return sampler->path.counts != NULL ? sampler->path.counts[launch] : 1;
+}
+
 static inline bool irc_launch_is_shared(const irc_executor *executor, int launch) {
   return executor->executable->target == IRC_TARGET_CPU && executor->threads > 1 &&
          executor->entry->launches.items[launch].grid[0] > 1;
@@ -65,7 +72,7 @@ bool irc_sampler_choose_groups(irc_sampler *sampler, irc_diag *diag);
 // describe.c: a report with all that is known of the subject before it runs.
 irc_report *irc_report_describe(const irc_subject *subject);
 
-// work.c: fits the rows' FLOPs and bytes to the values of the run.
+// work.c: fits the rows' FLOPs and bytes to the values of the run, and to their counts.
 bool irc_sampler_scale_work(const irc_sampler *sampler, irc_report *report, irc_diag *diag);
 
 // account.c: fills in where the time went.

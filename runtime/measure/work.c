@@ -1,4 +1,4 @@
-// Cutting each row's arithmetic and traffic down to what the measured run does.
+// Fitting each row's arithmetic and traffic to what the measured run does.
 #include "runtime/measure/sampler.h"
 
 #include <math.h>
@@ -15,7 +15,7 @@ static double bytes_from_states(const irc_launch *launch, double bytes) {
   return reads_state ? fmax(bytes, 0) : 0;
 }
 
-bool irc_sampler_scale_work(const irc_sampler *sampler, irc_report *report, irc_diag *diag) {
+static bool cut_to_shares(const irc_sampler *sampler, irc_report *report, irc_diag *diag) {
   const irc_entry *entry = sampler->executor->entry;
   bool any = false;
   for (int i = 0; i < entry->launches.count; i++) {
@@ -39,5 +39,18 @@ bool irc_sampler_scale_work(const irc_sampler *sampler, irc_report *report, irc_
     }
   }
   free(shares);
+  return fine;
+}
+
+bool irc_sampler_scale_work(const irc_sampler *sampler, irc_report *report, irc_diag *diag) {
+  bool fine = cut_to_shares(sampler, report, diag);
+  for (int i = 0; i < report->rows.count; i++) {
+    irc_row *row = &report->rows.items[i];
+    row->flops *= (double)row->count;
+    row->issued_flops *= (double)row->count;
+    row->bytes *= (double)row->count;
+    row->written_bytes *= (double)row->count;
+    row->weight_bytes *= (double)row->count;
+  }
   return fine;
 }

@@ -37,6 +37,7 @@ void irc_executable_free(irc_executable *executable) {
     free(entry->outputs.items);
     free(entry->checks.items);
     free(entry->launches.items);
+    free(entry->steps.items);
     free(entry->elided.items);
   }
   free(executable->entries.items);

@@ -112,6 +112,19 @@ typedef struct {
   int scaling_count;
 } irc_launch;
 
+// What the host does in an entry that branches or loops. The steps are a tree in preorder: those
+// under one follow it, up to its `next`.
+typedef struct {
+  enum { IRC_STEP_LAUNCH, IRC_STEP_BRANCH, IRC_STEP_LOOP } kind;
+  int first, end; // the launches of IRC_STEP_LAUNCH. In order, these steps have each launch once
+  int otherwise;  // a branch's steps for false start here, and those for true end here
+  int next;
+  // A binding of size 0 is none.
+  irc_binding condition; // a bool. A loop reads it before each round
+  irc_binding count;     // an i64, read once: the most rounds of a loop
+  int64_t limit;         // the same, where there is no `count`
+} irc_host_step;
+
 // A source instruction that no launch runs.
 typedef struct {
   irc_source source;
@@ -132,6 +145,7 @@ typedef struct irc_entry {
   int visible_output_count;
   IRC_VECTOR(irc_check) checks;
   IRC_VECTOR(irc_launch) launches;
+  IRC_VECTOR(irc_host_step) steps; // none if each launch runs once
   IRC_VECTOR(irc_elided) elided;
 } irc_entry;
 

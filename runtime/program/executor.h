@@ -12,6 +12,7 @@ typedef enum {
   IRC_RUN_EMPTY,       // every launch, barrier, submit and wait, with kernels that do nothing
   IRC_RUN_EMPTY_TIMED, // the same with timestamps
   IRC_RUN_SERIAL,      // plain, but serialised as a timed run is; only where `overlaps` is set
+  IRC_RUN_DECIDING,    // dry, but with the waits and reads of the host's decisions; only with steps
 } irc_run_kind;
 
 // Where a timed run puts its timestamps and what it read. A group is a run of neighbouring
@@ -28,7 +29,7 @@ typedef struct {
 typedef struct {
   irc_run_kind kind;
   irc_probes *probes; // for the timed kinds
-  int first, end;     // the launches to run; both 0 for all of them
+  int first, end;     // the launches to run, once each; both 0 for a whole run
 } irc_run;
 
 // Bytes to put in a state.
@@ -39,6 +40,7 @@ typedef struct {
 } irc_state_part;
 
 typedef struct irc_executor irc_executor;
+typedef struct irc_path irc_path;
 
 // Ports and launches are those of the chosen entry.
 typedef struct {
@@ -78,6 +80,7 @@ struct irc_executor {
   bool software;            // a Vulkan device that is really the CPU
   bool overlaps;            // a plain run may overlap launches
   const void *code_address; // CPU only: where the executable's code is mapped
+  irc_path *path;           // see walk.h; NULL but while an entry with steps is measured
 };
 
 typedef struct {

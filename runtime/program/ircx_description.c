@@ -6,6 +6,7 @@
 #include "runtime/program/ircx.h"
 
 #include "runtime/program/ircx_stream.h"
+#include "runtime/program/walk.h"
 
 #include <limits.h>
 #include <math.h>
@@ -319,6 +320,40 @@ static void transfer_entry(describer *d) {
   transfer_launches(d);
 }
 
+static void transfer_decider(describer *d, irc_binding *binding, size_t size) {
+  if (irc_stream_integer(&d->stream, binding->size > 0, 0, 1, "a step's binding")) {
+    transfer_binding(d, binding);
+    require(d, binding->size == size, "a step's binding");
+  }
+}
+
+static void transfer_step(describer *d, irc_host_step *step) {
+  CHOICE(d, step->kind, IRC_STEP_LOOP);
+  INTEGER(d, step->first, 0, d->entry->launches.count);
+  INTEGER(d, step->end, step->first, d->entry->launches.count);
+  INTEGER(d, step->otherwise, 0, INT_MAX);
+  INTEGER(d, step->next, 0, INT_MAX);
+  transfer_decider(d, &step->condition, sizeof(bool));
+  transfer_decider(d, &step->count, sizeof(int64_t));
+  INTEGER(d, step->limit, 0, INT64_MAX);
+}
+
+static bool has_steps(const irc_executable *executable) {
+  bool found = false;
+  for (int i = 0; i < executable->entries.count; i++) {
+    found = found || executable->entries.items[i].steps.count > 0;
+  }
+  return found;
+}
+
+static void transfer_steps(describer *d) {
+  for (int e = 0; e < d->executable->entries.count; e++) {
+    d->entry = &d->executable->entries.items[e];
+    VECTOR(d, d->entry->steps, transfer_step)
+    require(d, d->stream.fault == NULL && irc_steps_are_sound(d->entry), "the steps");
+  }
+}
+
 static void transfer_place(describer *d, irc_ircx_block *block) {
   INTEGER(d, block->size, 0, LARGEST);
   INTEGER(d, block->alignment, IRC_ALIGNMENT, INT_MAX);
@@ -366,6 +401,7 @@ static const section sections[] = {
     {"ceilings", transfer_ceilings, AT_MOST_ONCE},
     {"memory", transfer_memory, ONCE},
     {"entry", transfer_entry, FOR_EACH_ENTRY},
+    {"steps", transfer_steps, AT_MOST_ONCE},
     {"blocks", transfer_blocks, ONCE},
 };
 
@@ -373,7 +409,8 @@ enum { MUST_UNDERSTAND = 1 }; // of a section's flags
 
 static void write_section(describer *d, const section *kind) {
   irc_text_append(d->stream.output, kind->tag, sizeof kind->tag);
-  irc_stream_integer(&d->stream, kind->appears == AT_MOST_ONCE ? 0 : MUST_UNDERSTAND, 0, 0, NULL);
+  irc_stream_integer(&d->stream, kind->transfer == transfer_ceilings ? 0 : MUST_UNDERSTAND, 0, 0,
+                     NULL);
   irc_record record = irc_record_begin(&d->stream, NULL);
   kind->transfer(d);
   irc_record_end(&d->stream, record, NULL);
@@ -385,6 +422,7 @@ void irc_ircx_describe(const irc_executable *executable, irc_text *description,
   for (const section *kind = sections; kind < sections + IRC_COUNT(sections); kind++) {
     int count = kind->appears == FOR_EACH_ENTRY       ? executable->entries.count
                 : kind->transfer == transfer_ceilings ? executable->ceiling_kernels != NULL
+                : kind->transfer == transfer_steps    ? has_steps(executable)
                                                       : 1;
     for (int i = 0; i < count; i++) {
       write_section(&d, kind);

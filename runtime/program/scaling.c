@@ -1,7 +1,7 @@
 // Finding how much of each launch's work a run does.
 #include "runtime/program/scaling.h"
 
-#include "runtime/program/executor.h"
+#include "runtime/program/walk.h"
 
 irc_work_share irc_scaling_share(const irc_work_scaling *scaling, int64_t value) {
   value += value < 0 ? scaling->wrap : 0;
@@ -51,9 +51,43 @@ static bool reads_only_inputs(const irc_launch *launch) {
   return only;
 }
 
+typedef struct {
+  irc_executor *executor;
+  irc_work_share *means;
+  int64_t *counts;
+} share_finder;
+
+static bool add_share(void *context, int i, irc_diag *diag) {
+  const share_finder *f = context;
+  const irc_launch *launch = &f->executor->entry->launches.items[i];
+  irc_work_share share = {1, 1};
+  for (int j = 0; j < launch->scaling_count; j++) {
+    if (!apply(f->executor, launch, &launch->scalings[j], &share, diag)) {
+      return false;
+    }
+  }
+  double count = (double)++f->counts[i];
+  f->means[i].flops += (share.flops - f->means[i].flops) / count;
+  f->means[i].bytes += (share.bytes - f->means[i].bytes) / count;
+  return run_range(f->executor, i, i + 1, diag);
+}
+
+static bool find_mean_shares(irc_executor *executor, irc_work_share *shares, irc_diag *diag) {
+  share_finder f = {executor, shares, IRC_NEW(int64_t, executor->entry->launches.count)};
+  for (int i = 0; i < executor->entry->launches.count; i++) {
+    shares[i] = (irc_work_share){0};
+  }
+  bool found = irc_walk_singly(executor, add_share, &f, diag);
+  free(f.counts);
+  return found;
+}
+
 bool irc_executor_find_shares(irc_executor *executor, irc_work_share *shares, irc_diag *diag) {
   if (executor->methods->find_shares != NULL) {
     return executor->methods->find_shares(executor, shares, diag);
+  }
+  if (executor->entry->steps.count > 0) {
+    return find_mean_shares(executor, shares, diag);
   }
   int count = executor->entry->launches.count;
   int done = 0;

@@ -56,7 +56,7 @@ static void add_sources(irc_text *text, const irc_row *row) {
 static void write_report(const irc_report *report, irc_text *text) {
   irc_text_add(text, "row,name,op,time_ms,margin_ms,estimated,flops,bytes,gflops,gb_per_s,"
                      "ceiling_percent,raw_ms,dispatch_ms,wait_ms,isolated_ms,bound,level,shapes,"
-                     "schedule,sources,lines\r\n");
+                     "schedule,sources,lines,count\r\n");
   for (int i = 0; i < report->rows.count; i++) {
     const irc_row *row = &report->rows.items[i];
     double ms = row->time.value;
@@ -72,6 +72,7 @@ static void write_report(const irc_report *report, irc_text *text) {
     add_string(text, row->shapes);
     add_string(text, row->schedule);
     add_sources(text, row);
+    ADD_NUMBERS(text, (double)row->count);
     irc_text_add(text, "\r\n");
   }
 }

@@ -86,9 +86,12 @@ static void find_overhead(irc_report *report) {
   if (report->rows.count == 0 || ms - margin < OVERHEAD_THRESHOLD * total_ms(report)) {
     return;
   }
-  bool once_a_run = report->rows.count == 1 || report->submit_ms + report->dry_run.value > ms / 2;
+  bool once_a_run =
+      irc_report_launches(report) == 1 || report->submit_ms + report->dry_run.value > ms / 2;
   FIND(report, "overhead", ms, "Overhead takes %.0f%% of a run, %s", percent_of_total(report, ms),
-       once_a_run
+       report->decisions_ms > ms / 2
+           ? "mostly in waits for conditions. Give loops their counts, or each round more work."
+       : once_a_run
            ? "mostly to start and finish it. Give each run more work, such as a larger batch."
            : "mostly in launches. Fuse more, or give each launch more work.");
 }

@@ -30,6 +30,7 @@ static void write_row(irc_json *json, const irc_report *report, const irc_row *r
     irc_json_end(json);
   }
   irc_json_end(json);
+  irc_json_number(json, "count", (double)row->count);
   irc_json_string(json, "shapes", row->shapes);
   irc_json_string(json, "schedule", row->schedule);
   irc_json_string(json, "kernel", row->kernel);
@@ -139,6 +140,8 @@ static void write_account(irc_json *json, const irc_report *report) {
   }
   irc_json_end(json);
   irc_json_number(json, "submit_ms", report->submit_ms);
+  irc_json_number(json, "decisions", (double)report->decisions);
+  irc_json_number(json, "decisions_ms", report->decisions_ms);
   irc_json_number(json, "wait_ms", report->wait_ms);
   irc_json_number(json, "raw_ms", report->raw_ms);
   irc_json_number(json, "transfer_ms", report->upload_ms + report->download_ms);
@@ -202,7 +205,7 @@ static void write_summary(irc_json *json, const irc_report *report, bool detaile
     irc_json_string(json, "op", groups[i].op);
     irc_json_string(json, "shapes", detailed ? groups[i].shapes : NULL);
     irc_json_number(json, "time_ms", groups[i].ms);
-    irc_json_number(json, "count", groups[i].count);
+    irc_json_number(json, "count", (double)groups[i].count);
     irc_json_number(json, "ceiling_percent",
                     irc_percent_of_ceiling(groups[i].ceiling_ms, groups[i].ms));
     irc_json_end(json);

@@ -63,6 +63,7 @@ static void read_row(irc_report *report, const json_t *object, irc_diag *diag) {
       .kernel = string_at(report, object, "kernel"),
       .sources = IRC_ARENA_NEW(&report->arena, irc_source, json_array_size(sources)),
       .source_count = (int)json_array_size(sources),
+      .count = json_object_get(object, "count") != NULL ? count_at(object, "count", 0) : 1,
       .flops = amount_at(object, "flops"),
       .issued_flops = amount_at(object, "issued_flops"),
       .bytes = amount_at(object, "bytes"),
@@ -111,6 +112,8 @@ static void read_account(irc_report *report, const json_t *root, irc_diag *diag)
   report->unattributed = estimate_at(root, "unattributed_ms", "unattributed", diag);
   report->profiler_overhead = estimate_at(root, "profiler_overhead_ms", "profiler_overhead", diag);
   report->submit_ms = optional_time(root, "submit_ms", 0, diag);
+  report->decisions = count_at(root, "decisions", 0);
+  report->decisions_ms = optional_time(root, "decisions_ms", 0, diag);
   report->wait_ms = optional_time(root, "wait_ms", 0, diag);
   report->raw_ms = optional_time(root, "raw_ms", 0, diag);
   report->download_ms = optional_time(root, "download_ms", 0, diag);

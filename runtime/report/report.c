@@ -50,13 +50,14 @@ irc_summary_group *irc_report_summarise(const irc_report *report, bool detailed,
     key.size = 0;
     irc_text_format(&key, "%s\n%s", row->op, shapes);
     irc_summary_group *group = &groups[irc_table_intern(&known, key.data, key.size, *count)];
-    if (group->count++ == 0) {
-      *group = (irc_summary_group){row->op, shapes, .count = 1, .slowest_row = i};
+    if (group->op == NULL) {
+      *group = (irc_summary_group){row->op, shapes, .slowest_row = i};
       ++*count;
     }
     if (row->time.value > report->rows.items[group->slowest_row].time.value) {
       group->slowest_row = i;
     }
+    group->count += row->count;
     group->ms += row->time.value;
     group->flops += row->flops;
     group->bytes += row->bytes;
@@ -84,4 +85,12 @@ double irc_giga_rate(double amount, double ms) {
 
 double irc_percent_of_ceiling(double ceiling_ms, double ms) {
   return ceiling_ms > 0 && ms > 0 ? 100 * ceiling_ms / ms : NAN;
+}
+
+int64_t irc_report_launches(const irc_report *report) {
+  int64_t count = 0;
+  for (int i = 0; i < report->rows.count; i++) {
+    count += report->rows.items[i].count;
+  }
+  return count;
 }

@@ -44,13 +44,14 @@ typedef struct {
 
 typedef enum { IRC_BOUND_UNKNOWN, IRC_BOUND_COMPUTE, IRC_BOUND_MEMORY, IRC_BOUND_LAUNCH } irc_bound;
 
-// One launch.
+// One launch. Its work and its times are sums over its turns in one run.
 typedef struct {
   const char *name, *op, *shapes, *schedule;
   const char *kernel; // its name in listings and perf maps; empty for a delay
   irc_source *sources;
   int source_count;
   irc_dtype dtype;
+  int64_t count; // of those turns: many in a loop, and 0 in a branch that is not taken
   double flops, issued_flops, bytes;
   double weight_bytes, written_bytes; // parts of `bytes`
   bool is_delay;
@@ -129,7 +130,9 @@ struct irc_report {
   // Where the time went.
   irc_distribution total;
   irc_estimate kernel, dispatch, dry_run, overlap, unattributed, profiler_overhead;
-  double submit_ms; // Vulkan: the part of dispatch that is paid once a run
+  double submit_ms;    // Vulkan: the part of dispatch that is paid once a run
+  int64_t decisions;   // conditions and counts that the host reads in one run
+  double decisions_ms; // the part of dispatch that is waiting for them and reading them
   double wait_ms, raw_ms;
   double upload_ms, download_ms;
   double isolated_ms, isolated_kernel_ms; // the sums over the launches run alone
@@ -159,10 +162,13 @@ const char *irc_phase_name(irc_phase phase);
 // A copy that the report owns. NULL becomes "".
 const char *irc_report_string(irc_report *report, const char *string);
 
+// The sum of the rows' counts.
+int64_t irc_report_launches(const irc_report *report);
+
 // Rows that have the same op, and with `detailed` the same types and shapes.
 typedef struct {
   const char *op, *shapes;
-  int count;
+  int64_t count; // of their turns
   int slowest_row;
   double ms, flops, bytes, ceiling_ms;
 } irc_summary_group;

@@ -37,13 +37,14 @@ static double flops_per_s(const irc_report *report, const irc_row *row, const ir
 
 // The time for the bytes that cannot be in the caches nearer than a level. Activations may have
 // just been written, but a weight was last read a whole run ago, so all the weights share those
-// caches.
+// caches. A loop's later rounds find theirs where the round before left them.
 static double level_ms(const irc_report *report, const irc_row *row, const irc_level *level,
                        double nearer) {
   double weights_held = report->cold ? 0 : nearer / fmax(report->read_weight_bytes, 1);
-  double weights = row->weight_bytes * (1 - fmin(weights_held, 1));
-  double moved = fmax(row->bytes - nearer, weights);
-  double read = fmax(row->bytes - row->written_bytes - nearer, weights);
+  double count = fmax((double)row->count, 1);
+  double weights = row->weight_bytes / count * (1 - fmin(weights_held, 1));
+  double moved = fmax(row->bytes - (count * nearer), weights);
+  double read = fmax(row->bytes - row->written_bytes - (count * nearer), weights);
   return 1e3 * fmax(moved / level->bytes_per_s, read / level->read_bytes_per_s);
 }
 
@@ -78,7 +79,7 @@ void irc_report_apply_ceilings(irc_report *report, const irc_ceilings *ceilings)
   report->has_ceilings = true;
   report->ceilings = *ceilings;
   for (int i = 0; i < report->rows.count; i++) {
-    if (!report->rows.items[i].is_delay) {
+    if (!report->rows.items[i].is_delay && report->rows.items[i].count > 0) {
       bound_row(report, &report->rows.items[i]);
     }
   }

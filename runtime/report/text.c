@@ -88,6 +88,12 @@ static void write_row_note(page *p, const irc_row *row) {
   irc_flow flow = {p->text, .column = NOTE_INDENT, .indent = NOTE_INDENT};
   size_t start = p->text->size;
   irc_text_format(p->text, "%*s", NOTE_INDENT, "");
+  if (row->count > 1) {
+    irc_flow_add(
+        &flow, ";",
+        irc_arena_format(&p->scratch, "%" PRId64 " times, at %s", row->count,
+                         irc_duration(fmax(row->time.value, 0) / (double)row->count).text));
+  }
   if (report->isolate) {
     irc_flow_add(
         &flow, ";",
@@ -132,7 +138,7 @@ static void write_row(page *p, int index, int share) {
   irc_text_add(p->text, " ");
   irc_text_add_column(p->text, row->op, 22);
   if (row->time.value <= 0) {
-    irc_text_format(p->text, " %18s\n", "below resolution");
+    irc_text_format(p->text, " %18s\n", row->count == 0 ? "not run" : "below resolution");
   } else {
     const char *time = irc_arena_format(&p->scratch, "%s%s", row->estimated ? "~" : "",
                                         irc_duration(row->time.value).text);
@@ -196,11 +202,13 @@ static void write_summary_group(page *p, const irc_summary_group *group, int sha
   irc_text_add(p->text, "  ");
   irc_text_add_column(p->text, group->op, 31);
   if (group->ms <= 0) {
-    irc_text_format(p->text, " below resolution %5d %10s %5.1f%%\n", group->count, "-",
+    irc_text_format(p->text, " %16s %5" PRId64 " %10s %5.1f%%\n",
+                    group->count == 0 ? "not run" : "below resolution", group->count, "-",
                     share / 10.0);
   } else {
-    irc_text_format(p->text, " %16s %5d %10s %5.1f%%", irc_duration(group->ms).text, group->count,
-                    irc_duration(group->ms / group->count).text, share / 10.0);
+    irc_text_format(p->text, " %16s %5" PRId64 " %10s %5.1f%%", irc_duration(group->ms).text,
+                    group->count, irc_duration(group->ms / (double)group->count).text,
+                    share / 10.0);
     bool is_delay = p->report->rows.items[group->slowest_row].is_delay;
     write_rates(p, group->flops, is_delay ? 0 : group->bytes, group->ms);
     if (p->report->has_ceilings) {
@@ -280,16 +288,24 @@ static void write_account(page *p) {
   if (report->thread_times != NULL && report->threads > 1) {
     write_part(p, "  Wait:", report->wait_ms, "of that, threads idle at barriers");
   }
-  double each_ms = (report->dispatch.value - report->submit_ms) / fmax(report->rows.count, 1);
+  double launches_ms = report->dispatch.value - report->submit_ms - report->decisions_ms;
+  int64_t count = irc_report_launches(report);
   const char *launches =
-      irc_arena_format(&p->scratch, "%d launch%s at %s", report->rows.count,
-                       report->rows.count == 1 ? "" : "es", irc_duration(each_ms).text);
-  bool split = report->target == IRC_TARGET_VULKAN;
+      irc_arena_format(&p->scratch, "%" PRId64 " launch%s at %s", count, count == 1 ? "" : "es",
+                       irc_duration(launches_ms / fmax((double)count, 1)).text);
+  bool split = report->target == IRC_TARGET_VULKAN || report->decisions > 0;
   write_account_line(p, "Dispatch overhead:", report->dispatch, false,
                      split ? "with kernels that do nothing" : launches);
-  if (split) {
+  if (report->target == IRC_TARGET_VULKAN) {
     write_part(p, "  Submit and wait:", report->submit_ms, "once a run");
-    write_part(p, "  Launches:", report->dispatch.value - report->submit_ms, launches);
+  }
+  if (report->decisions > 0) {
+    write_part(p, "  Decisions:", report->decisions_ms,
+               irc_arena_format(&p->scratch, "%" PRId64 " value%s that the host waits for",
+                                report->decisions, report->decisions == 1 ? "" : "s"));
+  }
+  if (split) {
+    write_part(p, "  Launches:", launches_ms, launches);
   }
   write_account_line(p, "Dry run overhead:", report->dry_run, false,
                      report->tokens > 0 ? "the host's walk, and transfers" : "the host's own walk");

@@ -65,7 +65,7 @@ static bool end_commands(const irc_device *device, VkCommandBuffer commands, irc
   return irc_vulkan_check(device->vk.EndCommandBuffer(commands), "record commands", diag);
 }
 
-bool irc_device_end(irc_device *device, VkCommandBuffer commands, irc_diag *diag) {
+static void record_closing_barrier(const irc_device *device, VkCommandBuffer commands) {
   VkPipelineStageFlags stages =
       VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
   VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
@@ -73,17 +73,27 @@ bool irc_device_end(irc_device *device, VkCommandBuffer commands, irc_diag *diag
                              .dstAccessMask =
                                  VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT};
   device->vk.CmdPipelineBarrier(commands, stages, stages, 0, 1, &barrier, 0, NULL, 0, NULL);
+}
+
+bool irc_device_end_part(irc_device *device, VkCommandBuffer commands, irc_diag *diag) {
+  record_closing_barrier(device, commands);
+  return end_commands(device, commands, diag);
+}
+
+bool irc_device_end(irc_device *device, VkCommandBuffer commands, irc_diag *diag) {
+  record_closing_barrier(device, commands);
   device->vk.CmdSetEvent(commands, device->finished, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT);
   return end_commands(device, commands, diag);
 }
 
 // Waits for the fence or, with none, the event. The specification has all these calls return in
 // finite time on a lost device.
-static VkResult submit_and_wait(const irc_device *device, VkCommandBuffer commands, VkFence fence) {
+static VkResult submit_and_wait(const irc_device *device, const VkCommandBuffer *commands,
+                                int count, VkFence fence) {
   const irc_vulkan *vk = &device->vk;
   VkSubmitInfo submit = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                         .commandBufferCount = 1,
-                         .pCommandBuffers = &commands};
+                         .commandBufferCount = (uint32_t)count,
+                         .pCommandBuffers = commands};
   VkResult status = vk->QueueSubmit(device->queue, 1, &submit, fence);
   if (status != VK_SUCCESS) {
     return status;
@@ -101,7 +111,12 @@ static VkResult submit_and_wait(const irc_device *device, VkCommandBuffer comman
 }
 
 bool irc_device_run(irc_device *device, VkCommandBuffer commands, irc_diag *diag) {
-  VkResult result = submit_and_wait(device, commands, VK_NULL_HANDLE);
+  return irc_device_run_parts(device, &commands, 1, diag);
+}
+
+bool irc_device_run_parts(irc_device *device, const VkCommandBuffer *parts, int count,
+                          irc_diag *diag) {
+  VkResult result = submit_and_wait(device, parts, count, VK_NULL_HANDLE);
   if (result >= VK_SUCCESS) {
     result = device->vk.ResetEvent(device->handle, device->finished);
   }
@@ -109,11 +124,11 @@ bool irc_device_run(irc_device *device, VkCommandBuffer commands, irc_diag *diag
 }
 
 bool irc_device_run_once(irc_device *device, VkCommandBuffer commands, irc_diag *diag) {
-  bool done =
-      end_commands(device, commands, diag) &&
-      irc_vulkan_check(submit_and_wait(device, commands, device->fence), "run the program", diag) &&
-      irc_vulkan_check(device->vk.ResetFences(device->handle, 1, &device->fence), "reset a fence",
-                       diag);
+  bool done = end_commands(device, commands, diag) &&
+              irc_vulkan_check(submit_and_wait(device, &commands, 1, device->fence),
+                               "run the program", diag) &&
+              irc_vulkan_check(device->vk.ResetFences(device->handle, 1, &device->fence),
+                               "reset a fence", diag);
   device->vk.FreeCommandBuffers(device->handle, device->pool, 1, &commands);
   return done;
 }

@@ -49,6 +49,11 @@ bool irc_device_begin(irc_device *device, VkCommandBuffer *commands, irc_diag *d
 bool irc_device_end(irc_device *device, VkCommandBuffer commands, irc_diag *diag);
 // Submits a recorded command buffer, and waits for it.
 bool irc_device_run(irc_device *device, VkCommandBuffer commands, irc_diag *diag);
+// Ends one that is to be kept, and run ahead of others in one submission.
+bool irc_device_end_part(irc_device *device, VkCommandBuffer commands, irc_diag *diag);
+// Submits such parts, and last one that irc_device_end has ended, and waits for them.
+bool irc_device_run_parts(irc_device *device, const VkCommandBuffer *parts, int count,
+                          irc_diag *diag);
 // Ends, runs and frees a command buffer.
 bool irc_device_run_once(irc_device *device, VkCommandBuffer commands, irc_diag *diag);
 
@@ -61,6 +66,9 @@ void irc_device_release(irc_device *device, const irc_region *regions, int count
 bool irc_device_write(irc_device *device, const irc_region *regions, const void *const *data,
                       int count, irc_diag *diag);
 bool irc_device_read(irc_device *device, irc_region region, void *data, irc_diag *diag);
+// Records a copy of a few bytes to the start of `mapped`, where they are once it has run.
+bool irc_device_record_read(irc_device *device, irc_region region, VkCommandBuffer commands,
+                            irc_diag *diag);
 // Sets every word of regions that irc_device_allocate made. All ones is NaN in every float type.
 bool irc_device_fill(irc_device *device, const irc_region *regions, int count, uint32_t word,
                      irc_diag *diag);

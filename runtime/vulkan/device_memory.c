@@ -202,24 +202,33 @@ bool irc_device_write(irc_device *device, const irc_region *regions, const void 
   return true;
 }
 
+bool irc_device_record_read(irc_device *device, irc_region region, VkCommandBuffer commands,
+                            irc_diag *diag) {
+  if (!ensure_staging(device, diag)) {
+    return false;
+  }
+  VkBufferCopy copy = {region.offset, 0, region.size};
+  device->vk.CmdCopyBuffer(commands, region.buffer, device->staging.buffer, 1, &copy);
+  // A fence alone does not make the device's writes visible to the host.
+  VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+                             .srcAccessMask = VK_ACCESS_TRANSFER_WRITE_BIT,
+                             .dstAccessMask = VK_ACCESS_HOST_READ_BIT};
+  device->vk.CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
+                                VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier, 0, NULL, 0, NULL);
+  return true;
+}
+
 bool irc_device_read(irc_device *device, irc_region region, void *data, irc_diag *diag) {
   for (VkDeviceSize done = 0; done < region.size; done += STAGING_SIZE) {
+    irc_region piece = {region.buffer, region.offset + done,
+                        irc_min(region.size - done, STAGING_SIZE)};
     VkCommandBuffer commands;
-    if (!ensure_staging(device, diag) || !irc_device_begin(device, &commands, diag)) {
+    if (!irc_device_begin(device, &commands, diag) ||
+        !irc_device_record_read(device, piece, commands, diag) ||
+        !irc_device_run_once(device, commands, diag)) {
       return false;
     }
-    VkBufferCopy copy = {region.offset + done, 0, irc_min(region.size - done, STAGING_SIZE)};
-    device->vk.CmdCopyBuffer(commands, region.buffer, device->staging.buffer, 1, &copy);
-    // A fence alone does not make the device's writes visible to the host.
-    VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-                               .srcAccessMask = VK_ACCESS_TRANSFER_WRITE_BIT,
-                               .dstAccessMask = VK_ACCESS_HOST_READ_BIT};
-    device->vk.CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
-                                  VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier, 0, NULL, 0, NULL);
-    if (!irc_device_run_once(device, commands, diag)) {
-      return false;
-    }
-    memcpy((char *)data + done, device->mapped, copy.size);
+    memcpy((char *)data + done, device->mapped, piece.size);
   }
   return true;
 }

@@ -1,6 +1,8 @@
-// The Vulkan executor. Each form of run is recorded once, and is one submission.
+// The Vulkan executor. Each form of run is recorded once, and is one submission. An entry with
+// steps is recorded in parts, which are submitted together up to each value that the host needs.
 #include "runtime/base/clock.h"
 #include "runtime/base/table.h"
+#include "runtime/program/walk.h"
 #include "runtime/vulkan/hazards.h"
 #include "runtime/vulkan/program.h"
 
@@ -11,6 +13,14 @@
 // A launch's cost varies by some 10% with where its command buffer happens to lie. Whole runs take
 // turns among copies, so that this does not show as a difference between the kinds of run.
 enum { MOST_COPIES = 16, MOST_COPIED_LAUNCHES = 1 << 15 };
+
+enum {
+  // A loop's rounds are recorded together up to this many launches. Lower: the gaps between command
+  // buffers show. Higher: a loop's first run spends longer recording.
+  MOST_PART_LAUNCHES = 1024,
+  // The host waits after this many parts in any case, as a driver limits a submission's time.
+  MOST_PENDING_PARTS = 256,
+};
 
 typedef struct {
   VkCommandBuffer copies[MOST_COPIES];
@@ -23,14 +33,16 @@ typedef struct {
   irc_device_program program;
   bool sync_each;
   IRC_VECTOR(recording) recordings;
-  irc_table recording_ids; // by run_form
-  uint64_t *ticks;         // room for a timestamp at each launch
+  irc_table recording_ids;             // by run_form
+  uint64_t *ticks;                     // room for a timestamp at each launch
+  IRC_VECTOR(VkCommandBuffer) pending; // parts that are yet to be submitted
   VkCommandBuffer flush;
   irc_region flush_halves[2];
 } vulkan_executor;
 
 typedef struct {
   int64_t entry, kind, first, end;
+  int64_t rounds;  // of a part; 0 for all else
   uint64_t groups; // a hash of where they end
 } run_form;
 
@@ -100,16 +112,22 @@ static bool make_queries(irc_device *device, int count, VkQueryPool *queries, ir
 
 static int count_copies(const irc_executor *base, const irc_run *run) {
   int launches = base->entry->launches.count;
-  if (base->software || launches == 0 || run->end - run->first < launches) {
+  if (base->software || launches == 0 || base->entry->steps.count > 0 ||
+      run->end - run->first < launches) {
     return 1;
   }
   return (int)irc_max(1, irc_min(MOST_COPIES, MOST_COPIED_LAUNCHES / launches));
 }
 
 // The run has probes if, and only if, it is to write timestamps.
-static recording *find_recording(vulkan_executor *executor, const irc_run *run, irc_diag *diag) {
+static recording *find_recording(vulkan_executor *executor, const irc_run *run, int rounds,
+                                 irc_diag *diag) {
   const irc_probes *probes = run->probes;
-  run_form form = {irc_executor_entry_number(&executor->base), run->kind, run->first, run->end,
+  run_form form = {irc_executor_entry_number(&executor->base),
+                   run->kind,
+                   run->first,
+                   run->end,
+                   rounds,
                    probes ? irc_hash(probes->group_ends, probes->group_count * sizeof(int)) : 0};
   int id = irc_table_find(&executor->recording_ids, &form, sizeof form);
   if (id >= 0) {
@@ -119,7 +137,9 @@ static recording *find_recording(vulkan_executor *executor, const irc_run *run, 
   id = executor->recordings.count;
   IRC_PUSH(executor->recordings, (recording){0});
   recording *fresh = &executor->recordings.items[id];
-  if (probes != NULL && !make_queries(device, probes->group_count + 1, &fresh->queries, diag)) {
+  int times = (int)irc_max(rounds, 1);
+  if (probes != NULL &&
+      !make_queries(device, (times * probes->group_count) + 1, &fresh->queries, diag)) {
     return NULL;
   }
   fresh->count = count_copies(&executor->base, run);
@@ -128,8 +148,8 @@ static recording *find_recording(vulkan_executor *executor, const irc_run *run, 
       return NULL;
     }
     irc_device_program_record(&executor->program, irc_executor_entry_number(&executor->base), run,
-                              fresh->queries, fresh->copies[i]);
-    if (!irc_device_end(device, fresh->copies[i], diag)) {
+                              times, fresh->queries, fresh->copies[i]);
+    if (!(rounds > 0 ? irc_device_end_part : irc_device_end)(device, fresh->copies[i], diag)) {
       return NULL;
     }
   }
@@ -138,30 +158,31 @@ static recording *find_recording(vulkan_executor *executor, const irc_run *run, 
 }
 
 static bool read_timestamps(vulkan_executor *executor, VkQueryPool queries, irc_probes *probes,
-                            irc_diag *diag) {
+                            int rounds, irc_diag *diag) {
   const irc_device *device = executor->program.device;
   uint64_t *ticks = executor->ticks;
-  uint32_t count = probes->group_count + 1, bits = device->physical.timestamp_bits;
+  uint32_t count = (rounds * probes->group_count) + 1, bits = device->physical.timestamp_bits;
   VkResult result = device->vk.GetQueryPoolResults(
       device->handle, queries, 0, count, count * sizeof *ticks, ticks, sizeof *ticks,
       VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
   // The counter wraps at its valid bits.
   uint64_t mask = bits < 64 ? ((uint64_t)1 << bits) - 1 : UINT64_MAX;
-  for (int i = 0; i < probes->group_count; i++) {
-    probes->group_ns[i] =
+  memset(probes->group_ns, 0, (size_t)probes->group_count * sizeof(double));
+  for (int i = 0; i < rounds * probes->group_count; i++) {
+    probes->group_ns[i % probes->group_count] +=
         (double)((ticks[i + 1] - ticks[i]) & mask) * device->physical.timestamp_ns;
   }
   return irc_vulkan_check(result, "read the timestamps", diag);
 }
 
 static bool submit(vulkan_executor *executor, const irc_run *run, irc_diag *diag) {
-  recording *found = find_recording(executor, run, diag);
+  recording *found = find_recording(executor, run, 0, diag);
   if (found == NULL) {
     return false;
   }
   found->turn = (found->turn + 1) % found->count;
   return irc_device_run(executor->program.device, found->copies[found->turn], diag) &&
-         (run->probes == NULL || read_timestamps(executor, found->queries, run->probes, diag));
+         (run->probes == NULL || read_timestamps(executor, found->queries, run->probes, 1, diag));
 }
 
 // Submits and waits for each launch alone, and times the groups with the host's clock.
@@ -181,8 +202,79 @@ static bool submit_each(vulkan_executor *executor, const irc_run *run, irc_diag 
   return true;
 }
 
+// What ends a submission of parts, and copies the region to the host unless it is empty.
+static VkCommandBuffer find_ending(vulkan_executor *executor, irc_region region, irc_diag *diag) {
+  uint64_t key[] = {region.address, region.size};
+  int id = irc_table_find(&executor->recording_ids, key, sizeof key);
+  if (id >= 0) {
+    return executor->recordings.items[id].copies[0];
+  }
+  irc_device *device = executor->program.device;
+  id = executor->recordings.count;
+  IRC_PUSH(executor->recordings, (recording){.count = 1});
+  VkCommandBuffer *commands = executor->recordings.items[id].copies;
+  if (!irc_device_begin(device, commands, diag) ||
+      (region.size > 0 && !irc_device_record_read(device, region, *commands, diag)) ||
+      !irc_device_end(device, *commands, diag)) {
+    return VK_NULL_HANDLE;
+  }
+  irc_table_put(&executor->recording_ids, key, sizeof key, id);
+  return *commands;
+}
+
+static bool submit_pending(vulkan_executor *executor, irc_region read, irc_diag *diag) {
+  VkCommandBuffer ending = find_ending(executor, read, diag);
+  IRC_PUSH(executor->pending, ending);
+  int count = executor->pending.count;
+  executor->pending.count = 0;
+  return ending != VK_NULL_HANDLE &&
+         irc_device_run_parts(executor->program.device, executor->pending.items, count, diag);
+}
+
+// A timed part has one set of queries, which are read before it can run again.
+static bool launch_part(void *context, const irc_run *range, int64_t rounds, irc_diag *diag) {
+  vulkan_executor *executor = context;
+  if (range->probes != NULL && executor->sync_each) {
+    return submit_each(executor, range, diag);
+  }
+  irc_run run = *range;
+  run.kind = run.kind == IRC_RUN_DRY ? IRC_RUN_PLAIN : run.kind;
+  const recording *found = find_recording(executor, &run, (int)rounds, diag);
+  if (found == NULL || range->kind == IRC_RUN_DRY) {
+    return found != NULL;
+  }
+  VkQueryPool queries = found->queries;
+  IRC_PUSH(executor->pending, found->copies[0]);
+  if (run.probes == NULL && executor->pending.count < MOST_PENDING_PARTS) {
+    return true;
+  }
+  return submit_pending(executor, (irc_region){0}, diag) &&
+         (run.probes == NULL || read_timestamps(executor, queries, run.probes, (int)rounds, diag));
+}
+
+static bool read_decider(void *context, const irc_binding *binding, void *data, irc_diag *diag) {
+  vulkan_executor *executor = context;
+  if (!submit_pending(executor, region_of(&executor->base, binding), diag)) {
+    return false;
+  }
+  memcpy(data, executor->program.device->mapped, binding->size);
+  return true;
+}
+
+static bool run_steps(vulkan_executor *executor, const irc_run *run, irc_diag *diag) {
+  bool is_timed = run->kind == IRC_RUN_TIMED || run->kind == IRC_RUN_EMPTY_TIMED;
+  irc_walker walker = {executor, launch_part, read_decider,
+                       is_timed && executor->sync_each ? 0 : MOST_PART_LAUNCHES};
+  executor->pending.count = 0;
+  return irc_walk(&executor->base, run, &walker, diag) &&
+         (run->kind == IRC_RUN_DRY || submit_pending(executor, (irc_region){0}, diag));
+}
+
 static bool run_in_turn(irc_executor *base, const irc_run *asked, irc_diag *diag) {
   vulkan_executor *executor = (vulkan_executor *)base;
+  if (irc_is_walked(base, asked)) {
+    return run_steps(executor, asked, diag);
+  }
   irc_run run = *asked;
   if (run.first == 0 && run.end == 0) {
     run.end = base->entry->launches.count;
@@ -195,7 +287,7 @@ static bool run_in_turn(irc_executor *base, const irc_run *asked, irc_diag *diag
   if (run.kind == IRC_RUN_DRY) {
     // All that the host does for a plain run, short of submitting it.
     run.kind = IRC_RUN_PLAIN;
-    return find_recording(executor, &run, diag) != NULL;
+    return find_recording(executor, &run, 0, diag) != NULL;
   }
   return submit(executor, &run, diag);
 }
@@ -266,6 +358,7 @@ static void destroy(irc_executor *base) {
   irc_table_free(&executor->recording_ids);
   free(executor->recordings.items);
   free(executor->ticks);
+  free((void *)executor->pending.items);
   free(executor);
 }
 
@@ -297,7 +390,7 @@ irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
   irc_executor_choose(&executor->base, 0);
   snprintf(executor->base.device, sizeof executor->base.device, "%s", gpu->name);
   executor->sync_each = options->sync_each;
-  int64_t most_launches = 0;
+  int64_t most_launches = MOST_PART_LAUNCHES;
   for (int i = 0; i < executable->entries.count; i++) {
     most_launches = irc_max(most_launches, executable->entries.items[i].launches.count);
   }

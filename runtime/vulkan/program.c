@@ -226,17 +226,14 @@ static void record_launch(const irc_device_program *program, int entry, int inde
   vk->CmdDispatch(commands, irc_max(1, grid[0]), irc_max(1, grid[1]), irc_max(1, grid[2]));
 }
 
-void irc_device_program_record(const irc_device_program *program, int entry, const irc_run *run,
-                               VkQueryPool queries, VkCommandBuffer commands) {
+// `query` is the last one written.
+static void record_round(const irc_device_program *program, int entry, const irc_run *run,
+                         VkQueryPool queries, int query, VkCommandBuffer commands) {
   const irc_vulkan *vk = &program->device->vk;
   const irc_launch *launches = program->executable->entries.items[entry].launches.items;
   bool empty = run->kind == IRC_RUN_EMPTY || run->kind == IRC_RUN_EMPTY_TIMED;
   bool serial = run->kind != IRC_RUN_PLAIN && run->kind != IRC_RUN_EMPTY;
   int group = 0;
-  if (queries != VK_NULL_HANDLE) {
-    vk->CmdResetQueryPool(commands, queries, 0, run->probes->group_count + 1);
-    vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, 0);
-  }
   for (int i = run->first, in_flight = i; i < run->end; i++) {
     if (i > run->first && (serial || irc_needs_barrier(launches, in_flight, i))) {
       record_barrier(vk, commands);
@@ -246,7 +243,24 @@ void irc_device_program_record(const irc_device_program *program, int entry, con
                   i == run->first || launches[i].kernel != launches[i - 1].kernel, empty, commands);
     if (queries != VK_NULL_HANDLE && group < run->probes->group_count &&
         run->probes->group_ends[group] == i + 1) {
-      vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, ++group);
+      vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries,
+                            query + ++group);
     }
+  }
+}
+
+void irc_device_program_record(const irc_device_program *program, int entry, const irc_run *run,
+                               int rounds, VkQueryPool queries, VkCommandBuffer commands) {
+  const irc_vulkan *vk = &program->device->vk;
+  int groups = queries != VK_NULL_HANDLE ? run->probes->group_count : 0;
+  if (queries != VK_NULL_HANDLE) {
+    vk->CmdResetQueryPool(commands, queries, 0, (rounds * groups) + 1);
+    vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, 0);
+  }
+  for (int round = 0; round < rounds; round++) {
+    if (round > 0) {
+      record_barrier(vk, commands);
+    }
+    record_round(program, entry, run, queries, round * groups, commands);
   }
 }

@@ -37,9 +37,9 @@ irc_region irc_device_program_region(const irc_device_program *program, int entr
 bool irc_device_program_write_states(irc_device_program *program, const irc_state_part *parts,
                                      int count, irc_diag *diag);
 
-// Records an entry's launches from run->first up to run->end, which are taken as they stand. A
-// timed run writes one more timestamp to `queries` than it has groups.
+// Records an entry's launches from run->first up to run->end, which are taken as they stand, this
+// many times over. A timed run writes a timestamp to `queries` first, and one after each group.
 void irc_device_program_record(const irc_device_program *program, int entry, const irc_run *run,
-                               VkQueryPool queries, VkCommandBuffer commands);
+                               int rounds, VkQueryPool queries, VkCommandBuffer commands);
 
 #endif

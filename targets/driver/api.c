@@ -122,7 +122,7 @@ static bool infer_fills(const irc_compiler *compiler, irc_model model, irc_execu
   for (int e = 0; ok && is_source && e < executable->entries.count; e++) {
     const irc_entry *entry = &executable->entries.items[e];
     irc_fill *fills = IRC_ARENA_NEW(&executable->arena, irc_fill, entry->inputs.count);
-    irc_infer_fills(irc_entry_function(copy, e), fills);
+    irc_infer_fills(copy, irc_entry_function(copy, e), fills);
     for (int i = 0; i < entry->inputs.count; i++) {
       entry->inputs.items[i].fill = fills[i];
     }

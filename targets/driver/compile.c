@@ -127,7 +127,9 @@ irc_executable *irc_describe(irc_module *module, irc_target target, irc_diag *di
 // saved after those passes guarantees nothing, so it goes through them again.
 static void forget_lowering(irc_module *module) {
   for (int f = 0; f < module->functions.count; f++) {
-    const irc_function *function = module->functions.items[f];
+    irc_function *function = module->functions.items[f];
+    function->is_body = false;
+    function->carried = 0;
     for (irc_value v = 0; v < function->instructions.count; v++) {
       irc_instruction *instruction = irc_at(function, v);
       instruction->op = instruction->op == IRC_OP_KERNEL ? IRC_OP_CALL : instruction->op;

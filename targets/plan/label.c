@@ -188,8 +188,8 @@ void irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_mai
 static void note_fates(irc_plan *plan, const irc_function *function, irc_table *fates) {
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
-    if (instruction->op == IRC_OP_KERNEL) {
-      note_fates(plan, irc_body(plan->module, instruction), fates);
+    for (int i = 0; i < irc_body_count(instruction); i++) {
+      note_fates(plan, irc_nth_body(plan->module, instruction, i), fates);
     }
     bool is_view = irc_op_is(instruction->op, IRC_TRAIT_VIEW | IRC_TRAIT_DECODES);
     if (!is_view && !irc_op_is(instruction->op, IRC_TRAIT_CONSTANT | IRC_TRAIT_NO_RESULT)) {
@@ -221,8 +221,10 @@ static void collect_sources(irc_module *module, int position, bool *visited, irc
     for (int i = 0; i < sources.count; i++) {
       irc_table_put(ids, &sources.items[i].id, sizeof(int), 0);
     }
-    if (irc_body(module, instruction) != NULL && !visited[irc_get_int(instruction, "body")]) {
-      collect_sources(module, (int)irc_get_int(instruction, "body"), visited, ids);
+    for (int i = 0; i < irc_body_count(instruction); i++) {
+      if (!visited[irc_body_position(instruction, i)]) {
+        collect_sources(module, irc_body_position(instruction, i), visited, ids);
+      }
     }
   }
   free(sources.items);

@@ -1,5 +1,7 @@
-// Walks a fused entry: gives each value its memory, and hands each kernel to the back end.
+// Walks a fused entry and its bodies: gives each value its memory, hands each kernel to the back
+// end, and lists the host's steps.
 #include "passes/lower/in_place.h"
+#include "passes/support/bodies.h"
 #include "passes/support/match.h"
 #include "targets/kernel/lower.h"
 #include "targets/plan/compact.h"
@@ -7,13 +9,17 @@
 
 #include <string.h>
 
-typedef struct {
+typedef struct planner {
   irc_plan *plan;
   irc_backend *backend;
   const irc_function *function;
   irc_binding *homes; // of the function's values
   irc_residence *residences;
   irc_kernels kernels;
+  const struct planner *outer; // of a body: that of the function round it
+  irc_value control;           // its branch or loop, in that function
+  bool has_steps;
+  int64_t arena_end; // of its own values and those round it
 } planner;
 
 static int output_of(planner *p, irc_value value) {
@@ -59,33 +65,79 @@ static void add_checks(planner *p) {
   }
 }
 
-static void find_spaces(planner *p) {
-  const irc_function *function = p->function;
-  for (irc_value v = 0; v < function->instructions.count; v++) {
-    const irc_instruction *instruction = irc_at(function, v);
-    irc_binding home = {IRC_SPACE_ARENA, .size = irc_type_bytes(&instruction->type)};
-    if (v < function->param_count) {
-      home = (irc_binding){IRC_SPACE_INPUT, v, .size = home.size};
-    } else if (irc_op_is(instruction->op, IRC_TRAIT_CONSTANT)) {
-      home = (irc_binding){IRC_SPACE_CONSTANT, -1, .size = home.size};
-    } else if (p->residences[v].state != IRC_NO_STATE) {
-      home = (irc_binding){IRC_SPACE_STATE, p->residences[v].state, .size = home.size};
-    }
-    p->homes[v] = home;
+static irc_value argument_for(const planner *p, irc_value param) {
+  return irc_at(p->outer->function, p->control)->operands[1 + param];
+}
+
+// Whether the value lies in memory that the function round a body has placed.
+static bool is_outer(const planner *p, irc_value v) {
+  return p->outer != NULL &&
+         (v < p->function->param_count || p->residences[v].state != IRC_NO_STATE);
+}
+
+// For a value in the function's own arena, the offset comes later.
+static irc_binding first_home(const planner *p, irc_value v) {
+  const irc_instruction *instruction = irc_at(p->function, v);
+  size_t size = irc_type_bytes(&instruction->type);
+  int state = p->residences[v].state;
+  if (is_outer(p, v)) {
+    return p->outer->homes[state != IRC_NO_STATE ? p->control + state : argument_for(p, v)];
   }
+  if (v < p->function->param_count) {
+    return (irc_binding){IRC_SPACE_INPUT, v, .size = size};
+  }
+  if (irc_op_is(instruction->op, IRC_TRAIT_CONSTANT)) {
+    return (irc_binding){IRC_SPACE_CONSTANT, -1, .size = size};
+  }
+  return state != IRC_NO_STATE ? (irc_binding){IRC_SPACE_STATE, state, .size = size}
+                               : (irc_binding){IRC_SPACE_ARENA, .size = size};
+}
+
+// `outer` is NULL for an entry.
+static planner begin_planning(irc_plan *plan, irc_backend *backend, const irc_function *function,
+                              const planner *outer, irc_value control) {
+  planner p = {plan,
+               backend,
+               function,
+               IRC_NEW(irc_binding, function->instructions.count),
+               irc_find_residences(plan->module, function),
+               .outer = outer,
+               .control = control,
+               .has_steps = outer != NULL || irc_has_bodies(plan->module, function)};
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    p.homes[v] = first_home(&p, v);
+  }
+  return p;
+}
+
+static planner begin_body(const planner *outer, irc_value control, int which) {
+  const irc_function *body =
+      irc_nth_body(outer->plan->module, irc_at(outer->function, control), which);
+  return begin_planning(outer->plan, outer->backend, body, outer, control);
+}
+
+static planner begin_entry(irc_plan *plan, irc_backend *backend, int entry) {
+  plan->entry = &plan->executable->entries.items[entry];
+  return begin_planning(plan, backend, irc_entry_function(plan->module, entry), NULL, IRC_NO_VALUE);
+}
+
+static void end_planning(planner *p) {
+  free(p->residences);
+  free(p->homes);
+  free(p->kernels.items);
 }
 
 static void find_homes(planner *p) {
   const irc_function *function = p->function;
-  find_spaces(p);
-  for (int i = 0; i < function->outputs.count; i++) {
+  for (int i = 0; p->outer == NULL && i < function->outputs.count; i++) {
     irc_binding *home = &p->homes[function->outputs.items[i].value];
     *home = (irc_binding){IRC_SPACE_OUTPUT, i, .size = home->size};
   }
   add_checks(p);
 
   // With no memory plan, every value has space of its own.
-  int64_t end = 0;
+  int64_t start = p->outer != NULL ? p->outer->arena_end : 0;
+  int64_t end = start;
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
     irc_binding *home = &p->homes[v];
@@ -94,8 +146,8 @@ static void find_homes(planner *p) {
       *home = p->homes[residence.last];
     } else if (residence.first != v) {
       *home = p->homes[residence.first];
-    } else if (home->space == IRC_SPACE_ARENA && !irc_op_is(instruction->op, IRC_TRAIT_NO_RESULT)) {
-      int64_t offset = instruction->offset < 0 ? end : instruction->offset;
+    } else if (home->space == IRC_SPACE_ARENA && instruction->result_count > 0 && !is_outer(p, v)) {
+      int64_t offset = instruction->offset < 0 ? end : start + instruction->offset;
       home->offset = (size_t)offset;
       end = irc_max(end, irc_round_up(offset + (int64_t)home->size, IRC_ALIGNMENT));
       end = irc_min(end, INT64_MAX / 4);
@@ -103,17 +155,20 @@ static void find_homes(planner *p) {
   }
   // Entries run one at a time, so they all use the one arena.
   irc_executable *executable = p->plan->executable;
-  p->plan->planned_size = (size_t)end;
+  p->arena_end = end;
   executable->arena_size = (size_t)irc_max((int64_t)executable->arena_size, end);
 }
 
-static const void *constant_data(planner *p, irc_value value) {
+static const void *constant_data(const planner *p, irc_value value) {
   if (p->homes[value].space != IRC_SPACE_CONSTANT) {
     return NULL;
   }
+  if (value < p->function->param_count) {
+    return constant_data(p->outer, argument_for(p, value));
+  }
   irc_plan *plan = p->plan;
   irc_instruction *constant = irc_at(p->function, value);
-  return irc_entry_count(plan->module) > 1
+  return irc_entry_count(plan->module) > 1 || p->has_steps
              ? irc_shared_data(&plan->shared, plan->module, constant, plan->diag)
              : irc_constant_data(plan->module, constant, plan->diag);
 }
@@ -234,24 +289,29 @@ static void pack_tables(planner *p, irc_value value, irc_table *tables) {
   }
 }
 
-static void rehearse(irc_plan *plan, irc_backend *backend, irc_table *tables,
-                     void (*visit)(planner *, irc_value, irc_table *)) {
-  for (int entry = 0; entry < irc_entry_count(plan->module) && !irc_failed(plan->diag); entry++) {
-    const irc_function *function = plan->function = irc_entry_function(plan->module, entry);
-    plan->entry = &plan->executable->entries.items[entry];
-    int count = function->instructions.count;
-    planner p = {plan, backend, function, IRC_NEW(irc_binding, count),
-                 irc_find_residences(plan->module, function)};
-    find_spaces(&p);
-    for (irc_value v = 0; v < count && !irc_failed(plan->diag); v++) {
-      visit(&p, v, tables);
-      if (irc_failed(plan->diag)) {
-        irc_diag_at(plan->diag, plan->module, irc_at(function, v));
-      }
+typedef void table_visitor(planner *p, irc_value value, irc_table *tables);
+
+static void rehearse_function(planner p, irc_table *tables, table_visitor *visit) {
+  irc_plan *plan = p.plan;
+  for (irc_value v = 0; v < p.function->instructions.count && !irc_failed(plan->diag); v++) {
+    const irc_instruction *instruction = irc_at(p.function, v);
+    plan->function = p.function;
+    visit(&p, v, tables);
+    for (int i = 0; irc_owns_bodies(plan->module, instruction) && i < irc_body_count(instruction);
+         i++) {
+      rehearse_function(begin_body(&p, v, i), tables, visit);
     }
-    free(p.residences);
-    free(p.homes);
-    free(p.kernels.items);
+    if (irc_failed(plan->diag)) {
+      irc_diag_at(plan->diag, plan->module, instruction);
+    }
+  }
+  end_planning(&p);
+}
+
+static void rehearse(irc_plan *plan, irc_backend *backend, irc_table *tables,
+                     table_visitor *visit) {
+  for (int entry = 0; entry < irc_entry_count(plan->module) && !irc_failed(plan->diag); entry++) {
+    rehearse_function(begin_entry(plan, backend, entry), tables, visit);
   }
 }
 
@@ -266,38 +326,115 @@ void irc_plan_tied_tables(irc_plan *plan, irc_backend *backend) {
   irc_table_free(&tables);
 }
 
-bool irc_plan_entry(irc_plan *plan, int entry, irc_backend *backend) {
-  const irc_function *function = plan->function = irc_entry_function(plan->module, entry);
-  plan->entry = &plan->executable->entries.items[entry];
-  irc_table_free(&plan->launched);
-  plan->launched = (irc_table){0};
-  int count = function->instructions.count;
-  planner p = {plan, backend, function, IRC_NEW(irc_binding, count),
-               irc_find_residences(plan->module, function)};
+static int add_step(irc_entry *entry, irc_host_step step) {
+  step.first = step.end = step.kind == IRC_STEP_LAUNCH ? entry->launches.count : 0;
+  step.next = entry->steps.count + 1;
+  IRC_PUSH(entry->steps, step);
+  return entry->steps.count - 1;
+}
+
+static irc_binding binding_for_host(const planner *p, irc_value value) {
+  const void *data = constant_data(p, value);
+  irc_binding binding =
+      data != NULL ? irc_plan_constant(p->plan, data, p->homes[value].size) : p->homes[value];
+  binding.dtype = irc_at(p->function, value)->type.dtype;
+  return binding;
+}
+
+static irc_host_step describe_step(const planner *p, irc_value value) {
+  const irc_instruction *control = irc_at(p->function, value);
+  if (control->op == IRC_OP_IF) {
+    return (irc_host_step){IRC_STEP_BRANCH, .condition = binding_for_host(p, control->operands[0])};
+  }
+  irc_host_step loop = {IRC_STEP_LOOP};
+  irc_scalar limit;
+  if (irc_constant_uniform(irc_operand(p->function, control, 0), &limit)) {
+    loop.limit = irc_max(limit.i, 0);
+  } else {
+    loop.count = binding_for_host(p, control->operands[0]);
+  }
+  if (control->op == IRC_OP_WHILE) {
+    loop.condition = binding_for_host(p, value);
+  }
+  return loop;
+}
+
+static void plan_function(planner p);
+
+static void plan_control(const planner *p, irc_value value) {
+  irc_plan *plan = p->plan;
+  irc_entry *entry = plan->entry;
+  const irc_instruction *control = plan->instruction;
+  irc_label_launched(plan);
+  int at = add_step(entry, describe_step(p, value));
+  for (int i = 0; i < irc_body_count(control); i++) {
+    entry->steps.items[at].otherwise = i > 0 ? entry->steps.count : 0;
+    plan_function(begin_body(p, value, i));
+  }
+  entry->steps.items[at].next = entry->steps.count;
+}
+
+// `step` takes the launches, unless it is -1.
+static void plan_launches(planner *p, irc_value value, int step) {
+  irc_plan *plan = p->plan;
+  int launches = plan->entry->launches.count;
+  if (plan->instruction->op == IRC_OP_DELAY) {
+    plan_delay(p, value);
+  } else {
+    plan_kernels(p, value);
+  }
+  if (plan->entry->launches.count > launches) {
+    irc_label_launched(plan);
+  }
+  if (step >= 0) {
+    plan->entry->steps.items[step].end = plan->entry->launches.count;
+  }
+}
+
+static void note_progress(const planner *p, irc_value value) {
+  const irc_plan *plan = p->plan;
+  double entry = (double)(plan->entry - plan->executable->entries.items);
+  if (p->outer == NULL) {
+    irc_progress_step(&p->backend->options->progress, "scheduling",
+                      (entry + ((double)value / p->function->instructions.count)) /
+                          irc_entry_count(plan->module));
+  }
+}
+
+static void plan_function(planner p) {
+  irc_plan *plan = p.plan;
+  const irc_function *function = p.function;
   find_homes(&p);
-  for (irc_value v = 0; v < count && !irc_failed(plan->diag); v++) {
+  int step = -1;
+  for (irc_value v = 0; v < function->instructions.count && !irc_failed(plan->diag); v++) {
     const irc_instruction *instruction = irc_at(function, v);
-    if (instruction->op != IRC_OP_KERNEL && instruction->op != IRC_OP_DELAY) {
+    bool is_control = irc_op_is(instruction->op, IRC_TRAIT_CONTROL);
+    if (instruction->op != IRC_OP_KERNEL && instruction->op != IRC_OP_DELAY && !is_control) {
       continue;
     }
-    irc_progress_step(&backend->options->progress, "scheduling",
-                      (entry + (double)v / count) / irc_entry_count(plan->module));
-    int launches = plan->entry->launches.count;
+    note_progress(&p, v);
+    plan->function = function;
+    plan->planned_size = (size_t)p.arena_end;
     irc_plan_begin_instruction(plan, instruction);
-    if (instruction->op == IRC_OP_DELAY) {
-      plan_delay(&p, v);
+    if (is_control) {
+      plan_control(&p, v);
+      step = -1;
     } else {
-      plan_kernels(&p, v);
-    }
-    if (plan->entry->launches.count > launches) {
-      irc_label_launched(plan);
+      step =
+          p.has_steps && step < 0 ? add_step(plan->entry, (irc_host_step){IRC_STEP_LAUNCH}) : step;
+      plan_launches(&p, v, step);
     }
     if (irc_failed(plan->diag)) {
       irc_diag_at(plan->diag, plan->module, instruction);
     }
   }
-  free(p.residences);
-  free(p.homes);
-  free(p.kernels.items);
+  plan->function = function;
+  end_planning(&p);
+}
+
+bool irc_plan_entry(irc_plan *plan, int entry, irc_backend *backend) {
+  irc_table_free(&plan->launched);
+  plan->launched = (irc_table){0};
+  plan_function(begin_entry(plan, backend, entry));
   return !irc_failed(plan->diag);
 }

@@ -89,7 +89,7 @@ static bool is_quick_to_run(const irc_function *entry) {
   double work = 0;
   for (irc_value v = 0; v < entry->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(entry, v);
-    if (instruction->op == IRC_OP_DELAY || instruction->op == IRC_OP_KERNEL) {
+    if (instruction->op == IRC_OP_DELAY || irc_body_count(instruction) > 0) {
       return false;
     }
     work += (double)irc_type_count(&instruction->type);
@@ -110,7 +110,8 @@ static void run(irc_module *module, int number, void *const *states) {
     const irc_type *type = &irc_at(entry, v)->type;
     tensors[v] = (irc_tensor){*type, irc_store_allocate(&store, irc_type_bytes(type), &diag)};
   }
-  irc_interpret_entry(module, number, states, tensors, tensors + entry->param_count, &store, NULL, &diag);
+  irc_interpret_entry(module, number, states, tensors, tensors + entry->param_count, &store, NULL,
+                      &diag);
   free(tensors);
   irc_store_free(&store);
 }

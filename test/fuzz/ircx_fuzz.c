@@ -27,7 +27,8 @@ static bool are_small(const irc_port *ports, int count) {
 }
 
 static bool is_small(const irc_executable *executable) {
-  bool small = executable->arena_size < MOST_BYTES && executable->thread_scratch_size < MOST_BYTES &&
+  bool small = executable->arena_size < MOST_BYTES &&
+               executable->thread_scratch_size < MOST_BYTES &&
                are_small(executable->states.items, executable->states.count);
   for (int i = 0; i < executable->constants.count; i++) {
     small &= executable->constants.items[i].size < MOST_BYTES;
@@ -36,6 +37,13 @@ static bool is_small(const irc_executable *executable) {
     const irc_entry *entry = &executable->entries.items[e];
     small &= are_small(entry->inputs.items, entry->inputs.count) &&
              are_small(entry->outputs.items, entry->outputs.count);
+    // A count in memory may be anything.
+    double rounds = 1;
+    for (int i = 0; i < entry->steps.count; i++) {
+      small &= entry->steps.items[i].count.size == 0;
+      rounds *= (double)irc_max(entry->steps.items[i].limit, 1);
+    }
+    small &= rounds < MOST_TASKS;
     for (int i = 0; i < entry->launches.count; i++) {
       const irc_launch *launch = &entry->launches.items[i];
       small &= launch->grid[0] < MOST_TASKS && launch->delay_us < MOST_DELAY_US;
@@ -49,8 +57,8 @@ static void disarm(irc_executable *executable, irc_ircx_blocks blocks) {
   static _Alignas(IRC_ALIGNMENT) const char zeros[MOST_BYTES];
   for (int i = 0; i < blocks.count; i++) {
     if (blocks.items[i].data != NULL) {
- *blocks.items[i].data = zeros;
-}
+      *blocks.items[i].data = zeros;
+    }
   }
   executable->features = architecture;
   executable->code = (irc_bytes){returns, sizeof returns};
@@ -93,8 +101,8 @@ static void check_description(irc_bytes description, int version) {
     if (executable->target == IRC_TARGET_CPU && is_small(executable)) {
       disarm(executable, blocks);
       for (int i = 0; i < executable->entries.count; i++) {
- run_and_report(executable, i);
-}
+        run_and_report(executable, i);
+      }
     }
   }
   free(blocks.items);
@@ -113,7 +121,8 @@ static void read_with_true_checksum(const void *bytes, size_t size) {
   header.checksum = irc_hash(copy + from, sizeof header - from + header.description_size);
   memcpy(copy, &header, sizeof header);
   irc_executable_free(irc_executable_load_bytes(copy, size, &(irc_diag){0}));
-  check_description((irc_bytes){copy + sizeof header, header.description_size}, header.version == 1 ? 1 : IRC_IRCX_VERSION);
+  check_description((irc_bytes){copy + sizeof header, header.description_size},
+                    header.version == 1 ? 1 : IRC_IRCX_VERSION);
   free(copy);
 }
 

@@ -391,14 +391,69 @@ static void bound_instruction(const analysis *a) {
   }
 }
 
-bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const irc_tensor *inputs,
-                           irc_precision precision, bounded *outputs, bool *all_finite,
-                           irc_store *store, irc_diag *diag) {
-  const irc_function *function = irc_entry_function(module, entry);
+typedef struct {
+  irc_module *module;
+  bounded *states;
+  irc_precision precision;
+  bool *all_finite;
+  irc_store *store;
+  irc_diag *diag;
+} session;
+
+static void run_function(const session *s, const irc_function *function, const bounded *inputs,
+                         bounded *outputs);
+
+// Sets `is_unsure` if rounding could change it.
+static int64_t decide(const bounded *one, bool *is_unsure) {
+  *is_unsure |= one->errors[0] > 0;
+  return irc_scalar_load(one->value.type.dtype, one->value.data, 0).i;
+}
+
+static void run_control(const session *s, const irc_instruction *control, const bounded *values,
+                        bounded *results) {
+  bounded *arguments = IRC_NEW(bounded, control->operand_count);
+  for (int i = 1; i < control->operand_count; i++) {
+    arguments[i - 1] = values[control->operands[i]];
+  }
+  bool is_unsure = false;
+  int64_t decision = decide(&values[control->operands[0]], &is_unsure);
+  if (control->op == IRC_OP_IF) {
+    run_function(s, irc_nth_body(s->module, control, decision == 0), arguments, results);
+  } else {
+    for (; decision > 0 && !irc_failed(s->diag) &&
+           (control->op == IRC_OP_FOR || decide(arguments, &is_unsure) != 0);
+         decision--) {
+      run_function(s, irc_body(s->module, control), arguments, arguments);
+    }
+    memcpy(results, arguments, (size_t)control->result_count * sizeof *results);
+  }
+  // The way not taken may have convolutions of anything.
+  *s->all_finite &= !is_unsure;
+  for (int i = 0; is_unsure && !irc_failed(s->diag) && i < control->result_count; i++) {
+    int64_t count = count_of(&results[i]);
+    results[i].errors = irc_store_allocate(s->store, (size_t)count * sizeof(double), s->diag);
+    for (int64_t j = 0; j < count; j++) {
+      results[i].errors[j] = INFINITY;
+    }
+  }
+  free(arguments);
+}
+
+static void run_function(const session *s, const irc_function *function, const bounded *inputs,
+                         bounded *outputs) {
+  irc_module *module = s->module;
+  bounded *states = s->states;
+  irc_store *store = s->store;
+  irc_diag *diag = s->diag;
   bounded *values = IRC_NEW(bounded, function->instructions.count);
   for (irc_value v = 0; v < function->instructions.count && !irc_failed(diag); v++) {
     irc_instruction *instruction = irc_at(function, v);
-    analysis a = {module, instruction, .result = &values[v], precision, store, diag};
+    if (irc_op_is(instruction->op, IRC_TRAIT_CONTROL)) {
+      run_control(s, instruction, values, &values[v]);
+      v += instruction->result_count - 1;
+      continue;
+    }
+    analysis a = {module, instruction, .result = &values[v], s->precision, store, diag};
     irc_tensor operands[MOST_OPERANDS];
     for (int i = 0; i < instruction->operand_count; i++) {
       a.operands[i] = values[instruction->operands[i]];
@@ -406,7 +461,7 @@ bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const
     }
     values[v].errors = new_doubles(&a, irc_type_count(&instruction->type));
     if (v < function->param_count) {
-      values[v].value = inputs[v];
+      values[v] = inputs[v];
     } else if (instruction->op == IRC_OP_STATE) {
       values[v] = states[irc_get_int(instruction, "state")];
     } else if (instruction->op == IRC_OP_STORE) {
@@ -415,8 +470,8 @@ bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const
       irc_constant_tensor(module, instruction, store, &values[v].value, diag);
     } else if (irc_evaluate(module, instruction, operands, &values[v].value, store, diag)) {
       bound_instruction(&a);
-      *all_finite &= instruction->op != IRC_OP_CONV ||
-                     (largest_operand(&a, 0) < 1e15 && largest_operand(&a, 1) < 1e15);
+      *s->all_finite &= instruction->op != IRC_OP_CONV ||
+                        (largest_operand(&a, 0) < 1e15 && largest_operand(&a, 1) < 1e15);
     }
   }
   for (irc_value v = 0; v < function->instructions.count; v++) {
@@ -428,5 +483,19 @@ bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const
     outputs[i] = values[function->outputs.items[i].value];
   }
   free(values);
+}
+
+bool interpret_with_bounds(irc_module *module, int entry, bounded *states, const irc_tensor *inputs,
+                           irc_precision precision, bounded *outputs, bool *all_finite,
+                           irc_store *store, irc_diag *diag) {
+  const irc_function *function = irc_entry_function(module, entry);
+  bounded *exact = IRC_NEW(bounded, function->param_count);
+  for (int i = 0; i < function->param_count; i++) {
+    size_t size = (size_t)irc_type_count(&inputs[i].type) * sizeof(double);
+    exact[i] = (bounded){inputs[i], irc_store_allocate(store, size, diag)};
+  }
+  run_function(&(session){module, states, precision, all_finite, store, diag}, function, exact,
+               outputs);
+  free(exact);
   return !irc_failed(diag);
 }

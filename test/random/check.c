@@ -42,7 +42,7 @@ static irc_module *parse(const irc_text *text, irc_diag *diag) {
 static bool make_inputs(reference *ref, run *r, uint64_t seed, irc_diag *diag) {
   const irc_function *function = irc_entry_function(ref->primitives, r->entry);
   irc_fill *fills = IRC_ARENA_NEW(&ref->arena, irc_fill, function->param_count);
-  irc_infer_fills(function, fills);
+  irc_infer_fills(ref->primitives, function, fills);
   r->inputs = IRC_ARENA_NEW(&ref->arena, irc_tensor, function->param_count);
   for (int i = 0; i < function->param_count && !irc_failed(diag); i++) {
     irc_port port = {irc_at(function, i)->name, irc_at(function, i)->type, fills[i]};
@@ -70,7 +70,7 @@ static bool make_reference(reference *ref, const irc_text *source, irc_precision
                            irc_diag *diag) {
   irc_module *module = ref->primitives = parse(source, diag);
   if (module == NULL ||
-      !irc_run_passes(module, &(irc_pipeline){"expand"}, &(irc_pass_facts){0}, NULL, diag)) {
+      !irc_run_passes(module, &(irc_pipeline){"inline,expand"}, &(irc_pass_facts){0}, NULL, diag)) {
     return false;
   }
   ref->all_finite = true;

@@ -187,11 +187,11 @@ static const struct {
     {step_scan, 3},          {step_matmul, 7},     {step_contract, 3},     {step_projections, 1},
     {step_conv, 7},          {step_pool, 3},       {step_attention, 4},    {step_conv_layers, 2},
     {step_large_product, 1}, {step_long_chain, 1}, {step_update_slice, 4}, {step_quantise, 2},
-    {step_unpack, 1},        {step_embedding, 1},
+    {step_unpack, 1},        {step_embedding, 1},  {step_control, 6},
 };
 
 static step_function *pick_step(generator *g) {
-  if (g->has_states && chance(g, 35)) {
+  if ((g->has_states || g->depth > 0) && chance(g, 35)) {
     return chance(g, 75) ? step_update_slice : step_scatter;
   }
   if (g->is_quantised && chance(g, 45)) {
@@ -220,11 +220,13 @@ static bool is_affordable(generator *g, irc_value first) {
   return true;
 }
 
-static void add_step(generator *g) {
+void add_step(generator *g) {
   step_function *step = pick_step(g);
   for (int i = 0; i < ATTEMPTS; i++) {
     irc_value first = g->b.function->instructions.count;
     int pool_count = g->pool.count;
+    irc_module *module = g->b.module;
+    int function_count = module->functions.count;
     irc_value result = step(g);
     if (!irc_failed(g->b.diag) && result >= first && is_affordable(g, first)) {
       IRC_PUSH(g->pool, result);
@@ -232,6 +234,9 @@ static void add_step(generator *g) {
     }
     g->b.function->instructions.count = first;
     g->pool.count = pool_count;
+    while (module->functions.count > function_count) {
+      irc_function_free(module->functions.items[--module->functions.count]);
+    }
     *g->b.diag = (irc_diag){0};
   }
 }
@@ -263,6 +268,21 @@ static void add_store(generator *g, int state) {
   }
 }
 
+void copy_draft(irc_builder *b, const irc_function *draft, irc_value *mapped) {
+  for (irc_value v = 0; v < draft->instructions.count; v++) {
+    irc_instruction instruction = *irc_at(draft, v);
+    irc_value *operands = IRC_NEW(irc_value, instruction.operand_count);
+    for (int i = 0; i < instruction.operand_count; i++) {
+      operands[i] = mapped[instruction.operands[i]];
+    }
+    if (instruction.op != IRC_OP_PARAM) {
+      instruction.name = irc_arena_format(&b->module->arena, "v%d", v);
+      mapped[v] = irc_clone(b, &instruction, operands);
+    }
+    free(operands);
+  }
+}
+
 // Copies the draft with its parameters first. It returns what nothing reads, and a little more.
 static void finish(generator *g, const irc_function *draft) {
   irc_builder *b = &g->b;
@@ -274,16 +294,11 @@ static void finish(generator *g, const irc_function *draft) {
           irc_param(b, irc_arena_format(&b->module->arena, "x%d", v), &irc_at(draft, v)->type);
     }
   }
+  copy_draft(b, draft, mapped);
   for (irc_value v = 0; v < draft->instructions.count; v++) {
-    irc_instruction instruction = *irc_at(draft, v);
-    irc_value operands[8];
-    for (int i = 0; i < instruction.operand_count; i++) {
-      operands[i] = mapped[instruction.operands[i]];
-      is_read[instruction.operands[i]] = true;
-    }
-    if (instruction.op != IRC_OP_PARAM) {
-      instruction.name = irc_arena_format(&b->module->arena, "v%d", v);
-      mapped[v] = irc_clone(b, &instruction, operands);
+    const irc_instruction *instruction = irc_at(draft, v);
+    for (int i = 0; instruction->op != IRC_OP_RESULT && i < instruction->operand_count; i++) {
+      is_read[instruction->operands[i]] = true;
     }
   }
   for (int i = 0; i < g->pool.count; i++) {

@@ -15,6 +15,7 @@ typedef struct {
   uint64_t state;
   IRC_VECTOR(irc_value) pool; // the results of the steps so far
   bool has_states, is_quantised;
+  int depth;       // of the body being made
   irc_dtype usual; // the float type that most of this program uses
 } generator;
 
@@ -50,6 +51,10 @@ step_function step_unary, step_binary, step_select, step_cast, step_special, ste
     step_transpose, step_broadcast, step_slice, step_pad, step_window, step_concat, step_gather,
     step_scatter, step_update_slice, step_reduce, step_normalise, step_scan, step_matmul,
     step_contract, step_projections, step_conv, step_pool, step_attention, step_conv_layers,
-    step_large_product, step_long_chain, step_quantise, step_unpack, step_embedding;
+    step_large_product, step_long_chain, step_quantise, step_unpack, step_embedding, step_control;
+void add_step(generator *g);
+
+// Copies all but the draft's parameters, which `mapped` has already.
+void copy_draft(irc_builder *b, const irc_function *draft, irc_value *mapped);
 
 #endif

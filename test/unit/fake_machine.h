@@ -4,6 +4,7 @@
 
 #include "runtime/base/text.h"
 #include "runtime/measure/measure.h"
+#include "runtime/program/walk.h"
 #include "test/unit/check_main.h"
 
 #include <string.h>
@@ -27,6 +28,10 @@ typedef struct {
   int64_t cold_ns;    // what the first launch adds after a flush, or after another launch
   // What a launch adds in the n-th run that computes. May be NULL.
   int64_t (*noise_ns)(int launch, int run);
+  // Of an entry with steps: what each read costs, and what the reads of a run give in turn.
+  int64_t decision_ns;
+  const int64_t *answers;
+  int next_answer;
   int runs, last_launch;
 } fake_executor;
 
@@ -61,12 +66,12 @@ static inline int64_t fake_kernel_ns(fake_executor *fake, int launch) {
 }
 
 // Of a launch that is shared, the second thread does a quarter as much as the first.
-static inline bool fake_run(irc_executor *executor, const irc_run *run, irc_diag *diag) {
+static inline bool fake_launch_range(void *context, const irc_run *run, int64_t rounds,
+                                     irc_diag *diag) {
+  (void)rounds;
   (void)diag;
-  fake_executor *fake = (fake_executor *)executor;
+  fake_executor *fake = context;
   fake_machine *machine = fake->machine;
-  irc_text_format(&machine->log, "%d", run->kind);
-  machine->now_ns += WALK_NS;
   if (run->kind == IRC_RUN_DRY) {
     return true;
   }
@@ -86,9 +91,34 @@ static inline bool fake_run(irc_executor *executor, const irc_run *run, irc_diag
       group_ns = 0;
     }
   }
-  machine->now_ns += group_ns + fake->submit_ns;
+  machine->now_ns += group_ns;
+  return true;
+}
+
+static inline bool fake_decide(void *context, const irc_binding *binding, void *data,
+                               irc_diag *diag) {
+  (void)diag;
+  fake_executor *fake = context;
+  fake->machine->now_ns += fake->decision_ns;
+  irc_scalar_store(binding->dtype, data, 0, (irc_scalar){.i = fake->answers[fake->next_answer++]});
+  return true;
+}
+
+static inline bool fake_run(irc_executor *executor, const irc_run *run, irc_diag *diag) {
+  fake_executor *fake = (fake_executor *)executor;
+  fake_machine *machine = fake->machine;
+  irc_text_format(&machine->log, "%d", run->kind);
+  machine->now_ns += WALK_NS;
+  fake->next_answer = 0;
+  if (irc_is_walked(executor, run)) {
+    irc_walk(executor, run, &(irc_walker){fake, fake_launch_range, fake_decide}, diag);
+  } else {
+    fake_launch_range(fake, run, 1, diag);
+  }
+  machine->now_ns += run->kind != IRC_RUN_DRY ? fake->submit_ns : 0;
   machine->now_ns += run->kind == IRC_RUN_PLAIN ? fake->hidden_ns - fake->overlap_ns : 0;
-  fake->runs += !empty;
+  fake->runs +=
+      run->kind == IRC_RUN_PLAIN || run->kind == IRC_RUN_TIMED || run->kind == IRC_RUN_SERIAL;
   return true;
 }
 
@@ -107,7 +137,9 @@ static inline fake_machine *fake_machine_new(void) {
   for (int i = 0; i < IRC_COUNT(machine->executors); i++) {
     irc_executable *executable = irc_executable_new(IRC_TARGET_CPU);
     machine->executors[i] =
-        (fake_executor){{&methods, executable, irc_main_entry(executable), "fake", .threads = 2}, machine, executable};
+        (fake_executor){{&methods, executable, irc_main_entry(executable), "fake", .threads = 2},
+                        machine,
+                        executable};
   }
   return machine;
 }

@@ -66,6 +66,51 @@ START_TEST(time_that_no_timestamp_sees_is_unattributed_and_not_spread) {
 }
 END_TEST
 
+// `a`; then three rounds of `b` and a branch between `c` and `d`, which takes `c` twice; then `e`,
+// in a loop whose count is 0.
+START_TEST(rows_are_counted_and_decisions_have_their_own_line) {
+  begin_with_two_launches();
+  fake_launch(fake, "c", 30000)->flops = 100;
+  fake_launch(fake, "d", 40000);
+  fake_launch(fake, "e", 50000)->flops = 100;
+  const irc_binding condition = {.size = 1, .dtype = IRC_BOOL};
+  const irc_host_step steps[] = {
+      {IRC_STEP_LAUNCH, 0, 1, .next = 1},
+      {IRC_STEP_LOOP, .next = 6, .condition = condition, .limit = 100},
+      {IRC_STEP_LAUNCH, 1, 2, .next = 3},
+      {IRC_STEP_BRANCH, .otherwise = 5, .next = 6, .condition = condition},
+      {IRC_STEP_LAUNCH, 2, 3, .next = 5},
+      {IRC_STEP_LAUNCH, 3, 4, .next = 6},
+      {IRC_STEP_LOOP, .next = 8, .count = {.size = 8, .dtype = IRC_I64}},
+      {IRC_STEP_LAUNCH, 4, 5, .next = 8},
+  };
+  for (int i = 0; i < IRC_COUNT(steps); i++) {
+    IRC_PUSH(irc_main_entry(fake->executable)->steps, steps[i]);
+  }
+  ck_assert(irc_steps_are_sound(fake->base.entry));
+  fake->answers = (const int64_t[]){1, 1, 1, 0, 1, 1, 0, 0};
+  fake->decision_ns = 20000;
+  fake->submit_ns = 15000;
+  fake->executable->target = IRC_TARGET_VULKAN;
+  measure_rounds(14);
+  const int64_t counts[] = {1, 3, 2, 1, 0};
+  for (int i = 0; i < IRC_COUNT(counts); i++) {
+    ck_assert_int_eq(report->rows.items[i].count, counts[i]);
+    ASSERT_NS(report->rows.items[i].time.value, counts[i] * fake->kernel_ns[i]);
+    ASSERT_NS(report->rows.items[i].dispatch_ms, counts[i] * LAUNCH_NS);
+  }
+  ck_assert_double_eq(report->rows.items[2].flops, 200);
+  ck_assert_double_eq(report->rows.items[4].flops, 0);
+  ck_assert_int_eq(report->decisions, 8);
+  ASSERT_NS(report->decisions_ms, 8 * 20000);
+  ASSERT_NS(report->submit_ms, 15000);
+  ASSERT_NS(report->dispatch.value, 8 * 20000 + 15000 + 7 * LAUNCH_NS);
+  ASSERT_NS(report->kernel.value, 3300000);
+  ASSERT_NS(report->unattributed.value, 0);
+  end();
+}
+END_TEST
+
 START_TEST(a_gpu_has_its_submit_and_overlap_apart) {
   begin_with_two_launches();
   fake->executable->target = IRC_TARGET_VULKAN;
@@ -337,7 +382,8 @@ END_TEST
 IRC_TEST_MAIN(
     every_run_starts_from_the_same_state_and_restoring_is_in_no_figure,
     every_cost_lands_on_its_own_line, time_that_no_timestamp_sees_is_unattributed_and_not_spread,
-    a_gpu_has_its_submit_and_overlap_apart, each_round_has_every_kind_and_starts_with_another,
+    rows_are_counted_and_decisions_have_their_own_line, a_gpu_has_its_submit_and_overlap_apart,
+    each_round_has_every_kind_and_starts_with_another,
     launches_as_short_as_the_clock_are_timed_in_groups, a_very_short_program_is_timed_in_batches,
     slow_runs_leave_the_rows_alone_and_are_blamed_on_the_right_one,
     a_row_that_holds_a_stall_has_a_margin_to_match, a_noisy_machine_is_sampled_for_the_whole_budget,

@@ -1,7 +1,34 @@
-// Branches and loops, which are decided and unrolled when importing.
-#include "ir/onnx/node.h"
+// Branches and loops. A condition that is known picks its branch, and a short loop is unrolled. The
+// rest run with the model, unless their shapes or sequences forbid it: then they too are decided
+// when importing, which freezes the inputs that decide them.
+#include "ir/onnx/outline.h"
 
 #include <string.h>
+
+// Higher: compiling takes longer. Lower: rounds no longer fuse with each other or with constants.
+enum { MOST_UNROLLED_ROUNDS = 16 };
+
+static bool is_known(irc_onnx_node *n, irc_value value) {
+  irc_onnx_check(n->importer);
+  irc_onnx_record_sources(n->importer);
+  return n->importer->facts.items[value].is_constant;
+}
+
+// If neither way works, the error has both reasons.
+static void run_or_decide(irc_onnx_node *n, void (*run)(irc_onnx_node *n),
+                          void (*decide)(irc_onnx_node *n)) {
+  irc_diag *refusals = irc_onnx_allocate(n, 2, sizeof *refusals);
+  if (irc_onnx_attempt(n, run, &refusals[0]) || irc_onnx_attempt(n, decide, &refusals[1])) {
+    return;
+  }
+  if (strcmp(refusals[0].message, refusals[1].message) == 0) {
+    *n->importer->diag = refusals[0];
+  } else {
+    irc_fail(n->importer->diag, IRC_BAD_INPUT, "%s. Deciding it when compiling fails too: %s",
+             refusals[0].message, refusals[1].message);
+  }
+  longjmp(n->importer->on_error, 1);
+}
 
 static void require_outputs(irc_onnx_node *n, const irc_proto_graph *graph, int count) {
   REQUIRE(n, graph->outputs.count == count, "its subgraph should give %d outputs, but gives %d",
@@ -13,19 +40,64 @@ static irc_value tensor_of(irc_onnx_node *n, irc_onnx_value value) {
   return value.tensor;
 }
 
-static bool is_true(irc_onnx_node *n, irc_onnx_value condition) {
+static irc_value condition_of(irc_onnx_node *n, irc_onnx_value condition) {
   const irc_type *type = type_of(n, tensor_of(n, condition));
   REQUIRE(n, type->dtype == IRC_BOOL && irc_type_count(type) == 1,
           "the condition should be one bool, but is %s", irc_type_name(type).text);
-  return irc_scalar_load(IRC_BOOL, irc_onnx_evaluate(n->importer, condition.tensor)->data, 0).u !=
-         0;
+  return irc_reshape(n->b, condition.tensor, NULL, 0);
+}
+
+static bool is_true(irc_onnx_node *n, irc_onnx_value condition) {
+  return irc_scalar_load(IRC_BOOL, irc_onnx_evaluate(n->importer, condition_of(n, condition))->data,
+                         0)
+             .u != 0;
+}
+
+static bool is_surely_true(irc_onnx_node *n, irc_onnx_value condition) {
+  return is_known(n, condition_of(n, condition)) && is_true(n, condition);
+}
+
+static irc_onnx_value *import_branch(irc_onnx_node *n, bool taken) {
+  const irc_proto_graph *branch = irc_onnx_graph(n, taken ? "then_branch" : "else_branch");
+  require_outputs(n, branch, n->output_count);
+  return irc_onnx_import_subgraph(n, branch, NULL, 0);
+}
+
+static void decide_if(irc_onnx_node *n) {
+  n->outputs = import_branch(n, is_true(n, tensor_value(input(n, 0))));
+}
+
+static void run_if(irc_onnx_node *n) {
+  irc_value condition = condition_of(n, tensor_value(input(n, 0)));
+  irc_onnx_body branches[2];
+  for (int which = 0; which < IRC_COUNT(branches); which++) {
+    irc_onnx_body *branch = &branches[which];
+    branch->start = irc_onnx_draft_end(n);
+    branch->results = irc_onnx_allocate(n, n->output_count, sizeof(irc_value));
+    const irc_onnx_value *outputs = import_branch(n, which == 0);
+    for (int i = 0; i < n->output_count; i++) {
+      branch->results[i] = tensor_of(n, outputs[i]);
+    }
+    branch->end = irc_onnx_draft_end(n);
+  }
+  for (int i = 0; i < n->output_count; i++) {
+    const irc_type *taken = type_of(n, branches[0].results[i]);
+    const irc_type *other = type_of(n, branches[1].results[i]);
+    REQUIRE(n, irc_same_type(taken, other), "its output %d is %s in one branch and %s in the other",
+            i, irc_type_name(taken).text, irc_type_name(other).text);
+  }
+  irc_value first = irc_onnx_emit_if(n, condition, branches, n->output_count);
+  for (int i = 0; i < n->output_count; i++) {
+    irc_onnx_set_output(n, i, first + i);
+  }
 }
 
 static irc_value import_if(irc_onnx_node *n) {
-  bool taken = is_true(n, tensor_value(input(n, 0)));
-  const irc_proto_graph *branch = irc_onnx_graph(n, taken ? "then_branch" : "else_branch");
-  require_outputs(n, branch, n->output_count);
-  n->outputs = irc_onnx_import_subgraph(n, branch, NULL, 0);
+  if (is_known(n, input(n, 0))) {
+    decide_if(n);
+  } else {
+    run_or_decide(n, run_if, decide_if);
+  }
   return IRC_NO_VALUE;
 }
 
@@ -77,27 +149,101 @@ static irc_onnx_value as_declared(irc_onnx_node *n, irc_value x, const irc_proto
                                       : x);
 }
 
-static irc_value import_loop(irc_onnx_node *n) {
-  enum { COUNTER, CONDITION, FIRST_CARRIED };
+enum { COUNTER, CONDITION, FIRST_CARRIED };
+
+static int carried_by_loop(const irc_onnx_node *n) {
+  return (int)irc_max(n->input_count - FIRST_CARRIED, 0);
+}
+
+static const irc_proto_port *body_port(irc_onnx_node *n, int position) {
   const irc_proto_graph *body = irc_onnx_graph(n, "body");
-  int carried = (int)irc_max(n->input_count - FIRST_CARRIED, 0);
-  REQUIRE(n, n->output_count >= carried, "it has fewer outputs than carried values");
-  REQUIRE(n, has_input(n, COUNTER) || has_input(n, CONDITION), "the loop never ends");
-  require_outputs(n, body, 1 + n->output_count);
-  int64_t limit = has_input(n, COUNTER) ? irc_onnx_known_int(n, COUNTER) : INT64_MAX;
-  irc_onnx_value *inputs = irc_onnx_allocate(n, FIRST_CARRIED + carried, sizeof *inputs);
-  memcpy(inputs, n->inputs, (size_t)n->input_count * sizeof *inputs);
   int *positions = irc_onnx_allocate(n, body->inputs.count, sizeof *positions);
   irc_onnx_sort_inputs(body, positions);
   REQUIRE(n, body->inputs.count >= FIRST_CARRIED, "its body lacks a counter and a condition");
-  const irc_proto_port *counter = &body->inputs.items[positions[COUNTER]];
+  return &body->inputs.items[positions[position]];
+}
+
+// Imports a round whose random numbers follow from its counter.
+static irc_onnx_value *import_round(irc_onnx_node *n, irc_value counter,
+                                    const irc_onnx_value *inputs, int count) {
+  irc_onnx_importer *importer = n->importer;
+  irc_value outer = importer->round;
+  irc_value round = cast(n, counter, IRC_U64);
+  round = outer != 0 ? add(n, round, outer) : round;
+  importer->round = multiply(
+      n, round,
+      irc_splat(n->b, &(irc_type){IRC_U64}, (irc_scalar){.u = UINT64_C(0xd1342543de82ef95)}));
+  irc_onnx_value *outputs = irc_onnx_import_subgraph(n, irc_onnx_graph(n, "body"), inputs, count);
+  importer->round = outer;
+  return outputs;
+}
+
+static irc_value limit_of(irc_onnx_node *n) {
+  return has_input(n, COUNTER)
+             ? cast(n, irc_reshape(n->b, input(n, COUNTER), NULL, 0), IRC_I64)
+             : irc_splat(n->b, &(irc_type){IRC_I64}, (irc_scalar){.i = INT64_MAX});
+}
+
+static void run_loop(irc_onnx_node *n) {
+  int carried = carried_by_loop(n);
+  irc_value limit = limit_of(n);
+  irc_onnx_loop loop = irc_onnx_begin_loop(n, FIRST_CARRIED + n->output_count);
+  irc_onnx_value *inputs = irc_onnx_allocate(n, FIRST_CARRIED + carried, sizeof *inputs);
+  irc_value *kept = irc_onnx_allocate(n, n->output_count, sizeof *kept);
+  irc_value counter = irc_onnx_carry(n, &loop, irc_number(n->b, IRC_I64, 0), "round");
+  inputs[COUNTER] = as_declared(n, counter, body_port(n, COUNTER));
+  inputs[CONDITION] = as_declared(n, irc_number(n->b, IRC_BOOL, 1), body_port(n, CONDITION));
+  for (int i = 0; i < carried; i++) {
+    kept[i] = irc_onnx_carry(n, &loop, input(n, FIRST_CARRIED + i),
+                             n->proto->inputs.items[FIRST_CARRIED + i]);
+    inputs[FIRST_CARRIED + i] = tensor_value(kept[i]);
+  }
+  const irc_onnx_value *outputs = import_round(n, counter, inputs, FIRST_CARRIED + carried);
+  irc_value condition = IRC_NO_VALUE;
+  if (has_input(n, CONDITION) &&
+      !(is_surely_true(n, n->inputs[CONDITION]) && is_surely_true(n, outputs[0]))) {
+    condition = irc_onnx_carry(n, &loop, condition_of(n, n->inputs[CONDITION]), "goes_on");
+    irc_onnx_pass_on(n, &loop, condition, condition_of(n, outputs[0]));
+  }
+  for (int i = 0; i < carried; i++) {
+    irc_onnx_pass_on(n, &loop, kept[i], tensor_of(n, outputs[1 + i]));
+  }
+  for (int i = carried; i < n->output_count; i++) {
+    REQUIRE(n, condition == IRC_NO_VALUE && is_known(n, limit),
+            "its scan outputs have a length that depends on the data");
+    kept[i] = irc_onnx_collect(n, &loop, tensor_of(n, outputs[1 + i]), counter,
+                               irc_onnx_known_int(n, COUNTER));
+  }
+  irc_onnx_pass_on(n, &loop, counter, plus(n, counter, 1));
+  irc_onnx_end_loop(n, &loop, limit, condition);
+  for (int i = 0; i < n->output_count; i++) {
+    irc_onnx_set_output(n, i, irc_onnx_final(&loop, kept[i]));
+  }
+}
+
+static bool goes_on(irc_onnx_node *n, irc_onnx_value condition, bool may_freeze) {
+  REQUIRE(n, may_freeze || !has_input(n, CONDITION) || is_known(n, condition_of(n, condition)),
+          "its condition depends on the data");
+  return !has_input(n, CONDITION) || is_true(n, condition);
+}
+
+// Unless it `must`, it freezes no input and gives up on a long loop.
+static void unroll(irc_onnx_node *n, bool must) {
+  const irc_proto_graph *body = irc_onnx_graph(n, "body");
+  int carried = carried_by_loop(n);
+  REQUIRE(n, must || is_known(n, limit_of(n)), "its count depends on the data");
+  int64_t limit = has_input(n, COUNTER) ? irc_onnx_known_int(n, COUNTER) : INT64_MAX;
+  irc_onnx_value *inputs = irc_onnx_allocate(n, FIRST_CARRIED + carried, sizeof *inputs);
+  memcpy(inputs, n->inputs, (size_t)n->input_count * sizeof *inputs);
+  const irc_proto_port *counter = body_port(n, COUNTER);
   inputs[COUNTER] = as_declared(n, irc_number(n->b, IRC_I64, 0), counter);
   inputs[CONDITION] =
       as_declared(n, has_input(n, CONDITION) ? input(n, CONDITION) : irc_number(n->b, IRC_BOOL, 1),
-                  &body->inputs.items[positions[CONDITION]]);
+                  body_port(n, CONDITION));
   const round_outputs *latest = NULL;
   int64_t count = 0;
-  while (count < limit && (!has_input(n, CONDITION) || is_true(n, inputs[CONDITION]))) {
+  while (count < limit && goes_on(n, inputs[CONDITION], must)) {
+    REQUIRE(n, must || count < MOST_UNROLLED_ROUNDS, "it has many rounds");
     latest = run_round(n, body, inputs, FIRST_CARRIED + carried, latest);
     memcpy(inputs + CONDITION, latest->outputs, (size_t)(1 + carried) * sizeof *inputs);
     inputs[COUNTER] = as_declared(n, irc_number(n->b, IRC_I64, (double)++count), counter);
@@ -109,6 +255,23 @@ static irc_value import_loop(irc_onnx_node *n) {
                         count > 0 ? irc_onnx_stack(n, all.items, all.count, 0)
                                   : no_rounds(n, body, inputs, FIRST_CARRIED + carried, 1 + i));
   }
+}
+
+static void unroll_if_short(irc_onnx_node *n) {
+  unroll(n, false);
+}
+
+static void unroll_anyway(irc_onnx_node *n) {
+  unroll(n, true);
+}
+
+static irc_value import_loop(irc_onnx_node *n) {
+  REQUIRE(n, n->output_count >= carried_by_loop(n), "it has fewer outputs than carried values");
+  REQUIRE(n, has_input(n, COUNTER) || has_input(n, CONDITION), "the loop never ends");
+  require_outputs(n, irc_onnx_graph(n, "body"), 1 + n->output_count);
+  if (!irc_onnx_attempt(n, unroll_if_short, irc_onnx_allocate(n, 1, sizeof(irc_diag)))) {
+    run_or_decide(n, run_loop, unroll_anyway);
+  }
   return IRC_NO_VALUE;
 }
 
@@ -117,25 +280,40 @@ static int64_t list_item(irc_onnx_node *n, const char *name, int position) {
   return position < list.count ? list.items[position] : 0;
 }
 
-// `given` holds the initial states, then the tensors that are scanned.
-static irc_onnx_value *scan(irc_onnx_node *n, const irc_value *given, int count) {
-  const irc_proto_graph *body = irc_onnx_graph(n, "body");
+// Of `count` inputs, the initial states come first, then the tensors that are scanned.
+static int carried_by_scan(irc_onnx_node *n, int count) {
   int64_t scanned = irc_onnx_size(n, "num_scan_inputs", 1, 0);
   REQUIRE(n, scanned <= count && n->output_count >= count - scanned,
           "'num_scan_inputs' does not fit its inputs and outputs");
-  require_outputs(n, body, n->output_count);
-  int carried = count - (int)scanned;
+  require_outputs(n, irc_onnx_graph(n, "body"), n->output_count);
+  return count - (int)scanned;
+}
+
+static int scanned_axis(irc_onnx_node *n, irc_value x, int position) {
+  return irc_onnx_axis(n, list_item(n, "scan_input_axes", position), rank_of(n, x));
+}
+
+// From the rounds' order along the first axis.
+static irc_value arrange_scan_output(irc_onnx_node *n, irc_value y, int position) {
+  y = list_item(n, "scan_output_directions", position) != 0 ? irc_onnx_reverse(n, y, 0) : y;
+  return irc_onnx_move_axis(
+      n, y, 0, irc_onnx_axis(n, list_item(n, "scan_output_axes", position), rank_of(n, y)));
+}
+
+static irc_onnx_value *scan(irc_onnx_node *n, const irc_value *given, int count) {
+  const irc_proto_graph *body = irc_onnx_graph(n, "body");
+  int carried = carried_by_scan(n, count);
+  int scanned = count - carried;
   irc_onnx_value *inputs = irc_onnx_allocate(n, count, sizeof *inputs);
   for (int i = 0; i < carried; i++) {
     inputs[i] = tensor_value(given[i]);
   }
   const round_outputs *latest = NULL;
-  const irc_type *first = type_of(n, given[carried]);
-  int64_t steps = first->dims[irc_onnx_axis(n, list_item(n, "scan_input_axes", 0), first->rank)];
+  int64_t steps = extent_of(n, given[carried], scanned_axis(n, given[carried], 0));
   for (int64_t step = 0; step < steps; step++) {
     for (int i = 0; i < scanned; i++) {
       irc_value x = given[carried + i];
-      int axis = irc_onnx_axis(n, list_item(n, "scan_input_axes", i), rank_of(n, x));
+      int axis = scanned_axis(n, x, i);
       bool backwards = list_item(n, n->opset < 9 ? "directions" : "scan_input_directions", i) != 0;
       inputs[carried + i] = tensor_value(pick(n, x, axis, backwards ? steps - 1 - step : step));
     }
@@ -144,7 +322,7 @@ static irc_onnx_value *scan(irc_onnx_node *n, const irc_value *given, int count)
   }
   for (int i = 0; steps == 0 && i < scanned; i++) {
     irc_value x = given[carried + i];
-    int axis = irc_onnx_axis(n, list_item(n, "scan_input_axes", i), rank_of(n, x));
+    int axis = scanned_axis(n, x, i);
     inputs[carried + i] = tensor_value(pick(n, irc_onnx_pad_axis(n, x, axis, 0, 1, 0), axis, 0));
   }
   irc_onnx_value *outputs = irc_onnx_allocate(n, n->output_count, sizeof *outputs);
@@ -153,9 +331,7 @@ static irc_onnx_value *scan(irc_onnx_node *n, const irc_value *given, int count)
     irc_onnx_value all = collect(n, latest, steps, i);
     irc_value y = steps > 0 ? irc_onnx_stack(n, all.items, all.count, 0)
                             : no_rounds(n, body, inputs, count, i);
-    y = list_item(n, "scan_output_directions", i - carried) != 0 ? irc_onnx_reverse(n, y, 0) : y;
-    int axis = irc_onnx_axis(n, list_item(n, "scan_output_axes", i - carried), rank_of(n, y));
-    outputs[i] = tensor_value(irc_onnx_move_axis(n, y, 0, axis));
+    outputs[i] = tensor_value(arrange_scan_output(n, y, i - carried));
   }
   return outputs;
 }
@@ -180,16 +356,63 @@ static void scan_each_item(irc_onnx_node *n) {
   }
 }
 
-static irc_value import_scan(irc_onnx_node *n) {
-  if (n->opset < 9) {
-    scan_each_item(n);
-    return IRC_NO_VALUE;
-  }
+static void unroll_scan(irc_onnx_node *n) {
   irc_value *given = irc_onnx_allocate(n, n->input_count, sizeof *given);
   for (int i = 0; i < n->input_count; i++) {
     given[i] = input(n, i);
   }
   n->outputs = scan(n, given, n->input_count);
+}
+
+static int64_t steps_of_scan(irc_onnx_node *n) {
+  irc_value first = input(n, carried_by_scan(n, n->input_count));
+  return extent_of(n, first, scanned_axis(n, first, 0));
+}
+
+static irc_value scanned_item(irc_onnx_node *n, irc_value x, int position, irc_value counter) {
+  int axis = scanned_axis(n, x, position);
+  REQUIRE(n, extent_of(n, x, axis) == steps_of_scan(n), "its scanned inputs differ in length");
+  x = list_item(n, "scan_input_directions", position) != 0 ? irc_onnx_reverse(n, x, axis) : x;
+  return irc_gather(n->b, x, counter, axis);
+}
+
+static void run_scan(irc_onnx_node *n) {
+  int carried = carried_by_scan(n, n->input_count);
+  int64_t steps = steps_of_scan(n);
+  irc_onnx_loop loop = irc_onnx_begin_loop(n, 1 + n->output_count);
+  irc_onnx_value *inputs = irc_onnx_allocate(n, n->input_count, sizeof *inputs);
+  irc_value *kept = irc_onnx_allocate(n, n->output_count, sizeof *kept);
+  irc_value counter = irc_onnx_carry(n, &loop, irc_number(n->b, IRC_I64, 0), "round");
+  for (int i = 0; i < n->input_count; i++) {
+    inputs[i] =
+        tensor_value(i < carried ? irc_onnx_carry(n, &loop, input(n, i), n->proto->inputs.items[i])
+                                 : scanned_item(n, input(n, i), i - carried, counter));
+  }
+  const irc_onnx_value *outputs = import_round(n, counter, inputs, n->input_count);
+  for (int i = 0; i < n->output_count; i++) {
+    if (i < carried) {
+      kept[i] = inputs[i].tensor;
+      irc_onnx_pass_on(n, &loop, kept[i], tensor_of(n, outputs[i]));
+    } else {
+      kept[i] = irc_onnx_collect(n, &loop, tensor_of(n, outputs[i]), counter, steps);
+    }
+  }
+  irc_onnx_pass_on(n, &loop, counter, plus(n, counter, 1));
+  irc_onnx_end_loop(n, &loop, irc_number(n->b, IRC_I64, (double)steps), IRC_NO_VALUE);
+  for (int i = 0; i < n->output_count; i++) {
+    irc_value y = irc_onnx_final(&loop, kept[i]);
+    irc_onnx_set_output(n, i, i < carried ? y : arrange_scan_output(n, y, i - carried));
+  }
+}
+
+static irc_value import_scan(irc_onnx_node *n) {
+  if (n->opset < 9) {
+    scan_each_item(n);
+  } else if (steps_of_scan(n) <= MOST_UNROLLED_ROUNDS) {
+    unroll_scan(n);
+  } else {
+    run_or_decide(n, run_scan, unroll_scan);
+  }
   return IRC_NO_VALUE;
 }
 
@@ -214,9 +437,9 @@ static irc_value import_sequence_map(irc_onnx_node *n) {
 }
 
 static const irc_onnx_operator operators[] = {
-    {"If", import_if, .known = "cond"},
-    {"Loop", import_loop, .known = "M, cond", .note = "unrolled"},
-    {"Scan", import_scan, .note = "unrolled; no `sequence_lens`"},
+    {"If", import_if},
+    {"Loop", import_loop},
+    {"Scan", import_scan, .note = "no `sequence_lens`"},
     {"SequenceMap", import_sequence_map, .note = "unrolled"},
 };
 

@@ -15,7 +15,8 @@ static irc_value read_seed(irc_onnx_node *n) {
     irc_store_state(n->b, state,
                     add(n, importer->seed, irc_splat(n->b, &type, (irc_scalar){.u = SEED_STEP})));
   }
-  return importer->seed;
+  return importer->round == 0 ? importer->seed
+                              : binary(n, IRC_OP_XOR, importer->seed, importer->round);
 }
 
 // Each node has a stream of its own, which its attribute `seed` changes.

@@ -1,8 +1,9 @@
-// RNN, GRU and LSTM, unrolled over their sequence.
+// RNN, GRU and LSTM: one product for all the inputs, and then a loop over the sequence.
 #include "ir/onnx/operators/recurrent.h"
 
 #include "ir/onnx/operators/activations.h"
 #include "ir/onnx/operators/quantising.h"
+#include "ir/onnx/outline.h"
 
 typedef enum { RNN, GRU, LSTM } cell_kind;
 enum {
@@ -159,6 +160,45 @@ static irc_onnx_quantised read_weights(irc_onnx_node *n, int position, int direc
   return (irc_onnx_quantised){weights, scale, pick(n, input(n, scale_position + 1), 0, direction)};
 }
 
+// Moves the state on by the step at `time`, and returns that step's output. A sequence that has
+// ended keeps its state, and outputs zeros.
+static irc_value advance(const cell *c, irc_value projected, irc_value time, state *now) {
+  irc_onnx_node *n = c->n;
+  state next = step(c, irc_gather(n->b, projected, time, 0), *now);
+  if (!has_input(n, LENGTHS)) {
+    *now = next;
+    return next.hidden;
+  }
+  irc_value lengths = cast(n, irc_onnx_along(n, input(n, LENGTHS), 0, 2), IRC_I64);
+  irc_value running = binary(n, IRC_OP_GREATER, lengths, time);
+  *now = (state){where(n, running, next.hidden, now->hidden),
+                 where(n, running, next.memory, now->memory)};
+  return masked(n, running, next.hidden, 0);
+}
+
+static irc_value run_steps(const cell *c, irc_value projected, bool backwards, state *now) {
+  irc_onnx_node *n = c->n;
+  int64_t steps = extent_of(n, projected, 0);
+  if (steps <= 1) {
+    return steps == 0 ? gates(c, projected, 0, 1)
+                      : unsqueeze(n, advance(c, projected, irc_number(n->b, IRC_I64, 0), now), 0);
+  }
+  irc_value count = irc_number(n->b, IRC_I64, (double)steps);
+  irc_value first = backwards ? plus(n, count, -1) : irc_number(n->b, IRC_I64, 0);
+  irc_onnx_loop loop = irc_onnx_begin_loop(n, 4);
+  irc_value time = irc_onnx_carry(n, &loop, first, "time");
+  state before = {irc_onnx_carry(n, &loop, now->hidden, "hidden")};
+  before.memory = irc_onnx_carry(n, &loop, now->memory, "cell");
+  state after = before;
+  irc_value outputs = irc_onnx_collect(n, &loop, advance(c, projected, time, &after), time, steps);
+  irc_onnx_pass_on(n, &loop, before.hidden, after.hidden);
+  irc_onnx_pass_on(n, &loop, before.memory, after.memory);
+  irc_onnx_pass_on(n, &loop, time, plus(n, time, backwards ? -1 : 1));
+  irc_onnx_end_loop(n, &loop, count, IRC_NO_VALUE);
+  *now = (state){irc_onnx_final(&loop, before.hidden), irc_onnx_final(&loop, before.memory)};
+  return irc_onnx_final(&loop, outputs);
+}
+
 // Returns the hidden state at every step, [step, batch, size].
 static irc_value run_direction(irc_onnx_node *n, int direction, bool backwards, state *last) {
   irc_value x = swap_if_batch_first(n, irc_onnx_ranked_input(n, X, 3, 3));
@@ -170,8 +210,12 @@ static irc_value run_direction(irc_onnx_node *n, int direction, bool backwards, 
   irc_value projected = product(n, x, read_weights(n, WEIGHTS, direction));
   if (has_input(n, BIAS)) {
     irc_value biases = pick(n, input(n, BIAS), 0, direction);
-    projected = add(n, projected, gates(&c, biases, 0, gate_count));
-    c.recurrence_bias = gates(&c, biases, gate_count, gate_count);
+    irc_value own = gates(&c, biases, 0, gate_count);
+    irc_value recurrent = gates(&c, biases, gate_count, gate_count);
+    // Only a reset gate that comes last keeps the two apart.
+    bool is_apart = n->variant == GRU && irc_onnx_int(n, "linear_before_reset", 0) != 0;
+    projected = add(n, projected, is_apart ? own : add(n, own, recurrent));
+    c.recurrence_bias = is_apart ? recurrent : IRC_NO_VALUE;
   }
   if (has_input(n, PEEPHOLES)) {
     c.peepholes = pick(n, input(n, PEEPHOLES), 0, direction);
@@ -179,20 +223,7 @@ static irc_value run_direction(irc_onnx_node *n, int direction, bool backwards, 
   state now = {initial_state(&c, INITIAL_HIDDEN, direction, x),
                initial_state(&c, INITIAL_CELL, direction, x)};
   int64_t steps = extent_of(n, x, 0);
-  irc_value *outputs = irc_onnx_allocate(n, steps, sizeof *outputs);
-  for (int64_t i = 0; i < steps; i++) {
-    int64_t time = backwards ? steps - 1 - i : i;
-    state next = step(&c, pick(n, projected, 0, time), now);
-    outputs[time] = next.hidden;
-    if (has_input(n, LENGTHS)) {
-      irc_value lengths = irc_onnx_along(n, input(n, LENGTHS), 0, 2);
-      irc_value running = with_number(n, IRC_OP_GREATER, lengths, (double)time);
-      outputs[time] = masked(n, running, next.hidden, 0);
-      next = (state){where(n, running, next.hidden, now.hidden),
-                     where(n, running, next.memory, now.memory)};
-    }
-    now = next;
-  }
+  irc_value outputs = run_steps(&c, projected, backwards, &now);
   // An empty sequence ends in zeros, whatever its initial state.
   irc_value has_run = irc_number(n->b, IRC_BOOL, steps > 0);
   if (steps > 0 && has_input(n, LENGTHS)) {
@@ -201,7 +232,7 @@ static irc_value run_direction(irc_onnx_node *n, int direction, bool backwards, 
   *last = steps > 0 && !has_input(n, LENGTHS)
               ? now
               : (state){masked(n, has_run, now.hidden, 0), masked(n, has_run, now.memory, 0)};
-  return steps > 0 ? irc_onnx_stack(n, outputs, (int)steps, 0) : gates(&c, projected, 0, 1);
+  return outputs;
 }
 
 static irc_value import_recurrent(irc_onnx_node *n) {
@@ -229,9 +260,9 @@ irc_value irc_onnx_import_quantised_lstm(irc_onnx_node *n) {
 }
 
 static const irc_onnx_operator operators[] = {
-    {"GRU", import_recurrent, GRU, .widen = true, .note = "unrolled"},
-    {"LSTM", import_recurrent, LSTM, .widen = true, .note = "unrolled"},
-    {"RNN", import_recurrent, RNN, .widen = true, .note = "unrolled"},
+    {"GRU", import_recurrent, GRU, .widen = true},
+    {"LSTM", import_recurrent, LSTM, .widen = true},
+    {"RNN", import_recurrent, RNN, .widen = true},
 };
 
 IRC_ONNX_FAMILY(irc_onnx_recurrent, "Recurrent layers", operators);

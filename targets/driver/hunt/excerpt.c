@@ -45,7 +45,31 @@ static void take_origin(irc_builder *b, const irc_trace *trace, const irc_instru
   b->origin = irc_origin_new(b->module, first.source, first.op);
 }
 
-static irc_value clone(irc_builder *b, const irc_instruction *original, const irc_value *mapped) {
+static irc_value clone(irc_builder *b, const irc_trace *trace, const irc_instruction *original,
+                       const irc_value *mapped);
+
+// Returns the copy's position.
+static int clone_function(const irc_builder *outer, const irc_trace *trace,
+                          const irc_function *original) {
+  irc_builder b = {outer->module, irc_function_new(original->name), outer->diag};
+  irc_value *mapped = IRC_NEW(irc_value, original->instructions.count);
+  for (irc_value v = 0; v < original->instructions.count; v++) {
+    if (v >= original->param_count) {
+      take_origin(&b, trace, irc_at(original, v));
+    }
+    mapped[v] = clone(&b, trace, irc_at(original, v), mapped);
+  }
+  b.function->param_count = original->param_count;
+  for (int i = 0; i < original->outputs.count; i++) {
+    irc_return(&b, mapped[original->outputs.items[i].value], original->outputs.items[i].name);
+  }
+  free(mapped);
+  IRC_PUSH(b.module->functions, b.function);
+  return b.module->functions.count - 1;
+}
+
+static irc_value clone(irc_builder *b, const irc_trace *trace, const irc_instruction *original,
+                       const irc_value *mapped) {
   irc_value *operands = IRC_NEW(irc_value, original->operand_count);
   for (int i = 0; i < original->operand_count; i++) {
     operands[i] = mapped[original->operands[i]];
@@ -53,6 +77,12 @@ static irc_value clone(irc_builder *b, const irc_instruction *original, const ir
   irc_instruction copy = *original;
   copy.origin = b->origin;
   copy.line = copy.column = 0;
+  irc_attr bodies[2];
+  for (int i = 0; i < irc_body_count(original); i++) {
+    bodies[i] = original->attrs[i];
+    bodies[i].integer = clone_function(b, trace, irc_nth_body(trace->module, original, i));
+    copy.attrs = bodies;
+  }
   irc_value value = irc_clone(b, &copy, operands);
   free(operands);
   return value;
@@ -62,7 +92,7 @@ static irc_value clone(irc_builder *b, const irc_instruction *original, const ir
 static irc_value supply(irc_builder *b, const irc_trace *trace, irc_value v) {
   const irc_instruction *original = irc_at(trace->function, v);
   if (original->op == IRC_OP_RANDOM || original->op == IRC_OP_CONST) {
-    return clone(b, original, &(irc_value){IRC_NO_VALUE});
+    return clone(b, trace, original, &(irc_value){IRC_NO_VALUE});
   }
   irc_origin origin = b->origin;
   b->origin = 0;
@@ -108,8 +138,8 @@ bool irc_excerpt_build(const irc_trace *trace, const irc_role *roles, bool close
     irc_value producer = original->op == IRC_OP_RESULT ? original->operands[0] : v;
     if (roles[producer] != IRC_OMITTED || is_read[v]) {
       take_origin(&b, trace, original);
-      mapped[v] =
-          roles[producer] != IRC_OMITTED ? clone(&b, original, mapped) : supply(&b, trace, v);
+      mapped[v] = roles[producer] != IRC_OMITTED ? clone(&b, trace, original, mapped)
+                                                 : supply(&b, trace, v);
     }
   }
   for (irc_value v = 0; v < function->instructions.count; v++) {

@@ -125,7 +125,7 @@ static irc_value import_matmul_to_float(irc_onnx_node *n) {
 
 static const irc_onnx_operator operators[] = {
     {"DequantizeLinear", irc_onnx_import_dequantize},
-    {"DynamicQuantizeLSTM", irc_onnx_import_quantised_lstm, .note = "unrolled"},
+    {"DynamicQuantizeLSTM", irc_onnx_import_quantised_lstm},
     {"DynamicQuantizeMatMul", import_dynamic_matmul, .label = "dynamic_quantize_matmul"},
     {"MatMulIntegerToFloat", import_matmul_to_float, .widen = true,
      .label = "matmul_integer_to_float"},
