@@ -98,7 +98,7 @@ static void emit_moves(const ceiling *c, irc_ceiling_kernel kernel) {
     sums[i] = irc_loop_variable(b, filled_with(c, 0));
   }
   int streams = kernel == IRC_CEILING_READ && c->shape.streams ? READ_STREAMS : 1;
-  int each = accesses / streams;
+  int each = (int)irc_max(accesses / streams, 1);
   irc_reg length = irc_loop_times(b, c->blocks, IRC_CEILING_BLOCK / streams);
   irc_loop_for(b, irc_loop_int(b, 0), c->passes, 1);
   irc_reg start =
