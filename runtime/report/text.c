@@ -362,8 +362,9 @@ static void write_limits(page *p, const char *label, const irc_limits *limits) {
     const irc_level *level = &limits->levels[i];
     double rate = level->bytes_per_s / 1e9;
     double reads = level->read_bytes_per_s / 1e9;
-    const char *note =
-        reads < 0.95 * rate ? irc_arena_format(&p->scratch, " (%.*f read)", reads < 10, reads) : "";
+    const char *note = level->capacity == 0 && reads < 0.95 * rate
+                           ? irc_arena_format(&p->scratch, " (%.*f read)", reads < 10, reads)
+                           : "";
     irc_flow_add(
         &flow, ",",
         irc_arena_format(&p->scratch, "%s %.*f GB/s%s", level->name, rate < 10, rate, note));
