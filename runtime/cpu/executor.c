@@ -95,7 +95,8 @@ static void resolve(cpu_executor *cpu) {
 }
 
 // With no pool, every kind of run that launches anything goes through this one loop.
-__attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end, bool empty) {
+__attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end, bool empty,
+                                           bool backwards) {
   char *scratch = cpu->scratch;
   for (const irc_pool_job *job = cpu->entry->jobs + first, *last = cpu->entry->jobs + end;
        job < last; job++) {
@@ -104,7 +105,7 @@ __attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end
       continue;
     }
     for (int64_t task = 0; task < job->tasks; task++) {
-      job->kernel(job->buffers, task, scratch);
+      job->kernel(job->buffers, backwards ? job->tasks - 1 - task : task, scratch);
     }
   }
 }
@@ -115,10 +116,12 @@ static void walk_dry(const cpu_executor *cpu, int first, int end) {
   }
 }
 
-static void walk_timed(cpu_executor *cpu, int first, bool empty, const irc_probes *probes) {
+static void walk_timed(cpu_executor *cpu, const irc_run *request, bool empty) {
+  const irc_probes *probes = request->probes;
+  int first = request->first;
   int64_t before = irc_now_ns();
   for (int i = 0; i < probes->group_count; i++) {
-    walk(cpu, first, probes->group_ends[i], empty);
+    walk(cpu, first, probes->group_ends[i], empty, request->backwards);
     int64_t after = irc_now_ns();
     probes->group_ns[i] = (double)(after - before);
     before = after;
@@ -134,11 +137,12 @@ __attribute__((always_inline)) static inline void run_range(cpu_executor *cpu,
     walk_dry(cpu, request->first, end);
   } else if (cpu->pool != NULL) {
     irc_pool_run(cpu->pool, &(irc_pool_walk){cpu->entry->jobs, request->first, end, empty,
-                                             timed ? request->probes : NULL, cpu->base.threads});
+                                             timed ? request->probes : NULL, cpu->base.threads,
+                                             request->backwards});
   } else if (timed) {
-    walk_timed(cpu, request->first, empty, request->probes);
+    walk_timed(cpu, request, empty);
   } else {
-    walk(cpu, request->first, end, empty);
+    walk(cpu, request->first, end, empty, request->backwards);
   }
 }
 

@@ -61,6 +61,7 @@ typedef struct {
   irc_pool_job job;
   int64_t tasks_per_piece;
   double *busy_ns;
+  bool backwards;
 } assignment;
 
 // Where the walk has come to. It belongs to whoever finished the last launch.
@@ -162,7 +163,7 @@ static void open_gate(irc_pool *pool, int pieces) {
 
 static void open_next(irc_pool *pool) {
   const irc_pool_walk *walk = &pool->walk;
-  assignment work = {*pool->cursor.next++, 1};
+  assignment work = {*pool->cursor.next++, 1, .backwards = walk->backwards};
   if (walk->empty) {
     work.job.kernel = irc_empty_kernel;
     work.job.tasks = irc_min(work.job.tasks, pool->count);
@@ -289,7 +290,7 @@ static void drain(visit *v, member *owner) {
   int64_t start_ns = work.busy_ns ? irc_now_ns() : 0;
   int done = 0;
   for (; place >= 0; place = claim(v, owner, size), done++) {
-    int64_t task = (first + place) * work.tasks_per_piece;
+    int64_t task = (first + (work.backwards ? size - 1 - place : place)) * work.tasks_per_piece;
     for (int64_t end = irc_min(task + work.tasks_per_piece, work.job.tasks); task < end; task++) {
       work.job.kernel(work.job.buffers, task, self->scratch);
     }

@@ -30,6 +30,9 @@ typedef struct {
   irc_run_kind kind;
   irc_probes *probes; // for the timed kinds
   int first, end;     // the launches to run, once each; both 0 for a whole run
+  // A hint to take each launch's tasks in falling order, as every other round of a loop does: what
+  // the last round read last is still in the cache, even if not all that it read fits there.
+  bool backwards;
 } irc_run;
 
 // Bytes to put in a state.

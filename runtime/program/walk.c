@@ -47,7 +47,7 @@ typedef struct {
   irc_probes *probes; // NULL unless the run is timed
   double *range_ns;   // for the groups of one range
   int threads;
-  bool reads;
+  bool reads, backwards;
   irc_path *recorded;       // may be NULL
   const irc_path *followed; // likewise
   int next_choice;
@@ -85,7 +85,7 @@ static bool launch_timed(const walk *w, irc_run range, int64_t rounds) {
 }
 
 static bool launch(const walk *w, const irc_host_step *step, int64_t rounds) {
-  irc_run range = {w->kind, NULL, step->first, step->end};
+  irc_run range = {w->kind, NULL, step->first, step->end, w->backwards};
   for (int i = step->first; w->recorded != NULL && i < step->end; i++) {
     w->recorded->counts[i] += rounds;
   }
@@ -99,6 +99,7 @@ static bool launch(const walk *w, const irc_host_step *step, int64_t rounds) {
     done = w->probes != NULL ? launch_timed(w, range, together)
                              : w->walker->launch(w->walker->context, &range, together, w->diag);
     rounds -= together;
+    range.backwards = !range.backwards;
   }
   return done;
 }
@@ -146,12 +147,15 @@ static int64_t walk_rounds(walk *w, int at, int64_t limit) {
     return limit;
   }
   int64_t rounds = 0;
+  bool outer_order = w->backwards;
   for (uint8_t goes_on = 1; rounds < limit; rounds++) {
+    w->backwards = outer_order != (rounds % 2 != 0);
     if (!read_value(w, &step->condition, &goes_on) || (w->followed == NULL && !goes_on) ||
         !walk_steps(w, at + 1, step->next)) {
       break;
     }
   }
+  w->backwards = outer_order;
   return rounds;
 }
 

@@ -12,6 +12,10 @@ const irc_launch *irc_plan_label(const irc_plan *plan) {
   return &plan->label;
 }
 
+bool irc_plan_is_in_loop(const irc_plan *plan) {
+  return plan->loop_depth > 0;
+}
+
 void irc_plan_begin_instruction(irc_plan *plan, const irc_instruction *instruction) {
   plan->instruction = instruction;
   plan->temporaries_size = 0;

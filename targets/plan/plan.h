@@ -13,6 +13,9 @@ irc_diag *irc_plan_diag(irc_plan *plan);
 // The names that the current instruction's launches will have.
 const irc_launch *irc_plan_label(const irc_plan *plan);
 
+// Whether the current instruction runs round after round.
+bool irc_plan_is_in_loop(const irc_plan *plan);
+
 // Adds to the kernel a buffer that lasts through the launches of the current instruction.
 int irc_plan_temporary(irc_plan *plan, irc_kernel *kernel, irc_dtype dtype, int64_t count);
 

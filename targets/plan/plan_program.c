@@ -367,10 +367,12 @@ static void plan_control(const planner *p, irc_value value) {
   const irc_instruction *control = plan->instruction;
   irc_label_launched(plan);
   int at = add_step(entry, describe_step(p, value));
+  plan->loop_depth += control->op != IRC_OP_IF;
   for (int i = 0; i < irc_body_count(control); i++) {
     entry->steps.items[at].otherwise = i > 0 ? entry->steps.count : 0;
     plan_function(begin_body(p, value, i));
   }
+  plan->loop_depth -= control->op != IRC_OP_IF;
   entry->steps.items[at].next = entry->steps.count;
 }
 

@@ -21,6 +21,7 @@ struct irc_plan {
   const irc_function *function;
   irc_entry *entry;
   size_t planned_size; // of the arena, before the temporaries
+  int loop_depth;
 
   // The instruction being scheduled.
   const irc_instruction *instruction;

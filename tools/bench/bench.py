@@ -18,6 +18,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DI
 from contest import BenchError, Effort
 from gpu_rows import GPU_MODELS, MEAN_TARGETS, all_gpu_rows, gpu_name
 from language_rows import language_rows
+from loop_rows import loop_rows
 from peers import ROOT, Stage, processor_name
 from quantised_rows import QUANTISED_MEANS, quantised_rows
 from rows import MODELS, Result, Row, all_rows, own_model
@@ -56,7 +57,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     if options.effort.rounds < 2 or options.threads < 1:
         parser.error("it takes at least two rounds and one thread")
 
-    known = list(all_gpu_rows()) if options.gpu else [*all_rows(), *quantised_rows()]
+    known = list(all_gpu_rows()) if options.gpu else [*all_rows(), *quantised_rows(), *loop_rows()]
     known += language_rows(options.gpu)
     chosen = [] if options.rows else [row for row in known if options.list or not row.optional]
     for pattern in options.rows:

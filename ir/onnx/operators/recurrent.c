@@ -41,8 +41,18 @@ typedef struct {
   irc_value hidden, memory; // [batch, size]
 } state;
 
+// The inputs' part of the gates' sums, at every step, and the step in hand.
+typedef struct {
+  irc_value all, time;
+} projection;
+
 static irc_value gates(const cell *c, irc_value x, int first, int count) {
   return slice(c->n, x, rank_of(c->n, x) - 1, first * c->size, count * c->size);
+}
+
+// Each reader has a gather of its own, which so fuses into it.
+static irc_value gates_now(const cell *c, projection projected, int first, int count) {
+  return irc_gather(c->n->b, gates(c, projected.all, first, count), projected.time, 0);
 }
 
 static irc_value activate(const cell *c, int function, irc_value x) {
@@ -67,16 +77,17 @@ static irc_value recur(const cell *c, irc_value hidden, int first, int count) {
              : add(c->n, y, gates(c, c->recurrence_bias, first, count));
 }
 
-static irc_value gru_step(const cell *c, irc_value projected, irc_value hidden) {
+static irc_value gru_step(const cell *c, projection projected, irc_value hidden) {
   irc_onnx_node *n = c->n;
   bool reset_last = irc_onnx_int(n, "linear_before_reset", 0) != 0;
   irc_value recurrent = recur(c, hidden, 0, reset_last ? 3 : 2);
-  irc_value opened = activate(c, 0, add(n, gates(c, projected, 0, 2), gates(c, recurrent, 0, 2)));
-  irc_value update = gates(c, opened, 0, 1);
-  irc_value reset = gates(c, opened, 1, 1);
+  irc_value update =
+      activate(c, 0, add(n, gates_now(c, projected, 0, 1), gates(c, recurrent, 0, 1)));
+  irc_value reset =
+      activate(c, 0, add(n, gates_now(c, projected, 1, 1), gates(c, recurrent, 1, 1)));
   irc_value carried = reset_last ? multiply(n, reset, gates(c, recurrent, 2, 1))
                                  : recur(c, multiply(n, reset, hidden), 2, 1);
-  irc_value candidate = activate(c, 1, add(n, gates(c, projected, 2, 1), carried));
+  irc_value candidate = activate(c, 1, add(n, gates_now(c, projected, 2, 1), carried));
   return add(n, multiply(n, subtract_from(n, 1, update), candidate), multiply(n, update, hidden));
 }
 
@@ -88,10 +99,10 @@ static irc_value lstm_gate(const cell *c, irc_value sums, int gate, irc_value me
   return activate(c, 0, sum);
 }
 
-static state lstm_step(const cell *c, irc_value projected, state before) {
+static state lstm_step(const cell *c, projection projected, state before) {
   enum { INPUT_GATE, OUTPUT_GATE, FORGET_GATE, CANDIDATE };
   irc_onnx_node *n = c->n;
-  irc_value sums = add(n, projected, recur(c, before.hidden, 0, 4));
+  irc_value sums = add(n, gates_now(c, projected, 0, 4), recur(c, before.hidden, 0, 4));
   irc_value admit = lstm_gate(c, sums, INPUT_GATE, before.memory);
   irc_value keep = irc_onnx_int(n, "input_forget", 0) != 0
                        ? subtract_from(n, 1, admit)
@@ -102,13 +113,14 @@ static state lstm_step(const cell *c, irc_value projected, state before) {
   return (state){multiply(n, shown, irc_onnx_activate(n, c->functions[2], memory)), memory};
 }
 
-static state step(const cell *c, irc_value projected, state before) {
+static state step(const cell *c, projection projected, state before) {
   if (c->n->variant == LSTM) {
     return lstm_step(c, projected, before);
   }
-  before.hidden = c->n->variant == GRU
-                      ? gru_step(c, projected, before.hidden)
-                      : activate(c, 0, add(c->n, projected, recur(c, before.hidden, 0, 1)));
+  before.hidden =
+      c->n->variant == GRU
+          ? gru_step(c, projected, before.hidden)
+          : activate(c, 0, add(c->n, gates_now(c, projected, 0, 1), recur(c, before.hidden, 0, 1)));
   return before;
 }
 
@@ -164,23 +176,23 @@ static irc_onnx_quantised read_weights(irc_onnx_node *n, int position, int direc
 // ended keeps its state, and outputs zeros.
 static irc_value advance(const cell *c, irc_value projected, irc_value time, state *now) {
   irc_onnx_node *n = c->n;
-  state next = step(c, irc_gather(n->b, projected, time, 0), *now);
+  state next = step(c, (projection){projected, time}, *now);
   if (!has_input(n, LENGTHS)) {
     *now = next;
-    return next.hidden;
+    return unsqueeze(n, next.hidden, 0);
   }
   irc_value lengths = cast(n, irc_onnx_along(n, input(n, LENGTHS), 0, 2), IRC_I64);
   irc_value running = binary(n, IRC_OP_GREATER, lengths, time);
   *now = (state){where(n, running, next.hidden, now->hidden),
                  where(n, running, next.memory, now->memory)};
-  return masked(n, running, next.hidden, 0);
+  return unsqueeze(n, masked(n, running, next.hidden, 0), 0);
 }
 
 static irc_value run_steps(const cell *c, irc_value projected, bool backwards, state *now) {
   irc_onnx_node *n = c->n;
   int64_t steps = extent_of(n, projected, 0);
   if (steps <= 1) {
-    return steps == 0 ? gates(c, projected, 0, 1)
+    return steps == 0 ? unsqueeze(n, gates(c, projected, 0, 1), 1)
                       : unsqueeze(n, advance(c, projected, irc_number(n->b, IRC_I64, 0), now), 0);
   }
   irc_value count = irc_number(n->b, IRC_I64, (double)steps);
@@ -199,7 +211,7 @@ static irc_value run_steps(const cell *c, irc_value projected, bool backwards, s
   return irc_onnx_final(&loop, outputs);
 }
 
-// Returns the hidden state at every step, [step, batch, size].
+// Returns the hidden state at every step, [step, 1, batch, size].
 static irc_value run_direction(irc_onnx_node *n, int direction, bool backwards, state *last) {
   irc_value x = swap_if_batch_first(n, irc_onnx_ranked_input(n, X, 3, 3));
   irc_onnx_quantised recurrence = read_weights(n, RECURRENCE, direction);
@@ -250,7 +262,7 @@ static irc_value import_recurrent(irc_onnx_node *n) {
   }
   irc_onnx_set_output(n, 1, swap_if_batch_first(n, irc_onnx_stack(n, hidden, count, 0)));
   irc_onnx_set_output(n, 2, swap_if_batch_first(n, irc_onnx_stack(n, memory, count, 0)));
-  irc_value y = irc_onnx_stack(n, outputs, count, 1);
+  irc_value y = irc_concat(n->b, outputs, count, 1);
   return irc_onnx_int(n, "layout", 0) != 0 ? irc_onnx_move_axis(n, y, 2, 0) : y;
 }
 

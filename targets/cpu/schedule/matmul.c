@@ -126,7 +126,7 @@ static void accumulate_tap(const writer *w, const irc_tile *tile, irc_reg number
   irc_reg place = irc_loop_scaled(b, number, w->tiles.begin, -1);
   if (!w->stored) {
     prefetch_source(w, &operands, place);
-  } else if (w->m.order != IRC_PANELS_WITHIN) {
+  } else if (w->m.order != IRC_PANELS_WITHIN && !w->m.is_warm) {
     prefetch_weights(w, &operands, place, depth);
   }
   if (w->m.step.depth == 2) {

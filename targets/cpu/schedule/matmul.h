@@ -19,6 +19,7 @@ typedef struct {
   bool constant_right;
   int stored_right; // of a constant that is not quantised: the node that is packed
   bool expands;     // each task decodes compact weights into scratch memory, for its tiles to share
+  bool is_warm; // a loop keeps the weights in the caches, where prefetching only takes bandwidth
   irc_step step;
 
   // When the right operand is a quantised constant. matmul_quantised.c fills these in.

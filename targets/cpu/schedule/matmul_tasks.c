@@ -145,4 +145,6 @@ void irc_plan_matmul_tasks(const irc_cpu_context *c, const irc_kernel *kernel, i
   }
   cut_blocks(kernel, m, threads);
   choose_span(c, m);
+  m->is_warm = irc_plan_is_in_loop(c->plan) && m->constant_right && m->tiling.count == 1 &&
+               m->batches * m->depth * m->columns * operand_size(m) <= c->machine->l3_bytes / 4;
 }
