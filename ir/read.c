@@ -15,6 +15,13 @@ bool irc_is_batch_name(const char *dim_name) {
   return strcmp(dim_name, "batch") == 0 || strcmp(dim_name, "batch_size") == 0;
 }
 
+const char *irc_next_name(const char **list, irc_arena *arena) {
+  int length = (int)strcspn(*list, ",");
+  const char *name = irc_arena_format(arena, "%.*s", length, *list);
+  *list = (*list)[length] == ',' ? *list + length + 1 : NULL;
+  return name;
+}
+
 static const void *read_standard_input(irc_store *store, size_t *size, irc_diag *diag) {
   irc_text text = {0};
   char block[1 << 16];

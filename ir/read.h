@@ -18,13 +18,17 @@ typedef struct {
   int dim_count;
   int64_t
       batch; // when not 0, binds `batch` or `batch_size`, or a first axis if it alone is unbound
-  const char *entry; // the one that the inputs are for; NULL for main
-  const irc_given_input *inputs;
+  const char *entry;   // the one that the inputs are for; NULL for main
+  const char *outputs; // names of values, between commas, in place of its own outputs; or NULL
+  const irc_given_input *inputs; // one that names a value inside the model takes its place
   int input_count;
   irc_progress progress;
 } irc_read_options;
 
 bool irc_is_batch_name(const char *dim_name);
+
+// Copies the first of some names between commas. After the last, the list becomes NULL.
+const char *irc_next_name(const char **list, irc_arena *arena);
 
 // `path` is for diagnostics and for finding weight files. The text is copied.
 irc_module *irc_parse(const char *path, const void *text, size_t size,

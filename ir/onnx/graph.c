@@ -246,11 +246,13 @@ irc_onnx_value *irc_onnx_import_graph(irc_onnx_importer *importer, const irc_onn
   bind_initializers(importer, scope, graph);
   for (int i = 0; i < graph->nodes.count; i++) {
     if (scope->depth == 0) {
+      importer->outermost = &graph->nodes.items[i];
       irc_progress_step(&importer->options->progress, "importing",
                         (double)i / (double)graph->nodes.count);
     }
     import_node(importer, scope, &graph->nodes.items[i]);
   }
+  importer->outermost = scope->depth == 0 ? NULL : importer->outermost;
   irc_onnx_value *outputs = IRC_ARENA_NEW(&importer->arena, irc_onnx_value, graph->outputs.count);
   for (int i = 0; i < graph->outputs.count; i++) {
     count_work(importer);

@@ -34,7 +34,7 @@ static void import_model(irc_onnx_importer *importer) {
   const irc_proto_graph *graph = model->graph;
   irc_onnx_scope scope = {.id = importer->scope_count++};
   scope.opset = irc_onnx_opset(importer, model->opsets, 1);
-  irc_onnx_order_nodes(importer);
+  irc_onnx_cut(importer);
   irc_onnx_index_operators(importer);
   irc_onnx_import_inputs(importer, &scope);
   const irc_onnx_value *outputs = irc_onnx_import_graph(importer, &scope, graph);
@@ -62,6 +62,12 @@ static void import_or_unwind(irc_onnx_importer *importer) {
     *importer->diag = (irc_diag){0};
     irc_onnx_list_unsupported(importer);
     irc_fail(importer->diag, IRC_BAD_INPUT, "%s", irc_text_string(&importer->problems));
+  } else if (importer->outermost != NULL && importer->diag->status == IRC_BAD_INPUT) {
+    importer->problems.size = 0;
+    irc_text_add(&importer->problems, importer->diag->message);
+    irc_onnx_suggest_cut(importer, importer->outermost);
+    snprintf(importer->diag->message, sizeof importer->diag->message, "%s",
+             importer->problems.data);
   }
 }
 

@@ -66,6 +66,7 @@ typedef struct {
 
   irc_builder draft;
   IRC_VECTOR(irc_onnx_fact) facts; // by value
+  const irc_proto_node *outermost; // the node of the main graph that is being imported, or NULL
   irc_onnx_node *node;             // the one being imported, or NULL
 
   irc_table operator_numbers, function_numbers, binding_numbers, file_numbers;
@@ -105,6 +106,16 @@ void irc_onnx_check(irc_onnx_importer *importer);
 // order.c: sorts the nodes of every graph and function, and drops those that no output needs.
 void irc_onnx_order_nodes(irc_onnx_importer *importer);
 
+// cut.c
+// Moves the main graph's outputs and inputs to where the options ask, and orders the nodes.
+void irc_onnx_cut(irc_onnx_importer *importer);
+// Adds to `problems` the flags that avoid this node of the main graph or, for NULL, all those
+// with an unsupported operator.
+void irc_onnx_suggest_cut(irc_onnx_importer *importer, const irc_proto_node *refused);
+const irc_proto_port *irc_onnx_find_port(irc_proto_ports ports, const char *name);
+// What to put on each side of a word for a shell.
+const char *irc_onnx_quote_for(const char *word);
+
 // graph.c
 // Attributes the instructions that have no source yet to the current node.
 void irc_onnx_record_sources(irc_onnx_importer *importer);
@@ -133,7 +144,9 @@ const irc_onnx_operator *irc_onnx_find_operator(irc_onnx_importer *importer,
                                                 const irc_proto_node *node);
 const irc_proto_function *irc_onnx_find_function(irc_onnx_importer *importer,
                                                  const irc_proto_node *node);
-// Adds to `problems` every operator of the model that cannot be imported.
+// Whether every operator that the node holds or calls can be imported.
+bool irc_onnx_supports(irc_onnx_importer *importer, const irc_proto_node *node);
+// Adds to `problems` every operator of the model that cannot be imported, and where to cut.
 void irc_onnx_list_unsupported(irc_onnx_importer *importer);
 // Starts another part of `problems`.
 irc_text *irc_onnx_add_problem(irc_onnx_importer *importer);

@@ -88,6 +88,17 @@ static void read_declaration(irc_onnx_importer *importer, const irc_proto_port *
   }
 }
 
+// What a model declares of its inner values is often stale, so the given tensor has the last word.
+static void read_inner(irc_onnx_importer *importer, const irc_proto_port *port,
+                       model_input *input) {
+  const irc_type *given = &input->given->type;
+  if (port->has_shape && port->dims.count == given->rank) {
+    read_shape(importer, port, input);
+  }
+  input->type = *given;
+  irc_dtype_from_onnx(port->element_type, &input->type.dtype, &(irc_diag){0});
+}
+
 // A `position` of -1 matches by name only.
 static const irc_tensor *find_given(const irc_read_options *options, const char *name,
                                     int position) {
@@ -111,12 +122,17 @@ static input_list list_inputs(irc_onnx_importer *importer) {
   input_list list = {importer, IRC_ARENA_NEW(&importer->arena, model_input, graph->inputs.count)};
   int *positions = IRC_ARENA_NEW(&importer->arena, int, graph->inputs.count);
   int required = irc_onnx_sort_inputs(graph, positions);
+  int placed = 0;
+  for (int i = 0; i < importer->options->input_count; i++) {
+    const irc_given_input *given = &importer->options->inputs[i];
+    placed = given->name == NULL ? (int)irc_max(placed, given->position + 1) : placed;
+  }
   for (int i = 0; i < graph->inputs.count; i++) {
     const irc_proto_port *port = &graph->inputs.items[positions[i]];
     const irc_tensor *given = find_given(importer->options, port->name, i < required ? i : -1);
-    if (i < required || given != NULL) {
+    if (given != NULL || (i < required && (!port->is_cut_off || i < placed))) {
       list.inputs[list.count] = (model_input){port->name, .given = given};
-      read_declaration(importer, port, &list.inputs[list.count++]);
+      (port->is_inner ? read_inner : read_declaration)(importer, port, &list.inputs[list.count++]);
     }
   }
   return list;
@@ -141,6 +157,19 @@ _Noreturn static void fail_unknown_dim(irc_onnx_importer *importer, const char *
   irc_onnx_fail(importer, "%s", text->data);
 }
 
+// Also by an input that a cut has left out.
+static bool is_declared(const irc_proto_graph *graph, const char *name) {
+  for (int i = 0; i < graph->inputs.count; i++) {
+    const irc_proto_port *port = &graph->inputs.items[i];
+    for (int axis = 0; port->is_cut_off && axis < port->dims.count; axis++) {
+      if (strcmp(port->dims.items[axis].name, name) == 0) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 static void bind_options(irc_onnx_importer *importer) {
   const irc_read_options *options = importer->options;
   for (int i = 0; options->batch != 0 && i < importer->module->dims.count; i++) {
@@ -149,10 +178,11 @@ static void bind_options(irc_onnx_importer *importer) {
   }
   for (int i = 0; i < options->dim_count; i++) {
     irc_dim *dim = dim_named(importer->module, options->dims[i].name);
-    if (dim == NULL) {
+    if (dim != NULL) {
+      dim->value = options->dims[i].value;
+    } else if (!is_declared(importer->model->graph, options->dims[i].name)) {
       fail_unknown_dim(importer, options->dims[i].name);
     }
-    dim->value = options->dims[i].value;
   }
 }
 
@@ -275,7 +305,7 @@ static void list_unbound(const input_list *list) {
   for (int i = 0; i < module->dims.count; i++) {
     irc_dim *dim = &module->dims.items[i];
     if (dim->value == UNBOUND) {
-      const char *quote = strpbrk(dim->name, " *()[]$<>&;|") != NULL ? "'" : "";
+      const char *quote = irc_onnx_quote_for(dim->name);
       irc_text_format(&flags, " --dim %s%s=N%s", quote, dim->name, quote);
       count++;
     }

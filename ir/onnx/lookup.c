@@ -117,13 +117,27 @@ static void collect(irc_onnx_importer *importer, irc_proto_nodes nodes, unsuppor
   }
 }
 
-void irc_onnx_list_unsupported(irc_onnx_importer *importer) {
-  const irc_proto_model *model = importer->model;
-  unsupported_list list = {.is_called = IRC_NEW(bool, model->functions.count)};
-  collect(importer, model->graph->nodes, &list);
+static unsupported_list find_unsupported(irc_onnx_importer *importer, irc_proto_nodes nodes) {
+  unsupported_list list = {.is_called = IRC_NEW(bool, importer->model->functions.count)};
+  collect(importer, nodes, &list);
   for (int i = 0; i < list.called.count; i++) {
     collect(importer, list.called.items[i]->nodes, &list);
   }
+  irc_table_free(&list.numbers);
+  free((void *)list.called.items);
+  free(list.is_called);
+  return list;
+}
+
+bool irc_onnx_supports(irc_onnx_importer *importer, const irc_proto_node *node) {
+  irc_proto_node copy = *node;
+  unsupported_list list = find_unsupported(importer, (irc_proto_nodes){&copy, 1});
+  free(list.types.items);
+  return list.types.count == 0;
+}
+
+void irc_onnx_list_unsupported(irc_onnx_importer *importer) {
+  unsupported_list list = find_unsupported(importer, importer->model->graph->nodes);
   irc_text *text = &importer->problems;
   if (list.types.count != 0) {
     irc_text_format(irc_onnx_add_problem(importer),
@@ -144,8 +158,8 @@ void irc_onnx_list_unsupported(irc_onnx_importer *importer) {
     irc_text_add(text,
                  ": use the model as it was exported, before ONNX Runtime's tools rewrote it");
   }
-  irc_table_free(&list.numbers);
+  if (list.types.count != 0) {
+    irc_onnx_suggest_cut(importer, NULL);
+  }
   free(list.types.items);
-  free((void *)list.called.items);
-  free(list.is_called);
 }

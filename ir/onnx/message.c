@@ -268,7 +268,7 @@ static irc_proto_port read_port(reader *r, irc_wire wire) {
 }
 
 static irc_proto_graph *new_graph(reader *r, irc_wire wire) {
-  enum { NODE = 1, INITIALIZER = 5, INPUT = 11, OUTPUT, SPARSE_INITIALIZER = 15 };
+  enum { NODE = 1, INITIALIZER = 5, INPUT = 11, OUTPUT, VALUE_INFO, SPARSE_INITIALIZER = 15 };
   irc_proto_graph *graph = allocate(r, sizeof *graph);
   if (r->graph_depth++ > MOST_GRAPH_DEPTH) {
     irc_fail(r->diag, IRC_BAD_INPUT, "the model's graphs are nested more than %d deep",
@@ -283,6 +283,8 @@ static irc_proto_graph *new_graph(reader *r, irc_wire wire) {
       APPEND(r, graph->inputs, read_port(r, bytes_of(r, &field)));
     } else if (field.number == OUTPUT) {
       APPEND(r, graph->outputs, read_port(r, bytes_of(r, &field)));
+    } else if (field.number == VALUE_INFO && r->graph_depth == 1) {
+      APPEND(r, graph->values, read_port(r, bytes_of(r, &field)));
     } else if (field.number == SPARSE_INITIALIZER) {
       APPEND(r, graph->sparse_initializers, read_sparse(r, bytes_of(r, &field)));
     }

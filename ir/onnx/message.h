@@ -70,13 +70,17 @@ typedef struct {
   int64_t element_type;
   bool has_shape;
   IRC_REPEATED(irc_proto_dim) dims;
+  bool is_inner;   // it has become an input by a cut
+  bool is_cut_off; // an input that is no longer needed after one
 } irc_proto_port;
+typedef IRC_REPEATED(irc_proto_port) irc_proto_ports;
 
 struct irc_proto_graph {
   irc_proto_nodes nodes;
   IRC_REPEATED(irc_proto_tensor) initializers;
   IRC_REPEATED(irc_proto_sparse) sparse_initializers;
-  IRC_REPEATED(irc_proto_port) inputs, outputs;
+  irc_proto_ports inputs, outputs;
+  irc_proto_ports values; // those of the others that are declared
 };
 
 typedef struct {

@@ -1,6 +1,7 @@
 // Parsing a program's top level. It is skimmed first, so that declarations may come in any order,
 // and so that the shapes of given inputs can bind dimensions before anything uses them.
 #include "ir/calls.h"
+#include "ir/text/cut.h"
 #include "ir/text/decode.h"
 #include "ir/text/parser.h"
 #include "ir/verify.h"
@@ -257,7 +258,7 @@ irc_module *irc_parse(const char *path, const void *text, size_t size,
   bool ok = irc_decode_text(text, size, &decoded, diag);
   p.module->source = irc_arena_string(&p.module->arena, irc_text_string(&decoded));
   irc_text_free(&decoded);
-  ok = ok && parse_program(&p);
+  ok = ok && parse_program(&p) && irc_cut_program(p.module, p.options, diag);
   parser_free(&p);
   if (!ok) {
     irc_diag_locate(diag, p.module->path, 0, 0);

@@ -41,6 +41,7 @@ struct irc_options {
 
   // Compiling.
   irc_settings dims;
+  const char *outputs;
   int64_t batch; // 0: not given
   const char *cpu;
   int precision; // negative: not given
@@ -69,6 +70,9 @@ struct irc_options {
   irc_progress progress;
   irc_note_callback listing; // takes progress.context
 };
+
+#define IRC_BATCH_BINDS_NOTHING                                                                    \
+  "no dimension was bound by --batch: the work is the same, and only counts as that many items"
 
 irc_options irc_options_default(irc_arena *arena);
 

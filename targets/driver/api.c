@@ -30,6 +30,20 @@ static irc_module *read_model(irc_model model, const irc_read_options *options, 
   return module;
 }
 
+static bool binds_batch(const irc_options *options, const irc_module *module) {
+  for (int i = 0; i < module->dims.count; i++) {
+    const irc_dim *dim = &module->dims.items[i];
+    bool has_own_flag = false;
+    for (int j = 0; j < options->dims.count; j++) {
+      has_own_flag |= strcmp(options->dims.items[j].name, dim->name) == 0;
+    }
+    if (irc_is_batch_name(dim->name) || (dim->value == options->batch && !has_own_flag)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 irc_module *irc_compiler_read(const irc_compiler *compiler, irc_model model, irc_diag *diag) {
   const irc_options *options = &compiler->options;
   if (model.form == IRC_MODEL_FILE && irc_is_gguf(model.path)) {
@@ -44,11 +58,15 @@ irc_module *irc_compiler_read(const irc_compiler *compiler, irc_model model, irc
                            .dim_count = options->dims.count,
                            .batch = options->batch,
                            .entry = options->entry,
+                           .outputs = options->outputs,
                            .inputs = compiler->inputs.items,
                            .input_count = compiler->inputs.count,
                            .progress = options->progress};
   irc_module *module = read_model(model, &read, diag);
   free(dims);
+  if (module != NULL && options->batch != 0 && !binds_batch(options, module)) {
+    irc_progress_note(&options->progress, IRC_BATCH_BINDS_NOTHING);
+  }
   return module;
 }
 

@@ -91,7 +91,8 @@ bool irc_session_load_compiled(irc_session *session, irc_diag *diag) {
                     irc_target_name(arguments->options.target));
   }
   session->arguments.options.target = target;
-  if (arguments->options.batch != 0) {
+  if (arguments->options.batch != 0 && arguments->options.batch != session->executable->batch) {
+    irc_progress_note(&arguments->options.progress, IRC_BATCH_BINDS_NOTHING);
     session->executable->batch = arguments->options.batch;
   }
   return true;
