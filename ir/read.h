@@ -13,7 +13,7 @@ typedef struct {
   irc_tensor tensor;
 } irc_given_input;
 
-typedef struct {
+typedef struct irc_read_options {
   const irc_dim *dims; // naming a dimension that the model lacks is an error
   int dim_count;
   int64_t
@@ -23,6 +23,11 @@ typedef struct {
   const irc_given_input *inputs; // one that names a value inside the model takes its place
   int input_count;
   irc_progress progress;
+  // For finding the bound of an extent that depends on data: runs a module on the given inputs,
+  // with the others made up, and returns its one output, an i64. Without it, `dims` must have the
+  // bounds.
+  int64_t (*run)(irc_module *module, const struct irc_read_options *options, irc_diag *diag);
+  const void *context; // for `run`
 } irc_read_options;
 
 bool irc_is_batch_name(const char *dim_name);

@@ -39,7 +39,7 @@ irc_value irc_onnx_regroup(irc_onnx_node *n, irc_value x, int first, int count,
                            const int64_t *extents, int extent_count) {
   const irc_type *type = type_of(n, x);
   REQUIRE(n, first >= 0 && count >= 0 && first + count <= type->rank, "%s has too few axes",
-          irc_type_name(type).text);
+          type_text(n, x).text);
   int rank = type->rank - count + extent_count;
   require_rank(n, rank);
   int64_t shape[IRC_MAX_RANK];
@@ -54,7 +54,7 @@ irc_value irc_onnx_regroup(irc_onnx_node *n, irc_value x, int first, int count,
 int64_t irc_onnx_span(irc_onnx_node *n, irc_value x, int first, int end) {
   int64_t count = 1;
   for (int axis = first; axis < end; axis++) {
-    count = irc_onnx_product(n, count, extent_of(n, x, axis));
+    count = irc_onnx_product(n, count, size_of(n, x, axis));
   }
   return count;
 }
@@ -76,7 +76,7 @@ irc_value irc_onnx_along(irc_onnx_node *n, irc_value vector, int axis, int rank)
   require_rank(n, rank);
   int64_t shape[IRC_MAX_RANK];
   for (int i = 0; i < rank; i++) {
-    shape[i] = i == axis ? irc_type_count(type_of(n, vector)) : 1;
+    shape[i] = i == axis ? count_of(n, vector) : 1;
   }
   return irc_reshape(n->b, vector, shape, rank);
 }
@@ -96,7 +96,7 @@ irc_value irc_onnx_repeat_each(irc_onnx_node *n, irc_value x, int axis, int64_t 
 }
 
 irc_value irc_onnx_reverse(irc_onnx_node *n, irc_value x, int axis) {
-  return irc_slice_axis(n->b, x, axis, -1, -extent_of(n, x, axis) - 1, -1);
+  return irc_slice_axis(n->b, x, axis, -1, size_sub(n, -1, size_of(n, x, axis)), -1);
 }
 
 irc_value irc_onnx_pad_axis(irc_onnx_node *n, irc_value x, int axis, int64_t before, int64_t after,
@@ -136,6 +136,11 @@ irc_value irc_onnx_concat(irc_onnx_node *n, const irc_value *parts, int count, i
       kept[kept_count++] = parts[i];
     }
   }
+  for (int other = 0; sizes_of(n)->nodes.count > 0 && other < model->rank; other++) {
+    if (other != along) {
+      irc_onnx_match_axis(n, kept, kept_count, model->rank - other, false);
+    }
+  }
   return kept_count == 1 ? kept[0] : irc_concat(n->b, kept, kept_count, along);
 }
 
@@ -145,30 +150,30 @@ irc_value irc_onnx_stack(irc_onnx_node *n, const irc_value *parts, int count, in
   for (int i = 0; i < count; i++) {
     slices[i] = unsqueeze(n, parts[i], axis);
   }
-  return irc_concat(n->b, slices, count, axis);
+  return irc_onnx_concat(n, slices, count, axis);
 }
 
 irc_value *irc_onnx_split(irc_onnx_node *n, irc_value x, int axis, const int64_t *sizes,
                           int64_t even, int64_t count) {
   irc_value *parts = irc_onnx_allocate(n, count, sizeof *parts);
-  int64_t extent = extent_of(n, x, axis);
-  int64_t start = 0;
-  bool fits = true;
-  for (int64_t i = 0; fits && i < count; i++) {
-    int64_t size = sizes != NULL ? sizes[i] : irc_min(even, extent - start);
-    fits = size >= 0 && size <= extent - start;
-    if (fits) {
-      parts[i] = slice(n, x, axis, start, size);
-      start += size;
-    }
+  int64_t total = sizes != NULL ? 0 : size_of(n, x, axis);
+  for (int64_t i = 0; sizes != NULL && i < count; i++) {
+    REQUIRE(n, irc_size_high(sizes_of(n), sizes[i]) >= 0, "a part's size is negative");
+    total = size_add(n, total, sizes[i]);
+  }
+  x = irc_onnx_fit_axis(n, x, axis, total);
+  REQUIRE(n, size_of(n, x, axis) == total, "the parts do not add up to axis %d of %s", axis,
+          type_text(n, x).text);
+  for (int64_t i = 0, start = 0; i < count; i++) {
+    int64_t rest = size_sub(n, total, start);
+    int64_t size = sizes != NULL ? sizes[i] : i == count - 1 ? rest : size_min(n, even, rest);
+    parts[i] = slice(n, x, axis, start, size);
+    start = size_add(n, start, size);
     irc_onnx_check(n->importer);
   }
-  REQUIRE(n, fits && start == extent, "the parts do not add up to axis %d of %s", axis,
-          irc_type_name(type_of(n, x)).text);
   return parts;
 }
 
 irc_value irc_onnx_from_start(irc_onnx_node *n, irc_value indices, int64_t extent) {
-  return where(n, with_number(n, IRC_OP_LESS, indices, 0), plus(n, indices, (double)extent),
-               indices);
+  return where(n, with_number(n, IRC_OP_LESS, indices, 0), plus_size(n, indices, extent), indices);
 }

@@ -47,7 +47,7 @@ const irc_proto_port *irc_onnx_find_port(irc_proto_ports ports, const char *name
 }
 
 static void append_port(irc_onnx_importer *importer, irc_proto_ports *ports, irc_proto_port port) {
-  irc_proto_port *items = IRC_ARENA_NEW(&importer->arena, irc_proto_port, ports->count + 1);
+  irc_proto_port *items = IRC_ARENA_NEW(importer->model->arena, irc_proto_port, ports->count + 1);
   for (int i = 0; i <= ports->count; i++) {
     items[i] = i < ports->count ? ports->items[i] : port;
   }
@@ -149,7 +149,7 @@ void irc_onnx_cut(irc_onnx_importer *importer) {
   irc_proto_graph *graph = importer->model->graph;
   irc_proto_ports outputs = {0};
   for (const char *rest = options->outputs; rest != NULL;) {
-    const char *name = value_named(importer, irc_next_name(&rest, &importer->arena));
+    const char *name = value_named(importer, irc_next_name(&rest, importer->model->arena));
     append_port(importer, &outputs, declaration_of(graph, name));
   }
   bool is_cut = outputs.count > 0;
@@ -158,6 +158,7 @@ void irc_onnx_cut(irc_onnx_importer *importer) {
     is_cut |= options->inputs[i].name != NULL && cut_above(importer, options->inputs[i].name);
   }
   irc_onnx_order_nodes(importer);
+  importer->model->is_cut = true;
   if (is_cut) {
     mark_unused_inputs(graph);
   }

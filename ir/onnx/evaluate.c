@@ -19,7 +19,7 @@ static const irc_tensor *freeze(irc_onnx_importer *importer, irc_value value) {
   int64_t count = irc_type_count(&param->type);
   if (count > MOST_FROZEN_ELEMENTS) {
     irc_onnx_fail(importer,
-                  "a shape here depends on the data in input '%s', and shapes must be static",
+                  "it needs a value when compiling that depends on the data in input '%s'",
                   param->name);
   }
   if (given == NULL) {
@@ -34,11 +34,9 @@ static const irc_tensor *freeze(irc_onnx_importer *importer, irc_value value) {
     irc_scalar element = irc_scalar_load(from, given->data, i);
     irc_scalar_store(to, data, i, irc_scalar_cast(element, from, to));
   }
-  irc_progress_note(&importer->options->progress,
-                    irc_arena_format(&importer->arena,
-                                     "input '%s' is frozen at the value given, as node '%s' needs "
-                                     "it when compiling",
-                                     param->name, importer->node->source->name));
+  irc_onnx_note(importer,
+                "input '%s' is frozen at the value given, as node '%s' needs it when compiling",
+                param->name, importer->node->source->name);
   return keep(importer, (irc_tensor){param->type, data});
 }
 
@@ -61,8 +59,7 @@ static double cost_of(const irc_function *draft, const irc_instruction *instruct
 
 static void charge(irc_onnx_importer *importer, double cost) {
   if (cost > (double)(MOST_EVALUATED_ELEMENTS - importer->elements_evaluated)) {
-    irc_onnx_fail(importer,
-                  "a shape here depends on a large computation, and shapes must be static");
+    irc_onnx_fail(importer, "it needs a value when compiling that takes a large computation");
   }
   importer->elements_evaluated += (int64_t)cost;
 }
@@ -74,6 +71,10 @@ static void compute(irc_onnx_importer *importer, irc_value value) {
   bool is_carried = instruction->op == IRC_OP_PARAM && value >= draft->param_count;
   if (is_carried || instruction->op == IRC_OP_FOR || instruction->op == IRC_OP_WHILE) {
     irc_onnx_fail(importer, "it needs a value when compiling that a loop computes as it runs");
+  }
+  bool may_set_sizes = instruction->op == IRC_OP_IF && importer->module->sizes->nodes.count > 0;
+  if (may_set_sizes || irc_instruction_varies(draft, instruction)) {
+    irc_onnx_fail(importer, "it needs a value when compiling that depends on a size that varies");
   }
   if (instruction->op == IRC_OP_PARAM) {
     facts[value].value = freeze(importer, value);

@@ -1,5 +1,5 @@
 // The families of operators. Each is defined in the file of its name under operators/,
-// or under operators/images/.
+// or in a folder there.
 #ifndef IRC_IR_ONNX_FAMILIES_H
 #define IRC_IR_ONNX_FAMILIES_H
 
@@ -9,7 +9,9 @@ extern const irc_onnx_family irc_onnx_arithmetic;
 extern const irc_onnx_family irc_onnx_activations;
 extern const irc_onnx_family irc_onnx_constants;
 extern const irc_onnx_family irc_onnx_shapes;
+extern const irc_onnx_family irc_onnx_slicing;
 extern const irc_onnx_family irc_onnx_indexing;
+extern const irc_onnx_family irc_onnx_selecting;
 extern const irc_onnx_family irc_onnx_reductions;
 extern const irc_onnx_family irc_onnx_products;
 extern const irc_onnx_family irc_onnx_convolutions;

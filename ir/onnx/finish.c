@@ -20,6 +20,7 @@ static void find_folds(const irc_function *draft, outcome *outcomes) {
     const irc_instruction *instruction = irc_at(draft, value);
     bool folds =
         irc_type_count(&instruction->type) <= MOST_FOLDED_ELEMENTS &&
+        !irc_instruction_varies(draft, instruction) &&
         !irc_op_is(instruction->op, IRC_TRAIT_DECODES | IRC_TRAIT_INTERNAL | IRC_TRAIT_CONTROL);
     for (int i = 0; i < instruction->operand_count; i++) {
       folds = folds && outcomes[instruction->operands[i]].folds;
@@ -28,13 +29,19 @@ static void find_folds(const irc_function *draft, outcome *outcomes) {
   }
 }
 
-static void find_needed(const irc_function *draft, outcome *outcomes) {
+static void find_needed(irc_onnx_importer *importer, outcome *outcomes) {
+  const irc_function *draft = importer->draft.function;
   for (int i = 0; i < draft->outputs.count; i++) {
     outcomes[draft->outputs.items[i].value].needed = true;
   }
   for (irc_value value = draft->instructions.count - 1; value >= 0; value--) {
     const irc_instruction *instruction = irc_at(draft, value);
-    outcomes[value].needed |= instruction->op == IRC_OP_STORE;
+    outcomes[value].needed |=
+        instruction->op == IRC_OP_STORE ||
+        (instruction->op == IRC_OP_SET_DIM && importer->facts.items[value].owner == NULL);
+    if (outcomes[value].needed && instruction->op == IRC_OP_PARAM && value >= draft->param_count) {
+      irc_onnx_fail(importer, "it changes from one round of a loop to the next");
+    }
     if (!outcomes[value].needed || outcomes[value].folds) {
       continue;
     }
@@ -111,7 +118,7 @@ void irc_onnx_finish(irc_onnx_importer *importer) {
   irc_onnx_record_sources(importer);
   outcome *outcomes = IRC_ARENA_NEW(&importer->arena, outcome, draft->instructions.count);
   find_folds(draft, outcomes);
-  find_needed(draft, outcomes);
+  find_needed(importer, outcomes);
 
   irc_builder b = {module, irc_function_new("main"), importer->diag};
   module->main = module->functions.count;

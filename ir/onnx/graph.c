@@ -77,13 +77,7 @@ int irc_onnx_opset(irc_onnx_importer *importer, irc_proto_opsets imports, int in
 void irc_onnx_record_sources(irc_onnx_importer *importer) {
   irc_onnx_source *source = importer->node != NULL ? importer->node->source : NULL;
   while (importer->facts.count < importer->draft.function->instructions.count) {
-    const irc_instruction *instruction = irc_at(importer->draft.function, importer->facts.count);
-    irc_onnx_fact fact = {
-        source, .is_constant = !irc_op_is(instruction->op, IRC_TRAIT_INTERNAL | IRC_TRAIT_CONTROL)};
-    for (int i = 0; i < instruction->operand_count; i++) {
-      fact.is_constant &= importer->facts.items[instruction->operands[i]].is_constant;
-    }
-    IRC_PUSH(importer->facts, fact);
+    IRC_PUSH(importer->facts, (irc_onnx_fact){source});
   }
 }
 
@@ -173,8 +167,10 @@ static void apply_operator(irc_onnx_node *n, const irc_onnx_operator *row) {
     REQUIRE(n,
             first == IRC_NO_VALUE || value->kind != IRC_ONNX_ABSENT || !irc_onnx_wants_output(n, i),
             "output %d is not supported", i);
-    if (value->kind == IRC_ONNX_TENSOR && dtype_of(n, value->tensor) == IRC_F32) {
-      value->tensor = cast(n, value->tensor, narrow);
+    if (value->kind == IRC_ONNX_TENSOR) {
+      irc_value y = value->tensor;
+      y = dtype_of(n, y) == IRC_F32 ? cast(n, y, narrow) : y;
+      value->tensor = irc_onnx_simplify(n->importer, y);
     }
   }
 }

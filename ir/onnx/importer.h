@@ -18,12 +18,16 @@
 
 #include <setjmp.h>
 
+// Where a size would be: a number that only a run can give, and a bound that is yet to be found.
+#define IRC_ONNX_COMPUTED INT64_MIN
+#define IRC_ONNX_UNBOUNDED (INT64_C(1) << 40)
+
 // What an ONNX name stands for. Sequences and optionals exist only during the import.
 typedef struct {
   // What comes from an unsupported operator is an error only if an output needs it.
   enum { IRC_ONNX_ABSENT, IRC_ONNX_TENSOR, IRC_ONNX_SEQUENCE, IRC_ONNX_UNSUPPORTED } kind;
   irc_value tensor;
-  bool packed;            // a constant of 4-bit or 2-bit integers, read as i8 or u8
+  int packed;             // 4 or 2 for integers of so many bits, which are held as i8 or u8
   const irc_value *items; // of a sequence
   int count;
 } irc_onnx_value;
@@ -49,19 +53,37 @@ typedef struct {
   irc_origin origin; // made once one of its instructions is kept
 } irc_onnx_source;
 
+// What a value may depend on, besides small constants.
+enum {
+  IRC_ONNX_ON_SIZES = 1,     // that vary
+  IRC_ONNX_ON_ARGUMENTS = 2, // small inputs that are given, by simple arithmetic
+  IRC_ONNX_ON_MISSING = 4,   // the same, but not given
+  IRC_ONNX_ON_DATA = 8,      // inputs in any other way, states, or the rounds of a loop
+  IRC_ONNX_ON_WEIGHTS = 16,  // constants, by more work than is worth doing unasked
+};
+
+// One element: `size` over `divisor` or, with a divisor of 0, that element of the value `from`.
+typedef struct {
+  int64_t size, divisor;
+  irc_value from;
+  int index;
+} irc_onnx_symbol;
+
 // What is known about one instruction of the draft.
 typedef struct {
   irc_onnx_source *source;
   const irc_tensor *value; // once it has been evaluated
   const irc_tensor *given; // for a parameter: what the user supplied
-  bool is_constant;        // it depends on no input, state or round
+  const void *owner;       // for a `set_dim`: the body that it belongs to, or NULL for main
+  int depends;
+  const irc_onnx_symbol *symbols; // NULL unless some element has a formula
 } irc_onnx_fact;
 
 typedef struct {
   irc_module *module;
   const irc_read_options *options;
   irc_diag *diag;
-  jmp_buf on_error;
+  jmp_buf on_error, on_end; // they differ during an attempt
   irc_proto_model *model;
 
   irc_builder draft;
@@ -78,6 +100,16 @@ typedef struct {
   int random_count; // of the nodes that have drawn on the seed
   irc_value seed;   // the key of their numbers, once there is one
   irc_value round;  // a u64 that tells apart the rounds of the loops round the node; 0 outside any
+
+  irc_value followed; // the first whose dependence is not yet known
+  bool freezes_data;  // whatever decides an extent is frozen, unless it depends on sizes
+  bool is_trial;      // it ends at the first extent that `bounds` lacks, and has that as its output
+  IRC_VECTOR(int64_t) bounds; // that trials have found, in order
+  int bounds_used, computed_dims;
+  irc_table memory_numbers;
+  IRC_VECTOR(int64_t) memories;
+  IRC_VECTOR(const char *) notes; // for the user, if the import succeeds
+
   int64_t nodes_imported, elements_evaluated;
 
   irc_arena arena;
@@ -102,6 +134,11 @@ struct irc_onnx_node {
 _Noreturn IRC_PRINTF(2) void irc_onnx_fail(irc_onnx_importer *importer, const char *format, ...);
 // Ends the import if an error is recorded, or the draft has outgrown the limit.
 void irc_onnx_check(irc_onnx_importer *importer);
+
+IRC_PRINTF(2) void irc_onnx_note(irc_onnx_importer *importer, const char *format, ...);
+// Runs the model up to this point, on the given or made-up inputs, and returns the integer `count`,
+// which the dimension of this name is to take.
+int64_t irc_onnx_try(irc_onnx_importer *importer, const char *name, irc_value count);
 
 // order.c: sorts the nodes of every graph and function, and drops those that no output needs.
 void irc_onnx_order_nodes(irc_onnx_importer *importer);
@@ -151,8 +188,20 @@ void irc_onnx_list_unsupported(irc_onnx_importer *importer);
 // Starts another part of `problems`.
 irc_text *irc_onnx_add_problem(irc_onnx_importer *importer);
 
-// inputs.c: binds the dimensions and makes main's parameters.
+// inputs.c
+// Binds the dimensions and makes main's parameters.
 void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *scope);
+irc_dim *irc_onnx_find_dim(const irc_module *module, const char *name);
+// Refuses an option for a dimension that the model has not turned out to have.
+void irc_onnx_check_dims(irc_onnx_importer *importer);
+
+// symbols.c
+// A set of IRC_ONNX_ON_..., without the weights.
+int irc_onnx_dependence(irc_onnx_importer *importer, irc_value value);
+// The value's dependence must have been asked for.
+irc_onnx_symbol irc_onnx_symbol_at(irc_onnx_importer *importer, irc_value value, int index);
+// The value as a constant or as one size, if it has turned out to be that.
+irc_value irc_onnx_simplify(irc_onnx_importer *importer, irc_value value);
 
 // weights.c
 irc_value irc_onnx_unpack(irc_builder *b, irc_value bytes, int bits, bool is_signed);

@@ -11,6 +11,7 @@ typedef struct {
   irc_type type;                       // a symbolic extent is UNBOUND
   const char *dim_names[IRC_MAX_RANK]; // NULL for a fixed extent
   bool rank_unknown;
+  int packed;
   const irc_tensor *given;
 } model_input;
 
@@ -30,13 +31,13 @@ static irc_dim *find_dim(const irc_module *module, const char *name, size_t leng
   return NULL;
 }
 
-static irc_dim *dim_named(const irc_module *module, const char *name) {
+irc_dim *irc_onnx_find_dim(const irc_module *module, const char *name) {
   return find_dim(module, name, strlen(name));
 }
 
 static const char *declare_dim(irc_onnx_importer *importer, const char *name) {
   irc_module *module = importer->module;
-  if (dim_named(module, name) == NULL) {
+  if (irc_onnx_find_dim(module, name) == NULL) {
     if (module->dims.count == MOST_DIMS) {
       irc_onnx_fail(importer, "the model has more than %d symbolic dimensions", MOST_DIMS);
     }
@@ -54,7 +55,7 @@ static void read_shape(irc_onnx_importer *importer, const irc_proto_port *port,
   for (int axis = 0; axis < input->type.rank; axis++) {
     const irc_proto_dim *dim = &port->dims.items[axis];
     if (dim->extent >= 0) {
-      input->type.dims[axis] = dim->extent;
+      input->type.dims[axis] = irc_size_literal(dim->extent);
       continue;
     }
     // Some exporters write "?" for every unknown extent, equal or not.
@@ -74,7 +75,9 @@ static void read_declaration(irc_onnx_importer *importer, const irc_proto_port *
                                                          : "not a plain tensor";
     irc_onnx_fail(importer, "input '%s' is %s, which is not supported", input->name, kind);
   }
-  if (!irc_dtype_from_onnx(port->element_type, &input->type.dtype, importer->diag)) {
+  input->packed = irc_narrow_type_from_onnx(port->element_type, &input->type.dtype);
+  if (input->packed == 0 &&
+      !irc_dtype_from_onnx(port->element_type, &input->type.dtype, importer->diag)) {
     irc_diag_prefix(importer->diag, "input '%.400s': ", input->name);
     irc_onnx_check(importer);
   }
@@ -177,11 +180,22 @@ static void bind_options(irc_onnx_importer *importer) {
     dim->value = irc_is_batch_name(dim->name) ? options->batch : dim->value;
   }
   for (int i = 0; i < options->dim_count; i++) {
-    irc_dim *dim = dim_named(importer->module, options->dims[i].name);
+    irc_dim option = options->dims[i];
+    irc_dim *dim = irc_onnx_find_dim(importer->module, option.name);
     if (dim != NULL) {
-      dim->value = options->dims[i].value;
-    } else if (!is_declared(importer->model->graph, options->dims[i].name)) {
-      fail_unknown_dim(importer, options->dims[i].name);
+      dim->value = option.high > option.value
+                       ? irc_size_dim(importer->module->sizes, dim->name, option.value, option.high)
+                       : irc_size_literal(option.value);
+    }
+  }
+}
+
+void irc_onnx_check_dims(irc_onnx_importer *importer) {
+  for (int i = 0; i < importer->options->dim_count; i++) {
+    const char *name = importer->options->dims[i].name;
+    if (irc_onnx_find_dim(importer->module, name) == NULL &&
+        !is_declared(importer->model->graph, name)) {
+      fail_unknown_dim(importer, name);
     }
   }
 }
@@ -191,21 +205,30 @@ _Noreturn static void fail_wrong_shape(irc_onnx_importer *importer, const model_
   irc_text_format(text, "input '%s' is %s[", input->name, irc_dtype_name(input->type.dtype));
   for (int axis = 0; axis < input->type.rank; axis++) {
     const char *name = input->dim_names[axis];
-    int64_t extent = name ? dim_named(importer->module, name)->value : input->type.dims[axis];
+    int64_t extent =
+        name ? irc_onnx_find_dim(importer->module, name)->value : input->type.dims[axis];
     irc_text_format(text, "%s%s", axis > 0 ? ", " : "", name != NULL ? name : "");
+    const irc_sizes *sizes = importer->module->sizes;
     if (extent != UNBOUND) {
-      irc_text_format(text, "%s%" PRId64, name != NULL ? "=" : "", extent);
+      irc_text_format(text, "%s%" PRId64, name != NULL ? "=" : "", irc_size_low(sizes, extent));
+    }
+    if (irc_varies(extent)) {
+      irc_text_format(text, "..%" PRId64, irc_size_high(sizes, extent));
     }
   }
   irc_onnx_fail(importer, "%s], but the one given is %s", text->data,
                 irc_type_name(&input->given->type).text);
 }
 
-static void bind_given(irc_onnx_importer *importer, const model_input *input) {
+static bool is_formula(const char *name) {
+  return strpbrk(name, "+*") != NULL || strstr(name, " - ") != NULL;
+}
+
+static void bind_given(irc_onnx_importer *importer, const model_input *input, bool formulas) {
   for (int axis = 0; axis < irc_min(input->type.rank, input->given->type.rank); axis++) {
     const char *name = input->dim_names[axis];
-    irc_dim *dim = name != NULL ? dim_named(importer->module, name) : NULL;
-    if (dim != NULL && dim->value == UNBOUND) {
+    irc_dim *dim = name != NULL ? irc_onnx_find_dim(importer->module, name) : NULL;
+    if (dim != NULL && dim->value == UNBOUND && (formulas || !is_formula(name))) {
       dim->value = input->given->type.dims[axis];
     }
   }
@@ -218,11 +241,13 @@ static void check_given(irc_onnx_importer *importer, const model_input *input) {
   for (int axis = 0; fits && axis < given->rank; axis++) {
     const char *name = input->dim_names[axis];
     int64_t extent =
-        name != NULL ? dim_named(importer->module, name)->value : input->type.dims[axis];
-    fits = extent == UNBOUND || extent == given->dims[axis];
+        name != NULL ? irc_onnx_find_dim(importer->module, name)->value : input->type.dims[axis];
+    fits =
+        extent == UNBOUND || (given->dims[axis] >= irc_size_low(importer->module->sizes, extent) &&
+                              given->dims[axis] <= irc_size_high(importer->module->sizes, extent));
   }
   if (!fits) {
-    bind_given(importer, input);
+    bind_given(importer, input, true);
     fail_wrong_shape(importer, input);
   }
 }
@@ -247,17 +272,19 @@ static int64_t derived_extent(const irc_module *module, const char *text) {
   int64_t product = 1;
   for (;; text++) {
     int64_t factor = 0;
-    if (!read_factor(module, &text, &factor) || __builtin_mul_overflow(product, factor, &product)) {
+    if (!read_factor(module, &text, &factor)) {
       return UNBOUND;
     }
+    product = irc_size_mul(module->sizes, product, factor);
     if (*text == '*') {
       continue;
     }
-    if (__builtin_add_overflow(sum, product, &sum) || strchr("+-", *text) == NULL) {
+    sum = irc_size_add(module->sizes, sum, product);
+    if (strchr("+-", *text) == NULL) {
       return UNBOUND;
     }
     if (*text == '\0') {
-      return sum >= 0 ? sum : UNBOUND;
+      return irc_size_high(module->sizes, sum) >= 0 ? sum : UNBOUND;
     }
     product = *text == '-' ? -1 : 1;
   }
@@ -286,7 +313,7 @@ static void bind_batch_by_place(const input_list *list) {
   irc_dim *left = NULL;
   for (int i = 0; i < module->dims.count; i++) {
     irc_dim *dim = &module->dims.items[i];
-    bool open = dim->value == UNBOUND && strpbrk(dim->name, "+*") == NULL;
+    bool open = dim->value == UNBOUND && !is_formula(dim->name);
     if (irc_is_batch_name(dim->name) || (open && left != NULL)) {
       return;
     }
@@ -332,12 +359,15 @@ void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *s
       check_given(importer, &list.inputs[i]);
     }
   }
-  for (int i = 0; i < list.count; i++) {
-    if (list.inputs[i].given != NULL) {
-      bind_given(importer, &list.inputs[i]);
+  // A formula is worked out if it can be, as it may vary.
+  for (int formulas = 0; formulas < 2; formulas++) {
+    for (int i = 0; i < list.count; i++) {
+      if (list.inputs[i].given != NULL) {
+        bind_given(importer, &list.inputs[i], formulas);
+      }
     }
+    derive_dims(importer->module);
   }
-  derive_dims(importer->module);
   if (importer->options->batch != 0) {
     bind_batch_by_place(&list);
     derive_dims(importer->module);
@@ -346,6 +376,7 @@ void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *s
   if (importer->problems.size != 0) {
     const char *unbound = irc_arena_string(&importer->arena, importer->problems.data);
     importer->problems.size = 0;
+    irc_onnx_check_dims(importer);
     irc_onnx_list_unsupported(importer);
     irc_text_add(irc_onnx_add_problem(importer), unbound);
     irc_onnx_fail(importer, "%s", importer->problems.data);
@@ -353,10 +384,11 @@ void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *s
   for (int i = 0; i < list.count; i++) {
     model_input *input = &list.inputs[i];
     for (int axis = 0; axis < input->type.rank; axis++) {
-      if (input->given != NULL) {
-        input->type.dims[axis] = input->given->type.dims[axis];
-      } else if (input->dim_names[axis] != NULL) {
-        input->type.dims[axis] = dim_named(importer->module, input->dim_names[axis])->value;
+      const char *name = input->dim_names[axis];
+      int64_t *extent = &input->type.dims[axis];
+      *extent = name != NULL ? irc_onnx_find_dim(importer->module, name)->value : *extent;
+      if (input->given != NULL && !irc_varies(*extent)) {
+        *extent = input->given->type.dims[axis];
       }
     }
     irc_value param = irc_param(&importer->draft, input->name, &input->type);
@@ -366,6 +398,7 @@ void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *s
     irc_onnx_check(importer);
     irc_onnx_record_sources(importer);
     importer->facts.items[param].given = input->given;
-    irc_onnx_bind(importer, scope, input->name, (irc_onnx_value){IRC_ONNX_TENSOR, param});
+    irc_onnx_bind(importer, scope, input->name,
+                  (irc_onnx_value){IRC_ONNX_TENSOR, param, input->packed});
   }
 }

@@ -336,6 +336,7 @@ irc_proto_model *irc_onnx_read_message(const void *bytes, size_t size, irc_arena
   enum { GRAPH = 7, OPSET, FUNCTION = 25 };
   reader r = {arena, diag};
   irc_proto_model *model = allocate(&r, sizeof *model);
+  model->arena = arena;
   irc_wire wire = {bytes, size};
   for (irc_wire_field field; next(&r, &wire, &field);) {
     if (field.number == GRAPH) {

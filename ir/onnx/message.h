@@ -101,6 +101,8 @@ typedef struct {
   irc_proto_graph *graph;
   irc_proto_opsets opsets;
   IRC_REPEATED(irc_proto_function) functions;
+  irc_arena *arena; // of the structures
+  bool is_cut;      // and its nodes are in order
 } irc_proto_model;
 
 // The structures are allocated in `arena`, and point into `bytes`. The model has a graph.

@@ -23,6 +23,9 @@ void *irc_onnx_allocate(irc_onnx_node *n, int64_t count, size_t size) {
 }
 
 int64_t irc_onnx_product(irc_onnx_node *n, int64_t a, int64_t b) {
+  if (irc_size_node_of(sizes_of(n), a) != NULL || irc_size_node_of(sizes_of(n), b) != NULL) {
+    return irc_size_mul(sizes_of(n), a, b);
+  }
   // Leaves room to add a few such products.
   const int64_t limit = (int64_t)1 << 58;
   int64_t product = 0;
@@ -67,7 +70,7 @@ irc_value irc_onnx_ranked_input(irc_onnx_node *n, int position, int lowest_rank,
           lowest_rank == highest_rank ? ""
           : rank < lowest_rank        ? " or more"
                                       : " or less",
-          irc_type_name(type_of(n, x)).text);
+          type_text(n, x).text);
   return x;
 }
 
@@ -88,6 +91,15 @@ void irc_onnx_set_output(irc_onnx_node *n, int position, irc_value value) {
   }
 }
 
+irc_value irc_onnx_give_packed(irc_onnx_node *n, irc_value value, int bits) {
+  irc_onnx_check(n->importer);
+  if (bits == 0 || n->output_count == 0) {
+    return value;
+  }
+  n->outputs[0] = (irc_onnx_value){IRC_ONNX_TENSOR, value, bits};
+  return IRC_NO_VALUE;
+}
+
 irc_ints irc_onnx_known_ints(irc_onnx_node *n, int position) {
   const irc_tensor *tensor = irc_onnx_evaluate(n->importer, input(n, position));
   irc_dtype dtype = tensor->type.dtype;
@@ -102,7 +114,7 @@ irc_ints irc_onnx_known_ints(irc_onnx_node *n, int position) {
 static void require_one_element(irc_onnx_node *n, int position) {
   const irc_type *type = type_of(n, input(n, position));
   REQUIRE(n, irc_type_count(type) == 1, "'%s' should be one number, but is %s",
-          n->proto->inputs.items[position], irc_type_name(type).text);
+          n->proto->inputs.items[position], type_text(n, input(n, position)).text);
 }
 
 int64_t irc_onnx_known_int(irc_onnx_node *n, int position) {

@@ -16,21 +16,67 @@
 void *irc_onnx_allocate(irc_onnx_node *n, int64_t count, size_t size);
 // Zeroed elements that last as long as the module, for the caller to fill and make a `constant` of.
 void *irc_onnx_new_elements(irc_onnx_node *n, const irc_type *type);
+// Of sizes.
 int64_t irc_onnx_product(irc_onnx_node *n, int64_t a, int64_t b);
 
 irc_onnx_value irc_onnx_any_input(const irc_onnx_node *n, int position);
 irc_value irc_onnx_input(irc_onnx_node *n, int position);
-// Also takes a constant of packed integers, as bytes.
+// Also takes integers of 4 or 2 bits, as bytes.
 irc_value irc_onnx_unpacked_input(irc_onnx_node *n, int position);
 irc_value irc_onnx_ranked_input(irc_onnx_node *n, int position, int lowest_rank, int highest_rank);
 irc_onnx_value irc_onnx_sequence_input(irc_onnx_node *n, int position);
 bool irc_onnx_wants_output(const irc_onnx_node *n, int position);
 void irc_onnx_set_output(irc_onnx_node *n, int position, irc_value value);
+// For an operator to return: bytes that hold integers of this many bits, or with 0 any tensor.
+irc_value irc_onnx_give_packed(irc_onnx_node *n, irc_value value, int bits);
 
 // The values of inputs, which are thereby frozen. Floats are truncated to make integers.
 irc_ints irc_onnx_known_ints(irc_onnx_node *n, int position);
 int64_t irc_onnx_known_int(irc_onnx_node *n, int position);
 double irc_onnx_known_number(irc_onnx_node *n, int position);
+
+// extents.c. Which inputs may be frozen to make a value known. Only small ones ever are.
+typedef enum { IRC_ONNX_FREEZE_NOTHING, IRC_ONNX_FREEZE_GIVEN, IRC_ONNX_FREEZE } irc_onnx_freezing;
+// Whether the value is the same in every run, once those are frozen.
+bool irc_onnx_is_fixed(irc_onnx_node *n, irc_value x, irc_onnx_freezing freezing);
+// One element, in row-major order, if it is the same in every run.
+bool irc_onnx_find_number(irc_onnx_node *n, irc_value x, int index, irc_onnx_freezing freezing,
+                          double *number);
+// One element as a size, or IRC_ONNX_COMPUTED.
+int64_t irc_onnx_find_size(irc_onnx_node *n, irc_value x, int index, irc_onnx_freezing freezing);
+irc_ints irc_onnx_size_list(irc_onnx_node *n, int position, irc_onnx_freezing freezing);
+// The same for a list that was an attribute until opset `since`.
+irc_ints irc_onnx_required_sizes(irc_onnx_node *n, const char *name, int position, int since,
+                                 irc_onnx_freezing freezing);
+// A shape, with a new dimension for each extent that is computed.
+irc_ints irc_onnx_shape_input(irc_onnx_node *n, int position, irc_onnx_freezing freezing);
+irc_value irc_onnx_element(irc_onnx_node *n, irc_value x, int index);
+// A dimension that each run sets to the integer `count`, for this axis of the node's output. If
+// `highest` is IRC_ONNX_UNBOUNDED, a trial run finds its bound.
+enum { IRC_ONNX_LEAST_FOUND_BOUND = 64 };
+int64_t irc_onnx_new_extent(irc_onnx_node *n, irc_value count, int64_t highest, int axis);
+// One that the caller sets.
+int64_t irc_onnx_new_dim(irc_onnx_node *n, int64_t highest, int axis);
+// A dimension for an element of x, or 0 if that is negative. One element gives one dimension.
+int64_t irc_onnx_extent_from(irc_onnx_node *n, irc_value x, int index, int64_t highest, int axis);
+// What has been made from an element of x, or from all of it, and holds in the node's scope.
+enum { IRC_ONNX_ITS_NON_ZEROS = -1 };
+const int64_t *irc_onnx_recall(irc_onnx_node *n, irc_value x, int index);
+int64_t irc_onnx_remember(irc_onnx_node *n, irc_value x, int index, int64_t result);
+
+// matching.c. These leave fixed extents that differ for the op to refuse.
+irc_value irc_onnx_fit_axis(irc_onnx_node *n, irc_value x, int axis, int64_t size);
+// Prepares x to broadcast to the shape.
+irc_value irc_onnx_fit_shape(irc_onnx_node *n, irc_value x, const irc_type *shape);
+void irc_onnx_match_pair(irc_onnx_node *n, irc_value *x, int x_axis, irc_value *y, int y_axis);
+// `from_end` is 1 for the last axis. A value may be IRC_NO_VALUE.
+void irc_onnx_match_axis(irc_onnx_node *n, irc_value *values, int count, int from_end,
+                         bool broadcasts);
+// Prepares the values to broadcast together, but for their last `skipped` axes.
+void irc_onnx_match_broadcast(irc_onnx_node *n, irc_value *values, int count, int skipped);
+irc_value irc_onnx_binary(irc_onnx_node *n, irc_op op, irc_value x, irc_value y);
+irc_value irc_onnx_attend(irc_onnx_node *n, const irc_value *operands, int count,
+                          const irc_attr *attrs, int attr_count);
 
 // NULL if the node does not have it.
 const irc_proto_attribute *irc_onnx_attribute(const irc_onnx_node *n, const char *name);
@@ -115,8 +161,48 @@ static inline int rank_of(irc_onnx_node *n, irc_value x) {
   return type_of(n, x)->rank;
 }
 
-static inline int64_t extent_of(irc_onnx_node *n, irc_value x, int axis) {
+static inline irc_sizes *sizes_of(const irc_onnx_node *n) {
+  return n->importer->module->sizes;
+}
+
+static inline irc_type_text type_text(irc_onnx_node *n, irc_value x) {
+  return irc_type_name_in(sizes_of(n), type_of(n, x));
+}
+
+// It may vary, so only the functions below do arithmetic on it.
+static inline int64_t size_of(irc_onnx_node *n, irc_value x, int axis) {
   return type_of(n, x)->dims[irc_onnx_axis(n, axis, rank_of(n, x))];
+}
+
+static inline int64_t extent_of(irc_onnx_node *n, irc_value x, int axis) {
+  REQUIRE(n, !irc_varies(size_of(n, x, axis)),
+          "axis %d of %s varies, and this operator needs it fixed",
+          irc_onnx_axis(n, axis, rank_of(n, x)), type_text(n, x).text);
+  return size_of(n, x, axis);
+}
+
+static inline int64_t size_add(irc_onnx_node *n, int64_t a, int64_t b) {
+  return irc_size_add(sizes_of(n), a, b);
+}
+
+static inline int64_t size_sub(irc_onnx_node *n, int64_t a, int64_t b) {
+  return irc_size_sub(sizes_of(n), a, b);
+}
+
+static inline int64_t size_div(irc_onnx_node *n, int64_t a, int64_t b) {
+  return irc_size_div(sizes_of(n), a, b);
+}
+
+static inline int64_t size_min(irc_onnx_node *n, int64_t a, int64_t b) {
+  return irc_size_min(sizes_of(n), a, b);
+}
+
+static inline int64_t size_max(irc_onnx_node *n, int64_t a, int64_t b) {
+  return irc_size_max(sizes_of(n), a, b);
+}
+
+static inline int64_t count_of(irc_onnx_node *n, irc_value x) {
+  return irc_size_count(sizes_of(n), type_of(n, x));
 }
 
 // The attribute `axis`, as an axis of x.
@@ -145,7 +231,8 @@ static inline irc_value reshape_like(irc_onnx_node *n, irc_value x, irc_value mo
 }
 
 static inline irc_value broadcast_like(irc_onnx_node *n, irc_value x, irc_value model) {
-  return irc_broadcast(n->b, x, type_of(n, model)->dims, rank_of(n, model));
+  const irc_type *shape = type_of(n, model);
+  return irc_broadcast(n->b, irc_onnx_fit_shape(n, x, shape), shape->dims, shape->rank);
 }
 
 static inline irc_value unsqueeze(irc_onnx_node *n, irc_value x, int axis) {
@@ -162,7 +249,7 @@ static inline irc_value merge_axes(irc_onnx_node *n, irc_value x, int first, int
 
 static inline irc_value slice(irc_onnx_node *n, irc_value x, int axis, int64_t start,
                               int64_t count) {
-  return irc_slice_axis(n->b, x, axis, start, start + count, 1);
+  return irc_slice_axis(n->b, x, axis, start, size_add(n, start, count), 1);
 }
 
 // One position along an axis, without that axis.
@@ -175,11 +262,32 @@ static inline irc_value unary(irc_onnx_node *n, irc_op op, irc_value x) {
 }
 
 static inline irc_value binary(irc_onnx_node *n, irc_op op, irc_value x, irc_value y) {
-  return irc_binary(n->b, op, x, y);
+  return irc_onnx_binary(n, op, x, y);
 }
 
 static inline irc_value with_number(irc_onnx_node *n, irc_op op, irc_value x, double number) {
   return irc_binary_number(n->b, op, x, number);
+}
+
+static inline irc_value size_like(irc_onnx_node *n, irc_value x, int64_t size) {
+  return irc_size_number(n->b, dtype_of(n, x), size);
+}
+
+static inline irc_value with_size(irc_onnx_node *n, irc_op op, irc_value x, int64_t size) {
+  return irc_binary(n->b, op, x, size_like(n, x, size));
+}
+
+static inline irc_value plus_size(irc_onnx_node *n, irc_value x, int64_t size) {
+  return size == 0 ? x : with_size(n, IRC_OP_ADD, x, size);
+}
+
+static inline irc_value times_size(irc_onnx_node *n, irc_value x, int64_t size) {
+  return size == 1 ? x : with_size(n, IRC_OP_MUL, x, size);
+}
+
+static inline irc_value clamp_to_sizes(irc_onnx_node *n, irc_value x, int64_t low, int64_t high) {
+  return irc_emit(n->b, IRC_OP_CLAMP, IRC_OPERANDS(x, size_like(n, x, low), size_like(n, x, high)),
+                  IRC_NO_ATTRS);
 }
 
 static inline irc_value add(irc_onnx_node *n, irc_value x, irc_value y) {
@@ -216,7 +324,9 @@ static inline irc_value clamp(irc_onnx_node *n, irc_value x, double low, double 
 }
 
 static inline irc_value where(irc_onnx_node *n, irc_value condition, irc_value x, irc_value y) {
-  return irc_where(n->b, condition, x, y);
+  irc_value operands[] = {condition, x, y};
+  irc_onnx_match_broadcast(n, operands, 3, 0);
+  return irc_where(n->b, operands[0], operands[1], operands[2]);
 }
 
 // x where the condition holds, and `number` elsewhere.
@@ -237,6 +347,7 @@ static inline irc_value gather_elements(irc_onnx_node *n, irc_value x, irc_value
 
 static inline irc_value scatter(irc_onnx_node *n, irc_value x, irc_value indices, irc_value updates,
                                 int axis, const char *reduction) {
+  updates = irc_onnx_fit_shape(n, updates, type_of(n, indices));
   return irc_emit(n->b, IRC_OP_SCATTER, IRC_OPERANDS(x, indices, updates),
                   IRC_ATTRS(irc_int_attr("axis", axis), irc_string_attr("reduction", reduction)));
 }

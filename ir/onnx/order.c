@@ -122,7 +122,7 @@ static void order_nodes(ordering *o, irc_proto_strings outputs, name_list *captu
   int *order = IRC_NEW(int, count);
   sort(o, order);
 
-  irc_proto_node *kept = IRC_ARENA_NEW(&o->importer->arena, irc_proto_node, count);
+  irc_proto_node *kept = IRC_ARENA_NEW(o->importer->model->arena, irc_proto_node, count);
   int first_kept = count;
   need(o, first_output, o->uses.count, captured);
   for (int i = count - 1; i >= 0; i--) {

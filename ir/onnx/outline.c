@@ -22,6 +22,16 @@ static bool is_outside(const irc_function *draft, const irc_onnx_body *body, irc
   return v < body->start || op == IRC_OP_PARAM || op == IRC_OP_STATE;
 }
 
+void irc_onnx_claim_dims(irc_onnx_node *n, const irc_onnx_body *body, irc_value start) {
+  irc_onnx_record_sources(n->importer);
+  for (irc_value v = start; v < irc_onnx_draft_end(n); v++) {
+    irc_onnx_fact *fact = &n->importer->facts.items[v];
+    if (irc_at(n->b->function, v)->op == IRC_OP_SET_DIM && fact->owner == NULL) {
+      fact->owner = body->results;
+    }
+  }
+}
+
 static bool *find_wanted(const outliner *o, const irc_onnx_body *body) {
   irc_onnx_importer *importer = o->n->importer;
   const irc_function *draft = importer->draft.function;
@@ -29,6 +39,7 @@ static bool *find_wanted(const outliner *o, const irc_onnx_body *body) {
   irc_value *given = irc_new_value_map(draft);
   for (irc_value v = 0; v < body->end; v++) {
     given[v] = is_outside(draft, body, v) ? v : IRC_NO_VALUE;
+    wanted[v] = importer->facts.items[v].owner == body->results;
   }
   for (int i = 0; i < o->result_count; i++) {
     wanted[body->results[i]] = true;
@@ -142,8 +153,8 @@ static int position_of(const irc_onnx_loop *loop, irc_value current) {
 
 void irc_onnx_pass_on(irc_onnx_node *n, irc_onnx_loop *loop, irc_value current, irc_value next) {
   REQUIRE(n, irc_same_type(type_of(n, current), type_of(n, next)),
-          "a round turns a carried %s into %s", irc_type_name(type_of(n, current)).text,
-          irc_type_name(type_of(n, next)).text);
+          "a round turns a carried %s into %s", type_text(n, current).text,
+          type_text(n, next).text);
   loop->body.results[position_of(loop, current)] = next;
   if (irc_at(n->b->function, next)->name == NULL) {
     irc_set_name(n->b, next, irc_at(n->b->function, current)->name);
@@ -166,6 +177,7 @@ void irc_onnx_end_loop(irc_onnx_node *n, irc_onnx_loop *loop, irc_value limit,
     move_to_front(loop->body.results, position);
   }
   loop->body.end = irc_onnx_draft_end(n);
+  irc_onnx_claim_dims(n, &loop->body, loop->body.start);
   outliner o = {n, &loop->body, 1, loop->count};
   for (int i = 0; i < loop->count; i++) {
     IRC_PUSH(o.params, loop->current[i]);
@@ -206,6 +218,7 @@ bool irc_onnx_attempt(irc_onnx_node *n, void (*way)(irc_onnx_node *n), irc_diag 
   memcpy(outer, importer->on_error, sizeof outer);
   int function_count = importer->module->functions.count;
   irc_value round = importer->round;
+  irc_value start = irc_onnx_draft_end(n);
   bool done = run_guarded(n, way);
   memcpy(importer->on_error, outer, sizeof outer);
   importer->round = round;
@@ -219,6 +232,10 @@ bool irc_onnx_attempt(irc_onnx_node *n, void (*way)(irc_onnx_node *n), irc_diag 
   *importer->diag = (irc_diag){0};
   importer->node = n;
   importer->pending.count = 0;
+  irc_onnx_claim_dims(n, &(irc_onnx_body){.results = irc_onnx_allocate(n, 1, sizeof(irc_value))},
+                      start);
+  irc_table_free(&importer->memory_numbers);
+  importer->memory_numbers = (irc_table){0};
   while (importer->module->functions.count > function_count) {
     irc_function_free(importer->module->functions.items[--importer->module->functions.count]);
   }

@@ -22,6 +22,9 @@ static inline irc_value irc_onnx_draft_end(const irc_onnx_node *n) {
   return n->b->function->instructions.count;
 }
 
+// Gives a body the dimensions that are set from `start` on, and that no other body has.
+void irc_onnx_claim_dims(irc_onnx_node *n, const irc_onnx_body *body, irc_value start);
+
 // Returns the first of `count` results.
 irc_value irc_onnx_emit_if(irc_onnx_node *n, irc_value condition, const irc_onnx_body branches[2],
                            int count);

@@ -93,7 +93,7 @@ irc_onnx_value irc_onnx_import_tensor(irc_onnx_importer *importer, const irc_pro
     value = irc_reshape(b, value, type.dims, type.rank);
   }
   irc_onnx_check(importer);
-  return (irc_onnx_value){IRC_ONNX_TENSOR, value, bits != 0};
+  return (irc_onnx_value){IRC_ONNX_TENSOR, value, bits};
 }
 
 irc_value irc_onnx_import_sparse(irc_onnx_importer *importer, const irc_proto_sparse *sparse) {

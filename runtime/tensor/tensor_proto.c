@@ -124,13 +124,17 @@ static bool read_external_entry(irc_wire entry, irc_tensor_proto *proto, irc_dia
          (!spells(key, "length") || read_size(value, "length", &proto->length, diag));
 }
 
-static bool set_element_type(irc_tensor_proto *proto, uint64_t number, irc_diag *diag) {
-  if (number < (uint64_t)IRC_COUNT(element_types) && element_types[number].packed_bits != 0) {
-    proto->type.dtype = element_types[number].dtype;
-    proto->packed_bits = element_types[number].packed_bits;
-    return true;
+int irc_narrow_type_from_onnx(int64_t number, irc_dtype *dtype) {
+  if (number < 0 || number >= IRC_COUNT(element_types) || element_types[number].packed_bits == 0) {
+    return 0;
   }
-  return irc_dtype_from_onnx((int64_t)number, &proto->type.dtype, diag);
+  *dtype = element_types[number].dtype;
+  return element_types[number].packed_bits;
+}
+
+static bool set_element_type(irc_tensor_proto *proto, uint64_t number, irc_diag *diag) {
+  proto->packed_bits = irc_narrow_type_from_onnx((int64_t)number, &proto->type.dtype);
+  return proto->packed_bits != 0 || irc_dtype_from_onnx((int64_t)number, &proto->type.dtype, diag);
 }
 
 bool irc_tensor_proto_parse(const void *bytes, size_t size, irc_tensor_proto *proto,

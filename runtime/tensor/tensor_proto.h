@@ -18,6 +18,9 @@ typedef struct {
 // The element type with this number in ONNX. It fails, naming the type, if irc has none.
 bool irc_dtype_from_onnx(int64_t number, irc_dtype *dtype, irc_diag *diag);
 
+// The bits of a 4-bit or 2-bit integer type, and the type that holds it. 0 for any other type.
+int irc_narrow_type_from_onnx(int64_t number, irc_dtype *dtype);
+
 bool irc_tensor_proto_parse(const void *bytes, size_t size, irc_tensor_proto *proto,
                             irc_diag *diag);
 

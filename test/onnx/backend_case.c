@@ -35,6 +35,22 @@ static irc_tolerance tolerance_of(run *r, irc_dtype dtype) {
   return irc_is_float(dtype) ? tolerance : (irc_tolerance){.atol = levels};
 }
 
+// Such as "dims": {"length": [1, 8]}.
+static void read_ranges(run *r, irc_read_options *options) {
+  irc_arena *arena = &r->inputs.arena;
+  json_t *own = json_load_file(irc_arena_format(arena, "%s/data.json", r->folder), 0, NULL);
+  json_t *ranges = json_object_get(own, "dims");
+  irc_dim *dims = IRC_ARENA_NEW(arena, irc_dim, json_object_size(ranges));
+  options->dims = dims;
+  for (void *at = json_object_iter(ranges); at != NULL; at = json_object_iter_next(ranges, at)) {
+    json_t *range = json_object_iter_value(at);
+    dims[options->dim_count++] = (irc_dim){irc_arena_string(arena, json_object_iter_key(at)),
+                                           json_integer_value(json_array_get(range, 0)),
+                                           json_integer_value(json_array_get(range, 1))};
+  }
+  json_decref(own);
+}
+
 // A model that irc refuses says why better than a tensor that it cannot read.
 static bool read_model(run *r, irc_diag *diag) {
   irc_diag unread = {0};
@@ -45,6 +61,7 @@ static bool read_model(run *r, irc_diag *diag) {
     given[i] = (irc_given_input){NULL, files->items[i].position, files->items[i].tensor};
   }
   irc_read_options options = {.inputs = given, .input_count = files->count};
+  read_ranges(r, &options);
   r->module = irc_read_model(irc_arena_format(&r->inputs.arena, "%s/model.onnx", r->folder),
                              &options, diag);
   return r->module != NULL &&

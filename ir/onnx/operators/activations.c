@@ -179,7 +179,7 @@ static irc_value import_clip(irc_onnx_node *n) {
 
 static irc_value hardmax(irc_onnx_node *n, irc_value x, int axis) {
   irc_value winner = unsqueeze(n, on_axis(n, IRC_OP_ARG_MAX, x, axis), axis);
-  irc_value places = irc_onnx_positions(n, IRC_I64, extent_of(n, x, axis), axis, rank_of(n, x));
+  irc_value places = irc_onnx_positions(n, IRC_I64, size_of(n, x, axis), axis, rank_of(n, x));
   return cast(n, binary(n, IRC_OP_EQUAL, places, winner), dtype_of(n, x));
 }
 

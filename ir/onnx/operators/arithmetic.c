@@ -161,12 +161,28 @@ static irc_dtype target_type(irc_onnx_node *n) {
   return irc_onnx_dtype(n, "to", IRC_F32);
 }
 
+// To integers of `bits` bits, a wider one keeps its low bits. A float that is out of range, which
+// the specification leaves open, gives 0, as in ONNX's evaluator.
+static irc_value cast_to(irc_onnx_node *n, irc_dtype dtype, int bits) {
+  irc_value x = irc_onnx_unpacked_input(n, 0);
+  if (bits != 0) {
+    double offset = irc_is_signed(dtype) ? 1 << (bits - 1) : 0;
+    irc_value whole = cast(n, x, IRC_I32);
+    irc_value low =
+        plus(n, with_number(n, IRC_OP_AND, plus(n, whole, offset), (1 << bits) - 1), -offset);
+    x = irc_is_float(dtype_of(n, x)) ? masked(n, binary(n, IRC_OP_EQUAL, low, whole), low, 0) : low;
+  }
+  return irc_onnx_give_packed(n, cast(n, x, dtype), bits);
+}
+
 static irc_value import_cast(irc_onnx_node *n) {
-  return cast(n, irc_onnx_unpacked_input(n, 0), target_type(n));
+  irc_dtype dtype = IRC_F32;
+  int bits = irc_narrow_type_from_onnx(irc_onnx_int(n, "to", 0), &dtype);
+  return cast_to(n, bits != 0 ? dtype : target_type(n), bits);
 }
 
 static irc_value import_cast_like(irc_onnx_node *n) {
-  return cast(n, irc_onnx_unpacked_input(n, 0), dtype_of(n, input(n, 1)));
+  return cast_to(n, dtype_of(n, irc_onnx_unpacked_input(n, 1)), irc_onnx_any_input(n, 1).packed);
 }
 
 static irc_value import_bit_cast(irc_onnx_node *n) {

@@ -35,10 +35,10 @@ static irc_value allowed_keys(irc_onnx_node *n, int64_t query_count, int64_t key
   irc_value queries = irc_onnx_positions(n, IRC_I64, query_count, 2, 4);
   irc_value allowed = IRC_NO_VALUE;
   if (has_input(n, PAST_KEY)) {
-    queries = plus(n, queries, (double)extent_of(n, input(n, PAST_KEY), 2));
+    queries = plus_size(n, queries, size_of(n, input(n, PAST_KEY), 2));
   } else if (has_input(n, KEY_COUNTS)) {
     irc_value counts = irc_onnx_along(n, input(n, KEY_COUNTS), 0, 4);
-    queries = add(n, queries, plus(n, counts, -(double)query_count));
+    queries = add(n, queries, plus_size(n, counts, size_sub(n, 0, query_count)));
     allowed = binary(n, IRC_OP_LESS, keys, counts);
   }
   irc_value ahead = subtract(n, keys, queries);
@@ -55,8 +55,8 @@ static irc_value allowed_keys(irc_onnx_node *n, int64_t query_count, int64_t key
 
 // A bool mask, one to add to the scores, or IRC_NO_VALUE.
 static irc_value attention_mask(irc_onnx_node *n, irc_value q, irc_value k, bool causal) {
-  int64_t key_count = extent_of(n, k, 2);
-  irc_value allowed = allowed_keys(n, extent_of(n, q, 2), key_count, causal);
+  int64_t key_count = size_of(n, k, 2);
+  irc_value allowed = allowed_keys(n, size_of(n, q, 2), key_count, causal);
   if (!has_input(n, MASK)) {
     return allowed;
   }
@@ -64,9 +64,10 @@ static irc_value attention_mask(irc_onnx_node *n, irc_value q, irc_value k, bool
   bool additive = dtype_of(n, mask) != IRC_BOOL;
   mask = additive ? cast(n, mask, dtype_of(n, q)) : mask;
   // A short mask hides the keys past its end. Opset 23 only broadcasts.
-  if (n->opset > 23 || extent_of(n, mask, -1) != 1) {
-    int64_t missing = irc_max(key_count - extent_of(n, mask, -1), 0);
+  if (n->opset > 23 || size_of(n, mask, -1) != 1) {
+    int64_t missing = size_max(n, size_sub(n, key_count, size_of(n, mask, -1)), 0);
     mask = irc_onnx_pad_axis(n, mask, -1, 0, missing, additive ? -INFINITY : 0);
+    mask = irc_onnx_fit_axis(n, mask, -1, key_count);
   }
   if (!additive || allowed == IRC_NO_VALUE) {
     return both(n, allowed, mask);
@@ -122,7 +123,7 @@ static irc_value import_attention(irc_onnx_node *n) {
   for (int i = 0; i < 2; i++) {
     irc_value x = input_by_heads(n, KEY + i, "kv_num_heads");
     if (has_input(n, PAST_KEY + i)) {
-      x = irc_concat(n->b, IRC_OPERANDS(input(n, PAST_KEY + i), x), 2);
+      x = irc_onnx_concat(n, IRC_OPERANDS(input(n, PAST_KEY + i), x), 2);
     }
     irc_onnx_set_output(n, 1 + i, x);
     operands[KEY + i] = share_heads(n, cast(n, x, dtype_of(n, q)), extent_of(n, q, 1));
@@ -134,10 +135,10 @@ static irc_value import_attention(irc_onnx_node *n) {
   operands[MASK] = attention_mask(n, q, operands[KEY], causal && !plainly_causal);
   bool has_mask = operands[MASK] != IRC_NO_VALUE;
   irc_value y = in_steps ? attend_and_show(n, operands, scale)
-                         : irc_emit(n->b, IRC_OP_ATTENTION, operands, has_mask ? 4 : 3,
-                                    IRC_ATTRS(irc_float_attr("scale", scale),
-                                              irc_int_attr("causal", plainly_causal),
-                                              irc_int_attr("zero_masked_rows", has_mask)));
+                         : irc_onnx_attend(n, operands, has_mask ? 4 : 3,
+                                           IRC_ATTRS(irc_float_attr("scale", scale),
+                                                     irc_int_attr("causal", plainly_causal),
+                                                     irc_int_attr("zero_masked_rows", has_mask)));
   return rank_of(n, input(n, QUERY)) == 3 ? irc_onnx_join_heads(n, y) : y;
 }
 
@@ -157,7 +158,7 @@ irc_value irc_onnx_rotate(irc_onnx_node *n, irc_value x, irc_value cosines, irc_
   irc_value y = merge_axes(n, add(n, multiply(n, pairs, cosines), turned), 3, 5);
   return rotated == size
              ? y
-             : irc_concat(n->b, IRC_OPERANDS(y, slice(n, x, 3, rotated, size - rotated)), 3);
+             : irc_onnx_concat(n, IRC_OPERANDS(y, slice(n, x, 3, rotated, size - rotated)), 3);
 }
 
 static irc_value rotation_factors(irc_onnx_node *n, int position) {
@@ -180,8 +181,8 @@ static irc_value import_causal_conv(irc_onnx_node *n) {
   irc_value weights = irc_onnx_ranked_input(n, 1, 3, 3);
   int64_t dilation = irc_onnx_size(n, "dilation", 1, 1);
   int64_t history = irc_onnx_product(n, extent_of(n, weights, 2) - 1, dilation);
-  int64_t length = extent_of(n, x, 2);
-  irc_value all = has_input(n, 3) ? irc_concat(n->b, IRC_OPERANDS(input(n, 3), x), 2)
+  int64_t length = size_of(n, x, 2);
+  irc_value all = has_input(n, 3) ? irc_onnx_concat(n, IRC_OPERANDS(input(n, 3), x), 2)
                                   : irc_onnx_pad_axis(n, x, 2, history, 0, 0);
   irc_onnx_set_output(n, 1, slice(n, all, 2, length, history));
   if (length == 0) {
@@ -238,7 +239,7 @@ static irc_value next_state(irc_onnx_node *n, const token_series *series, irc_va
 
 static irc_value import_linear_attention(irc_onnx_node *n) {
   token_series series = read_series(n);
-  int64_t batch = extent_of(n, series.keys, 0);
+  int64_t batch = size_of(n, series.keys, 0);
   int64_t heads = extent_of(n, series.keys, 1);
   int64_t tokens = extent_of(n, series.keys, 2);
   int64_t size = extent_of(n, series.keys, 3);

@@ -9,9 +9,7 @@
 enum { MOST_UNROLLED_ROUNDS = 16 };
 
 static bool is_known(irc_onnx_node *n, irc_value value) {
-  irc_onnx_check(n->importer);
-  irc_onnx_record_sources(n->importer);
-  return n->importer->facts.items[value].is_constant;
+  return irc_onnx_dependence(n->importer, value) == 0;
 }
 
 // If neither way works, the error has both reasons.
@@ -67,25 +65,71 @@ static void decide_if(irc_onnx_node *n) {
   n->outputs = import_branch(n, is_true(n, tensor_value(input(n, 0))));
 }
 
+// A dimension for each axis on which the branches' results differ. Equal pairs share one.
+static irc_type common_type(irc_onnx_node *n, const irc_onnx_body *branches,
+                            const irc_type *earlier, int output) {
+  irc_value taken = branches[0].results[output];
+  irc_value other = branches[1].results[output];
+  irc_type type = *type_of(n, taken);
+  bool may_differ = type.dtype == dtype_of(n, other) && type.rank == rank_of(n, other) &&
+                    !irc_onnx_is_fixed(n, input(n, 0), IRC_ONNX_FREEZE_GIVEN);
+  REQUIRE(n, may_differ || irc_same_type(&type, type_of(n, other)),
+          "its output %d is %s in one branch and %s in the other", output, type_text(n, taken).text,
+          type_text(n, other).text);
+  for (int axis = 0; axis < type.rank; axis++) {
+    int64_t own[] = {type.dims[axis], size_of(n, other, axis)};
+    bool found = own[0] == own[1];
+    for (int i = 0; !found && i < output; i++) {
+      found = axis < earlier[i].rank && size_of(n, branches[0].results[i], axis) == own[0] &&
+              size_of(n, branches[1].results[i], axis) == own[1];
+      type.dims[axis] = found ? earlier[i].dims[axis] : own[0];
+    }
+    if (!found) {
+      type.dims[axis] = irc_onnx_new_dim(n, size_max(n, own[0], own[1]), output == 0 ? axis : -1);
+    }
+  }
+  return type;
+}
+
+static void give_types(irc_onnx_node *n, irc_onnx_body *branch, const irc_type *types) {
+  irc_value start = irc_onnx_draft_end(n);
+  for (int i = 0; i < n->output_count; i++) {
+    irc_value x = branch->results[i];
+    if (irc_same_type(type_of(n, x), &types[i])) {
+      continue;
+    }
+    for (int axis = 0; axis < types[i].rank; axis++) {
+      if (size_of(n, x, axis) != types[i].dims[axis]) {
+        irc_set_dim(n->b, types[i].dims[axis], irc_size_value(n->b, size_of(n, x, axis)));
+      }
+    }
+    branch->results[i] = count_of(n, x) == 0 ? irc_splat(n->b, &types[i], (irc_scalar){0})
+                                             : irc_reshape(n->b, x, types[i].dims, types[i].rank);
+    branch->end = irc_onnx_draft_end(n);
+  }
+  irc_onnx_claim_dims(n, branch, start);
+}
+
 static void run_if(irc_onnx_node *n) {
   irc_value condition = condition_of(n, tensor_value(input(n, 0)));
   irc_onnx_body branches[2];
   for (int which = 0; which < IRC_COUNT(branches); which++) {
     irc_onnx_body *branch = &branches[which];
     branch->start = irc_onnx_draft_end(n);
-    branch->results = irc_onnx_allocate(n, n->output_count, sizeof(irc_value));
+    branch->results = irc_onnx_allocate(n, n->output_count + 1, sizeof(irc_value));
     const irc_onnx_value *outputs = import_branch(n, which == 0);
     for (int i = 0; i < n->output_count; i++) {
       branch->results[i] = tensor_of(n, outputs[i]);
     }
     branch->end = irc_onnx_draft_end(n);
+    irc_onnx_claim_dims(n, branch, branch->start);
   }
+  irc_type *types = irc_onnx_allocate(n, n->output_count, sizeof *types);
   for (int i = 0; i < n->output_count; i++) {
-    const irc_type *taken = type_of(n, branches[0].results[i]);
-    const irc_type *other = type_of(n, branches[1].results[i]);
-    REQUIRE(n, irc_same_type(taken, other), "its output %d is %s in one branch and %s in the other",
-            i, irc_type_name(taken).text, irc_type_name(other).text);
+    types[i] = common_type(n, branches, types, i);
   }
+  give_types(n, &branches[0], types);
+  give_types(n, &branches[1], types);
   irc_value first = irc_onnx_emit_if(n, condition, branches, n->output_count);
   for (int i = 0; i < n->output_count; i++) {
     irc_onnx_set_output(n, i, first + i);

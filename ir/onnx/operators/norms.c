@@ -24,7 +24,7 @@ static irc_value normalise(irc_onnx_node *n, irc_op op, const irc_value *operand
 static bool covers_row(irc_onnx_node *n, irc_value factor, irc_value x, int axis) {
   bool covers = dtype_of(n, factor) == dtype_of(n, x) && rank_of(n, factor) == rank_of(n, x) - axis;
   for (int i = 0; covers && i < rank_of(n, factor); i++) {
-    covers = extent_of(n, factor, i) == extent_of(n, x, axis + i);
+    covers = size_of(n, factor, i) == size_of(n, x, axis + i);
   }
   return covers;
 }

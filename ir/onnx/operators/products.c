@@ -51,7 +51,7 @@ static irc_value import_grouped_matmul(irc_onnx_node *n) {
   }
   irc_value y = IRC_NO_VALUE;
   // With few rows it is cheaper to fetch each one's matrices than to multiply by them all.
-  if (irc_onnx_span(n, groups, 0, 2) <= extent_of(n, weights, 0)) {
+  if (irc_size_bound(irc_onnx_span(n, groups, 0, 2)) <= extent_of(n, weights, 0)) {
     irc_value rows = unsqueeze(n, unsqueeze(n, x, 1), 1);
     y = squeeze(n, binary(n, IRC_OP_MATMUL, rows, irc_gather(n->b, weights, groups, 0)), 2);
   } else {
@@ -119,7 +119,7 @@ static term read_operand(irc_onnx_node *n, const char **text, int position) {
   int letters = read_term(n, &start, 0).rank;
   term t = read_term(n, text, (int)irc_max(rank_of(n, x) - letters, 0));
   REQUIRE(n, t.rank == rank_of(n, x), "term %d of the equation does not fit %s", position,
-          irc_type_name(type_of(n, x)).text);
+          type_text(n, x).text);
   t.value = x;
   return t;
 }
@@ -166,11 +166,13 @@ static void take_diagonals(irc_onnx_node *n, term *t) {
 static void simplify_term(irc_onnx_node *n, term *t, const int64_t *extents, int *uses) {
   for (int axis = t->rank - 1; axis >= 0; axis--) {
     int64_t label = t->labels[axis];
-    bool broadcasts = extent_of(n, t->value, axis) == 1 && extents[label] != 1;
+    bool broadcasts = size_of(n, t->value, axis) == 1 && extents[label] != 1;
     if (broadcasts || uses[label] == 1) {
       t->value = broadcasts ? squeeze(n, t->value, axis) : sum_over(n, t->value, axis);
       uses[label]--;
       remove_label(t, axis);
+    } else {
+      t->value = irc_onnx_fit_axis(n, t->value, axis, extents[label]);
     }
   }
 }
@@ -216,7 +218,7 @@ static irc_value import_einsum(irc_onnx_node *n) {
     for (int axis = 0; axis < terms[i].rank; axis++) {
       int64_t label = terms[i].labels[axis];
       if (uses[label]++ == 0 || extents[label] == 1) {
-        extents[label] = extent_of(n, terms[i].value, axis);
+        extents[label] = size_of(n, terms[i].value, axis);
       }
     }
   }
@@ -250,7 +252,7 @@ static irc_value import_det(irc_onnx_node *n) {
   int batch_rank = type->rank - 2;
   REQUIRE(n, extent_of(n, x, -1) == extent_of(n, x, -2), "the matrices are not square");
   irc_value a = merge_axes(n, x, 0, batch_rank);
-  irc_value det = irc_broadcast(n->b, number_like(n, x, 1), IRC_INTS(extent_of(n, a, 0), 1, 1));
+  irc_value det = irc_broadcast(n->b, number_like(n, x, 1), IRC_INTS(size_of(n, a, 0), 1, 1));
   for (int64_t size = extent_of(n, x, -1); size > 0; size--) {
     irc_value sizes = unary(n, IRC_OP_ABS, slice(n, a, 2, 0, 1));
     irc_value best = unsqueeze(n, on_axis(n, IRC_OP_ARG_MAX, sizes, 1), 1);

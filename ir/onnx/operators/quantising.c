@@ -43,14 +43,27 @@ static int64_t block_size(irc_onnx_node *n) {
   return irc_max(irc_onnx_size(n, "block_size", 0, 0), 1);
 }
 
+static irc_value zero_point(irc_onnx_node *n, int *bits) {
+  irc_dtype dtype = IRC_U8;
+  *bits = has_input(n, 2) ? irc_onnx_any_input(n, 2).packed
+                          : irc_narrow_type_from_onnx(irc_onnx_int(n, "output_dtype", 0), &dtype);
+  return has_input(n, 2)
+             ? irc_onnx_unpacked_input(n, 2)
+             : irc_number(n->b, *bits != 0 ? dtype : irc_onnx_dtype(n, "output_dtype", dtype), 0);
+}
+
 irc_value irc_onnx_import_quantize(irc_onnx_node *n) {
   irc_dtype precision = irc_onnx_dtype(n, "precision", dtype_of(n, input(n, 1)));
   precision = irc_is_float(precision) ? precision : IRC_F32;
-  irc_onnx_quantised y = {cast(n, input(n, 0), precision), cast(n, input(n, 1), precision),
-                          has_input(n, 2)
-                              ? input(n, 2)
-                              : irc_number(n->b, irc_onnx_dtype(n, "output_dtype", IRC_U8), 0)};
-  return convert(n, IRC_OP_QUANTIZE, y, parameter_axis(n, y), block_size(n));
+  int bits = 0;
+  irc_onnx_quantised y = {cast(n, input(n, 0), precision), cast(n, input(n, 1), precision)};
+  y.zero = zero_point(n, &bits);
+  irc_value codes = convert(n, IRC_OP_QUANTIZE, y, parameter_axis(n, y), block_size(n));
+  if (bits != 0) {
+    int lowest = irc_is_signed(dtype_of(n, codes)) ? -(1 << (bits - 1)) : 0;
+    codes = clamp(n, codes, lowest, lowest + (1 << bits) - 1);
+  }
+  return irc_onnx_give_packed(n, codes, bits);
 }
 
 irc_value irc_onnx_import_dequantize(irc_onnx_node *n) {
@@ -162,8 +175,7 @@ irc_value irc_onnx_import_qlinear_conv(irc_onnx_node *n) {
 
 static const irc_onnx_operator operators[] = {
     {"ConvInteger", import_conv_integer},
-    {"DequantizeLinear", irc_onnx_import_dequantize,
-     .note = "also 4-bit and 2-bit integer weights"},
+    {"DequantizeLinear", irc_onnx_import_dequantize},
     {"DynamicQuantizeLinear", import_dynamic_quantize},
     {"MatMulInteger", import_matmul_integer, .label = "matmul_integer"},
     {"QLinearConv", irc_onnx_import_qlinear_conv},

@@ -72,7 +72,7 @@ static irc_value import_multinomial(irc_onnx_node *n) {
   irc_value totals =
       unsqueeze(n, on_axis(n, IRC_OP_CUMSUM, on_axis(n, IRC_OP_SOFTMAX, logits, 1), 1), 1);
   irc_value whole = irc_reduce(n->b, IRC_OP_REDUCE_MAX, totals, IRC_INTS(2), true);
-  irc_value like = irc_broadcast(n->b, whole, IRC_INTS(extent_of(n, logits, 0), count, 1));
+  irc_value like = irc_broadcast(n->b, whole, IRC_INTS(size_of(n, logits, 0), count, 1));
   irc_value points = multiply(n, draw(n, IRC_OP_UNIFORM, like), whole);
   irc_value reached = cast(n, binary(n, IRC_OP_LESS_EQUAL, totals, points), IRC_I32);
   return cast(n, sum_over(n, reached, 2), irc_onnx_dtype(n, "dtype", IRC_I32));

@@ -67,21 +67,31 @@ static irc_value import_arg(irc_onnx_node *n) {
                             irc_int_attr("last", irc_onnx_int(n, "select_last_index", 0) != 0)));
 }
 
+static int64_t wanted_count(irc_onnx_node *n, irc_value x, int axis) {
+  irc_ints k = irc_onnx_size_list(n, 1, IRC_ONNX_FREEZE_GIVEN);
+  REQUIRE(n, k.count == 1, "'K' should be one number, but is %s", type_text(n, input(n, 1)).text);
+  return k.items[0] != IRC_ONNX_COMPUTED
+             ? k.items[0]
+             : irc_onnx_extent_from(n, input(n, 1), 0, size_of(n, x, axis), axis);
+}
+
 static irc_value import_top_k(irc_onnx_node *n) {
   irc_value x = input(n, 0);
-  int64_t k = n->opset < 10 ? irc_onnx_size(n, "k", 0, -1) : irc_onnx_known_int(n, 1);
+  int axis = axis_of(n, x, -1);
+  int64_t k = n->opset < 10 ? irc_onnx_size(n, "k", 0, -1) : wanted_count(n, x, axis);
   irc_value values =
       irc_emit(n->b, IRC_OP_TOP_K, IRC_OPERANDS(x),
-               IRC_ATTRS(irc_int_attr("k", k), irc_int_attr("axis", axis_of(n, x, -1)),
+               IRC_ATTRS(irc_int_attr("k", k), irc_int_attr("axis", axis),
                          irc_int_attr("largest", irc_onnx_int(n, "largest", 1) != 0)));
   irc_onnx_set_output(n, 1, values + 1);
   return values;
 }
 
 static irc_value shifted(irc_onnx_node *n, irc_value x, int axis, int64_t distance, double fill) {
-  int64_t extent = extent_of(n, x, axis);
-  distance = irc_min(distance, extent);
-  return irc_onnx_pad_axis(n, slice(n, x, axis, 0, extent - distance), axis, distance, 0, fill);
+  int64_t extent = size_of(n, x, axis);
+  distance = size_min(n, distance, extent);
+  return irc_onnx_pad_axis(n, slice(n, x, axis, 0, size_sub(n, extent, distance)), axis, distance,
+                           0, fill);
 }
 
 static irc_value import_cumulative(irc_onnx_node *n) {
@@ -101,7 +111,7 @@ static irc_value import_cumulative(irc_onnx_node *n) {
 static irc_value import_log_cum_sum_exp(irc_onnx_node *n) {
   irc_value x = input(n, 0);
   int axis = axis_of(n, x, 0);
-  for (int64_t distance = 1; distance < extent_of(n, x, axis); distance *= 2) {
+  for (int64_t distance = 1; distance < irc_size_bound(size_of(n, x, axis)); distance *= 2) {
     irc_value earlier = shifted(n, x, axis, distance, -INFINITY);
     irc_value larger = binary(n, IRC_OP_MAX, x, earlier);
     irc_value gap = subtract(n, binary(n, IRC_OP_MIN, x, earlier), finite_or_zero(n, larger));
@@ -126,7 +136,7 @@ static const irc_onnx_operator operators[] = {
     {"ReduceProd", import_reduce, IRC_OP_REDUCE_PROD, .known = "axes"},
     {"ReduceSum", import_reduce, IRC_OP_REDUCE_SUM, .known = "axes"},
     {"ReduceSumSquare", import_sum_square, .widen = true, .known = "axes"},
-    {"TopK", import_top_k, .known = "K"},
+    {"TopK", import_top_k},
 };
 
 IRC_ONNX_FAMILY(irc_onnx_reductions, "Reductions", operators);

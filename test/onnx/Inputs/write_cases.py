@@ -129,6 +129,9 @@ def resizing():
     ):
         pad = f'g (int32[3] x, int64[2] p) => (int32[12] y) {{ y = Pad<mode="{mode}">(x, p) }}'
         case(f"pad_{mode}", 19, pad, [[1, 2, 3], [7, 2]], [padded])
+    fold = """g (float[1,3,2] x, int64[1] image, int64[1] block) => (float[1,1,5] y) {
+        y = Col2Im<dilations=[2], pads=[1,1], strides=[2]>(x, image, block) }"""
+    case("col2im_dilated", 18, fold, [[1, 2, 4, 8, 16, 32], 5, 3], [[0, 6, 0, 24, 0]])
     # The regions take 2 samples, 1, and 8 of which 5 are near enough to the image.
     for mode, pooled in (("avg", [3.5, 2.5, 14 / 8]), ("max", [4, 1.5, 4])):
         align = f"""g (float[1,1,1,4] x, float[3,4] r, int64[3] i) => (float[3,1,1,1] y) {{

@@ -318,6 +318,24 @@ def by_tuples(d):
     return Node([x, indices, d.array([*outer, *x.shape[end:]])], {"reduction": reduction})
 
 
+@operators("Unique", "float32 float64 int64 int8")
+def unique(d):
+    x = d.array(d.shape(1, 3), 0, d.pick(1, 5)).round()
+    return Node([x], {"axis": d.maybe(d.axis(x.ndim)), "sorted": d.flag()}, d.int(1, 4))
+
+
+@operators("NonMaxSuppression", "float32")
+def suppression(d):
+    images, classes, count = d.int(1, 2), d.int(1, 3), d.pick(1, 7, 40, 300)
+    boxes = d.array([images, count, 4], 0, 9)
+    boxes[..., 2:] = boxes[..., :2] + d.array([images, count, 2], -1, 4)
+    scores = d.array([images, classes, count], 0, 1).round(d.pick(1, 6))
+    limits = [d.pick(0, 1, 5, 200, 2**62)], [d.pick(0, 0.1, 0.5, 1)], [d.pick(0, 0.6, 2)]
+    given = [d.either(np.array(v, t)) for v, t in zip(limits, "qff", strict=True)]
+    inputs = [boxes, scores, *given[: d.pick(0, 1, 2, 2, 3, 3, 3)]]
+    return Node(inputs, {"center_point_box": d.flag()})
+
+
 @operators("TensorScatter")
 def tensor_scatter(d):
     mode = d.maybe("linear", "circular")
@@ -457,6 +475,7 @@ def col2im(d):
     rank = d.int(1, 2)  # with three axes, ONNX Runtime departs from ONNX's evaluator
     block, image = d.ints(rank, 1, 3), d.ints(rank, 5, 7)
     strides, dilations, pads = d.ints(rank, 1, 2), d.ints(rank, 1, 2), d.ints(2 * rank, 0, 1)
+    dilations = dilations if rank == 2 else [1]  # as it does with one that is dilated
     count = math.prod(
         (image[i] + pads[i] + pads[rank + i] - dilations[i] * (block[i] - 1) - 1) // strides[i] + 1
         for i in range(rank)

@@ -2,7 +2,8 @@
 """Writes seeded one-node models, with ONNX Runtime's outputs, as a suite for onnx_conformance.
 
 A model that ONNX Runtime refuses is left out. Tests named test_lacking_* have had a required input
-or attribute taken away, and irc must refuse them too.
+or attribute taken away, and irc must refuse them too. For test_varying_* and test_computed_*, see
+variants.py.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import standard  # noqa: F401
 from drawing import GENERATORS, Draw, make_model
 from onnx import numpy_helper
 from onnxruntime.capi import _pybind_state as registry
+from variants import computed, varying
 
 OLDEST_OPSET = 7  # that ONNX Runtime runs
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}
@@ -87,6 +89,11 @@ def write_operator(root, domain, op, schemas, arguments):
         write_case(folder, model, feeds, outputs, limits_for(draw, node, outputs))
         schema = schemas[max(version for version in schemas if version <= draw.opset)]
         write_lacking(root, domain, draw, node, schema)
+        for variant in (varying, computed):
+            if changed := variant(draw, model, feeds):
+                limits = {**limits_for(draw, node, outputs), "dims": changed[2]}
+                folder = root / f"test_{variant.__name__}_{domain}{op}_{seed}"
+                write_case(folder, *changed[:2], outputs, limits)
         count += 1
     return count
 

@@ -17,12 +17,15 @@ static int64_t reach_of(irc_onnx_node *n, const irc_onnx_window *window, int i) 
 
 // The extent that `count` windows cover.
 static int64_t covered(irc_onnx_node *n, const irc_onnx_window *window, int i, int64_t count) {
-  return irc_onnx_product(n, count - 1, window->strides[i]) + reach_of(n, window, i);
+  return size_add(n, irc_onnx_product(n, size_sub(n, count, 1), window->strides[i]),
+                  reach_of(n, window, i));
 }
 
-static void share_padding(irc_onnx_window *window, int i, int64_t total, auto_pad mode) {
-  window->pads[i] = mode == SAME_UPPER ? total / 2 : total - total / 2;
-  window->pads[window->count + i] = total - window->pads[i];
+static void share_padding(irc_onnx_node *n, irc_onnx_window *window, int i, int64_t total,
+                          auto_pad mode) {
+  window->pads[i] =
+      mode == SAME_UPPER ? size_div(n, total, 2) : size_sub(n, total, size_div(n, total, 2));
+  window->pads[window->count + i] = size_sub(n, total, window->pads[i]);
 }
 
 static irc_onnx_window read_steps(irc_onnx_node *n, int count) {
@@ -37,7 +40,7 @@ static irc_onnx_window read_steps(irc_onnx_node *n, int count) {
 }
 
 irc_onnx_window irc_onnx_read_window(irc_onnx_node *n, irc_value x, irc_value weights) {
-  REQUIRE(n, rank_of(n, x) >= 3, "%s has no spatial axes", irc_type_name(type_of(n, x)).text);
+  REQUIRE(n, rank_of(n, x) >= 3, "%s has no spatial axes", type_text(n, x).text);
   irc_onnx_window window = read_steps(n, rank_of(n, x) - 2);
   if (weights == IRC_NO_VALUE) {
     irc_onnx_sizes(n, "kernel_shape", window.count, 1, 0, window.kernel);
@@ -48,9 +51,10 @@ irc_onnx_window irc_onnx_read_window(irc_onnx_node *n, irc_value x, irc_value we
       window.kernel[i] = extent_of(n, weights, 2 + i);
     }
     if (mode == SAME_UPPER || mode == SAME_LOWER) {
-      int64_t extent = extent_of(n, x, 2 + i);
-      int64_t needed = covered(n, &window, i, irc_ceil_div(extent, window.strides[i]));
-      share_padding(&window, i, irc_max(needed - extent, 0), mode);
+      int64_t extent = size_of(n, x, 2 + i);
+      int64_t needed =
+          covered(n, &window, i, irc_size_ceil_div(sizes_of(n), extent, window.strides[i]));
+      share_padding(n, &window, i, size_max(n, size_sub(n, needed, extent), 0), mode);
     }
   }
   return window;
@@ -91,12 +95,12 @@ static irc_value import_conv_transpose(irc_onnx_node *n) {
   auto_pad mode = auto_pad_of(n);
   bool sized = shape.count != 0 || mode == SAME_UPPER || mode == SAME_LOWER;
   for (int i = 0; sized && i < window.count; i++) {
-    int64_t extent = extent_of(n, x, 2 + i);
+    int64_t extent = shape.count != 0 ? extent_of(n, x, 2 + i) : size_of(n, x, 2 + i);
     int64_t wanted = shape.count != 0
                          ? irc_onnx_product(n, shape.items[shape.count - window.count + i], 1)
                          : irc_onnx_product(n, extent, window.strides[i]);
-    int64_t surplus = covered(n, &window, i, extent) + extra[i] - wanted;
-    share_padding(&window, i, irc_max(surplus, 0), mode);
+    int64_t surplus = size_sub(n, covered(n, &window, i, extent), wanted) + extra[i];
+    share_padding(n, &window, i, irc_max(surplus, 0), mode);
     extra[i] += irc_max(-surplus, 0);
   }
   return emit_windowed(n, IRC_OP_CONV_TRANSPOSE, &window,
@@ -126,8 +130,9 @@ static irc_value import_average_pool(irc_onnx_node *n) {
 static irc_value windows_of(irc_onnx_node *n, irc_value x, const irc_onnx_window *window,
                             irc_value pooled, double fill) {
   for (int i = 0; i < window->count; i++) {
-    int64_t needed = covered(n, window, i, extent_of(n, pooled, 2 + i));
-    int64_t after = irc_max(needed - extent_of(n, x, 2 + i) - window->pads[i], 0);
+    int64_t needed = covered(n, window, i, size_of(n, pooled, 2 + i));
+    int64_t after =
+        size_max(n, size_sub(n, needed, size_add(n, size_of(n, x, 2 + i), window->pads[i])), 0);
     x = irc_onnx_pad_axis(n, x, 2 + i, window->pads[i], after, fill);
   }
   x = irc_emit(n->b, IRC_OP_WINDOW, IRC_OPERANDS(x),
@@ -142,11 +147,11 @@ static irc_value column_major(irc_onnx_node *n, irc_value places, irc_value x) {
   int rank = rank_of(n, x);
   irc_value result = irc_number(n->b, IRC_I64, 0);
   for (int axis = rank - 1; axis >= 2; axis--) {
-    double extent = (double)extent_of(n, x, axis);
-    result = add(n, times(n, result, extent), with_number(n, IRC_OP_REM, places, extent));
-    places = with_number(n, IRC_OP_DIV, places, extent);
+    int64_t extent = size_of(n, x, axis);
+    result = add(n, times_size(n, result, extent), with_size(n, IRC_OP_REM, places, extent));
+    places = with_size(n, IRC_OP_DIV, places, extent);
   }
-  return add(n, result, times(n, places, (double)irc_onnx_span(n, x, 2, rank)));
+  return add(n, result, times_size(n, places, irc_onnx_span(n, x, 2, rank)));
 }
 
 static irc_value import_max_pool(irc_onnx_node *n) {
@@ -156,7 +161,7 @@ static irc_value import_max_pool(irc_onnx_node *n) {
   if (irc_onnx_wants_output(n, 1)) {
     int last = rank_of(n, x);
     int64_t count = irc_type_count(type_of(n, x));
-    irc_value places = reshape_like(n, irc_onnx_positions(n, IRC_I64, count, 0, 1), x);
+    irc_value places = reshape_like(n, irc_onnx_positions(n, IRC_I64, count_of(n, x), 0, 1), x);
     irc_value elements = windows_of(n, x, &window, y, 0);
     irc_value wins = binary(n, IRC_OP_OR, binary(n, IRC_OP_EQUAL, elements, unsqueeze(n, y, last)),
                             binary(n, IRC_OP_NOT_EQUAL, elements, elements));
@@ -199,11 +204,11 @@ static irc_value import_max_unpool(irc_onnx_node *n) {
   irc_onnx_window window = irc_onnx_read_window(n, x, IRC_NO_VALUE);
   irc_type shape = *type_of(n, x);
   for (int i = 0; i < window.count; i++) {
-    shape.dims[2 + i] =
-        covered(n, &window, i, shape.dims[2 + i]) - window.pads[i] - window.pads[window.count + i];
+    shape.dims[2 + i] = size_sub(n, covered(n, &window, i, shape.dims[2 + i]),
+                                 size_add(n, window.pads[i], window.pads[window.count + i]));
   }
-  irc_ints extents =
-      has_input(n, 2) ? irc_onnx_known_ints(n, 2) : (irc_ints){shape.dims, shape.rank};
+  irc_ints extents = has_input(n, 2) ? irc_onnx_shape_input(n, 2, IRC_ONNX_FREEZE)
+                                     : (irc_ints){shape.dims, shape.rank};
   irc_value zeros = irc_broadcast(n->b, number_like(n, x, 0), extents.items, extents.count);
   irc_value flat = scatter(n, irc_onnx_along(n, zeros, 0, 1), irc_onnx_along(n, input(n, 1), 0, 1),
                            irc_onnx_along(n, x, 0, 1), 0, "none");
@@ -241,7 +246,7 @@ static irc_value import_col2im(irc_onnx_node *n) {
   REQUIRE(n, count == block.count && count >= 1 && 2 + 2 * count <= IRC_MAX_RANK,
           "the image and the block should have the same rank, from 1 to %d", IRC_MAX_RANK / 2 - 1);
   irc_onnx_window window = read_steps(n, count);
-  int64_t shape[IRC_MAX_RANK] = {extent_of(n, x, 0), extent_of(n, x, 1)};
+  int64_t shape[IRC_MAX_RANK] = {size_of(n, x, 0), extent_of(n, x, 1)};
   for (int i = 0; i < count; i++) {
     REQUIRE(n, block.items[i] > 0 && image.items[i] > 0, "a block or an image is empty");
     window.kernel[i] = shape[2 + i] = block.items[i];
@@ -269,7 +274,7 @@ static const irc_onnx_operator operators[] = {
     {"GlobalMaxPool", import_global_pool, IRC_OP_REDUCE_MAX},
     {"LpPool", import_lp_pool, .widen = true},
     {"MaxPool", import_max_pool},
-    {"MaxUnpool", import_max_unpool, .known = "output_shape"},
+    {"MaxUnpool", import_max_unpool},
 };
 
 IRC_ONNX_FAMILY(irc_onnx_convolutions, "Convolution and pooling", operators);

@@ -28,8 +28,8 @@ typedef struct {
 static axis_samples find_samples(irc_onnx_node *n, irc_value x, int axis) {
   irc_onnx_regions regions = irc_onnx_read_regions(n, axis, 4);
   irc_dtype dtype = dtype_of(n, regions.start);
-  int64_t extent = extent_of(n, x, 2 + axis);
-  double last = (double)extent - 1;
+  int64_t extent = size_of(n, x, 2 + axis);
+  int64_t last = size_sub(n, extent, 1);
   irc_value count = unary(n, IRC_OP_CEIL, regions.bin_size);
   irc_value step = divide(n, regions.bin_size, with_number(n, IRC_OP_MAX, count, 1));
   irc_value bins = irc_onnx_positions(n, dtype, regions.bins, 1, 4);
@@ -38,18 +38,19 @@ static axis_samples find_samples(irc_onnx_node *n, irc_value x, int axis) {
   irc_value final = subtract(n, add(n, start, regions.bin_size), margin);
   irc_value overhangs =
       binary(n, IRC_OP_OR, with_number(n, IRC_OP_LESS_EQUAL, add(n, start, margin), 0),
-             with_number(n, IRC_OP_GREATER_EQUAL, final, last));
+             with_size(n, IRC_OP_GREATER_EQUAL, final, last));
 
   irc_value pixel = irc_onnx_positions(n, dtype, extent, 2, 4);
   irc_value first = plus(n, divide(n, subtract(n, plus(n, pixel, -1), start), step), -0.5);
   first = masked(n, with_number(n, IRC_OP_GREATER, first, 0), unary(n, IRC_OP_FLOOR, first), 0);
   irc_value sample = add(n, first, irc_onnx_positions(n, dtype, NEARBY_SAMPLES, 3, 4));
   irc_value position = add(n, start, multiply(n, plus(n, sample, 0.5), step));
-  irc_value counts = binary(n, IRC_OP_AND, binary(n, IRC_OP_LESS, sample, count),
-                            binary(n, IRC_OP_EQUAL, position, clamp(n, position, -1, last + 1)));
-  position = clamp(n, position, 0, last);
+  irc_value counts =
+      binary(n, IRC_OP_AND, binary(n, IRC_OP_LESS, sample, count),
+             binary(n, IRC_OP_EQUAL, position, clamp_to_sizes(n, position, -1, extent)));
+  position = clamp_to_sizes(n, position, 0, last);
   irc_value lower = unary(n, IRC_OP_FLOOR, position);
-  irc_value upper = with_number(n, IRC_OP_MIN, plus(n, lower, 1), last);
+  irc_value upper = with_size(n, IRC_OP_MIN, plus(n, lower, 1), last);
   return (axis_samples){count, overhangs,
                         binary(n, IRC_OP_AND, counts, binary(n, IRC_OP_EQUAL, pixel, lower)),
                         binary(n, IRC_OP_AND, counts, binary(n, IRC_OP_EQUAL, pixel, upper)),
@@ -83,7 +84,7 @@ static irc_value average_of_samples(irc_onnx_node *n, irc_value x, irc_value ima
                            squeeze(n, with_number(n, IRC_OP_MAX, s.count, 1), 3));
   }
   irc_value is_own = binary(n, IRC_OP_EQUAL, irc_onnx_along(n, images, 0, 4),
-                            irc_onnx_positions(n, IRC_I64, extent_of(n, x, 0), 2, 4));
+                            irc_onnx_positions(n, IRC_I64, size_of(n, x, 0), 2, 4));
   irc_value rows = contract(n, masked(n, is_own, unsqueeze(n, weights[0], 2), 0),
                             IRC_INTS(REGION, ROW, IMAGE, Y), x, IRC_INTS(IMAGE, CHANNEL, Y, X),
                             IRC_INTS(REGION, ROW, CHANNEL, X));
@@ -110,5 +111,6 @@ static irc_value largest_of_samples(irc_onnx_node *n, irc_value x, irc_value ima
 }
 
 irc_value irc_onnx_align_adaptively(irc_onnx_node *n, irc_value x, irc_value images, bool largest) {
+  images = irc_onnx_fit_axis(n, images, 0, size_of(n, input(n, 1), 0));
   return largest ? largest_of_samples(n, x, images) : average_of_samples(n, x, images);
 }

@@ -27,8 +27,10 @@ typedef struct {
 
 typedef struct {
   int axis;
-  int64_t from, to;
-  double scale;
+  int64_t from, to;  // sizes
+  double scale;      // NaN if it varies
+  irc_value factor;  // the same as an f32, either way
+  irc_value is_kept; // whether a run leaves the axis alone, or IRC_NO_VALUE if none does
   double start, end; // of the region, from 0 to 1
 } resizing;
 
@@ -36,34 +38,58 @@ static irc_value over(irc_onnx_node *n, irc_value x, double divisor) {
   return with_number(n, IRC_OP_DIV, x, divisor);
 }
 
+static irc_value unless_single(irc_onnx_node *n, const resizing *r, irc_value usual,
+                               irc_value single) {
+  int64_t several = irc_size_choose(sizes_of(n), 1, r->to, 1, 0);
+  return irc_varies(several) ? where(n, irc_size_number(n->b, IRC_BOOL, several), usual, single)
+         : several           ? usual
+                             : single;
+}
+
+static irc_value share_of(irc_onnx_node *n, irc_value x, double share) {
+  return with_number(n, IRC_OP_MUL, x, share);
+}
+
+static irc_value symmetric_shift(irc_onnx_node *n, const resizing *r) {
+  irc_value from = size_like(n, r->factor, r->from);
+  irc_value exact = multiply(n, r->factor, from);
+  irc_value shortfall = subtract_from(n, 1, divide(n, size_like(n, from, r->to), exact));
+  return multiply(n, times(n, from, 0.5), shortfall);
+}
+
 // Where each output lies in the input. The steps are ONNX Runtime's, in f32: their rounding decides
 // which pixel is nearest, so that three steps at a scale of 1/3 are 9, not just under it.
-static irc_value source_positions(irc_onnx_node *n, const method *m, const resizing *r,
-                                  irc_dtype dtype) {
-  irc_value x = irc_onnx_positions(n, dtype, r->to, 0, 1);
-  double last = (double)r->from - 1;
-  double steps = (double)r->to - 1;
-  irc_value centres = over(n, plus(n, x, 0.5), r->scale);
-  float shortfall = 1 - (float)r->to / ((float)r->scale * (float)r->from);
+static irc_value transformed(irc_onnx_node *n, const method *m, const resizing *r, irc_value x) {
+  irc_value last = size_like(n, x, size_sub(n, r->from, 1));
+  irc_value steps = size_like(n, x, size_max(n, size_sub(n, r->to, 1), 1));
+  irc_value scale = cast(n, r->factor, dtype_of(n, x));
+  irc_value centres = divide(n, plus(n, x, 0.5), scale);
   switch (m->transformation) {
   case HALF_PIXEL:
     return plus(n, centres, -0.5);
   case HALF_PIXEL_SYMMETRIC:
-    return plus(n, centres, (float)r->from / 2 * shortfall - 0.5);
+    return add(n, centres, plus(n, cast(n, symmetric_shift(n, r), dtype_of(n, x)), -0.5));
   case PYTORCH_HALF_PIXEL:
-    return r->to > 1 ? plus(n, centres, -0.5) : x;
+    return unless_single(n, r, plus(n, centres, -0.5), x);
   case ALIGN_CORNERS:
-    return r->to > 1 ? over(n, times(n, x, last), steps) : x;
+    return divide(n, multiply(n, x, last), steps);
   case ASYMMETRIC:
-    return over(n, x, r->scale);
+    return divide(n, x, scale);
   case TF_HALF_PIXEL:
     return centres;
   case TF_CROP:
-    return r->to > 1 ? plus(n, over(n, times(n, times(n, x, r->end - r->start), last), steps),
-                            r->start * last)
-                     : plus(n, x, (r->start + r->end) * last / 2);
+    centres = divide(n, multiply(n, times(n, x, r->end - r->start), last), steps);
+    centres = add(n, centres, share_of(n, last, r->start));
+    return unless_single(n, r, centres, add(n, x, share_of(n, last, (r->start + r->end) / 2)));
   }
   return IRC_NO_VALUE;
+}
+
+static irc_value source_positions(irc_onnx_node *n, const method *m, const resizing *r,
+                                  irc_dtype dtype) {
+  irc_value x = irc_onnx_positions(n, dtype, r->to, 0, 1);
+  irc_value moved = transformed(n, m, r, x);
+  return r->is_kept != IRC_NO_VALUE ? where(n, r->is_kept, x, moved) : moved;
 }
 
 static irc_value nearest(irc_onnx_node *n, const method *m, const resizing *r, irc_value position) {
@@ -74,6 +100,10 @@ static irc_value nearest(irc_onnx_node *n, const method *m, const resizing *r, i
     double middle = m->rounding == PREFER_FLOOR ? 0.5 + slack : 0.5 - slack;
     irc_value up = with_number(n, IRC_OP_GREATER, subtract(n, position, below), middle);
     return where(n, up, plus(n, below, 1), below);
+  }
+  if (m->rounding == TOWARDS_LARGER_IMAGE && isnan(r->scale)) {
+    irc_value shrinks = with_number(n, IRC_OP_LESS, r->factor, 1);
+    return where(n, shrinks, unary(n, IRC_OP_CEIL, position), below);
   }
   bool up = m->rounding == CEIL || (m->rounding == TOWARDS_LARGER_IMAGE && r->scale < 1);
   return up ? unary(n, IRC_OP_CEIL, position) : below;
@@ -86,18 +116,19 @@ static irc_value gather_at(irc_onnx_node *n, irc_value x, const resizing *r, irc
 }
 
 // Whether each pixel is just said a whole number of times.
-static bool repeats_pixels(const method *m, const resizing *r) {
+static bool repeats_pixels(irc_onnx_node *n, const method *m, const resizing *r) {
   transformation t = m->transformation;
   bool floors = m->rounding == FLOOR || m->rounding == TOWARDS_LARGER_IMAGE;
   bool rounds = m->rounding == PREFER_FLOOR || m->rounding == PREFER_CEIL;
   bool centred = t == HALF_PIXEL || t == HALF_PIXEL_SYMMETRIC || t == PYTORCH_HALF_PIXEL;
-  return r->scale == floor(r->scale) && r->to == (int64_t)r->scale * r->from &&
+  return r->scale == floor(r->scale) && r->scale <= INT32_MAX &&
+         r->to == irc_onnx_product(n, (int64_t)r->scale, r->from) &&
          (centred ? rounds : floors && (t == ASYMMETRIC || t == TF_HALF_PIXEL));
 }
 
 static irc_value resize_nearest(irc_onnx_node *n, irc_value x, const method *m, const resizing *r) {
-  return repeats_pixels(m, r)
-             ? irc_onnx_repeat_each(n, x, r->axis, r->to / r->from)
+  return repeats_pixels(n, m, r)
+             ? irc_onnx_repeat_each(n, x, r->axis, (int64_t)r->scale)
              : gather_at(n, x, r, nearest(n, m, r, source_positions(n, m, r, IRC_F32)));
 }
 
@@ -120,7 +151,7 @@ static irc_value filter(irc_onnx_node *n, const method *m, irc_value distance) {
 }
 
 static irc_value is_inside(irc_onnx_node *n, const resizing *r, irc_value position) {
-  return binary(n, IRC_OP_EQUAL, position, clamp(n, position, 0, (double)r->from - 1));
+  return binary(n, IRC_OP_EQUAL, position, clamp_to_sizes(n, position, 0, size_sub(n, r->from, 1)));
 }
 
 // Lays weights that end in the outputs' axis along the axis that is resized.
@@ -133,6 +164,7 @@ static irc_value along_axis(irc_onnx_node *n, irc_value weights, irc_value x, co
 
 static irc_value resize_filtered(irc_onnx_node *n, irc_value x, const method *m,
                                  const resizing *r) {
+  REQUIRE(n, !m->antialias || !isnan(r->scale), "antialiasing needs a scale that does not vary");
   // The filter's width grows by this, to average over all that a smaller image leaves out.
   double stretch = m->antialias ? fmax(1 / r->scale, 1) : 1;
   int64_t reach = (int64_t)ceil((m->mode == LINEAR ? 1 : 2) * stretch);
@@ -204,45 +236,120 @@ static const double *known_numbers(irc_onnx_node *n, int position, int count) {
   return numbers;
 }
 
-static const double *read_scales(irc_onnx_node *n, int count) {
-  if (n->opset >= 9) {
-    return known_numbers(n, n->opset >= 11 && n->variant == 0 ? 2 : 1, count);
-  }
-  double *scales = irc_onnx_allocate(n, count, sizeof *scales);
-  if (n->opset < 7 && count == 4) {
-    scales[0] = scales[1] = 1;
-    scales[2] = irc_onnx_float(n, "height_scale", 0);
-    scales[3] = irc_onnx_float(n, "width_scale", 0);
-    return scales;
-  }
-  const irc_proto_attribute *list = irc_onnx_required(n, "scales");
-  REQUIRE(n, list->floats.count == count, "'scales' should have %d numbers", count);
-  for (int i = 0; i < count; i++) {
-    scales[i] = list->floats.items[i];
-  }
-  return scales;
+static void set_scale(irc_onnx_node *n, resizing *r, double scale) {
+  r->scale = scale;
+  r->factor = irc_number(n->b, IRC_F32, scale);
 }
 
-static void set_extent(irc_onnx_node *n, resizing *r, double extent) {
-  REQUIRE(n, extent >= 0 && extent <= INT32_MAX && (r->from > 0 || extent == 0),
-          "axis %d cannot be resized from %" PRId64 " to %g", r->axis, r->from, extent);
-  r->to = (int64_t)extent;
+static void read_scale(irc_onnx_node *n, resizing *r, int index, int count) {
+  if (n->opset >= 9) {
+    int position = n->opset >= 11 && n->variant == 0 ? 2 : 1;
+    irc_value scales = input(n, position);
+    REQUIRE(n, count_of(n, scales) == count, "'%s' should have %d numbers, but is %s",
+            n->proto->inputs.items[position], count, type_text(n, scales).text);
+    if (irc_onnx_find_number(n, scales, index, IRC_ONNX_FREEZE, &r->scale)) {
+      REQUIRE(n, !isnan(r->scale), "a scale is not a number");
+      set_scale(n, r, r->scale);
+    } else {
+      r->scale = NAN;
+      r->factor = cast(n, irc_onnx_element(n, scales, index), IRC_F32);
+    }
+  } else if (n->opset < 7 && count == 4) {
+    set_scale(n, r,
+              index < 2 ? 1 : irc_onnx_float(n, index == 2 ? "height_scale" : "width_scale", 0));
+  } else {
+    const irc_proto_attribute *list = irc_onnx_required(n, "scales");
+    REQUIRE(n, list->floats.count == count, "'scales' should have %d numbers", count);
+    set_scale(n, r, list->floats.items[index]);
+  }
+}
+
+static int64_t checked_extent(irc_onnx_node *n, const resizing *r, double extent) {
+  REQUIRE(n, extent >= 0 && extent <= INT32_MAX && (r->from != 0 || extent == 0),
+          "axis %d cannot be resized from %s to %g", r->axis,
+          irc_size_name(sizes_of(n), r->from).text, extent);
+  return (int64_t)extent;
+}
+
+// In single precision, as the exporter had it: 10 times 0.7 is 7.
+static float scaled(int64_t extent, double scale) {
+  return floorf((float)extent * (float)scale);
+}
+
+// A formula for the result's extent, if a fraction gives it for every extent of the input.
+static bool find_fraction(irc_onnx_node *n, resizing *r) {
+  enum { MOST_DENOMINATOR = 4096, MOST_CHECKED = 1 << 24 };
+  irc_sizes *s = sizes_of(n);
+  int64_t below = 1;
+  while (below < MOST_DENOMINATOR &&
+         (float)(round(r->scale * (double)below) / (double)below) != (float)r->scale) {
+    below++;
+  }
+  int64_t above = (int64_t)round(r->scale * (double)below);
+  int64_t step = irc_size_divisor(s, r->from);
+  int64_t high = irc_size_high(s, r->from);
+  bool holds = high / step <= MOST_CHECKED;
+  for (int64_t from = irc_max(irc_size_low(s, r->from), 0) / step * step; holds && from <= high;
+       from += step) {
+    holds = (int64_t)scaled(from, r->scale) == from * above / below;
+  }
+  r->to = size_div(n, irc_onnx_product(n, r->from, above), below);
+  return holds;
+}
+
+static void use_scale(irc_onnx_node *n, resizing *r) {
+  int64_t highest = IRC_ONNX_UNBOUNDED;
+  if (!isnan(r->scale)) {
+    r->to = highest = checked_extent(n, r, scaled(irc_size_high(sizes_of(n), r->from), r->scale));
+    if (r->scale == 1 && irc_varies(r->from)) {
+      r->to = r->from;
+    }
+    if (!irc_varies(r->from) || r->scale == 1 || find_fraction(n, r)) {
+      return;
+    }
+  }
+  irc_value extent = cast(n, with_size(n, IRC_OP_MUL, r->factor, r->from), IRC_I64);
+  r->to = irc_onnx_new_extent(n, extent, highest, r->axis);
+}
+
+static void keep_aspect(irc_onnx_node *n, resizing *axes, int count, bool not_larger) {
+  int deciding = 0;
+  for (int i = 0; i < count; i++) {
+    REQUIRE(n, !irc_varies(axes[i].from) && !irc_varies(axes[i].to),
+            "'keep_aspect_ratio_policy' needs sizes that do not vary");
+    bool smaller = (double)axes[i].to * (double)axes[deciding].from <
+                   (double)axes[deciding].to * (double)axes[i].from;
+    deciding = smaller == not_larger ? i : deciding;
+  }
+  double scale = axes[deciding].scale;
+  for (int i = 0; i < count; i++) {
+    set_scale(n, &axes[i], scale);
+    axes[i].to = checked_extent(n, &axes[i], roundf((float)axes[i].from * (float)scale));
+  }
 }
 
 static void use_sizes(irc_onnx_node *n, resizing *axes, int count) {
   enum { STRETCH, NOT_LARGER, NOT_SMALLER };
   int policy = irc_onnx_choice(n, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
-  const double *sizes = known_numbers(n, 3, count);
-  int deciding = 0;
-  for (int i = 0; i < count; i++) {
-    bool smaller = sizes[i] * (double)axes[deciding].from < sizes[deciding] * (double)axes[i].from;
-    deciding = smaller == (policy == NOT_LARGER) ? i : deciding;
-  }
+  irc_ints sizes = irc_onnx_shape_input(n, 3, IRC_ONNX_FREEZE);
+  REQUIRE(n, sizes.count == count, "'sizes' should have %d numbers, but has %d", count,
+          sizes.count);
   for (int i = 0; i < count; i++) {
     resizing *r = &axes[i];
-    int model = policy == STRETCH ? i : deciding;
-    r->scale = axes[model].from > 0 ? (float)sizes[model] / (float)axes[model].from : 1;
-    set_extent(n, r, policy == STRETCH ? sizes[i] : roundf((float)r->from * (float)r->scale));
+    int64_t ratio = 0;
+    r->to =
+        irc_varies(sizes.items[i]) ? sizes.items[i] : checked_extent(n, r, (double)sizes.items[i]);
+    if (!irc_varies(r->from) && !irc_varies(r->to)) {
+      set_scale(n, r, r->from > 0 ? (float)r->to / (float)r->from : 1);
+    } else if (irc_size_quotient(sizes_of(n), r->to, r->from, &ratio) && !irc_varies(ratio)) {
+      set_scale(n, r, (double)ratio);
+    } else {
+      r->scale = NAN;
+      r->factor = with_size(n, IRC_OP_DIV, irc_size_number(n->b, IRC_F32, r->to), r->from);
+    }
+  }
+  if (policy != STRETCH && count > 0) {
+    keep_aspect(n, axes, count, policy == NOT_LARGER);
   }
 }
 
@@ -251,21 +358,19 @@ static int read_axes(irc_onnx_node *n, irc_value x, const method *m, resizing *a
   irc_ints list = irc_onnx_axes_or_all(n, irc_onnx_ints(n, "axes"), rank_of(n, x));
   bool cropped = m->transformation == TF_CROP && is_given(n, 1);
   const double *region = cropped ? known_numbers(n, 1, 2 * list.count) : NULL;
-  const double *scales = is_given(n, 3) ? NULL : read_scales(n, list.count);
   for (int i = 0; i < list.count; i++) {
     int axis = (int)list.items[i];
-    axes[i] = (resizing){axis, extent_of(n, x, axis), .end = 1};
+    axes[i] = (resizing){axis, size_of(n, x, axis), .is_kept = IRC_NO_VALUE, .end = 1};
     if (region != NULL) {
       axes[i].start = region[i];
       axes[i].end = region[list.count + i];
     }
-    if (scales != NULL) {
-      axes[i].scale = scales[i];
-      // In single precision, as the exporter had it: 10 times 0.7 is 7.
-      set_extent(n, &axes[i], floorf((float)axes[i].from * (float)scales[i]));
+    if (!is_given(n, 3)) {
+      read_scale(n, &axes[i], i, list.count);
+      use_scale(n, &axes[i]);
     }
   }
-  if (scales == NULL) {
+  if (is_given(n, 3)) {
     use_sizes(n, axes, list.count);
   }
   return list.count;
@@ -279,6 +384,29 @@ static bool keeps_extent(const resizing *r) {
 // antialiasing, so does any that keeps its extent.
 static bool is_untouched(const method *m, const resizing *r) {
   return (r->scale == 1 || m->antialias) && keeps_extent(r);
+}
+
+// The rules for leaving an axis alone, where only a run can tell whether they apply.
+static void find_kept_axes(irc_onnx_node *n, const method *m, resizing *axes, int count) {
+  int64_t changes[IRC_MAX_RANK];
+  int64_t any = 0;
+  for (int i = 0; i < count; i++) {
+    int64_t growth = size_sub(n, axes[i].to, axes[i].from);
+    bool cropped = axes[i].start != 0 || axes[i].end != 1;
+    changes[i] = cropped ? 1 : size_max(n, growth, size_sub(n, 0, growth));
+    any = size_max(n, any, changes[i]);
+  }
+  for (int i = 0; i < count; i++) {
+    resizing *r = &axes[i];
+    int64_t change = m->antialias ? changes[i] : any;
+    if (irc_size_low(sizes_of(n), change) <= 0) {
+      r->is_kept = with_number(n, IRC_OP_EQUAL, irc_size_value(n->b, change), 0);
+    }
+    if (isnan(r->scale) && r->start == 0 && r->end == 1) {
+      irc_value is_unit = with_number(n, IRC_OP_EQUAL, r->factor, 1);
+      r->is_kept = r->is_kept != IRC_NO_VALUE ? binary(n, IRC_OP_OR, r->is_kept, is_unit) : is_unit;
+    }
+  }
 }
 
 static irc_value import_resize(irc_onnx_node *n) {
@@ -298,6 +426,7 @@ static irc_value import_resize(irc_onnx_node *n) {
   if (!changes) {
     return x;
   }
+  find_kept_axes(n, &m, axes, count);
   if (m.mode != NEAREST) {
     x = cast(n, x, dtype == IRC_F64 ? IRC_F64 : IRC_F32);
   }
@@ -317,8 +446,9 @@ static irc_value import_resize(irc_onnx_node *n) {
 }
 
 static const irc_onnx_operator operators[] = {
-    {"Resize", import_resize, .known = "roi, scales, sizes"},
-    {"Upsample", import_resize, 1, .label = "resize", .known = "scales"},
+    {"Resize", import_resize, .known = "roi",
+     .note = "antialiasing and `keep_aspect_ratio_policy` need scales that do not vary"},
+    {"Upsample", import_resize, 1, .label = "resize"},
 };
 
 IRC_ONNX_FAMILY(irc_onnx_resizing, "Resizing", operators);

@@ -28,7 +28,7 @@ static irc_value import_rotary_embedding(irc_onnx_node *n) {
   irc_value positions = irc_onnx_ranked_input(n, POSITIONS, 0, 2);
   if (rank_of(n, positions) < 2) {
     positions = add(n, irc_reshape(n->b, positions, NULL, 0),
-                    irc_onnx_positions(n, dtype_of(n, positions), extent_of(n, x, 2), 1, 2));
+                    irc_onnx_positions(n, dtype_of(n, positions), size_of(n, x, 2), 1, 2));
   }
   irc_value y = rotate(n, x, positions, COSINES, rotated, "interleaved");
   return flat ? irc_onnx_join_heads(n, y) : y;
@@ -57,9 +57,10 @@ enum {
 
 typedef struct {
   irc_onnx_node *n;
-  int64_t heads, shared_heads, tokens;
+  int64_t heads, shared_heads, tokens, longest;
   int64_t capacity;         // of the cache that it gives
   bool is_prompt;           // nothing is cached yet, and each item's padding is among its tokens
+  bool may_be_prompt;       // of several items, and only a run can tell
   irc_value totals, starts; // i32[batch, 1]: each item's keys, and those from before this step
 } decoding;
 
@@ -76,7 +77,8 @@ static void read_parts(decoding *d, irc_value *parts) {
   for (int i = Q; i <= V; i++) {
     parts[i] = irc_onnx_split_heads(
         n, packed != NULL ? packed[i] : irc_onnx_ranked_input(n, i, 3, 3), heads[i]);
-    REQUIRE(n, extent_of(n, parts[i], 2) == d->tokens,
+    parts[i] = irc_onnx_fit_axis(n, parts[i], 2, d->tokens);
+    REQUIRE(n, size_of(n, parts[i], 2) == d->tokens,
             "it should have a key and a value for each query");
   }
 }
@@ -110,15 +112,16 @@ static void prepare_queries_and_keys(const decoding *d, irc_value *parts) {
 static irc_value extend_cache(const decoding *d, int past_position, irc_value fresh) {
   irc_onnx_node *n = d->n;
   if (d->is_prompt) {
-    return irc_onnx_pad_axis(n, fresh, 2, 0, d->capacity - d->tokens, 0);
+    return irc_onnx_pad_axis(n, fresh, 2, 0, size_sub(n, d->capacity, d->tokens), 0);
   }
   irc_value past = irc_onnx_ranked_input(n, past_position, 4, 4);
   irc_value starts = irc_onnx_along(n, d->starts, 0, 4);
   irc_value is_past =
       binary(n, IRC_OP_LESS, irc_onnx_positions(n, IRC_I32, d->capacity, 2, 4), starts);
-  past = masked(n, is_past,
-                irc_onnx_pad_axis(n, past, 2, 0, d->capacity - extent_of(n, past, 2), 0), 0);
-  if (extent_of(n, fresh, 0) == 1) {
+  past =
+      masked(n, is_past,
+             irc_onnx_pad_axis(n, past, 2, 0, size_sub(n, d->capacity, size_of(n, past, 2)), 0), 0);
+  if (size_of(n, fresh, 0) == 1) {
     return irc_emit(n->b, IRC_OP_UPDATE_SLICE,
                     IRC_OPERANDS(past, fresh, irc_reshape(n->b, starts, NULL, 0)),
                     IRC_ATTRS(irc_int_attr("axis", 2)));
@@ -145,7 +148,7 @@ static irc_value restrict_mask(irc_onnx_node *n, irc_value mask, irc_value visib
 static irc_value attend_in_steps(const decoding *d, irc_value *operands, double scale, bool causal,
                                  int64_t window) {
   irc_onnx_node *n = d->n;
-  int64_t keys = extent_of(n, operands[K], 3);
+  int64_t keys = size_of(n, operands[K], 3);
   irc_value queries =
       add(n, irc_onnx_along(n, d->starts, 0, 5), irc_onnx_positions(n, IRC_I32, d->tokens, 3, 5));
   irc_value behind = subtract(n, queries, irc_onnx_positions(n, IRC_I32, keys, 4, 5));
@@ -167,14 +170,13 @@ static irc_value attend_in_steps(const decoding *d, irc_value *operands, double 
   irc_value shown =
       stages[irc_onnx_int(n, "qk_output", 0) == 1 ? IRC_ONNX_MASKED : IRC_ONNX_WEIGHTS];
   shown = masked(n, with_number(n, IRC_OP_NOT_EQUAL, shown, -INFINITY), shown, 0);
-  irc_onnx_set_output(n, 3,
-                      slice(n, merge_axes(n, shown, 1, 3), 3, 0, irc_onnx_known_int(n, LONGEST)));
+  irc_onnx_set_output(n, 3, slice(n, merge_axes(n, shown, 1, 3), 3, 0, d->longest));
   return y;
 }
 
 static irc_value attend(const decoding *d, const irc_value *parts) {
   irc_onnx_node *n = d->n;
-  int64_t keys = extent_of(n, parts[K], 2);
+  int64_t keys = size_of(n, parts[K], 2);
   double scale = irc_onnx_float(n, "scale", 0);
   scale = scale != 0 ? scale : 1 / sqrt((double)extent_of(n, parts[Q], 3));
   bool causal = irc_onnx_int(n, "causal", 1) != 0;
@@ -185,10 +187,11 @@ static irc_value attend(const decoding *d, const irc_value *parts) {
                            IRC_NO_VALUE};
   if (has_input(n, SCORE_BIAS)) {
     irc_value bias = irc_onnx_ranked_input(n, SCORE_BIAS, 4, 4);
-    operands[3] = in_groups(d, irc_onnx_pad_axis(n, bias, 3, 0, keys - extent_of(n, bias, 3), 0));
+    operands[3] =
+        in_groups(d, irc_onnx_pad_axis(n, bias, 3, 0, size_sub(n, keys, size_of(n, bias, 3)), 0));
   }
   // After the prompt, the offset tells the `attention` op where each item's keys end.
-  if (d->is_prompt || in_steps) {
+  if (d->is_prompt || in_steps || d->may_be_prompt) {
     irc_value is_real = binary(n, IRC_OP_LESS, irc_onnx_positions(n, IRC_I32, keys, 4, 5),
                                irc_onnx_along(n, d->totals, 0, 5));
     operands[3] = restrict_mask(n, operands[3], is_real);
@@ -198,12 +201,13 @@ static irc_value attend(const decoding *d, const irc_value *parts) {
   }
   int count = operands[3] != IRC_NO_VALUE ? 4 : 3;
   if (!d->is_prompt) {
-    operands[count++] = irc_onnx_along(n, d->starts, 0, extent_of(n, d->starts, 0) == 1 ? 0 : 5);
+    operands[count++] = irc_onnx_along(n, d->starts, 0, size_of(n, d->starts, 0) == 1 ? 0 : 5);
   }
-  return irc_emit(n->b, IRC_OP_ATTENTION, operands, count,
-                  IRC_ATTRS(irc_float_attr("scale", scale), irc_int_attr("causal", causal),
-                            irc_int_attr("window", irc_max(window, 0)),
-                            irc_int_attr("zero_masked_rows", d->is_prompt && window > 0)));
+  return irc_onnx_attend(n, operands, count,
+                         IRC_ATTRS(irc_float_attr("scale", scale), irc_int_attr("causal", causal),
+                                   irc_int_attr("window", irc_max(window, 0)),
+                                   irc_int_attr("zero_masked_rows",
+                                                (d->is_prompt || d->may_be_prompt) && window > 0)));
 }
 
 static decoding read_decoding(irc_onnx_node *n) {
@@ -212,23 +216,36 @@ static decoding read_decoding(irc_onnx_node *n) {
   REQUIRE(n, irc_onnx_int(n, "sliding_window_cache", 0) == 0,
           "'sliding_window_cache' is not supported");
   decoding d = {n, irc_onnx_size(n, "num_heads", 1, 0), irc_onnx_size(n, "kv_num_heads", 1, 0),
-                extent_of(n, input(n, Q), 1)};
+                size_of(n, input(n, Q), 1)};
   REQUIRE(n, d.heads % d.shared_heads == 0, "%" PRId64 " heads cannot share %" PRId64, d.heads,
           d.shared_heads);
-  int64_t longest = irc_onnx_known_int(n, LONGEST);
-  REQUIRE(n, longest >= d.tokens && longest <= INT32_MAX,
-          "a total length of %" PRId64 " does not fit %" PRId64 " tokens", longest, d.tokens);
-  d.capacity = irc_max(longest, has_input(n, PAST_KEY) ? extent_of(n, input(n, PAST_KEY), 2) : 0);
-  d.is_prompt = longest == d.tokens && !has_input(n, QUERY_COUNTS);
+  irc_ints totals = irc_onnx_shape_input(n, LONGEST, IRC_ONNX_FREEZE);
+  REQUIRE(n, totals.count == 1, "'total_sequence_length' should be one number");
+  irc_sizes *s = sizes_of(n);
+  d.longest = totals.items[0];
+  if (!has_input(n, PAST_KEY) && (irc_varies(d.longest) || irc_varies(d.tokens))) {
+    d.longest = d.tokens;
+  }
+  REQUIRE(n,
+          irc_size_high(s, d.longest) >= irc_size_low(s, d.tokens) &&
+              irc_size_high(s, d.longest) <= INT32_MAX,
+          "a total length of %s does not fit %s tokens", irc_size_name(s, d.longest).text,
+          irc_size_name(s, d.tokens).text);
+  d.capacity =
+      size_max(n, d.longest, has_input(n, PAST_KEY) ? size_of(n, input(n, PAST_KEY), 2) : 0);
+  d.is_prompt = d.longest == d.tokens && !has_input(n, QUERY_COUNTS);
+  d.may_be_prompt =
+      !d.is_prompt && size_of(n, input(n, Q), 0) != 1 && irc_size_bound(d.tokens) > 1 &&
+      irc_size_low(s, size_sub(n, d.longest, d.tokens)) <= 0 && !has_input(n, QUERY_COUNTS);
   // ONNX Runtime refuses counts outside these bounds, which made-up inputs may be.
-  d.totals = clamp(n, plus(n, irc_onnx_along(n, cast(n, input(n, LAST_KEYS), IRC_I32), 0, 2), 1), 1,
-                   (double)d.capacity);
+  d.totals = clamp_to_sizes(
+      n, plus(n, irc_onnx_along(n, cast(n, input(n, LAST_KEYS), IRC_I32), 0, 2), 1), 1, d.capacity);
   irc_value fresh = has_input(n, QUERY_COUNTS)
                         ? irc_onnx_along(n, cast(n, input(n, QUERY_COUNTS), IRC_I32), 0, 2)
-                        : irc_number(n->b, IRC_I32, (double)d.tokens);
-  d.starts = d.is_prompt
-                 ? irc_number(n->b, IRC_I32, 0)
-                 : clamp(n, subtract(n, d.totals, fresh), 0, (double)(d.capacity - d.tokens));
+                        : irc_size_number(n->b, IRC_I32, d.tokens);
+  d.starts = d.is_prompt ? irc_number(n->b, IRC_I32, 0)
+                         : clamp_to_sizes(n, subtract(n, d.totals, fresh), 0,
+                                          size_sub(n, d.capacity, d.tokens));
   return d;
 }
 
@@ -246,8 +263,7 @@ static irc_value import_group_query_attention(irc_onnx_node *n) {
 }
 
 static const irc_onnx_operator operators[] = {
-    {"GroupQueryAttention", import_group_query_attention, .known = "total_sequence_length",
-     .note = "no quantised or sliding cache"},
+    {"GroupQueryAttention", import_group_query_attention, .note = "no quantised or sliding cache"},
     {"RotaryEmbedding", import_rotary_embedding},
 };
 

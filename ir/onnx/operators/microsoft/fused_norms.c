@@ -67,7 +67,7 @@ static irc_value import_embed_norm(irc_onnx_node *n) {
   sum = add(n, sum,
             n->variant == PLAIN && has_input(n, POSITION_IDS)
                 ? embedded(n, POSITIONS, input(n, POSITION_IDS))
-                : widened(n, slice(n, weights(n, POSITIONS), 0, 0, extent_of(n, ids, 1))));
+                : widened(n, slice(n, weights(n, POSITIONS), 0, 0, size_of(n, ids, 1))));
   if (has_input(n, SEGMENT_IDS) || has_input(n, SEGMENTS)) {
     sum = add(n, sum, embedded(n, SEGMENTS, input(n, SEGMENT_IDS)));
   }

@@ -11,23 +11,25 @@ static int64_t head_count(irc_onnx_node *n) {
 // Which keys count, as [batch, 1, query, key] or what broadcasts to that.
 static irc_value visible_keys(irc_onnx_node *n, irc_value mask, irc_value q, int64_t keys,
                               int64_t past) {
-  int64_t batch = extent_of(n, q, 0);
+  int64_t batch = size_of(n, q, 0);
   int rank = rank_of(n, mask);
   if (rank == 4) {
-    mask = slice(n, slice(n, mask, 2, past, extent_of(n, q, 2)), 3, 0, keys);
+    mask = slice(n, slice(n, mask, 2, past, size_of(n, q, 2)), 3, 0, keys);
   }
   if (rank > 1) {
     mask = rank == 4 ? mask : irc_onnx_regroup(n, mask, 1, 0, (int64_t[]){1, 1}, 4 - rank);
     return with_number(n, IRC_OP_GREATER, mask, 0);
   }
   // Each item's end, then either its start or the offsets of a packed batch.
-  int64_t count = extent_of(n, mask, 0);
-  REQUIRE(n, count == batch || count == 2 * batch || count == 3 * batch + 2,
-          "a mask of %" PRId64 " indices does not fit a batch of %" PRId64, count, batch);
+  int64_t twice = irc_onnx_product(n, batch, 2);
+  int64_t count = size_of(n, mask, 0);
+  REQUIRE(n, count == batch || count == twice || count == irc_size_affine(sizes_of(n), batch, 3, 2),
+          "a mask of %s does not fit a batch of %s", type_text(n, mask).text,
+          irc_size_name(sizes_of(n), batch).text);
   irc_value places = irc_onnx_positions(n, dtype_of(n, mask), keys, 3, 4);
   irc_value visible =
       binary(n, IRC_OP_LESS, places, irc_onnx_along(n, slice(n, mask, 0, 0, batch), 0, 4));
-  if (count != 2 * batch) {
+  if (count != twice) {
     return visible;
   }
   irc_value starts = irc_onnx_along(n, slice(n, mask, 0, batch, batch), 0, 4);
@@ -39,8 +41,8 @@ static irc_value visible_keys(irc_onnx_node *n, irc_value mask, irc_value q, int
 static irc_value attend(irc_onnx_node *n, const irc_value *parts, int64_t past, irc_value mask,
                         irc_value bias) {
   irc_value q = parts[Q];
-  int64_t queries = extent_of(n, q, 2);
-  int64_t keys = extent_of(n, parts[K], 2);
+  int64_t queries = size_of(n, q, 2);
+  int64_t keys = size_of(n, parts[K], 2);
   if (mask != IRC_NO_VALUE) {
     irc_value penalty = where(n, visible_keys(n, mask, q, keys, past), number_like(n, q, 0),
                               number_like(n, q, irc_onnx_float(n, "mask_filter_value", -10000)));
@@ -48,14 +50,14 @@ static irc_value attend(irc_onnx_node *n, const irc_value *parts, int64_t past, 
   }
   double scale = irc_onnx_float(n, "scale", 0);
   scale = scale != 0 ? scale : 1 / sqrt((double)extent_of(n, q, 3));
-  bool causal = irc_onnx_int(n, "unidirectional", 0) != 0 && queries > 1;
+  bool causal = irc_onnx_int(n, "unidirectional", 0) != 0 && irc_size_bound(queries) > 1;
   irc_value operands[5] = {q, parts[K], parts[V], bias};
   if (irc_onnx_wants_output(n, 3)) {
     irc_value stages[IRC_ONNX_STAGES];
     if (causal) {
       irc_value ahead = subtract(n, irc_onnx_positions(n, IRC_I64, keys, 1, 2),
                                  irc_onnx_positions(n, IRC_I64, queries, 0, 2));
-      operands[PARTS] = masked(n, with_number(n, IRC_OP_LESS_EQUAL, ahead, (double)past),
+      operands[PARTS] = masked(n, with_size(n, IRC_OP_LESS_EQUAL, ahead, past),
                                bias != IRC_NO_VALUE ? bias : number_like(n, q, 0), -INFINITY);
     }
     irc_value y = irc_onnx_attend_in_steps(n, operands, scale, IRC_NO_VALUE, stages);
@@ -63,12 +65,12 @@ static irc_value attend(irc_onnx_node *n, const irc_value *parts, int64_t past, 
     return irc_onnx_join_heads(n, y);
   }
   int count = bias != IRC_NO_VALUE ? PARTS + 1 : PARTS;
-  if (causal && past > 0) {
-    operands[count++] = irc_number(n->b, IRC_I64, (double)past);
+  if (causal && past != 0) {
+    operands[count++] = irc_size_value(n->b, past);
   }
-  return irc_onnx_join_heads(
-      n, irc_emit(n->b, IRC_OP_ATTENTION, operands, count,
-                  IRC_ATTRS(irc_float_attr("scale", scale), irc_int_attr("causal", causal))));
+  return irc_onnx_join_heads(n, irc_onnx_attend(n, operands, count,
+                                                IRC_ATTRS(irc_float_attr("scale", scale),
+                                                          irc_int_attr("causal", causal))));
 }
 
 // `projected` is [batch, token, the queries, keys and values side by side].
@@ -83,13 +85,13 @@ static irc_value attend_to_self(irc_onnx_node *n, irc_value projected, irc_value
   for (int i = Q; i < PARTS; i++) {
     parts[i] = irc_onnx_split_heads(n, parts[i], head_count(n));
     if (i != Q && past != IRC_NO_VALUE) {
-      parts[i] = irc_concat(n->b, IRC_OPERANDS(pick(n, past, 0, i - K), parts[i]), 2);
+      parts[i] = irc_onnx_concat(n, IRC_OPERANDS(pick(n, past, 0, i - K), parts[i]), 2);
     }
   }
   if (irc_onnx_wants_output(n, 1)) {
     irc_onnx_set_output(n, 1, irc_onnx_stack(n, parts + K, 2, 0));
   }
-  return attend(n, parts, past != IRC_NO_VALUE ? extent_of(n, past, 3) : 0, mask, bias);
+  return attend(n, parts, past != IRC_NO_VALUE ? size_of(n, past, 3) : 0, mask, bias);
 }
 
 static irc_value import_attention(irc_onnx_node *n) {
@@ -136,13 +138,14 @@ static irc_value import_multi_head_attention(irc_onnx_node *n) {
     }
     x = rank_of(n, x) == 3 ? irc_onnx_split_heads(n, x, head_count(n)) : x;
     if (i != Q) {
-      x = has_input(n, PAST_KEY) ? irc_concat(n->b, IRC_OPERANDS(input(n, PAST_KEY + i - K), x), 2)
-                                 : x;
+      x = has_input(n, PAST_KEY)
+              ? irc_onnx_concat(n, IRC_OPERANDS(input(n, PAST_KEY + i - K), x), 2)
+              : x;
       irc_onnx_set_output(n, i, x);
     }
     parts[i] = x;
   }
-  int64_t past = has_input(n, PAST_KEY) ? extent_of(n, input(n, PAST_KEY), 2) : 0;
+  int64_t past = has_input(n, PAST_KEY) ? size_of(n, input(n, PAST_KEY), 2) : 0;
   return attend(n, parts, past, optional_input(n, MASK), optional_input(n, SCORE_BIAS));
 }
 

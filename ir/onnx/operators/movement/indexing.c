@@ -1,17 +1,18 @@
-// Gathers, scatters, and selecting by value.
+// Gathers and scatters.
 #include "ir/onnx/node.h"
 
 static irc_value import_gather(irc_onnx_node *n) {
   irc_value x = input(n, 0);
   irc_value indices = input(n, 1);
   int axis = axis_of(n, x, 0);
-  int64_t extent = extent_of(n, x, axis);
+  int64_t extent = size_of(n, x, axis);
   const irc_type *type = type_of(n, indices);
   // One constant index is a view.
   if (irc_at(n->b->function, indices)->op == IRC_OP_CONST && irc_type_count(type) == 1) {
     int64_t index = irc_onnx_known_int(n, 1);
-    if (index >= -extent && index < extent) {
-      x = slice(n, x, axis, index < 0 ? index + extent : index, 1);
+    int64_t least = irc_size_low(sizes_of(n), extent);
+    if (index >= -least && index < least) {
+      x = slice(n, x, axis, index < 0 ? size_add(n, index, extent) : index, 1);
       return irc_onnx_regroup(n, x, axis, 1, type->dims, type->rank);
     }
   }
@@ -36,7 +37,7 @@ static row_indices index_rows(irc_onnx_node *n, irc_value x, irc_value indices, 
   int last = rank_of(n, indices) - 1;
   int64_t count = extent_of(n, indices, last);
   REQUIRE(n, first <= last && count >= 1 && first + count <= rank_of(n, x), "%s cannot index %s",
-          irc_type_name(type_of(n, indices)).text, irc_type_name(type_of(n, x)).text);
+          type_text(n, indices).text, type_text(n, x).text);
   row_indices result = {merge_axes(n, x, 0, first + (int)count), IRC_NO_VALUE};
   indices = cast(n, indices, IRC_I64);
   if (first == 0 && count == 1) {
@@ -45,16 +46,17 @@ static row_indices index_rows(irc_onnx_node *n, irc_value x, irc_value indices, 
   }
   irc_value valid = irc_number(n->b, IRC_BOOL, 1);
   for (int axis = 0; axis < first + count; axis++) {
-    int64_t extent = extent_of(n, x, axis);
+    int64_t extent = size_of(n, x, axis);
     irc_value place = axis < first
                           ? irc_onnx_positions(n, IRC_I64, extent, axis, last)
                           : irc_onnx_from_start(n, pick(n, indices, last, axis - first), extent);
-    irc_value inside = axis < first ? place : clamp(n, place, 0, (double)extent - 1);
+    irc_value inside = axis < first ? place : clamp_to_sizes(n, place, 0, size_sub(n, extent, 1));
     valid = binary(n, IRC_OP_AND, valid, binary(n, IRC_OP_EQUAL, place, inside));
-    result.places = axis == 0 ? inside : add(n, times(n, result.places, (double)extent), inside);
+    result.places = axis == 0 ? inside : add(n, times_size(n, result.places, extent), inside);
   }
   if (!clamped) {
-    result.places = masked(n, valid, result.places, (double)extent_of(n, result.rows, 0));
+    result.places = masked(n, valid, result.places,
+                           (double)irc_size_high(sizes_of(n), size_of(n, result.rows, 0)));
   }
   return result;
 }
@@ -106,7 +108,7 @@ static irc_value import_scatter_nd(irc_onnx_node *n) {
   irc_value rows = merge_axes(n, indexed.rows, 1, rank_of(n, indexed.rows));
   irc_value places = irc_onnx_along(n, indexed.places, 0, 2);
   irc_value updates =
-      irc_reshape(n->b, input(n, 2), IRC_INTS(extent_of(n, places, 0), extent_of(n, rows, 1)));
+      irc_reshape(n->b, input(n, 2), IRC_INTS(size_of(n, places, 0), size_of(n, rows, 1)));
   rows = scatter_as_asked(n, rows, broadcast_like(n, places, updates), updates, 0);
   return reshape_like(n, rows, x);
 }
@@ -116,12 +118,12 @@ static irc_value import_tensor_scatter(irc_onnx_node *n) {
   irc_value update = input(n, 1);
   int rank = rank_of(n, cache);
   int axis = axis_of(n, cache, -2);
-  irc_value places = irc_onnx_positions(n, IRC_I64, extent_of(n, update, axis), axis, rank);
+  irc_value places = irc_onnx_positions(n, IRC_I64, size_of(n, update, axis), axis, rank);
   if (has_input(n, 2)) {
     places = add(n, places, irc_onnx_along(n, input(n, 2), 0, rank));
   }
   if (irc_onnx_choice(n, "mode", "linear circular") == 1) {
-    places = with_number(n, IRC_OP_MOD, places, (double)extent_of(n, cache, axis));
+    places = with_size(n, IRC_OP_MOD, places, size_of(n, cache, axis));
   }
   return scatter(n, cache, broadcast_like(n, places, update), update, axis, "none");
 }
@@ -132,61 +134,16 @@ static irc_value import_reverse_sequence(irc_onnx_node *n) {
   int time = irc_onnx_axis(n, irc_onnx_int(n, "time_axis", 0), rank);
   int batch = irc_onnx_axis(n, irc_onnx_int(n, "batch_axis", 1), rank);
   irc_value lengths = irc_onnx_along(n, cast(n, input(n, 1), IRC_I64), batch, rank);
-  irc_value steps = irc_onnx_positions(n, IRC_I64, extent_of(n, x, time), time, rank);
+  irc_value steps = irc_onnx_positions(n, IRC_I64, size_of(n, x, time), time, rank);
   irc_value mirrored = subtract(n, plus(n, lengths, -1), steps);
   irc_value places = where(n, binary(n, IRC_OP_LESS, steps, lengths), mirrored, steps);
   return gather_elements(n, x, broadcast_like(n, places, x), time);
 }
 
-// The row-major positions of a known input's elements that are not zero.
-static irc_ints find_non_zero(irc_onnx_node *n, int position) {
-  const irc_tensor *tensor = irc_onnx_evaluate(n->importer, input(n, position));
-  irc_dtype dtype = tensor->type.dtype;
-  int64_t size = irc_type_count(&tensor->type);
-  int64_t *items = irc_onnx_allocate(n, size, sizeof *items);
-  int count = 0;
-  for (int64_t i = 0; i < size; i++) {
-    if (irc_scalar_to_double(dtype, irc_scalar_load(dtype, tensor->data, i)) != 0) {
-      items[count++] = i;
-    }
-  }
-  return (irc_ints){items, count};
-}
-
-static irc_value import_non_zero(irc_onnx_node *n) {
-  const irc_type *type = type_of(n, input(n, 0));
-  irc_ints found = find_non_zero(n, 0);
-  irc_type result = {IRC_I64, 2, {type->rank, found.count}};
-  int64_t *coordinates = irc_onnx_new_elements(n, &result);
-  for (int i = 0; i < found.count; i++) {
-    int64_t rest = found.items[i];
-    for (int axis = type->rank - 1; axis >= 0; axis--) {
-      coordinates[(int64_t)axis * found.count + i] = rest % type->dims[axis];
-      rest /= type->dims[axis];
-    }
-  }
-  return constant(n, &result, coordinates);
-}
-
-static irc_value import_compress(irc_onnx_node *n) {
-  irc_value x = input(n, 0);
-  if (irc_onnx_attribute(n, "axis") == NULL) {
-    x = irc_onnx_along(n, x, 0, 1);
-  }
-  int axis = axis_of(n, x, 0);
-  irc_ints kept = find_non_zero(n, 1);
-  while (kept.count > 0 && kept.items[kept.count - 1] >= extent_of(n, x, axis)) {
-    kept.count--;
-  }
-  return irc_gather(n->b, x, irc_const_ints(n->b, kept.items, kept.count), axis);
-}
-
 static const irc_onnx_operator operators[] = {
-    {"Compress", import_compress, .known = "condition"},
     {"Gather", import_gather},
     {"GatherElements", import_gather_elements},
     {"GatherND", import_gather_nd},
-    {"NonZero", import_non_zero, .known = "X"},
     {"ReverseSequence", import_reverse_sequence},
     {"Scatter", import_scatter_elements},
     {"ScatterElements", import_scatter_elements},
