@@ -351,7 +351,8 @@ static LLVMValueRef emit_fma(const irc_emitter *e, const irc_statement *s) {
 
 static LLVMValueRef emit_abs(const irc_emitter *e, irc_dtype dtype, LLVMValueRef x) {
   if (irc_is_float(dtype)) {
-    return call(e, "llvm.fabs", x, NULL, NULL);
+    // LLVM 19 can merge |x| > 0 with another test of x, and lose the bars. The fence costs nothing.
+    return call(e, "llvm.arithmetic.fence", call(e, "llvm.fabs", x, NULL, NULL), NULL, NULL);
   }
   LLVMValueRef lowest_is_poison = LLVMConstNull(irc_emit_type(e, IRC_BOOL, 1));
   return irc_is_signed(dtype) ? call(e, "llvm.abs", x, lowest_is_poison, NULL) : x;
