@@ -239,7 +239,10 @@ static int plan_integers(const irc_cpu_context *c, irc_kernel *kernel, irc_matmu
   int inner = in_place ? irc_inner_axis(kernel, &codes) : -1;
   in_place = inner >= 0 && irc_index_stride(&kernel->indices, codes.index, inner) == 1;
   inner = in_place ? inner : irc_last_axis(irc_kernel_axes(kernel, true));
-  if (!(codes.axes & irc_axis_bit(inner)) || !choose_block(kernel, m, left, inner)) {
+  // A step past the depth's end needs weights of 0 there, which a table may not give.
+  bool looks_past_end = m->weights.has_table && kernel->axes[inner].extent % 4 != 0;
+  if (looks_past_end || !(codes.axes & irc_axis_bit(inner)) ||
+      !choose_block(kernel, m, left, inner)) {
     return -1;
   }
   choose_step(c->machine, m, codes.dtype);
