@@ -146,7 +146,8 @@ static rotation_tables tabulate(importer *m, const irc_rotation *rotation, int64
   irc_value frequencies = irc_const(b, &(irc_tensor){along, rotation->frequencies});
   named(m, frequencies, name, ".frequencies");
   frequencies = irc_binary(b, IRC_OP_MUL, frequencies, irc_const(b, &(irc_tensor){across, signs}));
-  irc_value places = irc_iota(b, &(irc_type){IRC_I32, 4, {tokens, 1, 1, 1}}, 0);
+  frequencies = irc_reshape(b, frequencies, IRC_INTS(2 * pairs));
+  irc_value places = irc_iota(b, &(irc_type){IRC_I32, 3, {tokens, 1, 1}}, 0);
   places = irc_cast(b, irc_binary(b, IRC_OP_ADD, places, m->position), IRC_F32);
   named(m, places, name, ".positions");
   irc_value angles = named(m, irc_binary(b, IRC_OP_MUL, places, frequencies), name, ".angles");
@@ -174,9 +175,11 @@ static irc_value rotate(importer *m, irc_value x, int layer, const char *name) {
                   IRC_INTS(tokens, heads, neighbours ? half : 2, neighbours ? 2 : half));
   pairs = neighbours ? irc_transpose(b, pairs, IRC_INTS(0, 1, 3, 2)) : pairs;
   irc_value partners = irc_slice_axis(b, pairs, 2, 1, -3, -1);
-  irc_value own = irc_binary(b, IRC_OP_MUL, pairs, tables->cosines);
+  partners = irc_reshape(b, partners, IRC_INTS(tokens, heads, model->turned));
+  irc_value own = irc_reshape(b, pairs, IRC_INTS(tokens, heads, model->turned));
+  own = irc_binary(b, IRC_OP_MUL, own, tables->cosines);
   irc_value y = irc_binary(b, IRC_OP_ADD, own, irc_binary(b, IRC_OP_MUL, partners, tables->sines));
-  y = irc_reshape(b, named(m, y, name, ".turned"), IRC_INTS(tokens, heads, model->turned));
+  named(m, y, name, ".turned");
   if (model->turned < model->head_size) {
     y = irc_concat(b, IRC_OPERANDS(y, irc_slice_axis(b, x, 2, model->turned, model->head_size, 1)),
                    2);

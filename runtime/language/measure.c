@@ -33,14 +33,6 @@ static void finish_report(const side *s, irc_phase phase, irc_report *report) {
   report->upload_ms = report->download_ms = 0; // they are in the dry run
   report->inputs.items[0].origin =
       irc_arena_format(&report->arena, "seed %" PRIu64, s->given->seed);
-  for (int i = 0; i < report->rows.count; i++) {
-    irc_row *row = &report->rows.items[i];
-    double count = irc_phase_count(&s->phase, i);
-    row->flops *= count;
-    row->issued_flops *= count;
-    row->bytes *= count;
-    row->weight_bytes *= count;
-  }
   for (int i = 0; i < executable->states.count; i++) {
     report->state_bytes += (double)irc_type_bytes(&executable->states.items[i].type);
   }
@@ -68,6 +60,7 @@ static bool measure_phase(side *sides, int count, irc_phase phase, irc_diag *dia
     subjects[i] = s->given->subject;
     subjects[i].executor = &s->phase.base;
     subjects[i].begin_round = irc_phase_next_round;
+    subjects[i].launch_counts = s->phase.counts.items;
     subjects[i].outputs = s->reports[IRC_PREFILL] == NULL ? subjects[i].outputs : NULL;
   }
   ok = ok && (count == 2 ? irc_measure_pair(subjects, reports, diag)

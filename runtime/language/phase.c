@@ -22,7 +22,7 @@ static bool run_timed(irc_executor *inner, const irc_run *run, int first, int en
     reached = (int)irc_min(whole->group_ends[start + part.group_count], end);
     ends[part.group_count] = reached - first;
   }
-  bool ok = inner->methods->run(inner, &(irc_run){run->kind, &part}, diag);
+  bool ok = inner->methods->run(inner, &(irc_run){run->kind, &part, .end = run->end}, diag);
   for (int i = 0; i < part.group_count; i++) {
     whole->group_ns[start + i] += part.group_ns[i];
   }
@@ -31,12 +31,25 @@ static bool run_timed(irc_executor *inner, const irc_run *run, int first, int en
   return ok;
 }
 
+// Where a step's launches start among the phase's, and where they end.
+static int first_launch(const irc_phase_executor *phase, irc_language_step step) {
+  return step.entry == 0 ? phase->prefill_launches : 0;
+}
+
+static int end_launch(const irc_phase_executor *phase, irc_language_step step) {
+  if (step.launches > 0) {
+    return first_launch(phase, step) + step.launches;
+  }
+  return step.entry == 0 ? phase->entry.launches.count : phase->prefill_launches;
+}
+
 static bool run_step(irc_phase_executor *phase, irc_language_step step, const irc_run *run,
                      irc_diag *diag) {
   irc_executor *inner = phase->sequence->executor;
-  int first = step.entry == 0 ? phase->prefill_launches : 0;
-  int end = step.entry == 0 ? phase->entry.launches.count : phase->prefill_launches;
+  int first = first_launch(phase, step);
+  int end = end_launch(phase, step);
   irc_run part = *run;
+  part.end = run->end == 0 ? step.launches : run->end;
   if (run->first < run->end) {
     part.first = (int)irc_max(run->first, first) - first;
     part.end = (int)irc_min(run->end, end) - first;
@@ -45,7 +58,7 @@ static bool run_step(irc_phase_executor *phase, irc_language_step step, const ir
     }
   }
   return irc_sequence_load(phase->sequence, step, diag) &&
-         (run->probes != NULL ? run_timed(inner, run, first, end, diag)
+         (run->probes != NULL ? run_timed(inner, &part, first, end, diag)
                               : inner->methods->run(inner, &part, diag));
 }
 
@@ -67,6 +80,38 @@ static bool run_phase(irc_executor *executor, const irc_run *run, irc_diag *diag
   phase->last =
       irc_sequence_read(phase->sequence, phase->steps.items[phase->steps.count - 1], diag);
   return phase->last != NULL;
+}
+
+static bool add_shares(const irc_phase_executor *phase, irc_language_step step,
+                       irc_work_share *means, irc_diag *diag) {
+  irc_executor *inner = phase->sequence->executor;
+  if (!irc_sequence_load(phase->sequence, step, diag)) {
+    return false;
+  }
+  irc_work_share *shares = IRC_NEW(irc_work_share, inner->entry->launches.count);
+  bool ok = irc_executor_find_shares(inner, shares, diag);
+  int first = first_launch(phase, step);
+  for (int i = first; ok && i < end_launch(phase, step); i++) {
+    means[i].flops += shares[i - first].flops / (double)phase->counts.items[i];
+    means[i].bytes += shares[i - first].bytes / (double)phase->counts.items[i];
+  }
+  free(shares);
+  return ok;
+}
+
+// Attention's work grows evenly with the position, so decode's middle one stands for them all.
+static bool find_shares(irc_executor *executor, irc_work_share *shares, irc_diag *diag) {
+  const irc_phase_executor *phase = (irc_phase_executor *)executor;
+  memset(shares, 0, (size_t)phase->entry.launches.count * sizeof *shares);
+  if (phase->length > 0) {
+    int32_t middle = phase->start + (phase->length / 2);
+    return add_shares(phase, (irc_language_step){0, middle, middle + 1}, shares, diag);
+  }
+  bool ok = true;
+  for (int i = 0; ok && i < phase->steps.count; i++) {
+    ok = add_shares(phase, phase->steps.items[i], shares, diag);
+  }
+  return ok;
 }
 
 static bool read_output(irc_executor *executor, int index, void *data, irc_diag *diag) {
@@ -93,32 +138,32 @@ static void rest(irc_executor *executor) {
 static void destroy(irc_executor *executor) {
   irc_phase_executor *phase = (irc_phase_executor *)executor;
   free(phase->steps.items);
+  free(phase->counts.items);
   free(phase->entry.launches.items);
   free(phase->entry.elided.items);
 }
 
-static int count_steps(const irc_phase_executor *phase, int entry) {
+// The steps that run this launch of an entry.
+static int count_steps(const irc_phase_executor *phase, int entry, int launch) {
   int count = 0;
   for (int i = 0; i < phase->steps.count; i++) {
-    count += phase->steps.items[i].entry == entry;
+    irc_language_step step = phase->steps.items[i];
+    count += step.entry == entry && (step.launches == 0 || launch < step.launches);
   }
   return count;
 }
 
-int irc_phase_count(const irc_phase_executor *phase, int launch) {
-  return count_steps(phase, launch < phase->prefill_launches ? phase->sequence->model.prefill : 0);
-}
-
 static void add_launches(irc_phase_executor *phase, int number) {
   const irc_entry *entry = &phase->sequence->executor->executable->entries.items[number];
-  if (count_steps(phase, number) == 0) {
+  if (count_steps(phase, number, 0) == 0) {
     return;
   }
   for (int i = 0; i < entry->elided.count && phase->entry.launches.count == 0; i++) {
     IRC_PUSH(phase->entry.elided, entry->elided.items[i]);
   }
-  for (int i = 0; i < entry->launches.count; i++) {
+  for (int i = 0; i < entry->launches.count && count_steps(phase, number, i) > 0; i++) {
     IRC_PUSH(phase->entry.launches, entry->launches.items[i]);
+    IRC_PUSH(phase->counts, count_steps(phase, number, i));
   }
 }
 
@@ -129,7 +174,8 @@ void irc_phase_open(irc_phase_executor *phase, const irc_sequence *sequence, boo
                                                .run = run_phase,
                                                .flush_caches = flush_caches,
                                                .destroy = destroy,
-                                               .rest = rest};
+                                               .rest = rest,
+                                               .find_shares = find_shares};
   const irc_executor *inner = sequence->executor;
   int32_t tokens = decodes ? 1 : end - start;
   *phase = (irc_phase_executor){

@@ -17,6 +17,7 @@ typedef struct {
 
   const irc_sequence *sequence;
   IRC_VECTOR(irc_language_step) steps;
+  IRC_VECTOR(int64_t) counts; // how often each launch runs in one run of the phase
   int prefill_launches;
   int32_t start, length; // of the positions that decode visits
   uint32_t rounds;
@@ -30,8 +31,5 @@ void irc_phase_open(irc_phase_executor *phase, const irc_sequence *sequence, boo
 
 // Moves decode to another position. However many rounds there are, they cover the range evenly.
 void irc_phase_next_round(irc_executor *executor);
-
-// How often a launch runs in one run of the phase.
-int irc_phase_count(const irc_phase_executor *phase, int launch);
 
 #endif

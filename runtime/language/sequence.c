@@ -33,6 +33,21 @@ static int64_t token_count(const irc_entry *entry) {
   return entry->inputs.items[0].type.dims[0];
 }
 
+static int launches_to_write(const irc_executable *executable, const irc_entry *entry) {
+  if (executable->target == IRC_TARGET_REF || entry->steps.count > 0 || entry->checks.count > 0) {
+    return 0;
+  }
+  for (int count = entry->launches.count; count > 0; count--) {
+    const irc_launch *launch = &entry->launches.items[count - 1];
+    for (int i = 0; i < launch->binding_count; i++) {
+      if (launch->bindings[i].space == IRC_SPACE_STATE && launch->bindings[i].written) {
+        return count;
+      }
+    }
+  }
+  return 0;
+}
+
 bool irc_language_model_of(const irc_executable *executable, irc_language_model *model) {
   const irc_entry *main = irc_main_entry(executable);
   const irc_entry *prefill = irc_executable_find_entry(executable, "prefill", &(irc_diag){0});
@@ -50,16 +65,22 @@ bool irc_language_model_of(const irc_executable *executable, irc_language_model 
   int64_t chunk = token_count(prefill);
   *model = (irc_language_model){executable->target, (int)(prefill - main), (int32_t)one->dims[1],
                                 (int32_t)context,   (int32_t)chunk,        many->dims[0] == chunk};
+  model->main_writes = launches_to_write(executable, main);
+  model->prefill_writes = launches_to_write(executable, prefill);
   return chunk > 0 && chunk <= context && (model->all_logits || many->dims[0] == 1);
 }
 
 irc_language_step irc_next_step(const irc_language_model *model, int32_t done, int32_t end,
                                 bool all_logits) {
   int share = model->target == IRC_TARGET_VULKAN ? GPU_TOKENS_PER_DECODE : CPU_TOKENS_PER_DECODE;
-  if (end - done <= irc_max(model->chunk / share, 1) || (all_logits && !model->all_logits)) {
-    return (irc_language_step){0, done, done + 1};
+  bool decodes =
+      end - done <= irc_max(model->chunk / share, 1) || (all_logits && !model->all_logits);
+  irc_language_step step =
+      decodes ? (irc_language_step){0, done, done + 1} : irc_prefill_step(model, done, end);
+  if (!all_logits && step.end < end) {
+    step.launches = decodes ? model->main_writes : model->prefill_writes;
   }
-  return irc_prefill_step(model, done, end);
+  return step;
 }
 
 // Where padding would pass the end of the cache, the chunk takes earlier tokens again instead.
@@ -146,7 +167,7 @@ const float *irc_sequence_feed(const irc_sequence *sequence, int32_t done, int32
     irc_language_step step = irc_next_step(&sequence->model, done, end, all_logits != NULL);
     bool reads = all_logits != NULL || step.end == end;
     if (!irc_sequence_load(sequence, step, diag) ||
-        !executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN}, diag) ||
+        !executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN, .end = step.launches}, diag) ||
         (executor->entry->checks.count > 0 && !irc_outputs_check_run(executor, diag)) ||
         (reads && (last = irc_sequence_read(sequence, step, diag)) == NULL)) {
       return NULL;

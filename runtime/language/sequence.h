@@ -10,6 +10,8 @@ typedef struct {
   int prefill; // the entry's number; main decodes
   int32_t vocabulary, context, chunk;
   bool all_logits; // prefill gives a row for each token
+  // How many launches it takes to write the caches; 0 if the entry must run whole.
+  int main_writes, prefill_writes;
 } irc_language_model;
 
 // False for any other kind of program.
@@ -19,6 +21,7 @@ bool irc_language_model_of(const irc_executable *executable, irc_language_model 
 typedef struct {
   int entry;
   int32_t first, end;
+  int launches; // the first so many, if its logits are not wanted and need the rest; 0 for all
 } irc_language_step;
 
 // The next step, when the cache holds `done` tokens and is to hold `end`. It may start before

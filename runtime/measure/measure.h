@@ -39,6 +39,7 @@ typedef struct {
   irc_measure_options options;
   const irc_outputs *outputs;                  // room for the visible ones, or NULL to make some
   void (*begin_round)(irc_executor *executor); // may be NULL
+  const int64_t *launch_counts;                // in a run that is made of several; else NULL
 } irc_subject;
 
 // Afterwards the executor holds the outputs of a whole run, and the states that it had before.

@@ -58,6 +58,9 @@ int irc_sampler_repeats_for(const irc_sampler *sampler, double run_ns);
 
 // How often a launch runs in one run.
 static inline int64_t irc_sampler_count(const irc_sampler *sampler, int launch) {
+  if (sampler->subject->launch_counts != NULL) {
+    return sampler->subject->launch_counts[launch];
+  }
   return sampler->path.counts != NULL ? sampler->path.counts[launch] : 1;
 }
 

@@ -25,6 +25,13 @@ def flops(report, source):
 for report, tokens in ((prefill, 17), (decode, 1)):
     assert 1 <= flops(report, "layers/0/attention/attn_q") / (2 * 64 * 64 * tokens) < 1.2
 
+# Only the last token has logits. Each query sees the keys up to its own; decode's middle one, 20.
+assert 1 <= flops(prefill, "head/output") / (2 * 64 * 274) < 1.2
+deeper = json.loads(Path("deeper.json").read_text())["phases"]["prefill"]
+for report, keys in ((deeper, 17 * 18 / 2), (decode, 20)):
+    assert 1 <= flops(report, "layers/0/attention/attend") / (4 * 64 * keys) < 1.2
+assert {row["count"] for row in prefill["instructions"]} == {1, 2}
+
 with Path("report.csv").open() as file:
     phases = [row["phase"] for row in csv.DictReader(file)]
 assert phases == [

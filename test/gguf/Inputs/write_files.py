@@ -17,6 +17,7 @@ metadata, tensors = model.metadata() | tokenizers.byte_pairs("smollm"), model.te
 gguf.write("model.gguf", metadata, tensors)
 gguf.write("version2.gguf", metadata | {"general.alignment": 128}, tensors, version=2)
 model.save("untokenized.gguf")
+replace(model, layers=2).save("deeper.gguf")
 for part in range(3):
     split = {"split.no": np.uint16(part), "split.count": np.uint16(3)}
     gguf.write(
