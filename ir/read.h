@@ -20,6 +20,7 @@ typedef struct irc_read_options {
       batch; // when not 0, binds `batch` or `batch_size`, or a first axis if it alone is unbound
   const char *entry;   // the one that the inputs are for; NULL for main
   const char *outputs; // names of values, between commas, in place of its own outputs; or NULL
+  bool keeps_past;     // an ONNX decoder's past becomes state
   const irc_given_input *inputs; // one that names a value inside the model takes its place
   int input_count;
   irc_progress progress;

@@ -1,5 +1,6 @@
 // Checking axes, and the rearrangements that many operators share.
 #include "ir/onnx/node.h"
+#include "ir/onnx/past.h"
 
 int irc_onnx_axis(irc_onnx_node *n, int64_t axis, int rank) {
   REQUIRE(n, axis >= -rank && axis < rank, "axis %" PRId64 " is out of range for rank %d", axis,
@@ -140,6 +141,11 @@ irc_value irc_onnx_concat(irc_onnx_node *n, const irc_value *parts, int count, i
     if (other != along) {
       irc_onnx_match_axis(n, kept, kept_count, model->rank - other, false);
     }
+  }
+  irc_value appended =
+      kept_count == 2 ? irc_onnx_append(n->importer, kept[0], kept[1], along) : IRC_NO_VALUE;
+  if (appended != IRC_NO_VALUE) {
+    return appended;
   }
   return kept_count == 1 ? kept[0] : irc_concat(n->b, kept, kept_count, along);
 }

@@ -1,5 +1,5 @@
 // Importing an ONNX model: the stages in order, and what happens on an error.
-#include "ir/onnx/importer.h"
+#include "ir/onnx/past.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -59,7 +59,9 @@ static void import_model(irc_onnx_importer *importer) {
       irc_onnx_fail(importer, "output '%s' is %s, which is not supported", name,
                     outputs[i].kind == IRC_ONNX_SEQUENCE ? "a sequence" : "an empty optional");
     }
-    irc_return(&importer->draft, outputs[i].tensor, name);
+    if (!irc_onnx_store_present(importer, name, outputs[i].tensor)) {
+      irc_return(&importer->draft, outputs[i].tensor, name);
+    }
   }
   irc_onnx_check(importer);
   irc_onnx_check_dims(importer);

@@ -79,6 +79,8 @@ typedef struct {
   const irc_onnx_symbol *symbols; // NULL unless some element has a formula
 } irc_onnx_fact;
 
+typedef struct irc_onnx_pasts irc_onnx_pasts;
+
 typedef struct {
   irc_module *module;
   const irc_read_options *options;
@@ -97,9 +99,10 @@ typedef struct {
   IRC_VECTOR(irc_wire) files; // of external data
   int scope_count;
   bool met_unsupported;
-  int random_count; // of the nodes that have drawn on the seed
-  irc_value seed;   // the key of their numbers, once there is one
-  irc_value round;  // a u64 that tells apart the rounds of the loops round the node; 0 outside any
+  irc_onnx_pasts *pasts; // NULL unless they are kept: see past.h
+  int random_count;      // of the nodes that have drawn on the seed
+  irc_value seed;        // the key of their numbers, once there is one
+  irc_value round; // a u64 that tells apart the rounds of the loops round the node; 0 outside any
 
   irc_value followed; // the first whose dependence is not yet known
   bool freezes_data;  // whatever decides an extent is frozen, unless it depends on sizes

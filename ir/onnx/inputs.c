@@ -1,5 +1,5 @@
 // A model's inputs: binding their symbolic dimensions, and making main's parameters.
-#include "ir/onnx/importer.h"
+#include "ir/onnx/past.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -351,6 +351,47 @@ static void list_unbound(const input_list *list) {
   }
 }
 
+static irc_type bound_type(const irc_module *module, const model_input *input) {
+  irc_type type = input->type;
+  for (int axis = 0; axis < type.rank; axis++) {
+    const char *name = input->dim_names[axis];
+    int64_t *extent = &type.dims[axis];
+    *extent = name != NULL ? irc_onnx_find_dim(module, name)->value : *extent;
+    if (input->given != NULL && !irc_varies(*extent)) {
+      *extent = input->given->type.dims[axis];
+    }
+  }
+  return type;
+}
+
+static void make_parameters(const input_list *list, const irc_onnx_scope *scope) {
+  irc_onnx_importer *importer = list->importer;
+  irc_onnx_model_input *inputs = IRC_ARENA_NEW(&importer->arena, irc_onnx_model_input, list->count);
+  for (int i = 0; i < list->count; i++) {
+    inputs[i] = (irc_onnx_model_input){list->inputs[i].name,
+                                       bound_type(importer->module, &list->inputs[i])};
+  }
+  if (importer->options->keeps_past) {
+    irc_onnx_choose_pasts(importer, inputs, list->count);
+  }
+  for (int i = 0; i < list->count; i++) {
+    if (inputs[i].is_kept) {
+      continue;
+    }
+    irc_value param = irc_param(&importer->draft, inputs[i].name, &inputs[i].type);
+    if (irc_failed(importer->diag)) {
+      irc_diag_prefix(importer->diag, "input '%.400s': ", inputs[i].name);
+    }
+    irc_onnx_check(importer);
+    irc_onnx_record_sources(importer);
+    importer->facts.items[param].given = list->inputs[i].given;
+    irc_onnx_bind(importer, scope, inputs[i].name, (irc_onnx_value){IRC_ONNX_TENSOR, param});
+  }
+  if (importer->options->keeps_past) {
+    irc_onnx_bind_pasts(importer, scope);
+  }
+}
+
 void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *scope) {
   input_list list = list_inputs(importer);
   bind_options(importer);
@@ -381,24 +422,5 @@ void irc_onnx_import_inputs(irc_onnx_importer *importer, const irc_onnx_scope *s
     irc_text_add(irc_onnx_add_problem(importer), unbound);
     irc_onnx_fail(importer, "%s", importer->problems.data);
   }
-  for (int i = 0; i < list.count; i++) {
-    model_input *input = &list.inputs[i];
-    for (int axis = 0; axis < input->type.rank; axis++) {
-      const char *name = input->dim_names[axis];
-      int64_t *extent = &input->type.dims[axis];
-      *extent = name != NULL ? irc_onnx_find_dim(importer->module, name)->value : *extent;
-      if (input->given != NULL && !irc_varies(*extent)) {
-        *extent = input->given->type.dims[axis];
-      }
-    }
-    irc_value param = irc_param(&importer->draft, input->name, &input->type);
-    if (irc_failed(importer->diag)) {
-      irc_diag_prefix(importer->diag, "input '%.400s': ", input->name);
-    }
-    irc_onnx_check(importer);
-    irc_onnx_record_sources(importer);
-    importer->facts.items[param].given = input->given;
-    irc_onnx_bind(importer, scope, input->name,
-                  (irc_onnx_value){IRC_ONNX_TENSOR, param, input->packed});
-  }
+  make_parameters(&list, scope);
 }

@@ -42,6 +42,7 @@ struct irc_options {
   // Compiling.
   irc_settings dims;
   const char *outputs;
+  bool keep_past;
   int64_t batch; // 0: not given
   const char *cpu;
   int precision; // negative: not given

@@ -59,6 +59,7 @@ irc_module *irc_compiler_read(const irc_compiler *compiler, irc_model model, irc
                            .batch = options->batch,
                            .entry = options->entry,
                            .outputs = options->outputs,
+                           .keeps_past = options->keep_past,
                            .inputs = compiler->inputs.items,
                            .input_count = compiler->inputs.count,
                            .progress = options->progress};

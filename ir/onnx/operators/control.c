@@ -2,11 +2,14 @@
 // rest run with the model, unless their shapes or sequences forbid it: then they too are decided
 // when importing, which freezes the inputs that decide them.
 #include "ir/onnx/outline.h"
+#include "ir/onnx/past.h"
 
 #include <string.h>
 
 // Higher: compiling takes longer. Lower: rounds no longer fuse with each other or with constants.
 enum { MOST_UNROLLED_ROUNDS = 16 };
+// Scan outputs have room for a loop's limit, unless that is so high that it stands for none.
+enum { HIGHEST_REAL_LIMIT = 1 << 16, ROOM_WITHOUT_LIMIT = 1024 };
 
 static bool is_known(irc_onnx_node *n, irc_value value) {
   return irc_onnx_dependence(n->importer, value) == 0;
@@ -121,6 +124,7 @@ static void run_if(irc_onnx_node *n) {
     for (int i = 0; i < n->output_count; i++) {
       branch->results[i] = tensor_of(n, outputs[i]);
     }
+    branch->results[n->output_count] = irc_onnx_branch_pasts(n, branch->results);
     branch->end = irc_onnx_draft_end(n);
     irc_onnx_claim_dims(n, branch, branch->start);
   }
@@ -130,7 +134,11 @@ static void run_if(irc_onnx_node *n) {
   }
   give_types(n, &branches[0], types);
   give_types(n, &branches[1], types);
-  irc_value first = irc_onnx_emit_if(n, condition, branches, n->output_count);
+  bool has_length = branches[0].results[n->output_count] != IRC_NO_VALUE;
+  irc_value first = irc_onnx_emit_if(n, condition, branches, n->output_count + has_length);
+  if (has_length) {
+    irc_onnx_set_past_length(n->importer, first + n->output_count);
+  }
   for (int i = 0; i < n->output_count; i++) {
     irc_onnx_set_output(n, i, first + i);
   }
@@ -228,6 +236,19 @@ static irc_value limit_of(irc_onnx_node *n) {
              : irc_splat(n->b, &(irc_type){IRC_I64}, (irc_scalar){.i = INT64_MAX});
 }
 
+// The length of the scan outputs: a size that the limit is, or else a dimension to be set.
+static int64_t count_rounds(irc_onnx_node *n, irc_value limit, bool may_stop, bool *is_new) {
+  int64_t most =
+      irc_onnx_find_size(n, limit, 0, may_stop ? IRC_ONNX_FREEZE_NOTHING : IRC_ONNX_FREEZE_GIVEN);
+  *is_new = may_stop || most == IRC_ONNX_COMPUTED;
+  if (!*is_new) {
+    return size_max(n, most, 0);
+  }
+  bool is_real =
+      most != IRC_ONNX_COMPUTED && irc_size_high(sizes_of(n), most) <= HIGHEST_REAL_LIMIT;
+  return irc_onnx_new_dim(n, is_real ? most : ROOM_WITHOUT_LIMIT, n->output_count == 1 ? 0 : -1);
+}
+
 static void run_loop(irc_onnx_node *n) {
   int carried = carried_by_loop(n);
   irc_value limit = limit_of(n);
@@ -244,24 +265,32 @@ static void run_loop(irc_onnx_node *n) {
   }
   const irc_onnx_value *outputs = import_round(n, counter, inputs, FIRST_CARRIED + carried);
   irc_value condition = IRC_NO_VALUE;
-  if (has_input(n, CONDITION) &&
-      !(is_surely_true(n, n->inputs[CONDITION]) && is_surely_true(n, outputs[0]))) {
+  if (has_input(n, CONDITION) && is_surely_true(n, outputs[0])) {
+    limit = is_surely_true(n, n->inputs[CONDITION])
+                ? limit
+                : masked(n, condition_of(n, n->inputs[CONDITION]), limit, 0);
+  } else if (has_input(n, CONDITION)) {
     condition = irc_onnx_carry(n, &loop, condition_of(n, n->inputs[CONDITION]), "goes_on");
     irc_onnx_pass_on(n, &loop, condition, condition_of(n, outputs[0]));
   }
   for (int i = 0; i < carried; i++) {
     irc_onnx_pass_on(n, &loop, kept[i], tensor_of(n, outputs[1 + i]));
   }
+  bool is_new = false;
+  int64_t rounds =
+      carried < n->output_count ? count_rounds(n, limit, condition != IRC_NO_VALUE, &is_new) : 0;
   for (int i = carried; i < n->output_count; i++) {
-    REQUIRE(n, condition == IRC_NO_VALUE && is_known(n, limit),
-            "its scan outputs have a length that depends on the data");
     kept[i] = irc_onnx_collect(n, &loop, tensor_of(n, outputs[1 + i]), counter,
-                               irc_onnx_known_int(n, COUNTER));
+                               is_new ? irc_size_bound(rounds) : rounds);
   }
   irc_onnx_pass_on(n, &loop, counter, plus(n, counter, 1));
   irc_onnx_end_loop(n, &loop, limit, condition);
+  if (is_new) {
+    irc_set_dim(n->b, rounds, irc_onnx_final(&loop, counter));
+  }
   for (int i = 0; i < n->output_count; i++) {
-    irc_onnx_set_output(n, i, irc_onnx_final(&loop, kept[i]));
+    irc_value y = irc_onnx_final(&loop, kept[i]);
+    irc_onnx_set_output(n, i, i >= carried && is_new ? slice(n, y, 0, 0, rounds) : y);
   }
 }
 
@@ -410,12 +439,13 @@ static void unroll_scan(irc_onnx_node *n) {
 
 static int64_t steps_of_scan(irc_onnx_node *n) {
   irc_value first = input(n, carried_by_scan(n, n->input_count));
-  return extent_of(n, first, scanned_axis(n, first, 0));
+  return size_of(n, first, scanned_axis(n, first, 0));
 }
 
 static irc_value scanned_item(irc_onnx_node *n, irc_value x, int position, irc_value counter) {
   int axis = scanned_axis(n, x, position);
-  REQUIRE(n, extent_of(n, x, axis) == steps_of_scan(n), "its scanned inputs differ in length");
+  x = irc_onnx_fit_axis(n, x, axis, steps_of_scan(n));
+  REQUIRE(n, size_of(n, x, axis) == steps_of_scan(n), "its scanned inputs differ in length");
   x = list_item(n, "scan_input_directions", position) != 0 ? irc_onnx_reverse(n, x, axis) : x;
   return irc_gather(n->b, x, counter, axis);
 }
@@ -442,7 +472,7 @@ static void run_scan(irc_onnx_node *n) {
     }
   }
   irc_onnx_pass_on(n, &loop, counter, plus(n, counter, 1));
-  irc_onnx_end_loop(n, &loop, irc_number(n->b, IRC_I64, (double)steps), IRC_NO_VALUE);
+  irc_onnx_end_loop(n, &loop, irc_size_value(n->b, steps), IRC_NO_VALUE);
   for (int i = 0; i < n->output_count; i++) {
     irc_value y = irc_onnx_final(&loop, kept[i]);
     irc_onnx_set_output(n, i, i < carried ? y : arrange_scan_output(n, y, i - carried));
@@ -452,7 +482,7 @@ static void run_scan(irc_onnx_node *n) {
 static irc_value import_scan(irc_onnx_node *n) {
   if (n->opset < 9) {
     scan_each_item(n);
-  } else if (steps_of_scan(n) <= MOST_UNROLLED_ROUNDS) {
+  } else if (!irc_varies(steps_of_scan(n)) && steps_of_scan(n) <= MOST_UNROLLED_ROUNDS) {
     unroll_scan(n);
   } else {
     run_or_decide(n, run_scan, unroll_scan);

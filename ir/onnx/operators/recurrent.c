@@ -158,7 +158,8 @@ static irc_value initial_state(const cell *c, int position, int direction, irc_v
   irc_value start = has_input(n, position)
                         ? pick(n, swap_if_batch_first(n, input(n, position)), 0, direction)
                         : number_like(n, x, 0);
-  return irc_broadcast(n->b, start, IRC_INTS(extent_of(n, x, 1), c->size));
+  start = has_input(n, position) ? irc_onnx_fit_axis(n, start, 0, size_of(n, x, 1)) : start;
+  return irc_broadcast(n->b, start, IRC_INTS(size_of(n, x, 1), c->size));
 }
 
 // As the right operand of a product. Quantised weights come that way round.
@@ -190,13 +191,13 @@ static irc_value advance(const cell *c, irc_value projected, irc_value time, sta
 
 static irc_value run_steps(const cell *c, irc_value projected, bool backwards, state *now) {
   irc_onnx_node *n = c->n;
-  int64_t steps = extent_of(n, projected, 0);
+  int64_t steps = size_of(n, projected, 0);
   if (steps <= 1) {
     return steps == 0 ? unsqueeze(n, gates(c, projected, 0, 1), 1)
                       : unsqueeze(n, advance(c, projected, irc_number(n->b, IRC_I64, 0), now), 0);
   }
-  irc_value count = irc_number(n->b, IRC_I64, (double)steps);
-  irc_value first = backwards ? plus(n, count, -1) : irc_number(n->b, IRC_I64, 0);
+  irc_value count = irc_size_value(n->b, steps);
+  irc_value first = irc_size_value(n->b, backwards ? size_sub(n, steps, 1) : 0);
   irc_onnx_loop loop = irc_onnx_begin_loop(n, 4);
   irc_value time = irc_onnx_carry(n, &loop, first, "time");
   state before = {irc_onnx_carry(n, &loop, now->hidden, "hidden")};
@@ -234,14 +235,15 @@ static irc_value run_direction(irc_onnx_node *n, int direction, bool backwards, 
   }
   state now = {initial_state(&c, INITIAL_HIDDEN, direction, x),
                initial_state(&c, INITIAL_CELL, direction, x)};
-  int64_t steps = extent_of(n, x, 0);
+  int64_t steps = size_of(n, x, 0);
   irc_value outputs = run_steps(&c, projected, backwards, &now);
   // An empty sequence ends in zeros, whatever its initial state.
-  irc_value has_run = irc_number(n->b, IRC_BOOL, steps > 0);
-  if (steps > 0 && has_input(n, LENGTHS)) {
-    has_run = with_number(n, IRC_OP_GREATER, irc_onnx_along(n, input(n, LENGTHS), 0, 2), 0);
+  irc_value has_run = with_number(n, IRC_OP_GREATER, irc_size_value(n->b, steps), 0);
+  if (has_input(n, LENGTHS)) {
+    has_run = binary(n, IRC_OP_AND, has_run,
+                     with_number(n, IRC_OP_GREATER, irc_onnx_along(n, input(n, LENGTHS), 0, 2), 0));
   }
-  *last = steps > 0 && !has_input(n, LENGTHS)
+  *last = irc_size_low(sizes_of(n), steps) > 0 && !has_input(n, LENGTHS)
               ? now
               : (state){masked(n, has_run, now.hidden, 0), masked(n, has_run, now.memory, 0)};
   return outputs;
