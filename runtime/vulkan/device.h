@@ -19,7 +19,8 @@ typedef struct {
   VkBuffer buffer;
   VkDeviceMemory memory;
   VkDeviceSize size;
-  int regions; // in it, and not yet released
+  int regions;  // in it, and not yet released
+  char *mapped; // or NULL
 } irc_allocation;
 
 typedef struct {

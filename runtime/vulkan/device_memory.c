@@ -7,7 +7,12 @@ enum {
   REGION_ALIGNMENT = 256,
   STAGING_SIZE = 16 << 20,
   BLOCK_SIZE = 1 << 30, // regions share allocations of up to this size
+  // The host writes regions up to this size in place, if it can, which saves a submission. Higher
+  // takes more of the small window that it has on some devices.
+  SMALL_REGION = 4096,
 };
+
+typedef enum { ON_DEVICE, ON_HOST, IN_WINDOW } placement;
 
 // The first memory type that has the wished-for flags, else the first with the needed ones.
 static int find_memory_type(const irc_device *device, uint32_t allowed,
@@ -27,16 +32,17 @@ static int find_memory_type(const irc_device *device, uint32_t allowed,
   return found;
 }
 
-static VkResult back_buffer(irc_device *device, irc_allocation *allocation, bool staging) {
+static VkResult back_buffer(irc_device *device, irc_allocation *allocation, placement where) {
   const irc_vulkan *vk = &device->vk;
   VkMemoryRequirements needs;
   vk->GetBufferMemoryRequirements(device->handle, allocation->buffer, &needs);
-  int type = staging ? find_memory_type(device, needs.memoryTypeBits,
-                                        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT |
-                                            VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
-                                        VK_MEMORY_PROPERTY_HOST_CACHED_BIT)
-                     : find_memory_type(device, needs.memoryTypeBits, 0,
-                                        VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
+  VkMemoryPropertyFlags needed = where == ON_DEVICE ? 0
+                                                    : VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT |
+                                                          VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+  needed |= where == IN_WINDOW ? VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT : 0;
+  int type = find_memory_type(device, needs.memoryTypeBits, needed,
+                              where == ON_HOST ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+                                               : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
   if (type < 0) {
     return VK_ERROR_OUT_OF_DEVICE_MEMORY;
   }
@@ -52,7 +58,11 @@ static VkResult back_buffer(irc_device *device, irc_allocation *allocation, bool
     return result;
   }
   allocation->memory = memory;
-  return vk->BindBufferMemory(device->handle, allocation->buffer, memory, 0);
+  result = vk->BindBufferMemory(device->handle, allocation->buffer, memory, 0);
+  return result != VK_SUCCESS || where == ON_DEVICE
+             ? result
+             : vk->MapMemory(device->handle, memory, 0, VK_WHOLE_SIZE, 0,
+                             (void **)&allocation->mapped);
 }
 
 static void free_allocation(irc_device *device, irc_allocation *allocation) {
@@ -66,7 +76,7 @@ static irc_allocation *newest_allocation(const irc_device *device) {
 }
 
 // Makes one allocation of region->size bytes.
-static VkResult allocate_block(irc_device *device, irc_region *region, bool staging) {
+static VkResult allocate_block(irc_device *device, irc_region *region, placement where) {
   if ((uint32_t)device->allocations.count >= device->physical.max_allocations) {
     return VK_ERROR_TOO_MANY_OBJECTS;
   }
@@ -80,7 +90,7 @@ static VkResult allocate_block(irc_device *device, irc_region *region, bool stag
     return result;
   }
   IRC_PUSH(device->allocations, (irc_allocation){.buffer = region->buffer, .size = region->size});
-  result = back_buffer(device, newest_allocation(device), staging);
+  result = back_buffer(device, newest_allocation(device), where);
   if (result == VK_SUCCESS) {
     VkBufferDeviceAddressInfo address = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                          .buffer = region->buffer};
@@ -117,29 +127,44 @@ static bool check_room(const irc_device *device, const irc_region *regions, int 
                   mebibytes(largest), gpu->name, mebibytes(gpu->largest_allocation));
 }
 
-bool irc_device_allocate(irc_device *device, irc_region *regions, int count, irc_diag *diag) {
-  if (!check_room(device, regions, count, diag)) {
-    return false;
-  }
+// Allocates either the small regions or the others.
+static bool allocate_some(irc_device *device, irc_region *regions, int count, bool small,
+                          irc_diag *diag) {
   VkDeviceSize limit = irc_min(BLOCK_SIZE, device->physical.gpu.largest_allocation);
   for (int first = 0, end = 0; first < count; first = end) {
     irc_region block = {0};
-    for (; end < count && (end == first || block.size + padded(&regions[end]) <= limit); end++) {
-      regions[end].offset = block.size;
-      block.size += padded(&regions[end]);
+    for (; end < count && (block.size == 0 || block.size + padded(&regions[end]) <= limit); end++) {
+      if ((regions[end].size <= SMALL_REGION) == small) {
+        regions[end].offset = block.size;
+        block.size += padded(&regions[end]);
+      }
     }
-    if (!irc_vulkan_check(allocate_block(device, &block, false), "allocate the program's memory",
-                          diag)) {
+    if (block.size == 0) {
+      break;
+    }
+    VkResult result = allocate_block(device, &block, small ? IN_WINDOW : ON_DEVICE);
+    if (small && result == VK_ERROR_OUT_OF_DEVICE_MEMORY) {
+      result = allocate_block(device, &block, ON_DEVICE);
+    }
+    if (!irc_vulkan_check(result, "allocate the program's memory", diag)) {
       return false;
     }
     device->allocated += block.size;
-    newest_allocation(device)->regions = end - first;
     for (int i = first; i < end; i++) {
-      regions[i].buffer = block.buffer;
-      regions[i].address = block.address + regions[i].offset;
+      if ((regions[i].size <= SMALL_REGION) == small) {
+        regions[i].buffer = block.buffer;
+        regions[i].address = block.address + regions[i].offset;
+        newest_allocation(device)->regions++;
+      }
     }
   }
   return true;
+}
+
+bool irc_device_allocate(irc_device *device, irc_region *regions, int count, irc_diag *diag) {
+  return check_room(device, regions, count, diag) &&
+         allocate_some(device, regions, count, false, diag) &&
+         allocate_some(device, regions, count, true, diag);
 }
 
 void irc_device_release(irc_device *device, const irc_region *regions, int count) {
@@ -160,17 +185,29 @@ static bool ensure_staging(irc_device *device, irc_diag *diag) {
     return true;
   }
   device->staging.size = STAGING_SIZE;
-  VkResult result = allocate_block(device, &device->staging, true);
+  VkResult result = allocate_block(device, &device->staging, ON_HOST);
   if (result == VK_SUCCESS) {
-    VkDeviceMemory memory = newest_allocation(device)->memory;
-    result =
-        device->vk.MapMemory(device->handle, memory, 0, VK_WHOLE_SIZE, 0, (void **)&device->mapped);
+    device->mapped = newest_allocation(device)->mapped;
   }
   return irc_vulkan_check(result, "allocate memory for transfers", diag);
 }
 
+static bool write_in_place(const irc_device *device, const irc_region *region, const void *data) {
+  for (int i = 0; i < device->allocations.count && region->size > 0; i++) {
+    const irc_allocation *allocation = &device->allocations.items[i];
+    if (allocation->buffer == region->buffer && allocation->mapped != NULL) {
+      memcpy(allocation->mapped + region->offset, data, region->size);
+      return true;
+    }
+  }
+  return false;
+}
+
 bool irc_device_write(irc_device *device, const irc_region *regions, const void *const *data,
                       int count, irc_diag *diag) {
+  if (count == 1 && write_in_place(device, regions, data[0])) {
+    return true;
+  }
   if (!ensure_staging(device, diag)) {
     return false;
   }
