@@ -18,6 +18,7 @@ typedef struct {
   irc_description model;
   bool *used;                  // for each tensor
   const irc_gguf_tensor *tied; // the embeddings, if they are also the head's weights
+  bool keeps_neighbours;       // RoPE turns them, and leaves them side by side
 
   // The entry that is being built.
   irc_builder b;
@@ -133,15 +134,15 @@ static irc_value normalise(importer *m, irc_value x, const char *name) {
   return named(m, y, name, "");
 }
 
-// A head is viewed as [2, pairs], and each element has the angle of its pair. The
+// A head is viewed as [2, pairs] or [pairs, 2], and each element has the angle of its pair. The
 // first of a pair has it negated, which leaves the cosine and gives the sine its sign.
 static rotation_tables tabulate(importer *m, const irc_rotation *rotation, int64_t tokens,
                                 const char *name) {
   static const float signs[] = {-1, 1};
   irc_builder *b = &m->b;
   int64_t pairs = m->model.turned / 2;
-  irc_type along = {IRC_F32, 2, {1, pairs}};
-  irc_type across = {IRC_F32, 2, {2, 1}};
+  irc_type along = {IRC_F32, 2, {m->keeps_neighbours ? pairs : 1, m->keeps_neighbours ? 1 : pairs}};
+  irc_type across = {IRC_F32, 2, {m->keeps_neighbours ? 1 : 2, m->keeps_neighbours ? 2 : 1}};
   begin(m, name, "rope");
   irc_value frequencies = irc_const(b, &(irc_tensor){along, rotation->frequencies});
   named(m, frequencies, name, ".frequencies");
@@ -158,8 +159,9 @@ static rotation_tables tabulate(importer *m, const irc_rotation *rotation, int64
   return (rotation_tables){named(m, tables[0], name, ".cos"), named(m, tables[1], name, ".sin")};
 }
 
-// RoPE on x[tokens, heads, head size]. Pairs of neighbours come out as two halves, so that vectors
-// run along the pairs. Queries and keys are reordered alike, which leaves their products unchanged.
+// RoPE on x[tokens, heads, head size]. Pairs of neighbours may come out as two halves, so that
+// vectors run along the pairs. Queries and keys are reordered alike, which leaves their products
+// unchanged.
 static irc_value rotate(importer *m, irc_value x, int layer, const char *name) {
   irc_builder *b = &m->b;
   const irc_description *model = &m->model;
@@ -173,8 +175,9 @@ static irc_value rotate(importer *m, irc_value x, int layer, const char *name) {
   irc_value pairs =
       irc_reshape(b, irc_slice_axis(b, x, 2, 0, model->turned, 1),
                   IRC_INTS(tokens, heads, neighbours ? half : 2, neighbours ? 2 : half));
-  pairs = neighbours ? irc_transpose(b, pairs, IRC_INTS(0, 1, 3, 2)) : pairs;
-  irc_value partners = irc_slice_axis(b, pairs, 2, 1, -3, -1);
+  pairs =
+      neighbours && !m->keeps_neighbours ? irc_transpose(b, pairs, IRC_INTS(0, 1, 3, 2)) : pairs;
+  irc_value partners = irc_slice_axis(b, pairs, m->keeps_neighbours ? 3 : 2, 1, -3, -1);
   partners = irc_reshape(b, partners, IRC_INTS(tokens, heads, model->turned));
   irc_value own = irc_reshape(b, pairs, IRC_INTS(tokens, heads, model->turned));
   own = irc_binary(b, IRC_OP_MUL, own, tables->cosines);
@@ -384,6 +387,7 @@ bool irc_gguf_import(irc_module *module, irc_bytes bytes, const irc_gguf_options
     if (irc_gguf_find_tensor(&m.gguf, "output.weight") == NULL) {
       m.tied = irc_gguf_find_tensor(&m.gguf, "token_embd.weight");
     }
+    m.keeps_neighbours = options->keeps_order && m.model.architecture->turns_neighbours;
     add_entry(&m, "main", 1, false, true);
     add_entry(&m, "prefill", irc_min(options->chunk, options->context), true, options->all_logits);
     check_all_used(&m);

@@ -1,10 +1,9 @@
 // Finding products of few rows, and what can be computed at their start.
 #include "passes/lower/few_rows.h"
 
+#include "ir/interpreter/walk.h"
 #include "passes/support/match.h"
 #include "passes/support/rewrite.h"
-
-#include <string.h>
 
 enum {
   MOST_ROWS = 3,
@@ -59,6 +58,83 @@ irc_few_rows *irc_find_few_rows(const irc_function *function) {
   return products;
 }
 
+static bool keeps_order(const irc_instruction *transpose) {
+  irc_ints perm = irc_get_ints(transpose, "perm");
+  int64_t last = -1;
+  for (int d = 0; d < perm.count; d++) {
+    if (transpose->type.dims[d] != 1 && perm.items[d] < last) {
+      return false;
+    }
+    last = transpose->type.dims[d] != 1 ? perm.items[d] : last;
+  }
+  return true;
+}
+
+// Whether a slice only reverses an axis of two, and so swaps neighbouring columns or whole vectors.
+static bool swaps_columns(const irc_function *function, const irc_instruction *slice,
+                          int64_t columns) {
+  const irc_type *type = &slice->type;
+  int64_t distance = 0;
+  for (int d = 0; d < type->rank; d++) {
+    if (type->dims[d] > 1 && irc_get_ints(slice, "steps").items[d] < 0) {
+      distance = distance == 0 && type->dims[d] == 2 ? irc_stride(type, d) : -1;
+    }
+  }
+  return irc_same_shape(type, &irc_operand(function, slice, 0)->type) && distance > 0 &&
+         (distance == 1 || distance % 4 == 0) && columns % (2 * distance) == 0;
+}
+
+// The product that a value is, apart from reshapes and pointwise ops with constants, if just one
+// other instruction reads any of those steps. Otherwise IRC_NO_VALUE.
+static irc_value product_under(const irc_function *function, const irc_few_rows *products,
+                               const int *uses, irc_value value) {
+  int others = uses[value] - 1;
+  while (products[value].rows == 0) {
+    const irc_instruction *step = irc_at(function, value);
+    bool passes = irc_op_is(step->op, IRC_TRAIT_POINTWISE) || step->op == IRC_OP_RESHAPE;
+    int varying = 0;
+    for (int i = 0; passes && i < step->operand_count; i++) {
+      irc_value source = irc_view_source(function, step->operands[i]);
+      if (!irc_op_is(irc_at(function, source)->op, IRC_TRAIT_CONSTANT)) {
+        value = step->operands[i];
+        varying++;
+      }
+    }
+    if (varying != 1 ||
+        irc_type_count(&irc_at(function, value)->type) != irc_type_count(&step->type)) {
+      return IRC_NO_VALUE;
+    }
+    others += uses[value] - 1;
+  }
+  return others == 1 ? value : IRC_NO_VALUE;
+}
+
+bool *irc_find_epilogue_views(const irc_function *function, irc_few_rows *products) {
+  bool *views = IRC_NEW(bool, function->instructions.count);
+  bool *follows = IRC_NEW(bool, function->instructions.count);
+  int *uses = irc_count_uses(function);
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    const irc_instruction *view = irc_at(function, v);
+    follows[v] = products[v].rows > 0;
+    for (int i = 0; i < view->operand_count; i++) {
+      follows[v] |=
+          follows[view->operands[i]] && irc_op_is(view->op, IRC_TRAIT_POINTWISE | IRC_TRAIT_VIEW);
+    }
+    views[v] = follows[v] && view->op == IRC_OP_TRANSPOSE && keeps_order(view);
+    irc_value product = follows[v] && view->op == IRC_OP_SLICE
+                            ? product_under(function, products, uses, view->operands[0])
+                            : IRC_NO_VALUE;
+    if (product != IRC_NO_VALUE) {
+      views[v] =
+          swaps_columns(function, view, irc_type_count(&view->type) / products[product].rows);
+      products[product].is_swapped |= views[v];
+    }
+  }
+  free(uses);
+  free(follows);
+  return views;
+}
+
 bool irc_products_are_alike(const irc_function *function, const irc_instruction *a,
                             const irc_instruction *b) {
   return a->operands[0] == b->operands[0] && irc_same_type(&a->type, &b->type) &&
@@ -76,7 +152,8 @@ typedef struct {
 static void add_demand(demand *d, demand next) {
   if (d->purpose == UNUSED) {
     *d = next;
-  } else if (next.purpose == FOR_OTHERS || memcmp(&d->shape, &next.shape, sizeof d->shape) != 0) {
+  } else if (next.purpose == FOR_OTHERS || d->shape.rows != next.shape.rows ||
+             d->shape.depth != next.shape.depth) {
     d->purpose = FOR_OTHERS;
   }
   d->reductions = (int)irc_max(d->reductions, next.reductions);

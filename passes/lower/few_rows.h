@@ -7,10 +7,16 @@
 
 typedef struct {
   int64_t rows, depth; // of the left operand, whose last axis is the depth; both 0 for no product
+  bool is_swapped;     // see irc_find_epilogue_views
 } irc_few_rows;
 
 // For each value. The caller frees the array.
 irc_few_rows *irc_find_few_rows(const irc_function *function);
+
+// Marks the views after these products that their epilogues can take. A transpose may move only
+// axes of extent 1. A slice may swap the columns in pairs, as RoPE does, and the product that it
+// swaps then has its kernel to itself. The caller frees the array.
+bool *irc_find_epilogue_views(const irc_function *function, irc_few_rows *products);
 
 // Whether two such products go over the same rows and columns, so that one kernel can sum both.
 bool irc_products_are_alike(const irc_function *function, const irc_instruction *a,

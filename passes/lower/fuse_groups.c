@@ -59,6 +59,7 @@ typedef struct {
   int *rows;                 // the rows of the reduction that the value is computed from, or -1
   irc_value *due; // the first update that overwrites what the value reads, or past the end
   irc_few_rows *products;
+  bool *is_epilogue_view; // of those; both are NULL unless the target fuses them
   claim *claims;
   group *groups;
   IRC_VECTOR(route) routes;
@@ -133,7 +134,8 @@ static int view_route(fuser *f, irc_value root, int parent, irc_value value) {
       !irc_same_count(f->sizes, &view->type, &irc_operand(f->function, view, 0)->type)) {
     return extend(f, (route){parent, -1}, (step){BY_OPERAND, value});
   }
-  if (view->op == IRC_OP_RESHAPE || view->op == IRC_OP_CAST || view->op == IRC_OP_DEQUANTIZE) {
+  if (view->op == IRC_OP_RESHAPE || view->op == IRC_OP_CAST || view->op == IRC_OP_DEQUANTIZE ||
+      (f->is_epilogue_view != NULL && f->is_epilogue_view[value])) {
     return parent;
   }
   if (view->op == IRC_OP_BROADCAST) {
@@ -237,7 +239,8 @@ static bool admit_contraction(fuser *f, irc_value value, claim c) {
   root = root->op == IRC_OP_UPDATE_SLICE ? irc_operand(f->function, root, 1) : root;
   // The result is written in the contraction's own order. Attention's axes cannot be split.
   bool same_shape = irc_same_shape(&root->type, &contraction->type);
-  bool has_few_rows = f->products != NULL && f->products[value].rows > 0;
+  bool has_few_rows =
+      f->products != NULL && f->products[value].rows > 0 && !f->products[value].is_swapped;
   bool joins = has_few_rows && g->lone_product != NULL &&
                irc_products_are_alike(f->function, g->lone_product, contraction);
   if (c.route != 0 || (g->has_contraction && !joins) || g->rows >= 0 ||
@@ -463,6 +466,7 @@ bool *irc_choose_stored(irc_sizes *sizes, const irc_function *function,
   keep_reads_early(&f);
   if (facts->fuse_few_rows && facts->fusion == IRC_FUSE_ALL) {
     f.products = irc_find_few_rows(function);
+    f.is_epilogue_view = irc_find_epilogue_views(function, f.products);
     repeat_prologues(&f);
   }
 
@@ -484,6 +488,7 @@ bool *irc_choose_stored(irc_sizes *sizes, const irc_function *function,
   free(f.rows);
   free(f.due);
   free(f.products);
+  free(f.is_epilogue_view);
   free(f.claims);
   free(f.groups);
   free(f.routes.items);

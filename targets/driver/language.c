@@ -34,7 +34,8 @@ static irc_gguf_options gguf_options_of(const irc_options *options) {
   return (irc_gguf_options){.context = options->context != 0 ? options->context : context,
                             .chunk = options->chunk != 0 ? options->chunk : chunk,
                             .all_logits = options->all_logits,
-                            .exact = options->precision == IRC_PRECISION_F32};
+                            .exact = options->precision == IRC_PRECISION_F32,
+                            .keeps_order = options->target == IRC_TARGET_VULKAN};
 }
 
 irc_module *irc_read_language_model(const char *path, const irc_options *options, irc_diag *diag) {

@@ -116,6 +116,8 @@ typedef struct {
   // row kernel.
   int lhs, rhs;
   int product_count; // see IRC_KERNEL_ROWS
+  // If not 0, the second product is the first with its columns swapped in pairs, this far apart.
+  int64_t swap_distance;
   irc_attention attention;
   irc_line line;
 } irc_kernel;

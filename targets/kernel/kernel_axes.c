@@ -122,6 +122,7 @@ static irc_kernel *with_axes(irc_kernel *from, const axis_source *sources, int c
   to->attention = from->attention;
   to->line = from->line;
   to->product_count = from->product_count;
+  to->swap_distance = from->swap_distance;
   irc_attention *a = &to->attention;
   int *axes[] = {&a->query_axis, &a->key_axis, &a->depth_axis, &a->value_axis};
   for (int i = 0; i < IRC_COUNT(axes); i++) {

@@ -1,4 +1,6 @@
 // Contractions, convolutions and attention as sums of products over a kernel's reduced axes.
+#include "ir/interpreter/walk.h"
+#include "passes/lower/layout.h"
 #include "targets/kernel/lower_value.h"
 
 #include "ir/attention.h"
@@ -55,12 +57,53 @@ static int sum_products(irc_lowering *l, const irc_instruction *instruction, int
   return irc_kernel_add_stage(kernel, IRC_OP_ADD, product, irc_kernel_axes(kernel, false));
 }
 
+// The value where every axis is 0.
+static int64_t first_value(const irc_indices *pool, irc_index index) {
+  irc_sum sum = irc_index_sum(pool, index);
+  int64_t value = sum.constant;
+  for (int i = 0; i < sum.term_count; i++) {
+    irc_atom atom = pool->atoms.items[sum.terms[i].atom];
+    if (atom.kind == IRC_ATOM_DIV || atom.kind == IRC_ATOM_MOD) {
+      int64_t operand = first_value(pool, atom.operand);
+      value += sum.terms[i].factor *
+               (atom.kind == IRC_ATOM_DIV ? operand / atom.amount : operand % atom.amount);
+    }
+  }
+  return value;
+}
+
+int64_t irc_first_element(const irc_kernel *kernel, const irc_place *place, const irc_type *type) {
+  int64_t position = 0;
+  for (int d = 0; d < type->rank; d++) {
+    position = (position * type->dims[d]) + first_value(&kernel->indices, place->at[d]);
+  }
+  return position;
+}
+
+// Fusion lets a kernel read one product at two places only where it swaps its columns.
+static void notice_swap(irc_lowering *l, const irc_instruction *contract, const irc_place *place) {
+  int64_t start = irc_first_element(l->kernel, place, &contract->type);
+  if (l->kernel->product_count == 0) {
+    l->product = contract;
+    l->product_start = start;
+    return;
+  }
+  int64_t strides[IRC_MAX_RANK];
+  irc_layout_strides(l->call, strides);
+  bool swaps = contract == l->product && (start == 0 || l->product_start == 0);
+  for (int d = 0; d < l->call->type.rank; d++) {
+    swaps &= l->call->type.dims[d] == 1 || strides[d] == irc_stride(&l->call->type, d);
+  }
+  l->kernel->swap_distance = swaps ? start + l->product_start : 0;
+}
+
 static int lower_contract(irc_lowering *l, const irc_instruction *contract,
                           const irc_place *place) {
   irc_ints labels[] = {irc_get_ints(contract, "lhs"), irc_get_ints(contract, "rhs")};
   irc_ints result = irc_get_ints(contract, "result");
   irc_place places[] = {{place->guard}, {place->guard}};
   int factors[2];
+  notice_swap(l, contract, place);
   for (int side = 0; side < 2; side++) {
     const irc_type *type = &irc_operand(l->body, contract, side)->type;
     for (int d = 0; d < type->rank; d++) {

@@ -305,11 +305,13 @@ int irc_lower_value(irc_lowering *l, irc_value value, const irc_place *place) {
     irc_value value;
     irc_place place;
   } key = {value, {IRC_NO_NODE}};
-  // An accumulator is made once, however its place is spelt.
+  // An accumulator is made once, however its place is spelt, and again only for swapped columns.
   if (!irc_op_is(instruction->op, IRC_TRAIT_REDUCTION | IRC_TRAIT_CONTRACTION) ||
       irc_combined_count(l->body, instruction) < 2) {
     key.place = irc_broadcast_place(place, &instruction->type, &instruction->type);
     place = &key.place;
+  } else if (instruction->op == IRC_OP_CONTRACT) {
+    key.place.at[0] = (irc_index)irc_first_element(l->kernel, place, &instruction->type);
   }
   int node = irc_table_find(&l->lowered, &key, sizeof key);
   if (node < 0) {

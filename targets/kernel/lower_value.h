@@ -22,6 +22,9 @@ typedef struct {
   // contraction: its left operand, likewise.
   const irc_type *rows_type;
   irc_place rows_place;
+  // The kernel's first product, and the element of it that the kernel's first point has.
+  const irc_instruction *product;
+  int64_t product_start;
 } irc_lowering;
 
 int irc_lower_value(irc_lowering *l, irc_value value, const irc_place *place);
@@ -48,6 +51,9 @@ int irc_lower_padded(irc_lowering *l, irc_value value, irc_place place, int insi
 // How many elements a reduction or a contraction combines into each of its own. With fewer than two
 // there is nothing to loop over, and it is lowered as a plain expression.
 int64_t irc_combined_count(const irc_function *body, const irc_instruction *instruction);
+
+// The row-major position of the element that a place has at the kernel's first point.
+int64_t irc_first_element(const irc_kernel *kernel, const irc_place *place, const irc_type *type);
 
 // An element of a `contract`, `conv` or `attention`. This adds the reduced axes and the stages.
 int irc_lower_contraction(irc_lowering *l, const irc_instruction *instruction,

@@ -110,9 +110,13 @@ static double points_of(const irc_kernel *kernel, irc_axes axes) {
 static double count_flops(const irc_kernel *kernel, const bool *live) {
   double flops = 0;
   bool *decoding = IRC_NEW(bool, kernel->nodes.count);
-  int reductions = 0; // before a row kernel's products, whose columns they do not go over
+  int reductions = 0; // stages that do not go over a product's columns, or only repeat one
   for (int stage = 0; stage < kernel->stages.count; stage++) {
     int left, weights;
+    if (kernel->swap_distance != 0 && stage == kernel->stages.count - 1) {
+      decoding[kernel->stages.items[stage].input] = true;
+      reductions++;
+    }
     if (irc_stage_product(kernel, stage, &left, &weights)) {
       irc_kernel_mark(kernel, irc_needs_accumulator(kernel, left) ? IRC_NO_NODE : left, decoding);
       irc_kernel_mark(kernel, weights, decoding);

@@ -42,7 +42,7 @@ static bool describe(const irc_kernel *kernel, matvec *m) {
     return false;
   }
   irc_axes prologue_axes = 0;
-  for (int stage = 0; stage < kernel->stages.count; stage++) {
+  for (int stage = 0; stage < kernel->stages.count - (kernel->swap_distance != 0); stage++) {
     product p = {stage};
     if (!irc_stage_product(kernel, stage, &p.left, &p.weights)) {
       prologue_axes |= irc_node_axes(kernel, kernel->stages.items[stage].input);
@@ -90,6 +90,7 @@ typedef struct {
   matvec m;
   irc_packed_reader readers[IRC_MOST_PRODUCTS];
   int vectors;
+  int64_t spacing;      // from one of a thread's vectors of columns to the next
   int stride;           // between the threads of a cluster
   int64_t steps, reach; // a thread's spans, and the columns that the whole grid covers
   irc_reg member, first_column;
@@ -122,7 +123,7 @@ static irc_point at_step(const writer *w, irc_reg step, int64_t reach, irc_reg *
 }
 
 static irc_reg vector_column(const writer *w, int vector) {
-  irc_reg column = irc_loop_plus(w->b, w->first_column, 4 * vector);
+  irc_reg column = irc_loop_plus(w->b, w->first_column, w->spacing * vector);
   return irc_clamp_position(w->b, column, w->reach - 3, irc_round_up(w->m.columns, 4) - 4, NULL);
 }
 
@@ -392,7 +393,8 @@ static void place_outputs(const writer *w, int owners, outputs *o) {
   int lanes = irc_natural_lanes(w->kernel, w->m.column_axes);
   irc_reg valid = irc_loop_below(b, w->member, sum_count(w));
   irc_reg row = irc_loop_remainder(b, w->member, owners);
-  irc_reg column = irc_loop_scaled(b, w->first_column, irc_take_digit(b, &row, w->vectors), 4);
+  irc_reg column =
+      irc_loop_scaled(b, w->first_column, irc_take_digit(b, &row, w->vectors), w->spacing);
   o->row = irc_clamp_position(b, row, owners / w->vectors, w->m.rows - 1, NULL);
   o->count = 4 / lanes;
   bool *marks = IRC_NEW(bool, w->kernel->nodes.count);
@@ -425,6 +427,12 @@ static void finish(writer *w, int owners, outputs *o) {
   for (int p = 0; p < w->m.product_count; p++) {
     totals[w->m.products[p].stage] = gather_sum(w, w->sums[p], owners);
   }
+  int last = w->kernel->stages.count - 1;
+  if (w->kernel->swap_distance == 1) {
+    totals[last] = irc_loop_shuffle(b, totals[last - 1], totals[last - 1], (int[]){1, 0, 3, 2}, 4);
+  } else if (w->kernel->swap_distance > 1) {
+    totals[last] = irc_shader_exchange(&w->shader, totals[last - 1], w->stride);
+  }
   for (int i = 0; i < o->count; i++) {
     irc_knowns *knowns = &o->knowns[i];
     for (int stage = 0; stage < w->kernel->stages.count; stage++) {
@@ -446,7 +454,6 @@ static void begin(writer *w, irc_gpu_job *job) {
   w->vectors = choice->columns / clusters / 4;
   w->stride = choice->along ? 1 : clusters;
   w->steps = irc_ceil_div(w->m.depth / choice->depth, choice->cluster);
-  w->reach = blocks * choice->columns;
   w->shader = irc_shader_begin(job, job->kernel, choice->threads,
                                blocks * irc_kernel_points(job->kernel, w->m.batch_axes));
   irc_loops *b = w->b = w->shader.b;
@@ -455,7 +462,11 @@ static void begin(writer *w, irc_gpu_job *job) {
   irc_reg cluster = clusters == 1 ? irc_loop_int(b, 0) : choice->along ? slow : fast;
   w->member = choice->along ? fast : slow;
   cluster = irc_loop_scaled(b, cluster, irc_take_digit(b, &batch, blocks), clusters);
-  w->first_column = irc_loop_times(b, cluster, 4 * w->vectors);
+  // Columns that are swapped go to one cluster, as its two vectors.
+  w->spacing = irc_max(4, job->kernel->swap_distance);
+  w->reach = irc_round_up(blocks * choice->columns, w->spacing * w->vectors);
+  w->first_column = irc_loop_times(b, irc_take_digit(b, &cluster, w->spacing / 4), 4);
+  w->first_column = irc_loop_scaled(b, w->first_column, cluster, w->spacing * w->vectors);
   irc_point_unflatten(&w->shader.point, w->m.batch_axes, batch);
   for (int p = 0; p < w->m.product_count; p++) {
     const irc_packed *packed =
@@ -525,7 +536,8 @@ static bool measure_span(planner *p, int depth) {
   return true;
 }
 
-// In instructions for each of a multiprocessor's lanes, with waits counted as so many.
+// In instructions for each of a multiprocessor's lanes, with waits counted as so many. The
+// constants were fitted to the products of a 3B model, in 4 bits, on an H100 and an H200.
 static double estimate(const planner *p, const irc_gpu_choice *c, int vectors, int64_t steps) {
   const matvec *m = &p->m;
   const irc_gpu *gpu = p->job->gpu;
@@ -535,8 +547,8 @@ static double estimate(const planner *p, const irc_gpu_choice *c, int vectors, i
   double span = (sums * (c->depth * (2.2 + rows) + 2)) + (6.0 * vectors * p->accesses) +
                 (rows * c->depth * (1 + (4 * m->prologue_count)));
   double joins =
-      (3 * sums * rows) + (8 * log2(c->cluster) * (m->product_count + m->prologue_count));
-  double work = (turns * c->unroll * span) + joins + 40;
+      (3 * sums * rows) + (6 * log2(c->cluster) * (m->product_count + m->prologue_count));
+  double work = (turns * c->unroll * span) + joins + 12;
   double groups = (double)(irc_ceil_div(m->columns, c->columns) *
                            irc_kernel_points(p->job->kernel, m->batch_axes));
   double each = ceil(groups / gpu->processors);
@@ -546,9 +558,16 @@ static double estimate(const planner *p, const irc_gpu_choice *c, int vectors, i
   double registers = 32 + (p->registers * vectors * c->unroll * (turns > 1 ? 2 : 1)) +
                      (rows * c->depth * (turns > 1 ? 1 : c->unroll));
   double resident = fmax(1, fmin(each, floor(fmin(65536 / registers, 2048) / c->threads)));
-  double issue = work * each * c->threads / 128;
-  double waits = ceil(each / resident) * ((turns * 700) + (2 * work));
-  return hypot(issue, waits);
+  // The longer a span, the more cache lines each of a subgroup's loads of a row touches.
+  double lines = 0.3 * (double)(steps * c->depth * c->depth) * rows * (1 + (2 * m->prologue_count));
+  double issue = (work + lines) * each * c->threads / 128;
+  double waits =
+      ceil(each / resident) * (1000 + (turns * (250 + (110 * m->prologue_count))) + (1.7 * work));
+  return hypot(issue, waits) + (0.2 * c->unroll * span);
+}
+
+static int fewest_vectors(const planner *p) {
+  return p->job->kernel->swap_distance > 1 ? 2 : 1;
 }
 
 static void offer_unrolls(planner *p, irc_gpu_choice c, int vectors) {
@@ -562,7 +581,7 @@ static void offer_unrolls(planner *p, irc_gpu_choice c, int vectors) {
   }
   for (c.unroll = 1; c.unroll <= irc_min(steps, MOST_UNROLLED); c.unroll++) {
     double registers = p->registers * vectors * c.unroll * (steps > c.unroll ? 2 : 1);
-    bool least = vectors == 1 && c.unroll == 1;
+    bool least = vectors == fewest_vectors(p) && c.unroll == 1;
     if (steps % c.unroll == 0 && p->accesses * vectors * c.unroll <= MOST_FETCHED &&
         (least || registers + (double)(p->m.rows * c.depth * c.unroll) <= MOST_FETCHED_REGISTERS)) {
       c.cost = estimate(p, &c, vectors, steps);
@@ -573,13 +592,15 @@ static void offer_unrolls(planner *p, irc_gpu_choice c, int vectors) {
 }
 
 static void offer_clusters(planner *p, irc_gpu_choice c) {
+  int fewest = fewest_vectors(p);
+  int most = c.along && fewest == 1 ? MOST_VECTORS : fewest;
   for (c.threads = 64; c.threads <= irc_gpu_threads(p->job->gpu, 512); c.threads *= 2) {
     // Across the columns, two neighbouring threads read 32 bytes of f32 together.
     for (int clusters = c.along ? 1 : 2; clusters <= 16; clusters *= 2) {
       c.cluster = c.threads / clusters;
-      for (int vectors = 1; vectors <= (c.along ? MOST_VECTORS : 1); vectors *= 2) {
+      for (int vectors = fewest; vectors <= most; vectors *= 2) {
         c.columns = 4 * vectors * clusters;
-        if ((c.columns < 2 * p->m.columns || vectors == 1) &&
+        if ((c.columns < 2 * p->m.columns || vectors == fewest) &&
             (!c.along || clusters == 1 || c.threads <= 128)) {
           offer_unrolls(p, c, vectors);
         }

@@ -95,7 +95,9 @@ void irc_pack_weights(irc_gpu_job *job) {
     pack_contraction(job);
     return;
   }
-  for (int stage = 0; kernel->kind == IRC_KERNEL_ROWS && stage < kernel->stages.count; stage++) {
+  // The weights of a swapped product are seldom read.
+  int stages = kernel->stages.count - (kernel->swap_distance != 0);
+  for (int stage = 0; kernel->kind == IRC_KERNEL_ROWS && stage < stages; stage++) {
     int left, weights;
     if (irc_stage_product(kernel, stage, &left, &weights)) {
       bool is_first =

@@ -7,6 +7,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/program/inputs.h"
 #include "targets/vulkan/glsl/spirv.h"
+#include "targets/vulkan/schedule/packed.h"
 
 #include <math.h>
 #include <string.h>
@@ -201,6 +202,17 @@ static bool agrees(const irc_buffer *buffer, const void *got, const void *want, 
   return irc_is_float(buffer->dtype);
 }
 
+// Only the plain schedule always rounds decoded weights to 16 bits, where a precision says to.
+static bool skips_rounding(const irc_gpu_job *job) {
+  bool skips = false;
+  for (int i = 0; i < job->packed_count; i++) {
+    const irc_node *weights = irc_kernel_node(job->kernel, job->packed[i].node);
+    skips |= weights->kind == IRC_NODE_POINTWISE && weights->op == IRC_OP_CAST &&
+             irc_is_half(irc_kernel_node(job->kernel, weights->operands[0])->dtype);
+  }
+  return skips;
+}
+
 // Runs each choice once, on a result filled with NaN.
 static void check_candidates(const trial *t, const irc_gpu_choices *choices, double *microseconds,
                              irc_diag *diag) {
@@ -215,7 +227,8 @@ static void check_candidates(const trial *t, const irc_gpu_choices *choices, dou
     methods->write_input(t->executor, result->index, data, diag);
     microseconds[i] = run_candidate(t, t->candidates[i], diag);
     methods->read_binding(t->executor, result, data, diag);
-    if (!agrees(&kernel->buffers.items[kernel->output], data, want, choices->items[i].matrices)) {
+    if (!agrees(&kernel->buffers.items[kernel->output], data, want,
+                choices->items[i].matrices || skips_rounding(t->job))) {
       microseconds[i] = INFINITY;
     }
   }
