@@ -115,7 +115,8 @@ static void read_subgroups(irc_physical_device *device,
     gpu->largest_subgroup = (int)sizes->maxSubgroupSize;
     gpu->max_subgroups = irc_min(sizes->maxComputeWorkgroupSubgroups, INT32_MAX);
   }
-  if ((v11->subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) == 0) {
+  VkSubgroupFeatureFlags needed = VK_SUBGROUP_FEATURE_SHUFFLE_BIT | VK_SUBGROUP_FEATURE_VOTE_BIT;
+  if ((v11->subgroupSupportedOperations & needed) != needed) {
     set_feature(gpu, IRC_GPU_SUBGROUPS, false);
   }
 }

@@ -5,6 +5,14 @@ void irc_loop_barrier(irc_loops *b) {
   irc_loop_add_statement(b, (irc_statement){IRC_LOOP_BARRIER});
 }
 
+void irc_loop_sync(irc_loops *b) {
+  irc_loop_add_statement(b, (irc_statement){IRC_LOOP_SYNC});
+}
+
+irc_reg irc_loop_any(irc_loops *b, irc_reg condition) {
+  return irc_loop_add_statement(b, (irc_statement){IRC_LOOP_ANY, IRC_BOOL, 1, .args = {condition}});
+}
+
 irc_reg irc_loop_exchange(irc_loops *b, irc_reg x, int lane_bits) {
   return irc_loop_add_statement(b, (irc_statement){IRC_LOOP_EXCHANGE, irc_loop_dtype(b, x),
                                                    irc_loop_lanes(b, x), .args = {x},
@@ -79,8 +87,33 @@ irc_reg irc_loop_fragment_fma(irc_loops *b, irc_reg lhs, irc_reg rhs, irc_reg su
       b, (irc_statement){IRC_LOOP_FRAGMENT_FMA, IRC_F32, 1, shape, {lhs, rhs, sum}});
 }
 
-irc_reg irc_loop_fragment_scale(irc_loops *b, irc_reg sum, irc_reg factors) {
-  int shape = irc_loop_at(b, sum)->shape;
+irc_reg irc_loop_fragment_length(irc_loops *b, irc_reg fragment) {
   return irc_loop_add_statement(
-      b, (irc_statement){IRC_LOOP_FRAGMENT_SCALE, IRC_F32, 1, shape, {sum, factors}});
+      b, (irc_statement){IRC_LOOP_FRAGMENT_LENGTH, IRC_I32, 1, .args = {fragment}});
+}
+
+irc_reg irc_loop_for_elements(irc_loops *b, irc_reg fragment) {
+  irc_reg zero = irc_loop_number(b, IRC_I32, 0);
+  return irc_loop_for(b, zero, irc_loop_fragment_length(b, fragment), 1);
+}
+
+irc_reg irc_loop_fragment_get(irc_loops *b, irc_reg fragment, irc_reg element) {
+  return irc_loop_add_statement(
+      b, (irc_statement){IRC_LOOP_FRAGMENT_GET, IRC_F32, 1, .args = {fragment, element}});
+}
+
+void irc_loop_fragment_set(irc_loops *b, irc_reg variable, irc_reg element, irc_reg value) {
+  irc_loop_add_statement(b, (irc_statement){IRC_LOOP_FRAGMENT_SET, irc_loop_dtype(b, variable),
+                                            .args = {variable, element, value}});
+}
+
+irc_reg irc_loop_fragment_scale(irc_loops *b, irc_reg sum, irc_reg factors) {
+  irc_reg scaled = irc_loop_variable(b, sum);
+  irc_reg e = irc_loop_for_elements(b, sum);
+  irc_reg element = irc_loop_fragment_get(b, sum, e);
+  irc_loop_fragment_set(
+      b, scaled, e,
+      irc_loop_binary(b, IRC_LOOP_MUL, element, irc_loop_fragment_get(b, factors, e)));
+  irc_loop_end(b);
+  return irc_loop_get(b, scaled);
 }

@@ -21,6 +21,8 @@ static inline irc_fragment irc_fragment_decode(int shape) {
 }
 
 void irc_loop_barrier(irc_loops *b);
+void irc_loop_sync(irc_loops *b);
+irc_reg irc_loop_any(irc_loops *b, irc_reg condition);
 irc_reg irc_loop_exchange(irc_loops *b, irc_reg x, int lane_bits);
 irc_reg irc_loop_load_bits(irc_loops *b, irc_reg buffer, irc_reg offset, irc_reg mask);
 irc_reg irc_loop_pack_halves(irc_loops *b, irc_reg low, irc_reg high);
@@ -38,6 +40,12 @@ irc_reg irc_loop_fragment_load(irc_loops *b, irc_fragment fragment, irc_reg shar
 void irc_loop_fragment_store(irc_loops *b, irc_reg shared, irc_reg offset, int pitch,
                              irc_reg value);
 irc_reg irc_loop_fragment_fma(irc_loops *b, irc_reg lhs, irc_reg rhs, irc_reg sum);
+irc_reg irc_loop_fragment_length(irc_loops *b, irc_reg fragment);
+// Opens a loop over the elements that a thread holds, and returns its counter.
+irc_reg irc_loop_for_elements(irc_loops *b, irc_reg fragment);
+irc_reg irc_loop_fragment_get(irc_loops *b, irc_reg fragment, irc_reg element);
+void irc_loop_fragment_set(irc_loops *b, irc_reg variable, irc_reg element, irc_reg value);
+// Two sums, multiplied element by element.
 irc_reg irc_loop_fragment_scale(irc_loops *b, irc_reg sum, irc_reg factors);
 
 #endif

@@ -101,8 +101,10 @@ static void move_fragment(irc_glsl_writer *w, const irc_statement *s, const char
 
 static void open_loop(irc_glsl_writer *w, irc_reg reg, const irc_statement *s) {
   const char *counter = w->names[reg] = irc_arena_format(&w->arena, "i%d", reg);
-  irc_glsl_line(w, "[[dont_unroll]] for (%s %s = %s; %s < %s; %s += %s) {", value_type(w, s),
-                counter, w->names[s->args[0]], counter, w->names[s->args[1]], counter,
+  bool unrolls = irc_loop_at(w->b, s->args[1])->op == IRC_LOOP_FRAGMENT_LENGTH;
+  irc_glsl_line(w, "[[%s]] for (%s %s = %s; %s < %s; %s += %s) {",
+                unrolls ? "unroll" : "dont_unroll", value_type(w, s), counter, w->names[s->args[0]],
+                counter, w->names[s->args[1]], counter,
                 irc_glsl_constant(w, s->dtype, s->immediate));
   w->depth++;
 }
@@ -177,6 +179,13 @@ static void emit_statement(irc_glsl_writer *w, irc_reg reg) {
   case IRC_LOOP_BARRIER:
     irc_glsl_line(w, "barrier();");
     break;
+  case IRC_LOOP_SYNC:
+    // lavapipe's lanes run in step, and it takes a subgroup's barrier for the workgroup's.
+    irc_glsl_line(w, w->gpu->software ? "subgroupMemoryBarrierShared();" : "subgroupBarrier();");
+    break;
+  case IRC_LOOP_ANY:
+    define(w, reg, irc_arena_format(arena, "subgroupAny(%s)", x));
+    break;
   case IRC_LOOP_EXCHANGE:
     define(w, reg, irc_arena_format(arena, "subgroupShuffleXor(%s, %du)", x, (int)s->immediate.i));
     break;
@@ -194,10 +203,14 @@ static void emit_statement(irc_glsl_writer *w, irc_reg reg) {
     define(w, reg,
            irc_arena_format(arena, "coopMatMulAdd%s(%s, %s, %s)", w->khr ? "" : "NV", x, y, z));
     break;
-  case IRC_LOOP_FRAGMENT_SCALE:
-    define(w, reg, x);
-    irc_glsl_line(w, "[[unroll]] for (int e = 0; e < r%d.length(); e++) r%d[e] *= %s[e];", reg, reg,
-                  y);
+  case IRC_LOOP_FRAGMENT_LENGTH:
+    w->names[reg] = irc_arena_format(arena, "%s.length()", x);
+    break;
+  case IRC_LOOP_FRAGMENT_GET:
+    define(w, reg, irc_arena_format(arena, "float(%s[%s])", x, y));
+    break;
+  case IRC_LOOP_FRAGMENT_SET:
+    irc_glsl_line(w, "%s[%s] = %s(%s);", x, y, irc_glsl_type(w, s->dtype, 1), z);
     break;
   case IRC_LOOP_SCRATCH:
   case IRC_LOOP_ADVANCE:

@@ -71,6 +71,7 @@ static void add_extensions(unsigned features, irc_text *text) {
       {BIT(SUBGROUPS), "KHR_shader_subgroup_basic"},
       {BIT(SUBGROUPS), "KHR_shader_subgroup_shuffle"},
       {BIT(MATRIX_KHR) | BIT(MATRIX_NV), "KHR_memory_scope_semantics"},
+      {BIT(MATRIX_KHR) | BIT(MATRIX_NV), "KHR_shader_subgroup_vote"},
       {BIT(MATRIX_KHR), "KHR_cooperative_matrix"},
       {BIT(MATRIX_NV), "NV_cooperative_matrix"},
   };

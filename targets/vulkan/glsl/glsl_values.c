@@ -226,6 +226,7 @@ static pattern packing_pattern(irc_loop_op op) {
       [IRC_LOOP_SCALE_HALVES] =
           {"packFloat2x16((unpackFloat2x16($0) - f16vec2($1)) * f16vec2($2))"},
       [IRC_LOOP_PACK_BYTES] = {"pack32(u8vec4($0))"},
+      [IRC_LOOP_ROUGH_EXP] = {"exp($0)"},
       [IRC_LOOP_OPAQUE] = {"$0 + (buffers.at[0].x & 1u)"}}; // an address is even
   return patterns[op];
 }

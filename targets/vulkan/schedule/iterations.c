@@ -14,6 +14,9 @@ static double longest_span(const irc_loops *code, irc_reg begin, irc_reg end) {
     return (double)(limit.i - first.i);
   }
   const irc_statement *s = irc_loop_at(code, end);
+  if (s->op == IRC_LOOP_FRAGMENT_LENGTH) {
+    return IRC_FRAGMENT_ELEMENTS;
+  }
   if (s->op == IRC_LOOP_MIN) {
     return fmin(longest_span(code, begin, s->args[0]), longest_span(code, begin, s->args[1]));
   }

@@ -4,6 +4,9 @@
 
 #include "targets/vulkan/schedule/job.h"
 
+// What a thread holds of a cooperative matrix, on the one driver that caps loops.
+enum { IRC_FRAGMENT_ELEMENTS = 8 };
+
 // At most how often one thread tests a loop's condition. A loop whose bound is read from memory
 // counts as one that runs once.
 double irc_count_iterations(const irc_loops *code);

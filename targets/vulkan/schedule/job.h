@@ -48,6 +48,7 @@ struct irc_gpu_choice {
   int rows, columns, depth; // a workgroup's tile; in attention, of queries by keys
   int down, across, slices; // the workers that share it: see targets/vulkan/schedule/mma.h
   bool matrices;            // cooperative matrices do the arithmetic
+  bool in_registers;        // attention: the scores stay in those matrices
   bool dots;                // dot products of bytes do it
   bool rolled;              // a tile's product is a loop, which a software device compiles sooner
   bool transposed;          // contractions: factors are transposed on their way to shared memory

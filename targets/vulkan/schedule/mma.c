@@ -192,6 +192,35 @@ void irc_mma_multiply(const irc_mma *mma, const irc_panel *left, const irc_panel
   irc_table_free(&columns.pieces);
 }
 
+irc_registers irc_mma_hold(const irc_mma *mma, const irc_panel *left) {
+  irc_fragment lhs = {IRC_FRAGMENT_LHS, mma->atom.rows, mma->atom.depth};
+  reader rows = begin_reading(mma, left, mma->row);
+  irc_registers held = {0};
+  for (int r = 0; row_distance(mma, r) < left->lines; r++) {
+    for (int depth = 0; depth < left->depth; depth += mma->atom.depth) {
+      assert(held.count < IRC_MOST_REGISTERS);
+      held.items[held.count++] = read_matrix(&rows, lhs, row_distance(mma, r), depth);
+    }
+  }
+  return held;
+}
+
+void irc_mma_multiply_held(const irc_mma *mma, const irc_registers *left, const irc_panel *right,
+                           irc_sums *sums) {
+  irc_fragment rhs = {IRC_FRAGMENT_RHS, mma->atom.depth, mma->atom.columns};
+  reader columns = begin_reading(mma, right, mma->column);
+  int steps = left->count / sums->rows;
+  for (int step = 0; step < steps; step++) {
+    for (int c = 0; c < sums->columns; c++) {
+      irc_reg column = read_matrix(&columns, rhs, column_distance(mma, c), step * mma->atom.depth);
+      for (int r = 0; r < sums->rows; r++) {
+        irc_reg *sum = &sums->values.items[(r * sums->columns) + c];
+        *sum = irc_loop_fragment_fma(mma->b, left->items[(r * steps) + step], column, *sum);
+      }
+    }
+  }
+}
+
 irc_panel irc_result_panel(int rows, int columns, int slices) {
   return (irc_panel){rows * slices, columns, .along_depth = true};
 }

@@ -43,6 +43,11 @@ irc_reg irc_sums_column(const irc_mma *mma, int column);
 void irc_mma_multiply(const irc_mma *mma, const irc_panel *left, const irc_panel *right, int first,
                       int end, irc_sums *sums);
 
+// For matrices: the worker's own rows of a left panel, row by row, and products of such rows.
+irc_registers irc_mma_hold(const irc_mma *mma, const irc_panel *left);
+void irc_mma_multiply_held(const irc_mma *mma, const irc_registers *left, const irc_panel *right,
+                           irc_sums *sums);
+
 // The f32 panel that takes so many rows of a result from each slice, one slice after another.
 irc_panel irc_result_panel(int rows, int columns, int slices);
 
