@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from contest import Ratio, Worker, alternate
+from gpu_operators import operator_rows
 from peers import WORKERS, Stage, call
 from rows import (
     Result,
@@ -183,3 +184,4 @@ def all_gpu_rows() -> Iterator[Row]:
     for precision in TOLERANCES:
         for name in GPU_MODELS:
             yield Row(f"gpu-report/{name}-{precision}", partial(report, name, precision))
+    yield from operator_rows()
