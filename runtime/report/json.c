@@ -143,6 +143,7 @@ static void write_account(irc_json *json, const irc_report *report) {
   irc_json_number(json, "decisions", (double)report->decisions);
   irc_json_number(json, "decisions_ms", report->decisions_ms);
   irc_json_number(json, "wait_ms", report->wait_ms);
+  irc_json_number(json, "probe_ms", irc_probe_ms(report));
   irc_json_number(json, "raw_ms", report->raw_ms);
   irc_json_number(json, "transfer_ms", report->upload_ms + report->download_ms);
   irc_json_number(json, "upload_ms", report->upload_ms);

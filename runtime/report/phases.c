@@ -75,6 +75,11 @@ double irc_start_to_first_token_ms(const irc_report *report) {
   return prefill != NULL ? prefill->compile_ms + prefill->first_run_ms : NAN;
 }
 
+double irc_probe_ms(const irc_report *report) {
+  double launching = report->dispatch.value - report->submit_ms - report->decisions_ms;
+  return fmax(report->raw_ms - report->kernel.value - launching, 0);
+}
+
 void irc_phase_heading(const irc_document *document, irc_phase phase, irc_text *text) {
   const irc_report *report = document->report;
   irc_text_add(text, phase == IRC_PREFILL ? "=== Prefill" : "=== Decode");
@@ -97,21 +102,22 @@ static void write_phase(const irc_report *part, irc_phase phase, irc_text *text)
     bytes += part->rows.items[i].bytes;
     ceiling_ms += part->rows.items[i].ceiling_ms;
   }
-  irc_text_format(text, "%-8s %7" PRId64 " %10s %10s %9s %7s %8s %13s %7s\n", irc_phase_name(phase),
-                  part->tokens,
+  irc_text_format(text, "%-8s %7" PRId64 " %10s %10s %9s %7s %8s %7s ± %-5s %6s\n",
+                  irc_phase_name(phase), part->tokens,
                   irc_number_or_dash(1e9 * irc_giga_rate((double)part->batch, ms), 1, "").text,
                   irc_duration(ms / (double)part->batch).text,
                   irc_number_or_dash(irc_giga_rate(flops, ms), 1, "").text,
                   irc_number_or_dash(irc_giga_rate(bytes, ms), 1, "").text,
                   irc_number_or_dash(irc_percent_of_ceiling(ceiling_ms, ms), 0, "%").text,
                   irc_number_or_dash(100 * part->unattributed.value / ms, 1, "%").text,
-                  irc_number_or_dash(100 * part->profiler_overhead.value / ms, 1, "%").text);
+                  irc_number_or_dash(100 * part->unattributed.margin / ms, 1, "").text,
+                  irc_number_or_dash(100 * irc_probe_ms(part) / ms, 2, "%").text);
 }
 
 void irc_phases_headline(const irc_report *report, irc_text *text) {
   const irc_report *prefill = report->phases[IRC_PREFILL];
   irc_text_add_subject(text, "", prefill != NULL ? prefill : report->phases[IRC_DECODE]);
-  irc_text_format(text, "%-8s %7s %10s %10s %9s %7s %8s %13s %7s\n", "Phase", "Tokens", "Tokens/s",
+  irc_text_format(text, "%-8s %7s %10s %10s %9s %7s %8s %14s %7s\n", "Phase", "Tokens", "Tokens/s",
                   "Per token", "GOP/s", "GB/s", "Ceiling", "Unattributed", "Probe");
   for (int phase = 0; phase < IRC_PHASE_COUNT; phase++) {
     if (report->phases[phase] != NULL) {

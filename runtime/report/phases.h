@@ -25,6 +25,10 @@ bool irc_document_split(const irc_document *document, irc_phase_documents *phase
 double irc_first_token_ms(const irc_report *report);
 double irc_start_to_first_token_ms(const irc_report *report);
 
+// What the timestamps cost by themselves, from the runs with empty kernels. The profiler's overhead
+// holds it too, but a few long runs bury that in their noise.
+double irc_probe_ms(const irc_report *report);
+
 // The title of one of those documents.
 void irc_phase_heading(const irc_document *document, irc_phase phase, irc_text *text);
 

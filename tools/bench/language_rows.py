@@ -241,13 +241,18 @@ def irc_report(stage: Stage, model: Path, *flags: str) -> Any:
 
 
 def truth(name: str, stage: Stage) -> Result:
-    phases = irc_report(stage, model_file(stage, name), "--budget=60").values()
-    gaps, probes = (
-        [100 * phase[key] / phase["total_ms"]["trimmed_mean"] for phase in phases]
-        for key in ("unattributed_ms", "profiler_overhead_ms")
-    )
-    ours = "unattributed {:+.2f}% and {:+.2f}%, probe {:+.2f}% and {:+.2f}%".format(*gaps, *probes)
-    return Result(ours, "", None, "2%, 0.5%", max(map(abs, gaps)) <= 2 and max(probes) < 0.5)
+    phases = irc_report(stage, model_file(stage, name), "--budget=30").values()
+    texts, met = [], True
+    for phase in phases:
+        scale = 100 / phase["total_ms"]["trimmed_mean"]
+        gap, overhead = (
+            f"{scale * phase[f'{key}_ms']:+.2f}% ± {scale * phase['margins_ms'][key]:.2f}"
+            for key in ("unattributed", "profiler_overhead")
+        )
+        probe = scale * phase["probe_ms"]
+        texts.append(f"unattributed {gap}, probe {probe:.2f}%, overhead {overhead}")
+        met &= abs(scale * phase["unattributed_ms"]) <= 2 and probe < 0.5
+    return Result("prefill: {}; decode: {}".format(*texts), "", None, "2%, 0.5%", met)
 
 
 def divergence(exact: Any, rounded: Any) -> float:

@@ -168,7 +168,7 @@ function sweepPage(sweep, [text]) {
 
 function phaseFigures(language) {
   const speed = ([name, report]) => figure(capitalised(name), `${fixed(report.items_per_s, 1)} tokens/s`,
-    `${counted(report.tokens, "token")}; the probe costs ${percent(100 * report.profiler_overhead_ms / report.total_ms.trimmed_mean)}`);
+    `${counted(report.tokens, "token")}; the probe costs ${percent(100 * report.probe_ms / report.total_ms.trimmed_mean)}`);
   return make("section.figures", {}, Object.entries(language.phases).map(speed),
     language.time_to_first_token_ms !== null && figure("Time to first token", duration(language.time_to_first_token_ms),
       `${duration(language.start_to_first_token_ms)} from the start of compiling`));

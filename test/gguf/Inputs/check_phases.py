@@ -12,6 +12,7 @@ for report, tokens in ((prefill, 17), (decode, 1)):
     assert report["kind"] == "report" and report["memory_bytes"]["state"] == 2 * 2 * 1024 * 16 * 2
     assert math.isclose(report["items_per_s"], 1000 * tokens / total)
     assert math.isclose(sum(row["time_ms"] for row in report["instructions"]), report["kernel_ms"])
+    assert 0 <= report["probe_ms"] < report["raw_ms"]
 assert (prefill["tokens"], decode["tokens"], decode["first_position"]) == (17, 5, 17)
 assert document["time_to_first_token_ms"] == prefill["total_ms"]["trimmed_mean"]
 
