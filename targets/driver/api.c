@@ -213,8 +213,8 @@ static irc_executable *compile(const irc_compiler *compiler, irc_model model, ir
     executable->batch = options->batch != 0 ? options->batch : executable->batch;
     if (compiler->context != NULL && settled.target != IRC_TARGET_REF) {
       irc_weights_share(compiler->context, executable);
-      malloc_trim(0); // the graph and LLVM leave the heap with more than the program needs
     }
+    malloc_trim(0); // the graph and LLVM leave the heap with more than the program needs
     executable->compile_ms = (double)(irc_now_ns() - start_ns) / 1e6;
   }
   fesetenv(&callers);

@@ -183,9 +183,27 @@ irc_value step_unpack(generator *g) {
   return unpack(g, x, bits, chance(g, 50));
 }
 
+// Some are tied: a product reads the table too, and the gather may then read its packed copy.
 irc_value step_embedding(generator *g) {
   irc_type type = pick_type(g, pick_float(g), 2);
-  irc_value table = compact_weights(g, type, 1);
+  bool is_tied = chance(g, 65);
+  int axis = chance(g, 25);
+  if (is_tied) {
+    type.dims[axis] = between(g, 17, 90);
+    type.dims[!axis] = PICK(g, 1, 7, 32, 40, 64, 96, 128);
+  }
+  irc_value table =
+      is_tied && chance(g, 25) ? new_constant(g, type, 0.5) : compact_weights(g, type, !axis);
+  if (is_tied) {
+    irc_type rows = {type.dtype, 2, {PICK(g, 1, 1, 3, 20), type.dims[!axis]}};
+    irc_value x = any_value(g, rows);
+    x = chance(g, 50) ? quantised_activations(g, x, 1) : x;
+    irc_value right = irc_transpose(&g->b, table, IRC_INTS(!axis, axis));
+    irc_value product = irc_binary(&g->b, IRC_OP_MATMUL, x, right);
+    if (product != IRC_NO_VALUE) {
+      IRC_PUSH(g->pool, product);
+    }
+  }
   irc_value ids = new_input(g, pick_type(g, IRC_I64, (int)between(g, 0, 2)));
-  return irc_gather(&g->b, table, ids, 0);
+  return irc_gather(&g->b, table, ids, axis);
 }
