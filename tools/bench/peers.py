@@ -167,9 +167,14 @@ class Stage:
 
     def ggml_adds(self, *arguments: object) -> list[Worker]:
         program = self.compile_with_llama("ggml_adds.c", "ggml-cpu", "ggml-base")
-        results = self.new_folder()
-        command = [program, self.threads, *arguments, results / "output_0.f32"]
-        return [self.start("ggml", command, results)]
+        workers = []
+        # On small tensors it is faster with no barriers.
+        for threads in sorted({1, self.threads}):
+            results = self.new_folder()
+            command = [program, threads, *arguments, results / "output_0.f32"]
+            name = f"ggml, {threads} thread{'s' * (threads > 1)}"
+            workers.append(self.start(name, command, results, OMP_WAIT_POLICY="active"))
+        return workers
 
     def ispc_means(self, *arguments: object) -> list[Worker]:
         ispc = self.conda("ispc", "bin/ispc") / "bin/ispc"
