@@ -24,7 +24,8 @@ bool irc_rule_iota(irc_typing *t) {
 
 bool irc_rule_size(irc_typing *t) {
   *t->result = (irc_type){IRC_I64};
-  return true;
+  return irc_size_is_valid(t->sizes, irc_get_int(t->instruction, "of")) ||
+         irc_rule_fail(t, "'of' is past the limit of 2^40");
 }
 
 bool irc_rule_set_dim(irc_typing *t) {

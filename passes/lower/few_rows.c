@@ -23,7 +23,8 @@ static irc_few_rows describe(const irc_function *function, const irc_instruction
   irc_ints labels = irc_get_ints(contract, "lhs");
   irc_ints result = irc_get_ints(contract, "result");
   irc_few_rows found = {.depth = last_extent(&left->type)};
-  if (found.depth < SHORTEST_SIDE || found.depth > DEEPEST || found.depth % 4 != 0 ||
+  if (irc_instruction_varies(function, contract) || found.depth < SHORTEST_SIDE ||
+      found.depth > DEEPEST || found.depth % 4 != 0 ||
       (contract->type.dtype != IRC_F32 && !irc_is_half(contract->type.dtype)) ||
       irc_op_is(irc_at(function, irc_view_source(function, contract->operands[0]))->op,
                 IRC_TRAIT_DECODES)) {
@@ -167,6 +168,9 @@ static bool has_whole_rows(const irc_type *type, irc_few_rows shape) {
 static bool stays_in_row(const irc_function *function, const irc_instruction *instruction,
                          irc_few_rows shape) {
   const irc_type *type = &instruction->type;
+  if (irc_instruction_varies(function, instruction)) {
+    return false;
+  }
   if (irc_op_is(instruction->op, IRC_TRAIT_REDUCTION)) {
     const irc_type *elements = &irc_operand(function, instruction, 0)->type;
     return has_whole_rows(elements, shape) && irc_type_count(type) == shape.rows;

@@ -40,6 +40,15 @@ void irc_layout_strides(const irc_instruction *instruction, int64_t *strides) {
   }
 }
 
+void irc_layout_steps(irc_sizes *sizes, const irc_instruction *instruction, int64_t *steps) {
+  int64_t step = 1;
+  for (int i = instruction->type.rank - 1; i >= 0; i--) {
+    int axis = instruction->has_layout ? instruction->layout[i] : i;
+    steps[axis] = step;
+    step = irc_size_mul(sizes, step, instruction->type.dims[axis]);
+  }
+}
+
 // Orders the axes by falling stride, leaving those of extent 1 where they are.
 static void set_layout(irc_instruction *instruction, const int64_t *strides) {
   const irc_type *type = &instruction->type;

@@ -146,10 +146,12 @@ int64_t irc_factor_reach(const irc_kernel *kernel, const irc_factor *factor) {
 bool irc_node_is_constant(const irc_kernel *kernel, int node) {
   bool *needed = IRC_NEW(bool, kernel->nodes.count);
   irc_kernel_mark(kernel, node, needed);
-  bool constant = true;
+  bool constant = !(irc_kernel_varying(kernel) & irc_kernel_axes(kernel, true));
   for (int id = 0; id < kernel->nodes.count; id++) {
     const irc_node *n = irc_kernel_node(kernel, id);
     bool unknown = n->kind == IRC_NODE_ACCUMULATOR ||
+                   irc_index_sum(&kernel->indices, n->index).varies ||
+                   (n->kind != IRC_NODE_CONSTANT && irc_varies(n->value.i)) ||
                    (n->kind == IRC_NODE_LOAD && kernel->buffers.items[n->buffer].data == NULL);
     constant &= !(needed[id] && unknown);
   }
@@ -200,8 +202,8 @@ static bool counts_up(const irc_indices *pool, irc_index index, int axis, int64_
     } else {
       counts = found++ == 0 && sum.terms[i].factor == 1 &&
                (atom->kind == IRC_ATOM_AXIS ||
-                (atom->kind == IRC_ATOM_MOD && atom->amount % period == 0 &&
-                 counts_up(pool, atom->operand, axis, period)));
+                (atom->kind == IRC_ATOM_MOD && !irc_varies(atom->amount) &&
+                 atom->amount % period == 0 && counts_up(pool, atom->operand, axis, period)));
     }
   }
   return counts;
@@ -221,7 +223,7 @@ static int64_t index_block(block_search *s, irc_index index) {
       own = 0;
     } else if (atom->kind == IRC_ATOM_NODE) {
       own = node_block(s, atom->operand);
-    } else if (atom->kind == IRC_ATOM_DIV &&
+    } else if (atom->kind == IRC_ATOM_DIV && !irc_varies(atom->amount) &&
                counts_up(pool, atom->operand, s->axis, atom->amount)) {
       own = atom->amount;
     } else if (atom->kind != IRC_ATOM_AXIS) {

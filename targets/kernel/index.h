@@ -1,9 +1,10 @@
 // Index expressions: sums of multiples of a kernel's axes, with floor division and remainder where
 // a reshape needs them. They are simplified as they are built, and equal ones have equal ids.
+// Extents, factors, divisors and constants may all be sizes that vary.
 #ifndef IRC_TARGETS_KERNEL_INDEX_H
 #define IRC_TARGETS_KERNEL_INDEX_H
 
-#include "runtime/base/table.h"
+#include "ir/size.h"
 
 typedef int irc_index;
 typedef uint64_t irc_axes; // a set, one bit for each axis
@@ -18,12 +19,14 @@ typedef enum {
   IRC_ATOM_DIV,  // its operand is never negative
   IRC_ATOM_MOD,  // likewise
   IRC_ATOM_NODE, // an integer that the kernel computes, such as a gather's index
+  // One of the others, or 1, times a product of sizes that vary. Its operand is that as an index.
+  IRC_ATOM_SCALED,
 } irc_atom_kind;
 
 typedef struct {
   irc_atom_kind kind;
   int operand;    // the axis, the index that is divided, or the node
-  int64_t amount; // the divisor, or the extent of the axis or node
+  int64_t amount; // the divisor, the scale, or the extent of the axis or node
   int64_t low, high;
   irc_axes axes;
 } irc_atom;
@@ -36,9 +39,11 @@ typedef struct {
   int64_t constant;
   const irc_term *terms;
   int term_count;
-  int64_t low, high; // inclusive bounds
-  irc_axes axes;     // all that it depends on
-  irc_axes tangled;  // those that it depends on through a division, a remainder or a node
+  int64_t low, high;  // inclusive bounds
+  irc_axes axes;      // all that it depends on
+  irc_axes tangled;   // those that have no fixed stride
+  irc_axes irregular; // of them, those that it depends on through a division, a remainder or a node
+  bool varies;        // it has a size that varies, or an axis whose extent does
 } irc_sum;
 
 // Zero it before use.
@@ -47,6 +52,7 @@ typedef struct {
   IRC_VECTOR(irc_sum) sums;
   irc_table atom_ids, sum_ids;
   irc_arena arena;
+  irc_sizes *sizes; // may be NULL if nothing varies
 } irc_indices;
 
 void irc_indices_free(irc_indices *pool);
@@ -68,5 +74,11 @@ irc_index irc_index_mod(irc_indices *pool, irc_index index, int64_t divisor);
 
 // The factor of the axis's own term, or 0. It is the axis's stride unless the axis is tangled.
 int64_t irc_index_stride(const irc_indices *pool, irc_index index, int axis);
+
+// The stride as a size, which it is unless the axis is irregular.
+int64_t irc_index_step(const irc_indices *pool, irc_index index, int axis);
+
+// Whether 0 <= index < extent is shown to hold in every run.
+bool irc_index_is_within(irc_indices *pool, irc_index index, int64_t extent);
 
 #endif

@@ -16,6 +16,12 @@ irc_kernel *irc_kernel_new(irc_kernel_kind kind) {
   return kernel;
 }
 
+irc_kernel *irc_kernel_like(const irc_kernel *other, irc_kernel_kind kind) {
+  irc_kernel *kernel = irc_kernel_new(kind);
+  kernel->indices.sizes = other->indices.sizes;
+  return kernel;
+}
+
 void irc_kernel_free(irc_kernel *kernel) {
   if (kernel == NULL) {
     return;
@@ -47,15 +53,41 @@ int64_t irc_kernel_points(const irc_kernel *kernel, irc_axes axes) {
   return points;
 }
 
+irc_axes irc_kernel_varying(const irc_kernel *kernel) {
+  irc_axes axes = 0;
+  for (int axis = 0; axis < kernel->axis_count; axis++) {
+    axes |= kernel->axes[axis].varying ? irc_axis_bit(axis) : 0;
+  }
+  return axes;
+}
+
+int64_t irc_kernel_size(const irc_kernel *kernel, irc_axes axes) {
+  irc_axes varying = axes & irc_kernel_varying(kernel);
+  int64_t size = irc_size_literal(irc_kernel_points(kernel, axes & ~varying));
+  for (; varying; varying &= ~irc_axis_bit(irc_last_axis(varying))) {
+    size = irc_size_mul(kernel->indices.sizes, size, irc_axis_size(kernel, irc_last_axis(varying)));
+  }
+  return size;
+}
+
+bool irc_kernel_divides(const irc_kernel *kernel, irc_axes axes, int64_t number) {
+  return irc_size_divisor(kernel->indices.sizes, irc_kernel_size(kernel, axes)) % number == 0;
+}
+
 int irc_kernel_add_axis(irc_kernel *kernel, int64_t extent, bool reduced) {
   assert(kernel->axis_count < IRC_MAX_AXES);
-  kernel->axes[kernel->axis_count] = (irc_axis){extent, reduced};
+  kernel->axes[kernel->axis_count] =
+      (irc_axis){irc_size_bound(extent), reduced, irc_varies(extent) ? extent : 0};
   // Making its atom now puts every sum's terms in the order of the axes, outer loops first.
   irc_index_axis(&kernel->indices, kernel->axis_count, extent);
   return kernel->axis_count++;
 }
 
 int irc_kernel_add_buffer(irc_kernel *kernel, irc_buffer buffer) {
+  if (irc_varies(buffer.count)) {
+    buffer.varying = buffer.count;
+    buffer.count = irc_size_bound(buffer.count);
+  }
   IRC_PUSH(kernel->buffers, buffer);
   return kernel->buffers.count - 1;
 }
@@ -106,8 +138,8 @@ int irc_node_index(irc_kernel *kernel, irc_dtype dtype, irc_index index) {
 
 int irc_node_in_range(irc_kernel *kernel, irc_index index, int64_t extent) {
   irc_sum sum = irc_index_sum(&kernel->indices, index);
-  bool always = sum.low >= 0 && sum.high < extent;
-  if (always || sum.high < 0 || sum.low >= extent) {
+  bool always = irc_index_is_within(&kernel->indices, index, extent);
+  if (always || sum.high < 0 || sum.low >= irc_size_bound(extent)) {
     return irc_node_constant(kernel, IRC_BOOL, (irc_scalar){.u = always});
   }
   irc_node node = blank(IRC_NODE_IN_RANGE, IRC_BOOL);
@@ -151,7 +183,7 @@ irc_index irc_kernel_flat_index(irc_kernel *kernel, irc_axes axes) {
   irc_index flat = irc_index_constant(pool, 0);
   for (int axis = 0; axis < kernel->axis_count; axis++) {
     if (axes & irc_axis_bit(axis)) {
-      int64_t extent = kernel->axes[axis].extent;
+      int64_t extent = irc_axis_size(kernel, axis);
       flat = irc_index_add(pool, irc_index_axis(pool, axis, extent), flat, extent);
     }
   }

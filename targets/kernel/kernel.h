@@ -5,6 +5,9 @@
 // where all accesses are contiguous across two, and without any of extent 1. Parallel axes come in
 // the result's memory order, outermost first, and reduced ones follow in their operand's order.
 // No axis is empty, and a row kernel or a contraction has a reduced one.
+//
+// An axis that varies has its bound as its `extent`, which serves for choosing a schedule and for
+// sizing memory. Its code must go by irc_axis_size. It is never launched while an axis is empty.
 #ifndef IRC_TARGETS_KERNEL_KERNEL_H
 #define IRC_TARGETS_KERNEL_KERNEL_H
 
@@ -31,6 +34,7 @@ typedef enum {
 typedef struct {
   int64_t extent;
   bool reduced;
+  int64_t varying; // its size if that varies; otherwise 0
 } irc_axis;
 
 typedef enum {
@@ -65,6 +69,7 @@ typedef struct {
   int64_t count;
   irc_binding binding; // set by the plan
   const void *data;    // a constant's elements, perhaps unaligned; otherwise NULL
+  int64_t varying;     // the elements that a run uses, if that varies; otherwise 0
 } irc_buffer;
 
 typedef struct {
@@ -93,7 +98,7 @@ typedef struct {
   bool descending;
   int input;      // the elements, or scatter's updates
   int position;   // scatter: its indices
-  int64_t extent; // of the result along the line
+  int64_t extent; // of the result along the line, as a size
   int64_t stride; // likewise; the kernel's `store` is the start of the line
 } irc_line;
 
@@ -123,6 +128,8 @@ typedef struct {
 } irc_kernel;
 
 irc_kernel *irc_kernel_new(irc_kernel_kind kind);
+// With the other's table of sizes.
+irc_kernel *irc_kernel_like(const irc_kernel *other, irc_kernel_kind kind);
 void irc_kernel_free(irc_kernel *kernel);
 
 static inline const irc_node *irc_kernel_node(const irc_kernel *kernel, int node) {
@@ -132,6 +139,20 @@ static inline const irc_node *irc_kernel_node(const irc_kernel *kernel, int node
 // The set of parallel or of reduced axes, and the number of points in a set.
 irc_axes irc_kernel_axes(const irc_kernel *kernel, bool reduced);
 int64_t irc_kernel_points(const irc_kernel *kernel, irc_axes axes);
+
+static inline int64_t irc_axis_size(const irc_kernel *kernel, int axis) {
+  return kernel->axes[axis].varying ? kernel->axes[axis].varying : kernel->axes[axis].extent;
+}
+
+static inline int64_t irc_buffer_size(const irc_buffer *buffer) {
+  return buffer->varying ? buffer->varying : buffer->count;
+}
+
+// The points as a size, and the set of axes that vary.
+int64_t irc_kernel_size(const irc_kernel *kernel, irc_axes axes);
+irc_axes irc_kernel_varying(const irc_kernel *kernel);
+// Whether the points of the set are a multiple of the number in every run.
+bool irc_kernel_divides(const irc_kernel *kernel, irc_axes axes, int64_t number);
 
 // Building. Each returns the new axis, buffer or node, and moves the earlier nodes and buffers.
 int irc_kernel_add_axis(irc_kernel *kernel, int64_t extent, bool reduced);
@@ -204,5 +225,11 @@ irc_kernel *irc_kernel_extract_sum(const irc_kernel *kernel, int node, int buffe
 // A new kernel with the same buffers and numbers of axes, whose result is the node. As many of the
 // last of the `joined` axes as the node reads contiguously become one, and *joined becomes those.
 irc_kernel *irc_kernel_isolate(const irc_kernel *kernel, int node, irc_axes *joined);
+
+// A copy for the runs in which a set of axes has at most `most` points.
+irc_kernel *irc_kernel_limit(const irc_kernel *kernel, irc_axes axes, int64_t most);
+
+// A map kernel for the runs in which there is nothing to reduce.
+irc_kernel *irc_kernel_without_terms(const irc_kernel *kernel);
 
 #endif

@@ -1,91 +1,20 @@
 // Changing a kernel's axes: splitting, ordering and merging them, each by substitution.
 #include "targets/kernel/factor.h"
+#include "targets/kernel/substitution.h"
 
-#include <assert.h>
-
-// Copies expressions into a kernel with other axes.
-typedef struct {
-  const irc_kernel *from;
-  irc_kernel *to;
-  irc_index axes[IRC_MAX_AXES]; // what each old axis is in the new kernel
-  int *nodes;                   // the copy of each old node, plus one
-  irc_index *indices;           // likewise of each old index
-  int accumulator;              // when not IRC_NO_NODE, the old node that stands for stage 0
-} substitution;
-
-static substitution begin_substitution(const irc_kernel *from, irc_kernel_kind kind) {
-  substitution s = {from, irc_kernel_new(kind), .nodes = IRC_NEW(int, from->nodes.count),
-                    .indices = IRC_NEW(irc_index, from->indices.sums.count),
-                    .accumulator = IRC_NO_NODE};
+static irc_substitution begin_substitution(const irc_kernel *from, irc_kernel_kind kind) {
+  irc_substitution s = irc_substitution_begin(from, irc_kernel_like(from, kind));
   for (int i = 0; i < from->buffers.count; i++) {
     irc_kernel_add_buffer(s.to, from->buffers.items[i]);
   }
   return s;
 }
 
-static irc_kernel *end_substitution(substitution *s) {
-  free(s->nodes);
-  free(s->indices);
-  return s->to;
-}
-
-static irc_index new_axis(substitution *s, int64_t extent, bool reduced) {
+static irc_index new_axis(irc_substitution *s, int64_t extent, bool reduced) {
   return irc_index_axis(&s->to->indices, irc_kernel_add_axis(s->to, extent, reduced), extent);
 }
 
-static int copy_node(substitution *s, int id);
-
-static irc_index copy_index(substitution *s, irc_index index) {
-  if (s->indices[index]) {
-    return s->indices[index] - 1;
-  }
-  irc_indices *pool = &s->to->indices;
-  irc_sum sum = irc_index_sum(&s->from->indices, index);
-  irc_index copy = irc_index_constant(pool, sum.constant);
-  for (int i = 0; i < sum.term_count; i++) {
-    irc_atom atom = s->from->indices.atoms.items[sum.terms[i].atom];
-    irc_index part = 0;
-    switch (atom.kind) {
-    case IRC_ATOM_AXIS:
-      part = s->axes[atom.operand];
-      break;
-    case IRC_ATOM_DIV:
-      part = irc_index_div(pool, copy_index(s, atom.operand), atom.amount);
-      break;
-    case IRC_ATOM_MOD:
-      part = irc_index_mod(pool, copy_index(s, atom.operand), atom.amount);
-      break;
-    case IRC_ATOM_NODE: {
-      int node = copy_node(s, atom.operand);
-      part = irc_index_node(pool, node, atom.amount, irc_kernel_node(s->to, node)->axes);
-      break;
-    }
-    }
-    copy = irc_index_add(pool, copy, part, sum.terms[i].factor);
-  }
-  s->indices[index] = copy + 1;
-  return copy;
-}
-
-static int copy_node(substitution *s, int id) {
-  if (id == IRC_NO_NODE || s->nodes[id]) {
-    return id == IRC_NO_NODE ? id : s->nodes[id] - 1;
-  }
-  irc_node node = *irc_kernel_node(s->from, id);
-  if (node.kind == IRC_NODE_ACCUMULATOR) {
-    assert(node.stage == 0 && s->accumulator != IRC_NO_NODE);
-    return copy_node(s, s->accumulator);
-  }
-  for (int i = 0; i < IRC_COUNT(node.operands); i++) {
-    node.operands[i] = copy_node(s, node.operands[i]);
-  }
-  node.guard = copy_node(s, node.guard);
-  node.index = copy_index(s, node.index);
-  s->nodes[id] = irc_kernel_add_node(s->to, node) + 1;
-  return s->nodes[id] - 1;
-}
-
-static void copy_stages(substitution *s) {
+static void copy_stages(irc_substitution *s) {
   for (int i = 0; i < s->from->stages.count; i++) {
     irc_stage stage = s->from->stages.items[i];
     irc_axes old = irc_kernel_node(s->from, stage.accumulator)->axes;
@@ -93,7 +22,7 @@ static void copy_stages(substitution *s) {
     for (int axis = 0; axis < s->from->axis_count; axis++) {
       axes |= old & irc_axis_bit(axis) ? irc_index_sum(&s->to->indices, s->axes[axis]).axes : 0;
     }
-    int input = copy_node(s, stage.input);
+    int input = irc_substitute_node(s, stage.input);
     s->nodes[stage.accumulator] = irc_kernel_add_stage(s->to, stage.combiner, input, axes) + 1;
   }
 }
@@ -105,9 +34,9 @@ typedef struct {
   int64_t weight; // what one step adds to the old axis
 } axis_source;
 
-// Frees the old kernel. Old axes that are not listed become 0.
-static irc_kernel *with_axes(irc_kernel *from, const axis_source *sources, int count) {
-  substitution s = begin_substitution(from, from->kind);
+// Old axes that are not listed become 0.
+static irc_kernel *copy_with_axes(const irc_kernel *from, const axis_source *sources, int count) {
+  irc_substitution s = begin_substitution(from, from->kind);
   irc_kernel *to = s.to;
   int renamed[IRC_MAX_AXES] = {0};
   for (int i = 0; i < count; i++) {
@@ -118,7 +47,7 @@ static irc_kernel *with_axes(irc_kernel *from, const axis_source *sources, int c
   }
   copy_stages(&s);
   to->output = from->output;
-  to->store = copy_index(&s, from->store);
+  to->store = irc_substitute_index(&s, from->store);
   to->attention = from->attention;
   to->line = from->line;
   to->product_count = from->product_count;
@@ -134,10 +63,16 @@ static irc_kernel *with_axes(irc_kernel *from, const axis_source *sources, int c
   int *nodes[] = {&to->result, &to->lhs,  &to->rhs,   &a->query,       &a->key,
                   &a->value,   &a->score, &a->offset, &to->line.input, &to->line.position};
   for (int i = 0; i < IRC_COUNT(nodes); i++) {
-    *nodes[i] = copy_node(&s, *nodes[i]);
+    *nodes[i] = irc_substitute_node(&s, *nodes[i]);
   }
+  return irc_substitution_end(&s);
+}
+
+// Frees the old kernel.
+static irc_kernel *with_axes(irc_kernel *from, const axis_source *sources, int count) {
+  irc_kernel *to = copy_with_axes(from, sources, count);
   irc_kernel_free(from);
-  return end_substitution(&s);
+  return to;
 }
 
 // Axes that mean something to the kernel's kind, and so stay whole.
@@ -154,7 +89,10 @@ static void mark_sums(const irc_indices *pool, irc_index index, bool *marks) {
   marks[index] = true;
   for (int i = 0; i < sum.term_count; i++) {
     const irc_atom *atom = &pool->atoms.items[sum.terms[i].atom];
-    if ((atom->kind == IRC_ATOM_DIV || atom->kind == IRC_ATOM_MOD) && !marks[atom->operand]) {
+    bool has_division = atom->kind == IRC_ATOM_SCALED
+                            ? irc_index_sum(pool, atom->operand).irregular != 0
+                            : atom->kind == IRC_ATOM_DIV || atom->kind == IRC_ATOM_MOD;
+    if (has_division && !marks[atom->operand]) {
       mark_sums(pool, atom->operand, marks);
     }
   }
@@ -200,15 +138,17 @@ static bool *nodes_that_split(const irc_kernel *kernel) {
 
 // The extent of an inner part of the axis that would spare the sum a division, or 0.
 static int64_t useful_split(const irc_kernel *kernel, irc_sum sum, int axis) {
-  int64_t extent = kernel->axes[axis].extent;
+  irc_sizes *sizes = kernel->indices.sizes;
+  int64_t extent = irc_axis_size(kernel, axis);
   for (int i = 0; i < sum.term_count; i++) {
     const irc_atom *atom = &kernel->indices.atoms.items[sum.terms[i].atom];
     if (atom->kind != IRC_ATOM_DIV && atom->kind != IRC_ATOM_MOD) {
       continue;
     }
     int64_t stride = llabs(irc_index_stride(&kernel->indices, atom->operand, axis));
-    int64_t inner = stride && atom->amount % stride == 0 ? atom->amount / stride : 0;
-    if (inner > 1 && inner < extent && extent % inner == 0) {
+    int64_t inner = 0;
+    if (irc_size_quotient(sizes, atom->amount, stride, &inner) && inner > 1 && inner != extent &&
+        irc_size_quotient(sizes, extent, inner, NULL)) {
       return inner;
     }
   }
@@ -229,9 +169,10 @@ static bool split_once(irc_kernel **kernel) {
       inner = live[i] ? useful_split(k, irc_index_sum(&k->indices, i), axis) : 0;
     }
     if (inner) {
-      sources[count++] = (axis_source){axis, k->axes[axis].extent / inner, inner};
+      sources[count++] =
+          (axis_source){axis, irc_size_div(k->indices.sizes, irc_axis_size(k, axis), inner), inner};
     }
-    sources[count++] = (axis_source){axis, inner ? inner : k->axes[axis].extent, 1};
+    sources[count++] = (axis_source){axis, inner ? inner : irc_axis_size(k, axis), 1};
   }
   free(live);
   if (count == k->axis_count) {
@@ -257,15 +198,17 @@ static int sort_axes(const irc_kernel *kernel, axis_source *sources) {
     if (a.extent == 1 && !(fixed_axes(kernel) & irc_axis_bit(axis))) {
       continue;
     }
-    int64_t stride = irc_index_stride(&kernel->indices, a.reduced ? read : kernel->store, axis);
-    int64_t key = llabs(stride) - (a.reduced ? INT64_MAX : 0);
+    int64_t stride = irc_index_step(&kernel->indices, a.reduced ? read : kernel->store, axis);
+    const irc_sizes *sizes = kernel->indices.sizes;
+    int64_t key = irc_max(irc_size_high(sizes, stride), -irc_size_low(sizes, stride)) -
+                  (a.reduced ? INT64_MAX : 0);
     int at = count++;
     for (; at > 0 && keys[at - 1] < key; at--) {
       keys[at] = keys[at - 1];
       sources[at] = sources[at - 1];
     }
     keys[at] = key;
-    sources[at] = (axis_source){axis, a.extent, 1};
+    sources[at] = (axis_source){axis, irc_axis_size(kernel, axis), 1};
   }
   return count;
 }
@@ -278,8 +221,9 @@ static bool can_merge(const irc_kernel *kernel, const bool *live, axis_source ou
   }
   const irc_indices *pool = &kernel->indices;
   for (irc_index i = 0; i < pool->sums.count; i++) {
-    if (live[i] && irc_index_stride(pool, i, outer.old) !=
-                       irc_index_stride(pool, i, inner.old) * inner.extent) {
+    if (live[i] &&
+        irc_index_step(pool, i, outer.old) !=
+            irc_size_mul(pool->sizes, irc_index_step(pool, i, inner.old), inner.extent)) {
       return false;
     }
   }
@@ -297,7 +241,7 @@ irc_kernel *irc_kernel_simplify(irc_kernel *kernel) {
     axis_source next = sources[i];
     // The inner axis takes over the outer one's range, and the outer one becomes 0.
     if (kept > 0 && can_merge(kernel, live, sources[kept - 1], next)) {
-      next.extent *= sources[--kept].extent;
+      next.extent = irc_size_mul(kernel->indices.sizes, next.extent, sources[--kept].extent);
     }
     sources[kept++] = next;
   }
@@ -307,34 +251,34 @@ irc_kernel *irc_kernel_simplify(irc_kernel *kernel) {
 
 irc_kernel *irc_kernel_extract(const irc_kernel *kernel, int node, int buffer, irc_index store,
                                int accumulator) {
-  substitution s = begin_substitution(kernel, IRC_KERNEL_MAP);
+  irc_substitution s = begin_substitution(kernel, IRC_KERNEL_MAP);
   s.accumulator = accumulator;
   irc_axes axes = irc_index_sum(&kernel->indices, store).axes;
   for (int axis = 0; axis < kernel->axis_count; axis++) {
     if (axes & irc_axis_bit(axis)) {
-      s.axes[axis] = new_axis(&s, kernel->axes[axis].extent, false);
+      s.axes[axis] = new_axis(&s, irc_axis_size(kernel, axis), false);
     }
   }
-  s.to->result = copy_node(&s, node);
-  s.to->store = copy_index(&s, store);
+  s.to->result = irc_substitute_node(&s, node);
+  s.to->store = irc_substitute_index(&s, store);
   s.to->output = buffer;
-  return irc_kernel_simplify(end_substitution(&s));
+  return irc_kernel_simplify(irc_substitution_end(&s));
 }
 
 irc_kernel *irc_kernel_extract_sum(const irc_kernel *kernel, int node, int buffer,
                                    irc_index store) {
-  substitution s = begin_substitution(kernel, IRC_KERNEL_ROWS);
+  irc_substitution s = begin_substitution(kernel, IRC_KERNEL_ROWS);
   irc_axes axes = irc_index_sum(&kernel->indices, store).axes | irc_kernel_axes(kernel, true);
   for (int axis = 0; axis < kernel->axis_count; axis++) {
     if (axes & irc_axis_bit(axis)) {
-      s.axes[axis] = new_axis(&s, kernel->axes[axis].extent, kernel->axes[axis].reduced);
+      s.axes[axis] = new_axis(&s, irc_axis_size(kernel, axis), kernel->axes[axis].reduced);
     }
   }
-  s.to->result =
-      irc_kernel_add_stage(s.to, IRC_OP_ADD, copy_node(&s, node), irc_kernel_axes(s.to, false));
-  s.to->store = copy_index(&s, store);
+  s.to->result = irc_kernel_add_stage(s.to, IRC_OP_ADD, irc_substitute_node(&s, node),
+                                      irc_kernel_axes(s.to, false));
+  s.to->store = irc_substitute_index(&s, store);
   s.to->output = buffer;
-  return irc_kernel_simplify(end_substitution(&s));
+  return irc_kernel_simplify(irc_substitution_end(&s));
 }
 
 irc_kernel *irc_kernel_isolate(const irc_kernel *kernel, int node, irc_axes *joined) {
@@ -352,13 +296,47 @@ irc_kernel *irc_kernel_isolate(const irc_kernel *kernel, int node, irc_axes *joi
     *joined |= irc_axis_bit(axis);
   }
   free(live);
-  substitution s = begin_substitution(kernel, IRC_KERNEL_MAP);
+  irc_substitution s = begin_substitution(kernel, IRC_KERNEL_MAP);
   for (int axis = 0; axis < kernel->axis_count; axis++) {
     irc_axis old = kernel->axes[axis];
     bool absorbed = axis != inner.old && (*joined & irc_axis_bit(axis));
-    irc_index index = new_axis(&s, axis == inner.old ? inner.extent : old.extent, old.reduced);
+    irc_index index =
+        new_axis(&s, axis == inner.old ? inner.extent : irc_axis_size(kernel, axis), old.reduced);
     s.axes[axis] = absorbed ? 0 : index;
   }
-  s.to->result = copy_node(&s, node);
-  return end_substitution(&s);
+  s.to->result = irc_substitute_node(&s, node);
+  return irc_substitution_end(&s);
+}
+
+irc_kernel *irc_kernel_limit(const irc_kernel *kernel, irc_axes axes, int64_t most) {
+  irc_axes varying = axes & irc_kernel_varying(kernel);
+  int64_t each = most / irc_kernel_points(kernel, axes & ~varying);
+  axis_source sources[IRC_MAX_AXES];
+  for (int axis = 0; axis < kernel->axis_count; axis++) {
+    int64_t size = irc_axis_size(kernel, axis);
+    if (varying & irc_axis_bit(axis)) {
+      size = each == 1 ? 1 : irc_size_min(kernel->indices.sizes, size, each);
+    }
+    sources[axis] = (axis_source){axis, size, 1};
+  }
+  return irc_kernel_simplify(copy_with_axes(kernel, sources, kernel->axis_count));
+}
+
+irc_kernel *irc_kernel_without_terms(const irc_kernel *kernel) {
+  irc_substitution s = begin_substitution(kernel, IRC_KERNEL_MAP);
+  for (int axis = 0; axis < kernel->axis_count; axis++) {
+    if (!kernel->axes[axis].reduced) {
+      s.axes[axis] = new_axis(&s, irc_axis_size(kernel, axis), false);
+    }
+  }
+  for (int i = 0; i < kernel->stages.count; i++) {
+    const irc_stage *stage = &kernel->stages.items[i];
+    irc_dtype dtype = irc_kernel_node(kernel, stage->accumulator)->dtype;
+    s.nodes[stage->accumulator] =
+        irc_node_constant(s.to, dtype, irc_op_identity(stage->combiner, dtype)) + 1;
+  }
+  s.to->result = irc_substitute_node(&s, kernel->result);
+  s.to->store = irc_substitute_index(&s, kernel->store);
+  s.to->output = kernel->output;
+  return irc_kernel_simplify(irc_substitution_end(&s));
 }

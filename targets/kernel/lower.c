@@ -3,6 +3,7 @@
 
 #include "passes/lower/in_place.h"
 #include "passes/lower/layout.h"
+#include "passes/support/shape.h"
 #include "targets/kernel/lower_value.h"
 
 #include <string.h>
@@ -12,10 +13,13 @@ typedef struct {
   irc_value computed;            // the result, or the update of `update`
   const irc_instruction *update; // the `update_slice` that is the result, or NULL
   irc_kernels *kernels;
+  irc_sizes *sizes;
 } splitter;
 
 static void add_buffer(irc_kernel *kernel, const irc_type *type) {
-  irc_kernel_add_buffer(kernel, (irc_buffer){type->dtype, irc_type_count(type)});
+  int64_t size = irc_size_count(kernel->indices.sizes, type);
+  irc_kernel_add_buffer(kernel, (irc_buffer){type->dtype, irc_type_count(type),
+                                             .varying = irc_varies(size) ? size : 0});
 }
 
 // Starts a kernel with an axis for each of the type's, and returns the place that goes over them.
@@ -23,6 +27,7 @@ static irc_place begin_kernel(splitter *s, irc_kernel_kind kind, const irc_type 
                               const bool *reduced) {
   const irc_instruction *call = s->l.call;
   irc_kernel *kernel = s->l.kernel = irc_kernel_new(kind);
+  kernel->indices.sizes = s->sizes;
   for (int i = 0; i < call->operand_count; i++) {
     add_buffer(kernel, &irc_operand(s->l.entry, call, i)->type);
   }
@@ -43,7 +48,8 @@ static void end_kernel(splitter *s, const irc_place *result_place) {
     kernel->kind = IRC_KERNEL_MAP;
     for (int axis = 0; axis < kernel->axis_count; axis++) {
       bool stored = irc_index_sum(&kernel->indices, kernel->store).axes & irc_axis_bit(axis);
-      kernel->axes[axis] = (irc_axis){stored ? kernel->axes[axis].extent : 1, false};
+      kernel->axes[axis] = stored ? kernel->axes[axis] : (irc_axis){1};
+      kernel->axes[axis].reduced = false;
     }
   }
   if (kernel->kind == IRC_KERNEL_CONTRACTION && kernel->stages.count > 1) {
@@ -63,7 +69,9 @@ static irc_place place_update(splitter *s, irc_place place) {
   int64_t span = irc_at(s->l.body, s->computed)->type.dims[axis];
   int start = irc_lower_value(&s->l, s->update->operands[2], &(irc_place){IRC_NO_NODE});
   int position = irc_node_position(kernel, start, extent, span);
-  irc_index shift = irc_index_node(&kernel->indices, position, extent - span + 1, 0);
+  irc_index shift =
+      irc_index_node(&kernel->indices, position,
+                     irc_size_add(s->sizes, irc_size_sub(s->sizes, extent, span), 1), 0);
   place.at[axis] = irc_index_add(&kernel->indices, place.at[axis], shift, 1);
   return place;
 }
@@ -109,7 +117,7 @@ static void lower_line(splitter *s, const irc_instruction *root) {
   reduced[axis] = true;
   irc_place place = begin_kernel(s, IRC_KERNEL_LINE, type, reduced);
   int64_t strides[IRC_MAX_RANK];
-  irc_layout_strides(s->l.call, strides);
+  irc_layout_steps(s->sizes, s->l.call, strides);
   irc_line *line = &s->l.kernel->line;
   line->op = root->op;
   line->combiner = scatters ? scatter_combiner(root) : IRC_OP_COPY;
@@ -133,8 +141,7 @@ static void lower_rows(splitter *s, const irc_instruction *reduce) {
   }
   s->l.rows_type = elements;
   s->l.rows_place = begin_kernel(s, IRC_KERNEL_ROWS, elements, reduced);
-  bool each_element =
-      irc_type_count(&irc_at(s->l.body, s->computed)->type) == irc_type_count(elements);
+  bool each_element = irc_same_count(s->sizes, &irc_at(s->l.body, s->computed)->type, elements);
   irc_place place =
       irc_broadcast_place(&s->l.rows_place, elements, each_element ? elements : &rows);
   finish_at(s, &place, each_element ? elements : &rows);
@@ -177,7 +184,10 @@ void irc_lower_kernels(const irc_module *module, const irc_function *entry,
     return;
   }
   const irc_function *body = irc_body(module, call);
-  splitter s = {{entry, call, body}, body->outputs.items[0].value, .kernels = kernels};
+  splitter s = {{entry, call, body},
+                body->outputs.items[0].value,
+                .kernels = kernels,
+                .sizes = module->sizes};
   const irc_instruction *root = irc_at(body, s.computed);
   if (irc_is_update(root->op) && !in_place) {
     lower_part(&s, root->operands[0], 0, 0);
@@ -191,7 +201,7 @@ void irc_lower_kernels(const irc_module *module, const irc_function *entry,
     int64_t start = 0;
     for (int i = 0; i < root->operand_count; i++) {
       lower_part(&s, root->operands[i], axis, start);
-      start += irc_operand(body, root, i)->type.dims[axis];
+      start = irc_size_add(s.sizes, start, irc_operand(body, root, i)->type.dims[axis]);
     }
   } else if (irc_op_is(root->op, IRC_TRAIT_SEQUENTIAL)) {
     lower_line(&s, root);

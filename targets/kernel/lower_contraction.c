@@ -137,7 +137,7 @@ static int lower_convolution(irc_lowering *l, const irc_instruction *conv, const
     weight.at[d] = summed_axis(kernel, weights->dims[d]);
     irc_index start =
         irc_index_affine(pool, place->at[d], irc_get_ints(conv, "strides").items[d - 2],
-                         -irc_get_ints(conv, "pads").items[d - 2]);
+                         irc_size_mul(pool->sizes, irc_get_ints(conv, "pads").items[d - 2], -1));
     input.at[d] =
         irc_index_add(pool, start, weight.at[d], irc_get_ints(conv, "dilations").items[d - 2]);
   }
@@ -207,10 +207,10 @@ static int lower_attention(irc_lowering *l, const irc_instruction *attention,
   int64_t queries = attention->type.dims[rank - 2];
   int64_t count = keys->dims[keys->rank - 2];
   int64_t window = irc_get_int(attention, "window");
-  a->window = window < irc_max(count, queries) ? window : 0;
+  a->window = window < irc_max(irc_size_bound(count), irc_size_bound(queries)) ? window : 0;
   int offset = irc_attention_offset(l->body, attention);
   a->offset = offset ? irc_node_position(kernel, lower_matrix(l, attention, place, offset, 0, 0),
-                                         count, irc_min(queries, count))
+                                         count, irc_size_min(kernel->indices.sizes, queries, count))
                      : IRC_NO_NODE;
   return irc_kernel_add_stage(kernel, IRC_OP_ADD, a->value, parallel);
 }

@@ -26,7 +26,7 @@ irc_place irc_reshape_place(irc_kernel *kernel, const irc_place *place, const ir
                             const irc_type *to) {
   irc_indices *pool = &kernel->indices;
   irc_place result = {place->guard};
-  for (irc_axis_run run = {0}; irc_next_axis_run(NULL, from, to, &run);) {
+  for (irc_axis_run run = {0}; irc_next_axis_run(pool->sizes, from, to, &run);) {
     irc_index flat = place->at[run.from_begin];
     for (int d = run.from_begin + 1; d < run.from_end; d++) {
       flat = irc_index_add(pool, place->at[d], flat, from->dims[d]);
@@ -51,7 +51,7 @@ irc_place irc_broadcast_place(const irc_place *place, const irc_type *to, const 
 irc_index irc_place_offset(irc_kernel *kernel, const irc_place *place,
                            const irc_instruction *value) {
   int64_t strides[IRC_MAX_RANK];
-  irc_layout_strides(value, strides);
+  irc_layout_steps(kernel->indices.sizes, value, strides);
   irc_index offset = 0;
   for (int d = 0; d < value->type.rank; d++) {
     if (value->type.dims[d] > 1) {
@@ -102,7 +102,8 @@ static int lower_pad(irc_lowering *l, const irc_instruction *pad, const irc_plac
   irc_place source = {place->guard};
   int on_element = IRC_NO_NODE;
   for (int d = 0; d < pad->type.rank; d++) {
-    irc_index shifted = irc_index_affine(pool, place->at[d], 1, -before.items[d]);
+    irc_index shifted =
+        irc_index_affine(pool, place->at[d], 1, irc_size_mul(pool->sizes, before.items[d], -1));
     irc_index gap = irc_index_mod(pool, shifted, interior.items[d] + 1);
     on_element = both(kernel, on_element, irc_node_in_range(kernel, gap, 1));
     source.at[d] = irc_index_div(pool, shifted, interior.items[d] + 1);
@@ -133,7 +134,7 @@ static irc_place view_place(irc_lowering *l, const irc_instruction *view, const 
       source.at[irc_get_ints(view, "perm").items[d]] = at;
     } else if (view->op == IRC_OP_SLICE) {
       source.at[d] = irc_index_affine(pool, at, irc_get_ints(view, "steps").items[d],
-                                      irc_get_ints(view, "starts").items[d]);
+                                      irc_slice_start(pool->sizes, view, d, from->dims[d]));
     } else if (k < 0) {
       source.at[d] = at;
     } else {
@@ -204,8 +205,7 @@ static int lower_parameter(irc_lowering *l, const irc_instruction *dequantize, i
   block.at[axis] = irc_index_div(pool, block.at[axis], irc_get_int(dequantize, "block"));
   bool inside = true;
   for (int d = 0; d < shape.rank; d++) {
-    irc_sum sum = irc_index_sum(pool, block.at[d]);
-    inside &= sum.low >= 0 && sum.high < shape.dims[d];
+    inside &= irc_index_is_within(pool, block.at[d], shape.dims[d]);
   }
   block.guard = inside ? IRC_NO_NODE : block.guard;
   block = irc_reshape_place(l->kernel, &block, &shape, type);
@@ -274,6 +274,10 @@ static int lower_instruction(irc_lowering *l, irc_value value, const irc_place *
   if (op == IRC_OP_IOTA) {
     return irc_node_index(kernel, instruction->type.dtype,
                           place->at[irc_get_int(instruction, "axis")]);
+  }
+  if (op == IRC_OP_SIZE) {
+    return irc_node_index(kernel, IRC_I64,
+                          irc_index_constant(&kernel->indices, irc_get_int(instruction, "of")));
   }
   if (op == IRC_OP_PAD) {
     return lower_pad(l, instruction, place);

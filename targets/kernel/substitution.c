@@ -46,6 +46,9 @@ irc_index irc_substitute_index(irc_substitution *s, irc_index index) {
     case IRC_ATOM_MOD:
       part = irc_index_mod(pool, irc_substitute_index(s, atom.operand), atom.amount);
       break;
+    case IRC_ATOM_SCALED:
+      part = irc_index_affine(pool, irc_substitute_index(s, atom.operand), atom.amount, 0);
+      break;
     case IRC_ATOM_NODE: {
       int node = irc_substitute_node(s, atom.operand);
       part = irc_index_node(pool, node, atom.amount, irc_kernel_node(s->to, node)->axes);

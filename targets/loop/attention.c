@@ -23,13 +23,20 @@ irc_attention_sizes irc_attention_measure(const irc_kernel *kernel) {
   sizes.usually_seen = a->offset == IRC_NO_NODE
                            ? sizes.most_seen
                            : irc_min(sizes.most_seen, (sizes.keys + sizes.queries) / 2);
+  irc_axes query = irc_axis_bit(a->query_axis);
+  sizes.run.heads = irc_kernel_size(kernel, sizes.head_axes);
+  sizes.run.group = irc_kernel_size(kernel, sizes.group_axes);
+  sizes.run.queries = irc_kernel_size(kernel, query);
+  sizes.run.rows = irc_kernel_size(kernel, sizes.group_axes | query);
+  sizes.run.keys = irc_axis_size(kernel, a->key_axis);
   return sizes;
 }
 
 irc_point irc_attention_row(irc_point head, const irc_attention_sizes *sizes, irc_reg row) {
   head.at[head.kernel->attention.query_axis] =
-      sizes->queries > 1 ? irc_loop_quotient(head.b, row, sizes->group) : irc_loop_int(head.b, 0);
-  irc_point_unflatten(&head, sizes->group_axes, irc_loop_remainder(head.b, row, sizes->group));
+      sizes->queries > 1 ? irc_loop_quotient(head.b, row, sizes->run.group)
+                         : irc_loop_int(head.b, 0);
+  irc_point_unflatten(&head, sizes->group_axes, irc_loop_remainder(head.b, row, sizes->run.group));
   return head;
 }
 
@@ -41,14 +48,14 @@ irc_reg irc_attention_start(const irc_point *head) {
 irc_keys irc_attention_keys(const irc_point *head, irc_reg start, irc_reg first, irc_reg last) {
   irc_loops *b = head->b;
   const irc_attention *a = &head->kernel->attention;
-  int64_t count = head->kernel->axes[a->key_axis].extent;
+  int64_t count = irc_axis_size(head->kernel, a->key_axis);
   irc_keys keys = {irc_loop_int(b, 0), irc_loop_int(b, count)};
   if (a->causal || a->window) {
     irc_reg end = irc_loop_plus(b, irc_loop_add(b, start, last), a->causal ? 1 : a->window);
     keys.end = irc_loop_binary_int(b, IRC_LOOP_MIN, end, count);
   }
   if (a->offset != IRC_NO_NODE) {
-    irc_reg used = irc_loop_plus(b, start, head->kernel->axes[a->query_axis].extent);
+    irc_reg used = irc_loop_plus(b, start, irc_axis_size(head->kernel, a->query_axis));
     keys.end = irc_loop_binary(b, IRC_LOOP_MIN, keys.end, used);
   }
   if (a->window) {

@@ -13,6 +13,10 @@ typedef struct {
   int64_t keys, depth, width;
   int64_t most_seen;    // the keys that all of a head's rows can see between them
   int64_t usually_seen; // likewise, when a cache is half full
+  // All those are at the bounds. Code goes by these, which are sizes.
+  struct {
+    int64_t heads, group, queries, rows, keys;
+  } run;
 } irc_attention_sizes;
 
 irc_attention_sizes irc_attention_measure(const irc_kernel *kernel);

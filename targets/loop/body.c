@@ -22,7 +22,7 @@ static body begin_body(const irc_point *point) {
 void irc_point_unflatten(irc_point *point, irc_axes axes, irc_reg position) {
   while (axes) {
     int axis = irc_last_axis(axes);
-    int64_t extent = point->kernel->axes[axis].extent;
+    int64_t extent = irc_axis_size(point->kernel, axis);
     axes &= ~irc_axis_bit(axis);
     point->at[axis] = axes ? irc_loop_remainder(point->b, position, extent) : position;
     position = axes ? irc_loop_quotient(point->b, position, extent) : position;
@@ -64,6 +64,9 @@ static irc_reg emit_index(body *e, irc_index index, bool each_lane) {
       break;
     case IRC_ATOM_MOD:
       part = irc_loop_remainder(b, emit_index(e, atom.operand, each_lane), atom.amount);
+      break;
+    case IRC_ATOM_SCALED:
+      part = irc_loop_times(b, emit_index(e, atom.operand, each_lane), atom.amount);
       break;
     case IRC_ATOM_NODE:
       part = emit_node(e, atom.operand);
@@ -155,8 +158,9 @@ static irc_reg emit_position(body *e, const irc_node *node) {
     x = irc_loop_select(b, irc_loop_below(b, x, 0), wrapped, x);
     x = irc_loop_binary_int(b, IRC_LOOP_MAX, x, 0);
   }
-  return irc_loop_convert(b, irc_loop_binary_int(b, IRC_LOOP_MIN, x, extent - node->span),
-                          b->index_type);
+  return irc_loop_convert(
+      b, irc_loop_binary_int(b, IRC_LOOP_MIN, x, irc_loop_less(b, extent, node->span)),
+      b->index_type);
 }
 
 static irc_reg emit_pointwise(body *e, const irc_node *node) {

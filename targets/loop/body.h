@@ -25,6 +25,13 @@ typedef struct {
   irc_reg value;
 } irc_known;
 
+// Empty code for one of the kernel's launches.
+static inline irc_loops *irc_loops_for(const irc_kernel *kernel, irc_dtype index_type) {
+  irc_loops *b = irc_loops_new(index_type);
+  b->sizes = kernel->indices.sizes;
+  return b;
+}
+
 static inline irc_point irc_point_new(irc_loops *b, const irc_kernel *kernel) {
   return (irc_point){.b = b, .kernel = kernel, .lanes = 1};
 }

@@ -37,7 +37,7 @@ static void emit_scan(walker *w) {
   irc_dtype dtype = irc_working_type(irc_loop_dtype(b, w->output));
   irc_reg identity = irc_loop_constant(b, dtype, irc_op_identity(combiner, dtype));
   int64_t extent = w->line->extent;
-  int64_t block = combiner == IRC_OP_ADD ? BLOCK : extent;
+  int64_t block = combiner == IRC_OP_ADD ? BLOCK : irc_size_bound(extent);
   irc_reg total = irc_loop_variable(b, identity);
   irc_reg zero = irc_loop_int(b, 0);
   irc_reg first = irc_loop_for(b, zero, irc_loop_int(b, extent), block);
@@ -134,14 +134,15 @@ static void emit_sort(walker *w) {
   if (extent == 1) {
     return;
   }
-  irc_reg step = irc_loop_count(b, extent / 2);
-  irc_reg slot = irc_loop_scaled(b, irc_loop_int(b, extent / 2 - 1), step, -1);
+  int64_t half = irc_size_div(b->sizes, extent, 2);
+  irc_reg step = irc_loop_count(b, half);
+  irc_reg slot = irc_loop_scaled(b, irc_loop_int(b, irc_loop_less(b, half, 1)), step, -1);
   irc_reg item = heap_at(w, slot);
   sift_down(w, item, slot, irc_loop_int(b, extent));
   irc_loop_end(b);
 
-  step = irc_loop_count(b, extent - 1);
-  irc_reg size = irc_loop_scaled(b, irc_loop_int(b, extent - 1), step, -1);
+  step = irc_loop_count(b, irc_loop_less(b, extent, 1));
+  irc_reg size = irc_loop_scaled(b, irc_loop_int(b, irc_loop_less(b, extent, 1)), step, -1);
   irc_reg top = irc_loop_int(b, 0);
   item = heap_at(w, size);
   store_result(w, size, heap_at(w, top));
@@ -175,7 +176,7 @@ void irc_emit_line(const irc_point *point) {
   const irc_kernel *kernel = point->kernel;
   walker w = begin_writing(point);
   if (kernel->line.op == IRC_OP_SCATTER) {
-    emit_scatter(&w, 0, kernel->axes[w.axis].extent);
+    emit_scatter(&w, 0, irc_axis_size(kernel, w.axis));
   } else if (kernel->line.op == IRC_OP_ARG_SORT) {
     emit_sort(&w);
   } else {

@@ -34,6 +34,7 @@ void irc_loops_free(irc_loops *b) {
   free(b->statements.items);
   free(b->shuffles.items);
   free(b->parameters.items);
+  free(b->loaded_sizes.items);
   free(b->blocks.items);
   free(b->homes.items);
   irc_table_free(&b->known);
@@ -49,9 +50,9 @@ static bool in_scope(const irc_loops *b, irc_reg reg) {
   return false;
 }
 
-irc_reg irc_loop_add_statement(irc_loops *b, irc_statement statement) {
+static irc_reg add_statement(irc_loops *b, irc_statement statement, bool pure) {
   irc_reg reg = b->statements.count;
-  if (loop_ops[statement.op].pure) {
+  if (pure) {
     irc_reg known = irc_table_find(&b->known, &statement, sizeof statement);
     if (known >= 0 && in_scope(b, known)) {
       return known;
@@ -65,6 +66,10 @@ irc_reg irc_loop_add_statement(irc_loops *b, irc_statement statement) {
   IRC_PUSH(b->homes, b->blocks.items[depth]);
   IRC_PUSH(b->statements, statement);
   return reg;
+}
+
+irc_reg irc_loop_add_statement(irc_loops *b, irc_statement statement) {
+  return add_statement(b, statement, loop_ops[statement.op].pure);
 }
 
 static irc_reg add(irc_loops *b, irc_loop_op op, irc_dtype dtype, int lanes, irc_reg x, irc_reg y,
@@ -88,8 +93,32 @@ irc_reg irc_loop_number(irc_loops *b, irc_dtype dtype, double value) {
   return irc_loop_constant(b, dtype, irc_scalar_from_double(dtype, value));
 }
 
+static bool is_size(const irc_loops *b, int64_t value) {
+  return irc_size_node_of(b->sizes, value) != NULL;
+}
+
+// What is known to divide a size stays in the code, where it tells of alignment.
+static irc_reg load_size(irc_loops *b, int64_t size) {
+  int64_t divisor = irc_size_divisor(b->sizes, size);
+  int64_t multiple = divisor & -divisor;
+  size = irc_size_div(b->sizes, size, multiple);
+  int64_t slot = 0;
+  while (slot < b->loaded_sizes.count && b->loaded_sizes.items[slot] != size) {
+    slot++;
+  }
+  if (slot == b->loaded_sizes.count) {
+    IRC_PUSH(b->loaded_sizes, size);
+  }
+  irc_reg memory = irc_loop_buffer(b, IRC_SIZES_BUFFER, b->index_type);
+  irc_reg offset = irc_loop_int(b, slot * (int64_t)sizeof size / irc_dtype_size(b->index_type));
+  irc_reg value = add_statement(
+      b, (irc_statement){IRC_LOOP_LOAD, b->index_type, 1, 0, {memory, offset}, {.i = 0}}, true);
+  return irc_loop_binary_int(b, IRC_LOOP_MUL, value, multiple);
+}
+
 irc_reg irc_loop_int(irc_loops *b, int64_t value) {
-  return irc_loop_constant(b, b->index_type, (irc_scalar){.i = value});
+  return is_size(b, value) ? load_size(b, value)
+                           : irc_loop_constant(b, b->index_type, (irc_scalar){.i = value});
 }
 
 bool irc_loop_is_constant(const irc_loops *b, irc_reg reg, irc_scalar *value) {
@@ -199,6 +228,12 @@ irc_reg irc_loop_binary(irc_loops *b, irc_loop_op op, irc_reg x, irc_reg y) {
 
 irc_reg irc_loop_binary_int(irc_loops *b, irc_loop_op op, irc_reg x, int64_t constant) {
   irc_dtype dtype = irc_loop_dtype(b, x);
+  if (is_size(b, constant)) {
+    // A size of 0 divides only in lanes that are masked.
+    bool divides = op == IRC_LOOP_QUOTIENT || op == IRC_LOOP_REMAINDER;
+    irc_reg size = irc_loop_int(b, divides ? irc_size_max(b->sizes, constant, 1) : constant);
+    return irc_loop_binary(b, op, x, irc_loop_convert(b, size, dtype));
+  }
   irc_scalar value = irc_scalar_cast((irc_scalar){.i = constant}, IRC_I64, dtype);
   return irc_loop_binary(b, op, x, irc_loop_constant(b, dtype, value));
 }
@@ -297,12 +332,18 @@ irc_reg irc_loop_add(irc_loops *b, irc_reg x, irc_reg y) {
 }
 
 irc_reg irc_loop_plus(irc_loops *b, irc_reg x, int64_t constant) {
+  if (is_size(b, constant)) {
+    return irc_loop_add(b, x, irc_loop_convert(b, load_size(b, constant), irc_loop_dtype(b, x)));
+  }
   uint64_t own = 0;
   x = split_constant(b, x, &own);
   return irc_loop_binary_int(b, IRC_LOOP_ADD, x, (int64_t)(own + (uint64_t)constant));
 }
 
 irc_reg irc_loop_times(irc_loops *b, irc_reg x, int64_t constant) {
+  if (is_size(b, constant)) {
+    return irc_loop_binary_int(b, IRC_LOOP_MUL, x, constant);
+  }
   uint64_t own = 0;
   x = split_constant(b, x, &own);
   irc_reg product = irc_loop_binary_int(b, IRC_LOOP_MUL, x, constant);

@@ -1,11 +1,12 @@
 // The loop IR: one kernel as structured code over scalars and vectors, with every decision made.
 // The schedulers of both targets write it, and the emitters translate it line for line.
+//
+// An int64_t that is an index, a limit, a factor or a divisor below may be a size that varies. The
+// host computes those, and the code loads them from a buffer.
 #ifndef IRC_TARGETS_LOOP_LOOP_H
 #define IRC_TARGETS_LOOP_LOOP_H
 
-#include "runtime/base/table.h"
-#include "runtime/base/text.h"
-#include "runtime/tensor/type.h"
+#include "ir/size.h"
 
 // The position of the statement that made a value. It is usable until the enclosing block ends.
 // Position 0 holds no statement, so a zeroed register means "none".
@@ -48,8 +49,10 @@ typedef struct {
   irc_scalar immediate;
 } irc_statement;
 
+enum { IRC_SIZES_BUFFER = -1 };
+
 typedef struct {
-  int buffer; // in the kernel
+  int buffer; // in the kernel, or IRC_SIZES_BUFFER
   bool written;
 } irc_loop_parameter;
 
@@ -61,6 +64,9 @@ typedef struct {
   int workgroup[3];     // Vulkan only
   int subgroup_size;    // Vulkan only: what the code assumes, or 0
   size_t scratch_size;  // CPU only: bytes of thread scratch
+
+  irc_sizes *sizes;                 // may be NULL if nothing varies
+  IRC_VECTOR(int64_t) loaded_sizes; // what IRC_SIZES_BUFFER has, as i64s
 
   // The builder's state, for reusing equal values that are still in scope.
   irc_table known;
@@ -118,6 +124,10 @@ irc_reg irc_loop_scaled(irc_loops *b, irc_reg base, irc_reg x, int64_t factor); 
 irc_reg irc_loop_quotient(irc_loops *b, irc_reg x, int64_t divisor);
 irc_reg irc_loop_remainder(irc_loops *b, irc_reg x, int64_t divisor);
 irc_reg irc_loop_below(irc_loops *b, irc_reg x, int64_t limit); // x < limit
+// size - amount, as a size.
+static inline int64_t irc_loop_less(irc_loops *b, int64_t size, int64_t amount) {
+  return irc_size_sub(b->sizes, size, amount);
+}
 // Both conditions, either of which may be IRC_NO_REG for "true".
 irc_reg irc_loop_both(irc_loops *b, irc_reg x, irc_reg y);
 

@@ -8,6 +8,13 @@
 
 typedef struct irc_backend irc_backend;
 
+// Where one schedule does not suit every run, a kernel is also scheduled for the runs in which
+// these axes have at most so many points. The limits rise, and 0 is none.
+typedef struct {
+  irc_axes axes;
+  int64_t limits[3];
+} irc_variants;
+
 // The first member of each target's own back end.
 struct irc_backend {
   const irc_compile_options *options;
@@ -20,6 +27,8 @@ struct irc_backend {
   void (*destroy)(irc_backend *backend);
   // One of the kernels that measure the machine, or NULL for an optional one that it lacks.
   irc_loops *(*ceiling)(irc_backend *backend, irc_ceiling_kernel kernel);
+  // Asked only about a kernel with axes that vary.
+  irc_variants (*variants)(irc_backend *backend, const irc_kernel *kernel);
 };
 
 irc_backend *irc_cpu_backend_new(const irc_compile_options *options, irc_diag *diag);

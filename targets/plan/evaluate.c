@@ -70,6 +70,8 @@ static int64_t index_at(irc_row_evaluator *e, irc_index index, int64_t i, term_c
     case IRC_ATOM_MOD:
       part = index_at(e, atom->operand, i, ALL_TERMS) % atom->amount;
       break;
+    case IRC_ATOM_SCALED: // what varies is not constant
+      break;
     case IRC_ATOM_NODE:
       part = element(e, atom->operand, i).i;
       break;

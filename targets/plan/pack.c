@@ -14,8 +14,10 @@ bool irc_is_packable(const irc_kernel *kernel, int node) {
     return false;
   }
   const irc_node *load = irc_kernel_node(kernel, id);
+  irc_sum index = irc_index_sum(&kernel->indices, load->index);
   return kernel->buffers.items[load->buffer].data != NULL && load->guard == IRC_NO_NODE &&
-         irc_index_sum(&kernel->indices, load->index).tangled == 0;
+         index.tangled == 0 && !index.varies &&
+         !(irc_kernel_varying(kernel) & irc_kernel_axes(kernel, true));
 }
 
 irc_scalar irc_packable_value(const irc_kernel *kernel, int node, int64_t offset) {

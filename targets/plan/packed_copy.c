@@ -91,7 +91,7 @@ static void try_position(const gather *g, const irc_packed_copy *copy, int picke
   irc_axes tried = ~(irc_axes)0;
   for (int id = 0; id < g->node_count; id++) {
     irc_axes across = irc_node_axes(g->kernel, id) & ~atom.axes;
-    if (across != tried &&
+    if (across != tried && !(across & irc_kernel_varying(g->kernel)) &&
         irc_kernel_points(g->kernel, across) == copy->kernel->axes[!picked].extent) {
       try_axes(g, copy, picked, position, across);
       tried = across;

@@ -30,6 +30,23 @@ static void add_launches(irc_gpu_job *job, const irc_gpu_choice *choice) {
   free(job->launches.items);
 }
 
+// A tile that suits many rows leaves most of the device idle on few.
+static irc_variants variants(irc_backend *backend, const irc_kernel *kernel) {
+  enum { FEW_ROWS = 64, SOME_ROWS = 512 };
+  bool tuned = backend->options->schedule != IRC_SCHEDULE_PLAIN;
+  if (tuned && kernel->kind == IRC_KERNEL_ATTENTION) {
+    return (irc_variants){irc_axis_bit(kernel->attention.query_axis), {1, FEW_ROWS}};
+  }
+  if (!tuned || kernel->kind != IRC_KERNEL_CONTRACTION) {
+    return (irc_variants){0};
+  }
+  irc_axes parallel = irc_kernel_axes(kernel, false);
+  irc_axes left = irc_kernel_node(kernel, kernel->lhs)->axes;
+  irc_axes right = irc_kernel_node(kernel, kernel->rhs)->axes;
+  irc_axes rows = parallel & ~right & irc_kernel_varying(kernel) ? ~right : ~left;
+  return (irc_variants){parallel & rows, {1, FEW_ROWS, SOME_ROWS}};
+}
+
 static bool schedule(irc_backend *base, irc_plan *plan, irc_kernel *kernel) {
   vulkan_backend *backend = (vulkan_backend *)base;
   irc_packed packed[IRC_MOST_PRODUCTS];
@@ -65,7 +82,7 @@ static void destroy(irc_backend *backend) {
 
 irc_backend *irc_vulkan_backend_new(const irc_compile_options *options, irc_diag *diag) {
   vulkan_backend *backend = IRC_NEW(vulkan_backend, 1);
-  backend->base = (irc_backend){options, schedule, generate, destroy, ceiling};
+  backend->base = (irc_backend){options, schedule, generate, destroy, ceiling, variants};
   irc_gpu *gpu = &backend->gpu;
   if (!irc_gpu_choose(options->device, gpu, diag)) {
     free(backend);

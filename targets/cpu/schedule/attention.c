@@ -49,20 +49,22 @@ static irc_reg round_down(const irc_attender *t, irc_reg key) {
 // Rows past the last repeat it, to fill the last tile.
 static irc_point at_row(const irc_attender *t, irc_reg row) {
   row = irc_loop_add(t->b, t->own.begin, row);
-  return irc_attention_row(t->head, &t->sizes,
-                           irc_loop_binary_int(t->b, IRC_LOOP_MIN, row, t->sizes.rows - 1));
+  return irc_attention_row(
+      t->head, &t->sizes,
+      irc_loop_binary_int(t->b, IRC_LOOP_MIN, row, irc_loop_less(t->b, t->sizes.run.rows, 1)));
 }
 
 // The keys that `count` of the task's rows see.
 static irc_keys seen_by(const irc_attender *t, irc_reg top, int64_t count) {
   int axis = t->a->query_axis;
-  return irc_attention_keys(&t->head, t->start, at_row(t, top).at[axis],
-                            at_row(t, irc_loop_plus(t->b, top, count - 1)).at[axis]);
+  return irc_attention_keys(
+      &t->head, t->start, at_row(t, top).at[axis],
+      at_row(t, irc_loop_plus(t->b, top, irc_loop_less(t->b, count, 1))).at[axis]);
 }
 
 static void begin_rows(const irc_attender *t) {
   irc_loops *b = t->b;
-  irc_reg row = irc_loop_count(b, t->chunk);
+  irc_reg row = irc_loop_count(b, t->run_chunk);
   irc_point query = at_row(t, row);
   for (int64_t at = 0; at < t->sizes.depth; at += t->lanes) {
     irc_point part = irc_point_along(query, t->a->depth_axis, irc_loop_int(b, at), t->lanes);
@@ -106,7 +108,8 @@ static irc_reg find_peak(const irc_attender *t, irc_reg r, irc_reg row, irc_reg 
   irc_reg peak = irc_loop_variable(b, irc_loop_splat(b, start, t->lanes));
   irc_point query = at_row(t, row);
   irc_keys seen = seen_by(t, row, 1);
-  if (irc_attention_is_positional(t->a) || t->sizes.keys % t->lanes != 0) {
+  if (irc_attention_is_positional(t->a) ||
+      !irc_kernel_divides(t->kernel, irc_axis_bit(t->a->key_axis), t->lanes)) {
     irc_reg whole =
         irc_loop_binary(b, IRC_LOOP_MIN, irc_loop_scaled(b, seen.end, first, -1), keys.end);
     whole = round_down(t, irc_loop_binary(b, IRC_LOOP_MAX, whole, keys.begin));
@@ -230,7 +233,7 @@ static void end_rows(const irc_attender *t, irc_reg head, irc_reg split, irc_reg
     finish(t, query, column, get(t, t->results, row, column, t->lanes), total);
   } else {
     irc_reg own = irc_loop_add(b, t->own.begin, row);
-    irc_strip parts = parts_of(t, irc_loop_scaled(b, own, head, t->sizes.rows));
+    irc_strip parts = parts_of(t, irc_loop_scaled(b, own, head, t->sizes.run.rows));
     irc_reg peak = irc_loop_plus(b, parts.offset, peak_column(t));
     put(t, parts, split, peak, get(t, t->peaks, row, IRC_NO_REG, 1));
     put(t, parts, split, irc_loop_plus(b, peak, 1), total);
@@ -245,7 +248,7 @@ static void end_rows(const irc_attender *t, irc_reg head, irc_reg split, irc_reg
 // A unit is one split of one chunk of one head.
 static void emit_unit(irc_attender *t, irc_reg unit) {
   irc_loops *b = t->b;
-  int64_t chunks = irc_ceil_div(t->sizes.rows, t->chunk);
+  int64_t chunks = irc_size_ceil_div(b->sizes, t->sizes.run.rows, t->run_chunk);
   irc_reg zero = irc_loop_int(b, 0);
   irc_reg split = irc_loop_remainder(b, unit, t->splits);
   irc_reg chunk = irc_loop_quotient(b, unit, t->splits);
@@ -253,9 +256,9 @@ static void emit_unit(irc_attender *t, irc_reg unit) {
   t->head = irc_point_new(b, t->kernel);
   irc_point_unflatten(&t->head, t->sizes.head_axes, head);
   t->start = irc_attention_start(&t->head);
-  t->own.begin = irc_loop_times(b, irc_loop_remainder(b, chunk, chunks), t->chunk);
-  t->own.end =
-      irc_loop_binary_int(b, IRC_LOOP_MIN, irc_loop_plus(b, t->own.begin, t->chunk), t->sizes.rows);
+  t->own.begin = irc_loop_times(b, irc_loop_remainder(b, chunk, chunks), t->run_chunk);
+  t->own.end = irc_loop_binary_int(b, IRC_LOOP_MIN, irc_loop_plus(b, t->own.begin, t->run_chunk),
+                                   t->sizes.run.rows);
   t->query_rows = make_operands(t, t->chunk, t->sizes.depth);
   if (t->packs) {
     irc_attender_allocate_panels(t);
@@ -267,14 +270,15 @@ static void emit_unit(irc_attender *t, irc_reg unit) {
   t->peaks = make_strip(t, t->chunk, 1);
   begin_rows(t);
 
-  irc_keys keys =
-      t->online ? seen_by(t, zero, t->chunk) : (irc_keys){zero, irc_loop_int(b, t->sizes.keys)};
+  irc_keys keys = t->online ? seen_by(t, zero, t->run_chunk)
+                            : (irc_keys){zero, irc_loop_int(b, t->sizes.run.keys)};
   t->first_seen = keys.begin;
   keys.begin = round_down(t, keys.begin);
   keys = t->keys = irc_attention_part(b, keys, split, t->splits, t->lanes);
   irc_reg rows = irc_loop_scaled(b, t->own.end, t->own.begin, -1);
   irc_reg first = irc_loop_for(b, keys.begin, keys.end, t->block);
-  bool even = !irc_attention_is_positional(t->a) && t->splits == 1 && t->sizes.keys % t->block == 0;
+  bool even = !irc_attention_is_positional(t->a) && t->splits == 1 &&
+              irc_kernel_divides(t->kernel, irc_axis_bit(t->a->key_axis), t->block);
   irc_reg count = even ? irc_loop_int(b, t->block)
                        : irc_loop_binary_int(b, IRC_LOOP_MIN,
                                              irc_loop_scaled(b, keys.end, first, -1), t->block);
@@ -308,8 +312,8 @@ static void emit_merge(irc_attender *t, irc_reg row) {
   irc_loop_end(b);
 
   irc_point query = irc_point_new(b, t->kernel);
-  irc_point_unflatten(&query, t->sizes.head_axes, irc_loop_quotient(b, row, t->sizes.rows));
-  query = irc_attention_row(query, &t->sizes, irc_loop_remainder(b, row, t->sizes.rows));
+  irc_point_unflatten(&query, t->sizes.head_axes, irc_loop_quotient(b, row, t->sizes.run.rows));
+  query = irc_attention_row(query, &t->sizes, irc_loop_remainder(b, row, t->sizes.run.rows));
   irc_reg column = each_column(t);
   irc_reg sums = irc_loop_variable(b, all_lanes(t, 0));
   split = irc_loop_count(b, t->splits);
@@ -326,7 +330,7 @@ static bool is_contiguous(const irc_kernel *kernel, int node, int axis) {
          irc_read_stride(kernel, node, axis) == 1 &&
          !irc_index_sum(&kernel->indices,
                         irc_kernel_node(kernel, irc_kernel_load_under(kernel, node))->index)
-              .tangled;
+              .irregular;
 }
 
 static bool is_widened_bf16(const irc_kernel *kernel, int id) {
@@ -381,7 +385,8 @@ static double chunk_cycles(const irc_attender *t, int64_t chunk, int rows) {
 // A chunk is whole tiles, which may be a little shorter so that it has about the rows wanted.
 static void set_chunk(irc_attender *t, int64_t wanted) {
   int tallest = t->rows;
-  for (int rows = tallest - 1; t->packs && 3 * rows >= 2 * tallest; rows--) {
+  for (int rows = tallest - 1;
+       t->packs && !irc_varies(t->sizes.run.rows) && 3 * rows >= 2 * tallest; rows--) {
     t->rows = chunk_cycles(t, wanted, rows) < chunk_cycles(t, wanted, t->rows) ? rows : t->rows;
   }
   t->chunk = irc_round_up(wanted, t->rows);
@@ -402,6 +407,7 @@ static void choose_units(const irc_cpu_context *c, irc_attender *t) {
     chunks = even;
   }
   set_chunk(t, irc_ceil_div(s->rows, chunks));
+  t->run_chunk = t->chunk;
   int64_t units = s->heads * irc_ceil_div(s->rows, t->chunk);
   double best = INFINITY;
   for (int64_t splits = 1; splits <= threads; splits++) {
@@ -418,11 +424,26 @@ static void choose_units(const irc_cpu_context *c, irc_attender *t) {
   t->online = s->keys > t->block || t->splits > 1 || t->a->window || t->a->offset != IRC_NO_NODE;
 }
 
+// The same choice of chunks in each run, where its rows or its heads vary.
+static void follow_run(const irc_cpu_context *c, irc_attender *t) {
+  irc_sizes *s = t->kernel->indices.sizes;
+  int64_t rows = t->sizes.run.rows;
+  int64_t tasks =
+      irc_cpu_run_tasks(c, t->kernel, irc_kernel_varying(t->kernel), estimate_cycles(t));
+  int64_t wanted = irc_size_min(s, tasks, 3 * (int64_t)c->options->threads);
+  int64_t chunks = irc_size_min(s, irc_size_ceil_div(s, wanted, t->sizes.run.heads),
+                                irc_size_ceil_div(s, rows, IRC_CPU_ATTENTION_FEWEST_ROWS));
+  t->chunk = irc_round_up(irc_min(t->sizes.rows, IRC_CPU_ATTENTION_ROWS), t->rows);
+  chunks = irc_size_max(s, chunks, irc_size_ceil_div(s, rows, t->chunk));
+  t->run_chunk = irc_size_round_up(s, irc_size_ceil_div(s, rows, chunks), t->rows);
+}
+
 // Small units go several to a task, and all to one if a second thread is not worth waking.
 static void launch(const irc_cpu_context *c, irc_attender *t, int64_t units, double cycles,
                    void (*emit)(irc_attender *t, irc_reg unit), const char *step) {
-  irc_loops *b = t->b = irc_loops_new(IRC_I64);
-  int64_t tasks = irc_min(units, irc_cpu_tasks(c, cycles));
+  irc_loops *b = t->b = irc_loops_for(t->kernel, IRC_I64);
+  irc_axes axes = step ? irc_kernel_axes(t->kernel, false) : irc_kernel_varying(t->kernel);
+  int64_t tasks = irc_size_min(b->sizes, units, irc_cpu_run_tasks(c, t->kernel, axes, cycles));
   irc_range share = irc_even_share(b, irc_loop_id_of(b, IRC_ID_GROUP_X), tasks, units);
   emit(t, irc_loop_for(b, share.begin, share.end, 1));
   irc_loop_end(b);
@@ -442,11 +463,17 @@ void irc_cpu_attention(const irc_cpu_context *c, irc_kernel *kernel) {
                     .lanes = c->machine->vector_bytes / 4};
   choose_tiles(c, &t);
   choose_units(c, &t);
-  int64_t rows = t.sizes.heads * t.sizes.rows;
-  if (t.splits > 1) {
-    t.partials = irc_plan_temporary(c->plan, kernel, IRC_F32, rows * t.splits * part_size(&t));
+  if (irc_kernel_varying(kernel) & irc_kernel_axes(kernel, false)) {
+    follow_run(c, &t);
   }
-  int64_t units = t.sizes.heads * irc_ceil_div(t.sizes.rows, t.chunk) * t.splits;
+  irc_sizes *s = kernel->indices.sizes;
+  int64_t rows = irc_size_mul(s, t.sizes.run.heads, t.sizes.run.rows);
+  if (t.splits > 1) {
+    t.partials = irc_plan_temporary(c->plan, kernel, IRC_F32,
+                                    irc_size_mul(s, rows, t.splits * part_size(&t)));
+  }
+  int64_t units = irc_size_mul(s, irc_size_mul(s, t.sizes.run.heads, t.splits),
+                               irc_size_ceil_div(s, t.sizes.run.rows, t.run_chunk));
   launch(c, &t, units, estimate_cycles(&t), emit_unit, NULL);
   if (t.splits > 1) {
     launch(c, &t, rows, merge_cycles(&t, t.splits), emit_merge, "merge");

@@ -17,6 +17,7 @@ typedef struct {
   irc_attention_sizes sizes;
   int lanes, rows, vectors; // of a tile
   int64_t chunk, block;     // rows in a task, and keys in a block
+  int64_t run_chunk;        // the rows as a size, which is at most `chunk`
   int64_t splits;           // the tasks that share one row's keys
   bool contiguous;          // each key and each value is a run of memory
   bool packs;               // keys and values are packed; otherwise they are read where they lie

@@ -192,7 +192,7 @@ static void prefetch(const irc_attender *t, int node, int axis, irc_reg key, irc
   irc_reg size = irc_loop_times(b, irc_loop_binary_int(b, IRC_LOOP_MAX, count, 0), extent);
   irc_point point = at_key(t, key);
   point.at[axis] = irc_loop_binary(b, IRC_LOOP_MIN, irc_loop_times(b, step, span), size);
-  if (irc_index_stride(&t->kernel->indices, load->index, t->a->key_axis) != extent) {
+  if (irc_index_step(&t->kernel->indices, load->index, t->a->key_axis) != extent) {
     point.at[t->a->key_axis] = irc_loop_add(b, key, irc_loop_quotient(b, point.at[axis], extent));
     point.at[axis] = irc_loop_remainder(b, point.at[axis], extent);
   }
@@ -248,8 +248,9 @@ static void dot_keys(const irc_attender *t, irc_strip queries, irc_reg block, ir
   irc_reg keys[IRC_CPU_MOST_TILE_VECTORS];
   for (int k = 0; k < count; k++) {
     keys[k] = irc_loop_plus(b, irc_loop_add(b, block, key), k);
-    if (t->sizes.keys % t->lanes != 0) {
-      keys[k] = irc_loop_binary_int(b, IRC_LOOP_MIN, keys[k], t->sizes.keys - 1);
+    if (!irc_kernel_divides(t->kernel, irc_axis_bit(t->a->key_axis), t->lanes)) {
+      keys[k] =
+          irc_loop_binary_int(b, IRC_LOOP_MIN, keys[k], irc_loop_less(b, t->sizes.run.keys, 1));
     }
   }
   irc_tile tile = irc_tile_begin(b, IRC_F32, t->rows, count, t->lanes);

@@ -29,10 +29,10 @@ void irc_cpu_map(const irc_cpu_context *c, const irc_kernel *kernel, const char 
   int unroll = lanes == 1 || gathers ? 1 : choose_unroll(kernel, cost);
   irc_visitor visitor = {finish, NULL, lanes * unroll, lanes};
   double vectors = (double)irc_kernel_points(kernel, axes) / lanes;
-  int64_t tasks = irc_cpu_tasks(c, vectors * (3 + (cost * 0.75)));
+  int64_t tasks = irc_cpu_run_tasks(c, kernel, axes, vectors * (3 + (cost * 0.75)));
   irc_partition partition = irc_partition_axes(kernel, axes, inner, tasks, visitor.widest);
 
-  irc_loops *b = irc_loops_new(IRC_I64);
+  irc_loops *b = irc_loops_for(kernel, IRC_I64);
   irc_point point = irc_point_new(b, kernel);
   point.stream = irc_cpu_streams(c, kernel) ? IRC_STREAM_IF_ALIGNED : IRC_STREAM_NOTHING;
   point.loads_unaligned = true;

@@ -36,8 +36,10 @@ static irc_reg block_start(const writer *w) {
 }
 
 static int64_t deepest_block(const irc_matmul *m) {
-  return irc_ceil_div(m->blocks.rows, m->blocks.row_parts) *
-         irc_min(m->blocks.part_columns, m->blocks.columns);
+  return (m->blocks.rows == m->blocks.row_parts
+              ? 1
+              : irc_ceil_div(m->blocks.rows, m->blocks.row_parts)) *
+         irc_min(m->blocks.part_columns, irc_size_bound(m->blocks.columns));
 }
 
 // Where the panel's depth 0 lies among those of all panels.
@@ -62,12 +64,13 @@ static void prefetch_weights(const writer *w, irc_tile_operands *operands, irc_r
     stored.right.stride = irc_ceil_div(w->width * m->weights.bits, 32);
   }
   irc_tile_share_prefetch(b, &stored, next, depth / m->step.depth, place,
-                          m->tiling.count / m->chunks);
+                          irc_size_div(b->sizes, m->tiling.count, m->run.chunks));
   irc_reg done = irc_loop_scaled(b, outer_depth, start, -1);
   operands->ahead = stored.ahead;
   operands->ahead_span = stored.ahead_span;
-  operands->ahead.offset = irc_loop_scaled(b, stored.ahead.offset, done,
-                                           stored.ahead_span / IRC_CPU_UNROLL / m->step.depth);
+  operands->ahead.offset = irc_loop_scaled(
+      b, stored.ahead.offset, done,
+      irc_size_div(b->sizes, stored.ahead_span, (int64_t)IRC_CPU_UNROLL * m->step.depth));
 }
 
 // Likewise for the block that is packed next, when it lies in rows too short for the hardware to
@@ -202,7 +205,7 @@ static void emit_tile(const void *context, irc_reg number, int rows) {
   irc_reg row = irc_first_row(b, &w->m.tiling, number);
   irc_reg place = irc_loop_scaled(b, number, w->tiles.begin, -1);
   if (irc_multiplies_codes(&w->m)) {
-    int64_t sharers = w->m.order == IRC_PANELS_WITHIN ? 0 : w->m.tiling.count / w->m.chunks;
+    int64_t sharers = w->m.order == IRC_PANELS_WITHIN ? 0 : w->m.usual_tiles;
     irc_tile tile = irc_cpu_panel_multiply(&w->at, row, rows, place, sharers);
     finish_tile(w, &tile, row);
     return;
@@ -219,7 +222,7 @@ static void emit_tile(const void *context, irc_reg number, int rows) {
   irc_loop_if(b, irc_loop_binary_int(b, IRC_LOOP_NE, w->block, 0));
   irc_tile_add(&tile, waiting);
   irc_loop_end(b);
-  irc_loop_if(b, irc_loop_below(b, w->block, blocks - 1));
+  irc_loop_if(b, irc_loop_below(b, w->block, irc_loop_less(b, blocks, 1)));
   irc_tile_store(&tile, waiting);
   irc_loop_else(b);
   finish_tile(w, &tile, row);
@@ -327,9 +330,10 @@ static void emit_span(writer *w, irc_reg span) {
   irc_loops *b = w->b;
   const irc_matmul *m = &w->m;
   int64_t full = m->columns / w->width;
-  irc_range panels = irc_even_share(b, span, irc_ceil_div(m->panels, m->span), m->panels);
-  irc_reg panel = m->span == 1 ? span : irc_loop_for(b, panels.begin, panels.end, 1);
-  if (full == m->panels || full == 0) {
+  int64_t spans = irc_size_ceil_div(b->sizes, m->run.panels, m->run.span);
+  irc_range panels = irc_even_share(b, span, spans, m->run.panels);
+  irc_reg panel = m->run.span == 1 ? span : irc_loop_for(b, panels.begin, panels.end, 1);
+  if (full == m->panels || full == 0 || w->kernel->axes[m->column_axis].varying) {
     emit_panel(w, panel);
   } else {
     irc_loop_if(b, irc_loop_below(b, panel, full));
@@ -338,7 +342,7 @@ static void emit_span(writer *w, irc_reg span) {
     emit_panel(w, irc_loop_int(b, full));
     irc_loop_end(b);
   }
-  if (m->span > 1) {
+  if (m->run.span != 1) {
     irc_loop_end(b);
   }
 }
@@ -346,24 +350,27 @@ static void emit_span(writer *w, irc_reg span) {
 static int64_t emit_task(writer *w) {
   irc_loops *b = w->b;
   const irc_matmul *m = &w->m;
-  int64_t panels = m->order == IRC_PANELS_WITHIN ? 1 : irc_ceil_div(m->panels, m->span);
+  irc_sizes *s = b->sizes;
+  int64_t spans =
+      m->order == IRC_PANELS_WITHIN ? 1 : irc_size_ceil_div(s, m->run.panels, m->run.span);
+  int64_t in_batch = irc_size_mul(s, spans, m->run.chunks);
   irc_reg task = irc_loop_id_of(b, IRC_ID_GROUP_X);
-  int64_t inner = m->order == IRC_PANELS_OUTSIDE ? m->chunks : panels;
+  int64_t inner = irc_size_choose(s, 0, m->run.by_rows, spans, m->run.chunks);
+  int64_t outer = irc_size_choose(s, 0, m->run.by_rows, m->run.chunks, spans);
   irc_reg fast = irc_loop_remainder(b, task, inner);
-  irc_reg slow =
-      irc_loop_remainder(b, irc_loop_quotient(b, task, inner), panels * m->chunks / inner);
-  irc_reg panel = m->order == IRC_PANELS_OUTSIDE ? slow : fast;
+  irc_reg slow = irc_loop_remainder(b, irc_loop_quotient(b, task, inner), outer);
+  irc_reg by_panel = irc_loop_binary_int(b, IRC_LOOP_EQ, irc_loop_int(b, m->run.by_rows), 0);
+  irc_reg panel = spans == 1 ? irc_loop_int(b, 0) : irc_loop_select(b, by_panel, slow, fast);
   w->tiles =
-      irc_even_share(b, m->order == IRC_PANELS_OUTSIDE ? fast : slow, m->chunks, m->tiling.count);
-  w->at.batch =
-      m->batches == 1 ? irc_loop_int(b, 0) : irc_loop_quotient(b, task, panels * m->chunks);
+      irc_even_share(b, irc_loop_select(b, by_panel, fast, slow), m->run.chunks, m->tiling.count);
+  w->at.batch = m->run.batches == 1 ? irc_loop_int(b, 0) : irc_loop_quotient(b, task, in_batch);
   irc_point_unflatten(&w->at.point, m->batch_axes, w->at.batch);
   if (m->order == IRC_PANELS_WITHIN) {
     irc_each_tile(b, &m->tiling, w->tiles, emit_all_panels, w);
   } else {
     emit_span(w, panel);
   }
-  return m->batches * panels * m->chunks;
+  return irc_size_mul(s, m->run.batches, in_batch);
 }
 
 static bool find_memory(const irc_cpu_context *c, irc_kernel *kernel, writer *w) {
@@ -390,7 +397,7 @@ static bool find_memory(const irc_cpu_context *c, irc_kernel *kernel, writer *w)
   }
   irc_cpu_panel_prepare(&w->at);
   if (irc_partition_count(&m->blocks) > 1) {
-    int64_t rows = irc_ceil_div(m->tiling.count, m->chunks) * m->tiling.rows;
+    int64_t rows = m->chunk_tiles * m->tiling.rows;
     w->waiting_sums = irc_loop_array(b, IRC_LOOP_SCRATCH, m->dtype, rows * w->width);
   }
   bool raw = sums_raw_integers(m);
@@ -431,7 +438,7 @@ bool irc_cpu_matmul(const irc_cpu_context *c, irc_kernel *kernel) {
   if (m->step.depth == 1 && irc_cpu_winograd(c, kernel, m)) {
     return true;
   }
-  w.b = irc_loops_new(IRC_I64);
+  w.b = irc_loops_for(kernel, IRC_I64);
   w.at = (irc_cpu_panel){m, irc_point_new(w.b, kernel)};
   w.width = irc_matmul_width(m);
   if (!find_memory(c, kernel, &w)) {

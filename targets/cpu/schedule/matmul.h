@@ -15,7 +15,7 @@ typedef struct {
   irc_dtype dtype;
   irc_axes batch_axes, row_axes;
   int column_axis;
-  int64_t batches, rows, columns, depth;
+  int64_t batches, rows, columns, depth; // at the bounds
   bool constant_right;
   int stored_right; // of a constant that is not quantised: the node that is packed
   bool expands;     // each task decodes compact weights into scratch memory, for its tiles to share
@@ -49,6 +49,14 @@ typedef struct {
   // A task takes a chunk of the tiles through a span of panels, or each tile through all of them.
   int64_t chunks, span;
   enum { IRC_PANELS_OUTSIDE, IRC_CHUNKS_OUTSIDE, IRC_PANELS_WITHIN } order;
+  int64_t chunk_tiles; // the most in a chunk
+  int64_t usual_tiles; // and the fewest, in a usual run
+
+  // What the code goes by, as sizes.
+  struct {
+    int64_t batches, rows, panels, chunks, span;
+    int64_t by_rows; // 1 unless the panels are outside
+  } run;
 } irc_matmul;
 
 static inline int64_t irc_matmul_width(const irc_matmul *m) {

@@ -25,6 +25,8 @@ static bool choose_operands(const irc_kernel *kernel, irc_matmul *m) {
   m->rows = irc_kernel_points(kernel, m->row_axes);
   m->columns = kernel->axes[m->column_axis].extent;
   m->depth = irc_kernel_points(kernel, irc_kernel_axes(kernel, true));
+  m->run.batches = irc_kernel_size(kernel, m->batch_axes);
+  m->run.rows = irc_kernel_size(kernel, m->row_axes);
   int load = irc_kernel_load_under(kernel, m->right);
   // Packing a window or a broadcast would multiply its size.
   m->constant_right =
@@ -74,12 +76,12 @@ int irc_inner_axis(const irc_kernel *kernel, const irc_node *load) {
 static int left_temporary(const irc_cpu_context *c, irc_kernel *kernel, const irc_matmul *m,
                           int64_t count) {
   return irc_plan_temporary(c->plan, kernel, irc_kernel_node(kernel, m->left)->dtype,
-                            count + m->step.depth - 1);
+                            irc_size_add(kernel->indices.sizes, count, m->step.depth - 1));
 }
 
 void irc_copy_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
   irc_axes axes = irc_kernel_node(kernel, m->left)->axes;
-  int copy = left_temporary(c, kernel, m, irc_kernel_points(kernel, axes));
+  int copy = left_temporary(c, kernel, m, irc_kernel_size(kernel, axes));
   irc_index index = irc_kernel_flat_index(kernel, axes);
   irc_kernel *map = irc_kernel_extract(kernel, m->left, copy, index, IRC_NO_NODE);
   irc_cpu_map(c, map, "copy");
@@ -89,9 +91,9 @@ void irc_copy_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) 
 
 void irc_convert_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
   irc_node load = *irc_kernel_node(kernel, irc_kernel_load_under(kernel, m->left));
-  int64_t count = kernel->buffers.items[load.buffer].count;
+  int64_t count = irc_buffer_size(&kernel->buffers.items[load.buffer]);
   int wide = left_temporary(c, kernel, m, count);
-  irc_kernel *map = irc_kernel_new(IRC_KERNEL_MAP);
+  irc_kernel *map = irc_kernel_like(kernel, IRC_KERNEL_MAP);
   int source = irc_kernel_add_buffer(map, kernel->buffers.items[load.buffer]);
   map->output = irc_kernel_add_buffer(map, kernel->buffers.items[wide]);
   map->store = irc_index_axis(&map->indices, irc_kernel_add_axis(map, count, false), count);
@@ -126,7 +128,7 @@ static void try_bf16_pairs(const irc_cpu_context *c, irc_kernel *kernel, irc_mat
   }
   int inner = irc_inner_axis(kernel, irc_kernel_node(kernel, load));
   if (inner >= 0 && irc_read_stride(kernel, load, inner) == 1 &&
-      kernel->axes[inner].extent % 2 == 0) {
+      irc_kernel_divides(kernel, irc_axis_bit(inner), 2)) {
     m->left = left->operands[0];
     m->step = (irc_step){2, IRC_DOT_BF16, IRC_BF16};
   }
@@ -162,7 +164,9 @@ static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, ir
   const irc_node *left = irc_kernel_node(kernel, m->left);
   bool one_pointer = left->guard == IRC_NO_NODE && (m->row_axes & (m->row_axes - 1)) == 0 &&
                      irc_index_sum(&kernel->indices, left->index).tangled == 0;
-  int64_t most_rows = one_pointer ? IRC_CPU_MOST_TILE_ROWS : IRC_CPU_MOST_POINTER_ROWS;
+  // Where the rows vary, there is code for every height.
+  int64_t most_rows =
+      one_pointer && !irc_varies(m->run.rows) ? IRC_CPU_MOST_TILE_ROWS : IRC_CPU_MOST_POINTER_ROWS;
   int vectors = 0;
   if (m->is_quantised) {
     // Memory gives most to a tile that reads several streams, which one of few rows has room for.
@@ -218,8 +222,11 @@ bool irc_plan_matmul(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m
     int64_t step_bytes = irc_matmul_width(m) * irc_dtype_size(m->dtype) / m->step.depth;
     int64_t deepest =
         irc_min(c->machine->l2_bytes / IRC_CPU_L2_PER_BLOCK / step_bytes, IRC_CPU_SUM_BLOCK);
-    m->blocks = irc_partition_axes(kernel, irc_kernel_axes(kernel, true), inner,
-                                   irc_ceil_div(m->depth, deepest), m->is_quantised ? 32 : 16);
+    irc_axes reduced = irc_kernel_axes(kernel, true);
+    m->blocks = reduced & irc_kernel_varying(kernel)
+                    ? irc_partition_in_runs(kernel, reduced, inner, deepest / 16 * 16)
+                    : irc_partition_axes(kernel, reduced, inner, irc_ceil_div(m->depth, deepest),
+                                         m->is_quantised ? 32 : 16);
   }
   irc_plan_matmul_tasks(c, kernel, m);
   return true;

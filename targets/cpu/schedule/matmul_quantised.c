@@ -170,18 +170,21 @@ static int centred_codes(irc_kernel *kernel, const irc_factor *left) {
 // Adds the launch that fills m->left_sums.
 static void sum_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m,
                      const irc_factor *left) {
-  int64_t rows = m->left_batches * m->rows;
+  irc_sizes *s = kernel->indices.sizes;
+  int64_t rows = irc_size_mul(s, m->left_batches, m->run.rows);
   int64_t each_row = m->block ? 2 * m->blocks.rows * irc_blocks_in_tap(m) : 1;
-  m->left_sums = irc_plan_temporary(c->plan, kernel, m->block ? IRC_F32 : IRC_I32, rows * each_row);
+  m->left_sums = irc_plan_temporary(c->plan, kernel, m->block ? IRC_F32 : IRC_I32,
+                                    irc_size_mul(s, rows, each_row));
   int centred = m->is_integer ? centred_codes(kernel, left) : m->left;
   int scale = or_number(kernel, m->is_integer ? left->scale : IRC_NO_NODE, m->dtype, 1);
-  irc_loops *b = irc_loops_new(IRC_I64);
-  int64_t tasks = irc_min(rows, irc_cpu_tasks(c, (double)rows * (double)m->depth / m->lanes));
+  irc_loops *b = irc_loops_for(kernel, IRC_I64);
+  double cycles = (double)(m->left_batches * m->rows) * (double)m->depth / m->lanes;
+  int64_t tasks = irc_size_min(s, rows, irc_cpu_run_tasks(c, kernel, m->row_axes, cycles));
   irc_range share = irc_even_share(b, irc_loop_id_of(b, IRC_ID_GROUP_X), tasks, rows);
   irc_reg row = irc_loop_for(b, share.begin, share.end, 1);
   irc_point point = irc_point_new(b, kernel);
-  irc_point_unflatten(&point, m->batch_axes, irc_loop_quotient(b, row, m->rows));
-  irc_point_unflatten(&point, m->row_axes, irc_loop_remainder(b, row, m->rows));
+  irc_point_unflatten(&point, m->batch_axes, irc_loop_quotient(b, row, m->run.rows));
+  irc_point_unflatten(&point, m->row_axes, irc_loop_remainder(b, row, m->run.rows));
   sum_left_row(m, point, row, centred, scale);
   irc_loop_end(b);
   irc_cpu_launch(c, kernel, b, (irc_launch_shape){{tasks}, .step = "sums"}, "sums along the depth");
@@ -206,7 +209,7 @@ static void describe_whole_sum(const irc_cpu_context *c, irc_kernel *kernel, irc
     sum_left(c, kernel, m, left);
     irc_index row = irc_index_add(&kernel->indices, irc_kernel_flat_index(kernel, m->row_axes),
                                   irc_kernel_flat_index(kernel, m->batch_axes),
-                                  m->left_batches > 1 ? m->rows : 0);
+                                  m->left_batches > 1 ? m->run.rows : 0);
     sum = add_product(kernel, IRC_OP_ADD, sum, shift,
                       irc_node_load(kernel, m->left_sums, row, IRC_NO_NODE));
   }

@@ -138,7 +138,7 @@ static void choose_span(const irc_cpu_context *c, irc_matmul *m) {
   m->span = m->order == IRC_PANELS_WITHIN ? 1 : irc_max(irc_min(m->span, m->panels), 1);
 }
 
-void irc_plan_matmul_tasks(const irc_cpu_context *c, const irc_kernel *kernel, irc_matmul *m) {
+static void plan_tasks(const irc_cpu_context *c, const irc_kernel *kernel, irc_matmul *m) {
   int64_t threads = irc_cpu_threads(c, m->cycles);
   if (!has_constant_right(m) || !give_each_its_rows(c, m, threads)) {
     search(c, kernel, m, threads);
@@ -147,4 +147,72 @@ void irc_plan_matmul_tasks(const irc_cpu_context *c, const irc_kernel *kernel, i
   choose_span(c, m);
   m->is_warm = irc_plan_is_in_loop(c->plan) && m->constant_right && m->tiling.count == 1 &&
                m->batches * m->depth * m->columns * operand_size(m) <= c->machine->l3_bytes / 4;
+}
+
+// The plan for one number of rows, and for the fewest batches, since more only add tasks.
+static irc_matmul plan_for_rows(const irc_cpu_context *c, const irc_kernel *kernel,
+                                const irc_matmul *m, int64_t rows) {
+  irc_matmul trial = *m;
+  trial.rows = rows;
+  trial.batches = irc_max(irc_size_low(kernel->indices.sizes, m->run.batches), 1);
+  trial.tiling = irc_tile_rows(rows, m->tiling.rows);
+  trial.cycles *= irc_tiling_cycles(&trial.tiling, m->vectors) /
+                  irc_tiling_cycles(&m->tiling, m->vectors) * (double)trial.batches /
+                  (double)m->batches;
+  plan_tasks(c, kernel, &trial);
+  return trial;
+}
+
+// Plans for a series of row counts, and makes each choice a size that goes by them.
+static void plan_varying_rows(const irc_cpu_context *c, const irc_kernel *kernel, irc_matmul *m) {
+  irc_sizes *s = kernel->indices.sizes;
+  irc_matmul most = plan_for_rows(c, kernel, m, m->rows);
+  bool within = most.order == IRC_PANELS_WITHIN;
+  int64_t threads = c->options->threads;
+  int64_t chosen[3] = {0};
+  int64_t *sizes[] = {&m->run.chunks, &m->run.span, &m->run.by_rows};
+  int64_t fewest = irc_max(irc_size_low(s, m->run.rows), 1);
+  m->chunk_tiles = m->usual_tiles = 1;
+  for (int64_t rows = fewest, before = 0; before < m->rows;
+       before = rows, rows = irc_min(rows + irc_ceil_div(rows, 4), m->rows)) {
+    irc_matmul trial = plan_for_rows(c, kernel, m, irc_max(irc_ceil_div(before + rows, 2), fewest));
+    int64_t chunks = within && trial.order != IRC_PANELS_WITHIN ? irc_cpu_threads(c, trial.cycles)
+                                                                : trial.chunks;
+    int64_t choices[] = {chunks, within ? 1 : trial.span,
+                         within || trial.order != IRC_PANELS_OUTSIDE};
+    for (int i = 0; i < IRC_COUNT(choices); i++) {
+      if (before == 0 || choices[i] != chosen[i]) {
+        *sizes[i] =
+            before ? irc_size_choose(s, before, m->run.rows, choices[i], *sizes[i]) : choices[i];
+      }
+      chosen[i] = choices[i];
+    }
+    int64_t tiles = irc_ceil_div(irc_ceil_div(rows, m->tiling.rows) + threads, chunks);
+    m->chunk_tiles = irc_max(m->chunk_tiles, tiles);
+    m->usual_tiles =
+        rows <= IRC_CPU_ROWS_PER_OWNER ? irc_max(trial.tiling.count / chunks, 1) : m->usual_tiles;
+  }
+  m->order = within ? IRC_PANELS_WITHIN : most.order;
+  m->tiling = irc_tile_varying_rows(s, m->run.rows, m->tiling.rows,
+                                    irc_size_min(s, m->run.chunks, threads));
+  m->run.chunks = irc_size_min(s, m->run.chunks, m->tiling.count);
+}
+
+void irc_plan_matmul_tasks(const irc_cpu_context *c, const irc_kernel *kernel, irc_matmul *m) {
+  int64_t columns = irc_axis_size(kernel, m->column_axis);
+  m->run.panels = irc_size_ceil_div(kernel->indices.sizes, columns, irc_matmul_width(m));
+  if (irc_varies(m->run.rows)) {
+    plan_varying_rows(c, kernel, m);
+    return;
+  }
+  if (irc_varies(m->run.batches)) {
+    *m = plan_for_rows(c, kernel, m, m->rows);
+  } else {
+    plan_tasks(c, kernel, m);
+  }
+  m->run.chunks = m->chunks;
+  m->run.span = m->span;
+  m->run.by_rows = m->order != IRC_PANELS_OUTSIDE;
+  m->chunk_tiles = irc_ceil_div(m->tiling.count, m->chunks);
+  m->usual_tiles = m->tiling.count / m->chunks;
 }

@@ -11,7 +11,9 @@ irc_point irc_cpu_panel_vector(const irc_cpu_panel *panel, irc_point point, int 
                           m->lanes);
   irc_scalar known;
   // Only the last panel is written with its number known, when it is not full.
-  point.mask = irc_loop_is_constant(b, panel->panel, &known) ? point.mask : IRC_NO_REG;
+  bool may_end =
+      irc_loop_is_constant(b, panel->panel, &known) || point.kernel->axes[m->column_axis].varying;
+  point.mask = may_end ? point.mask : IRC_NO_REG;
   return point;
 }
 

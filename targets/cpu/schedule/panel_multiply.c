@@ -140,7 +140,7 @@ static irc_reg left_word(const multiplier *t, irc_depth at, int r, int word, irc
   int64_t blocks = irc_blocks_in_tap(m);
   irc_reg depth = irc_loop_plus(b, irc_loop_times(b, at.unit, m->weights.unit), at.ahead);
   irc_reg block = irc_loop_scaled(b, irc_loop_quotient(b, depth, m->block), at.tap, blocks);
-  irc_reg row = irc_loop_scaled(b, t->row, t->panel->batch, m->left_batches > 1 ? m->rows : 0);
+  irc_reg row = irc_loop_scaled(b, t->row, t->panel->batch, m->left_batches > 1 ? m->run.rows : 0);
   irc_reg number = irc_loop_scaled(b, block, irc_loop_plus(b, row, r), m->blocks.rows * blocks);
   irc_reg words = irc_loop_view(b, irc_body_buffer(&t->panel->point, m->left_sums),
                                 irc_loop_times(b, number, 2), dtype);

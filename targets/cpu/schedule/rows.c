@@ -116,7 +116,7 @@ static irc_reg reduce_block(reducer *r, const irc_point *point, irc_reg block) {
     return total;
   }
   total = resize(r, point, total, r->lanes);
-  if (r->kept || r->blocks.columns % wide != 0) {
+  if (r->kept || irc_size_divisor(b->sizes, r->blocks.columns) % wide != 0) {
     total = irc_loop_combine(b, stage->combiner, total, irc_loop_get(b, r->narrow));
   }
   return total;
@@ -285,7 +285,7 @@ static void split_rows(const irc_cpu_context *c, irc_kernel *kernel, reducer *r,
                  (int)tasks, r->unroll, r->lanes);
 
   for (int axis = 0; axis < piece; axis++) {
-    kernel->axes[axis].extent = reduced & irc_axis_bit(axis) ? 1 : kernel->axes[axis].extent;
+    kernel->axes[axis] = reduced & irc_axis_bit(axis) ? (irc_axis){1, true} : kernel->axes[axis];
   }
   kernel->axes[piece].extent = tasks;
   stage->input = irc_node_load(kernel, p.partials, index, IRC_NO_NODE);
@@ -325,21 +325,32 @@ static void schedule_rows(const irc_cpu_context *c, irc_kernel *kernel, const ch
   irc_axes parallel = irc_kernel_axes(kernel, false);
   irc_axes reduced = irc_kernel_axes(kernel, true);
   int64_t length = irc_kernel_points(kernel, reduced);
-  int64_t tasks = irc_cpu_tasks(c, estimate_cycles(&r));
+  irc_axes varying = irc_kernel_varying(kernel);
+  int64_t tasks =
+      varying ? irc_cpu_threads(c, estimate_cycles(&r)) : irc_cpu_tasks(c, estimate_cycles(&r));
   irc_visitor visitor = parallel_visitor(&r, emit_row, &r);
   irc_partition rows =
       irc_partition_axes(kernel, parallel, irc_last_axis(parallel), tasks, visitor.widest);
-  bool splits = !step && irc_partition_count(&rows) < irc_min(tasks, c->options->threads) &&
+  bool splits = !step && !(varying & parallel) &&
+                irc_partition_count(&rows) < irc_min(tasks, c->options->threads) &&
                 kernel->stages.count == 1 && !stores_each_element(kernel) && length >= tasks * 256;
   int64_t granule = r.along ? r.lanes * r.unroll : 1;
   int64_t blocks =
       irc_round_up(irc_ceil_div(length, granule * IRC_CPU_SUM_BLOCK), splits ? tasks : 1);
   r.blocks = irc_partition_axes(kernel, reduced, irc_last_axis(reduced), blocks, granule);
-  r.b = irc_loops_new(IRC_I64);
+  if (blocks > 1 && (varying & reduced) == irc_axis_bit(r.blocks.inner) && !r.blocks.outer &&
+      !splits) {
+    r.blocks = irc_partition_in_runs(kernel, reduced, r.blocks.inner, granule * IRC_CPU_SUM_BLOCK);
+  }
+  r.b = irc_loops_for(kernel, IRC_I64);
   if (splits && irc_partition_count(&r.blocks) > 1) {
     split_rows(c, kernel, &r, irc_min(tasks, irc_partition_count(&r.blocks)));
     schedule_rows(c, kernel, "join");
     return;
+  }
+  if (varying) {
+    tasks = irc_cpu_run_tasks(c, kernel, varying, estimate_cycles(&r));
+    rows = irc_partition_axes(kernel, parallel, irc_last_axis(parallel), tasks, visitor.widest);
   }
   r.known = IRC_NEW(irc_known, kernel->stages.count + 1);
   keep_costly_value(c, &r, length);

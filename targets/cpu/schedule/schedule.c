@@ -34,6 +34,24 @@ int64_t irc_cpu_tasks(const irc_cpu_context *c, double cycles) {
   return threads * irc_max(1, irc_min(each, IRC_CPU_MOST_TASKS_PER_THREAD));
 }
 
+int64_t irc_cpu_run_tasks(const irc_cpu_context *c, const irc_kernel *kernel, irc_axes axes,
+                          double cycles) {
+  axes &= irc_kernel_varying(kernel);
+  if (axes == 0 || irc_cpu_tasks(c, cycles) == 1) {
+    return irc_cpu_tasks(c, cycles);
+  }
+  // A power of two is near enough, and lets kernels share their sizes.
+  irc_sizes *s = kernel->indices.sizes;
+  int shift = (int)lround(log2(cycles / (double)irc_kernel_points(kernel, axes)));
+  int64_t scale = INT64_C(1) << irc_min(abs(shift), 40);
+  int64_t work = (shift < 0 ? irc_size_div : irc_size_mul)(s, irc_kernel_size(kernel, axes), scale);
+  int64_t most = c->options->threads;
+  int64_t threads = irc_size_min(s, irc_size_div(s, work, IRC_CPU_CYCLES_PER_THREAD), most);
+  int64_t each = irc_size_div(s, work, most * IRC_CPU_CYCLES_PER_TASK);
+  each = irc_size_min(s, irc_size_max(s, each, 1), IRC_CPU_MOST_TASKS_PER_THREAD);
+  return irc_size_max(s, irc_size_mul(s, threads, each), 1);
+}
+
 double irc_cpu_with_fetching(double cycles, double bytes) {
   double fetching = bytes / IRC_CPU_MEMORY_BYTES_PER_CYCLE;
   return fmax(cycles, fetching) + (0.2 * fmin(cycles, fetching));
@@ -49,7 +67,8 @@ bool irc_cpu_streams(const irc_cpu_context *c, const irc_kernel *kernel) {
       count = irc_kernel_points(kernel, store.axes);
     }
   }
-  return count * irc_dtype_size(output->dtype) > c->machine->l3_bytes / 2;
+  return !output->varying && !store.varies &&
+         count * irc_dtype_size(output->dtype) > c->machine->l3_bytes / 2;
 }
 
 void irc_cpu_launch(const irc_cpu_context *c, const irc_kernel *kernel, irc_loops *code,

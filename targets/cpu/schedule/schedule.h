@@ -39,6 +39,10 @@ static inline int64_t irc_cpu_threads(const irc_cpu_context *c, double cycles) {
 // The cycles of arithmetic during which a thread fetches so many bytes from beyond its own caches.
 double irc_cpu_with_fetching(double cycles, double bytes);
 
+// The same as a size, for work that takes so many cycles at the bounds and follows a set of axes.
+int64_t irc_cpu_run_tasks(const irc_cpu_context *c, const irc_kernel *kernel, irc_axes axes,
+                          double cycles);
+
 // Whether the result is too large to be in any cache when it is next read.
 bool irc_cpu_streams(const irc_cpu_context *c, const irc_kernel *kernel);
 

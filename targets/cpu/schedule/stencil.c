@@ -109,6 +109,52 @@ static bool is_clear(const stencil *s, int64_t first, int64_t last) {
   return true;
 }
 
+// The tests along a row are linear, so they hold for a tile if they do at its corners.
+static irc_reg is_clear_in_run(const stencil *s, irc_point point, int tile) {
+  irc_loops *b = s->b;
+  irc_reg first = point.at[s->column_axis];
+  irc_reg last = irc_loop_plus(b, first, tile - 1);
+  irc_reg clear = irc_loop_below(b, last, irc_axis_size(s->kernel, s->column_axis));
+  for (int corner = 0; corner < 4; corner++) {
+    point.at[s->column_axis] = corner / 2 ? last : first;
+    point.at[s->tap_axis] = irc_loop_int(b, corner % 2 * (s->kernel->axes[s->tap_axis].extent - 1));
+    for (int i = s->row_bounds; i < s->bound_count; i++) {
+      clear = irc_loop_both(b, clear, irc_body_value(&point, s->bounds[i].node, NULL, 0));
+    }
+  }
+  return clear;
+}
+
+// Tiles that touch the padding or the end go a column at a time.
+static void emit_varying_row(stencil *s, irc_point point, int tile) {
+  irc_loops *b = s->b;
+  irc_visitor visitor = {emit_tile, s, s->lanes, s->lanes};
+  irc_reg columns = irc_loop_int(b, irc_axis_size(s->kernel, s->column_axis));
+  irc_reg first = point.at[s->column_axis] = irc_loop_for(b, irc_loop_int(b, 0), columns, tile);
+  irc_loop_if(b, is_clear_in_run(s, point, tile));
+  s->width = tile;
+  s->clear = true;
+  irc_walk_part(point, &s->channels, s->piece, &visitor);
+  irc_loop_else(b);
+  irc_reg end = irc_loop_binary(b, IRC_LOOP_MIN, irc_loop_plus(b, first, tile), columns);
+  point.at[s->column_axis] = irc_loop_for(b, first, end, 1);
+  s->width = 1;
+  s->clear = false;
+  irc_walk_part(point, &s->channels, s->piece, &visitor);
+  irc_loop_end(b);
+  irc_loop_end(b);
+  irc_loop_end(b);
+}
+
+static bool row_varies(const stencil *s) {
+  bool varies = s->kernel->axes[s->column_axis].varying != 0;
+  for (int i = s->row_bounds; i < s->bound_count; i++) {
+    const irc_node *bound = irc_kernel_node(s->kernel, s->bounds[i].node);
+    varies |= irc_varies(bound->value.i) || irc_index_sum(&s->kernel->indices, bound->index).varies;
+  }
+  return varies;
+}
+
 static void emit_row(stencil *s, irc_point point, int tile) {
   irc_loops *b = s->b;
   int64_t columns = s->kernel->axes[s->column_axis].extent;
@@ -155,7 +201,9 @@ bool irc_cpu_stencil(const irc_cpu_context *c, const irc_kernel *kernel) {
   s.tap_rows = reduced & ~irc_axis_bit(s.tap_axis);
   int64_t taps = irc_kernel_points(kernel, reduced);
   int input = kernel->stages.items[0].input;
-  if (s.column_axis < 0 || kernel->stages.count > 1 || taps > MOST_TAPS ||
+  if (s.column_axis < 0 ||
+      (irc_kernel_varying(kernel) & (reduced | irc_axis_bit(s.channel_axis))) ||
+      kernel->stages.count > 1 || taps > MOST_TAPS ||
       kernel->axes[s.tap_axis].extent > WIDEST_WINDOW ||
       (irc_index_sum(&kernel->indices, kernel->store).axes & reduced) ||
       irc_read_stride(kernel, input, s.channel_axis) != 1 || irc_kernel_cost(kernel, input) > 16) {
@@ -163,14 +211,14 @@ bool irc_cpu_stencil(const irc_cpu_context *c, const irc_kernel *kernel) {
   }
   int64_t columns = kernel->axes[s.column_axis].extent;
   int64_t widest = c->machine->vector_registers * 7 / 16;
+  widest /= kernel->axes[s.column_axis].varying ? 2 : 1;
   int tile = (int)irc_ceil_div(columns, irc_ceil_div(columns, widest));
   irc_axes outer = parallel & ~irc_axis_bit(s.channel_axis) & ~irc_axis_bit(s.column_axis);
   int64_t rows = irc_kernel_points(kernel, outer);
   double vectors = (double)irc_kernel_points(kernel, parallel) / s.lanes;
-  int64_t wanted =
-      irc_cpu_tasks(c, vectors * (double)(taps + irc_kernel_cost(kernel, kernel->result)));
+  double cycles = vectors * (double)(taps + irc_kernel_cost(kernel, kernel->result));
   // Cutting the channels too evens out a few rows among the threads.
-  int64_t threads = irc_min(wanted, c->options->threads);
+  int64_t threads = irc_cpu_threads(c, cycles);
   int64_t pieces = rows % threads != 0 && rows < 16 * threads ? threads : 1;
   s.channels = irc_partition_axes(kernel, irc_axis_bit(s.channel_axis), s.channel_axis, pieces,
                                   irc_max(s.lanes, 16));
@@ -178,18 +226,20 @@ bool irc_cpu_stencil(const irc_cpu_context *c, const irc_kernel *kernel) {
   if (rows * pieces < threads) {
     return false;
   }
-  int64_t tasks = irc_min(rows * pieces, wanted);
+  irc_sizes *sizes = kernel->indices.sizes;
+  int64_t units = irc_size_mul(sizes, irc_kernel_size(kernel, outer), pieces);
+  int64_t tasks = irc_size_min(sizes, units, irc_cpu_run_tasks(c, kernel, parallel, cycles));
 
-  irc_loops *b = s.b = irc_loops_new(IRC_I64);
+  irc_loops *b = s.b = irc_loops_for(kernel, IRC_I64);
   find_bounds(&s, outer | s.tap_rows);
   s.row_bounds = s.bound_count;
   find_bounds(&s, irc_axis_bit(s.column_axis) | irc_axis_bit(s.tap_axis));
   irc_point point = irc_point_new(b, kernel);
-  irc_range share = irc_even_share(b, irc_loop_id_of(b, IRC_ID_GROUP_X), tasks, rows * pieces);
+  irc_range share = irc_even_share(b, irc_loop_id_of(b, IRC_ID_GROUP_X), tasks, units);
   irc_reg unit = irc_loop_for(b, share.begin, share.end, 1);
   irc_point_unflatten(&point, outer, irc_loop_quotient(b, unit, pieces));
   s.piece = irc_loop_remainder(b, unit, pieces);
-  emit_row(&s, point, tile);
+  (row_varies(&s) ? emit_varying_row : emit_row)(&s, point, tile);
   irc_loop_end(b);
   irc_cpu_launch(c, kernel, b, (irc_launch_shape){{tasks}}, "window, %d columns x %d lanes", tile,
                  s.lanes);

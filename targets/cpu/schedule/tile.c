@@ -72,12 +72,20 @@ static void accumulate_step(const irc_tile *tile, const irc_tile_operands *o, ir
 
 static void prefetch_ahead(irc_loops *b, const irc_tile_operands *o, irc_reg k) {
   int64_t line = IRC_ALIGNMENT / irc_dtype_size(irc_loop_dtype(b, o->ahead.memory));
-  irc_reg place = o->ahead.stride % IRC_CPU_UNROLL == 0
-                      ? irc_loop_times(b, k, o->ahead.stride / IRC_CPU_UNROLL)
+  int64_t each_step = 0;
+  irc_reg place = irc_size_quotient(b->sizes, o->ahead.stride, IRC_CPU_UNROLL, &each_step)
+                      ? irc_loop_times(b, k, each_step)
                       : irc_loop_times(b, irc_loop_quotient(b, k, IRC_CPU_UNROLL), o->ahead.stride);
+  irc_reg first = irc_loop_add(b, o->ahead.offset, place);
+  if (irc_varies(o->ahead_span)) {
+    irc_loop_prefetch(b, o->ahead.memory, first, 2);
+    irc_reg at = irc_loop_for(b, irc_loop_int(b, line), irc_loop_int(b, o->ahead_span), line);
+    irc_loop_prefetch(b, o->ahead.memory, irc_loop_add(b, first, at), 2);
+    irc_loop_end(b);
+    return;
+  }
   for (int64_t at = 0; at < o->ahead_span; at += line) {
-    irc_loop_prefetch(b, o->ahead.memory,
-                      irc_loop_plus(b, irc_loop_add(b, o->ahead.offset, place), at), 2);
+    irc_loop_prefetch(b, o->ahead.memory, irc_loop_plus(b, first, at), 2);
   }
 }
 
@@ -115,10 +123,11 @@ void irc_tile_accumulate(const irc_tile *tile, const irc_tile_operands *o) {
 
 void irc_tile_share_prefetch(irc_loops *b, irc_tile_operands *operands, irc_reg offset,
                              int64_t depth, irc_reg place, int64_t tiles) {
-  int64_t each_step = irc_ceil_div(operands->right.stride, tiles);
-  operands->ahead_span = each_step * IRC_CPU_UNROLL;
+  int64_t each_step = irc_size_ceil_div(b->sizes, operands->right.stride, tiles);
+  operands->ahead_span = irc_size_mul(b->sizes, each_step, IRC_CPU_UNROLL);
   operands->ahead =
-      (irc_strip){operands->right.memory, irc_loop_scaled(b, offset, place, depth * each_step),
+      (irc_strip){operands->right.memory,
+                  irc_loop_scaled(b, offset, place, irc_size_mul(b->sizes, depth, each_step)),
                   operands->ahead_span};
 }
 
@@ -177,12 +186,21 @@ irc_tiling irc_tiling_in_parts(const irc_tiling *tiling, int64_t parts) {
   return share_rows(rows, irc_min(irc_round_up(tiling->count, parts), rows));
 }
 
+irc_tiling irc_tile_varying_rows(irc_sizes *s, int64_t rows, int64_t most_rows, int64_t parts) {
+  int64_t count = irc_size_round_up(s, irc_size_ceil_div(s, rows, most_rows), parts);
+  return (irc_tiling){(int)irc_min(most_rows, irc_size_bound(rows)), irc_size_min(s, count, rows),
+                      .varying = rows};
+}
+
 double irc_tiling_cycles(const irc_tiling *tiling, int vectors) {
   return ((double)tiling->tall * irc_tile_cycles(tiling->rows, vectors)) +
          ((double)(tiling->count - tiling->tall) * irc_tile_cycles(tiling->rows - 1, vectors));
 }
 
 irc_reg irc_first_row(irc_loops *b, const irc_tiling *tiling, irc_reg tile) {
+  if (tiling->varying) {
+    return irc_loop_quotient(b, irc_loop_times(b, tile, tiling->varying), tiling->count);
+  }
   // Counting the short ones, which are few, keeps the product in range.
   irc_reg shorter =
       irc_loop_quotient(b, irc_loop_times(b, tile, tiling->count - tiling->tall), tiling->count);
@@ -192,18 +210,21 @@ irc_reg irc_first_row(irc_loops *b, const irc_tiling *tiling, irc_reg tile) {
 void irc_each_tile(irc_loops *b, const irc_tiling *tiling, irc_range tiles,
                    void (*emit)(const void *context, irc_reg tile, int rows), const void *context) {
   irc_reg tile = irc_loop_for(b, tiles.begin, tiles.end, 1);
-  if (tiling->tall == tiling->count) {
-    emit(context, tile, tiling->rows);
-  } else {
+  int shortest = tiling->varying ? 1 : tiling->rows - (tiling->tall < tiling->count);
+  irc_reg height = IRC_NO_REG;
+  if (shortest < tiling->rows) {
     irc_reg next = irc_first_row(b, tiling, irc_loop_plus(b, tile, 1));
-    irc_reg rows = irc_loop_scaled(b, next, irc_first_row(b, tiling, tile), -1);
-    irc_loop_if(b, irc_loop_binary_int(b, IRC_LOOP_EQ, rows, tiling->rows));
-    emit(context, tile, tiling->rows);
+    height = irc_loop_scaled(b, next, irc_first_row(b, tiling, tile), -1);
+  }
+  for (int rows = tiling->rows; rows > shortest; rows--) {
+    irc_loop_if(b, irc_loop_binary_int(b, IRC_LOOP_EQ, height, rows));
+    emit(context, tile, rows);
     irc_loop_else(b);
-    emit(context, tile, tiling->rows - 1);
+  }
+  emit(context, tile, shortest);
+  for (int rows = tiling->rows; rows >= shortest; rows--) {
     irc_loop_end(b);
   }
-  irc_loop_end(b);
 }
 
 irc_strip irc_load_strip(const irc_point *point, int load, int axis, irc_reg zeros) {
@@ -260,12 +281,13 @@ void irc_load_block(const irc_point *point, int node, int row_axis, irc_reg *vec
                     irc_read_stride(kernel, node, point->vector_axis) != 1;
   int along = transposed ? row_axis : point->vector_axis;
   int across = transposed ? point->vector_axis : row_axis;
-  int64_t extent = kernel->axes[across].extent;
+  int64_t extent = irc_axis_size(kernel, across);
   irc_point source = irc_point_along(*point, along, point->at[along], lanes);
   for (int i = 0; i < lanes; i++) {
     source.at[across] = irc_loop_plus(b, point->at[across], i);
-    if (extent % lanes != 0 && i >= extent % lanes) {
-      source.at[across] = irc_loop_binary_int(b, IRC_LOOP_MIN, source.at[across], extent - 1);
+    if (irc_varies(extent) || (extent % lanes != 0 && i >= extent % lanes)) {
+      source.at[across] =
+          irc_loop_binary_int(b, IRC_LOOP_MIN, source.at[across], irc_loop_less(b, extent, 1));
     }
     vectors[i] = i < extent ? irc_body_value(&source, node, NULL, 0) : vectors[0];
   }

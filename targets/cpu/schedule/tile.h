@@ -63,15 +63,19 @@ double irc_tile_cycles(int rows, int vectors);
 typedef struct {
   int rows;
   int64_t count, tall;
+  int64_t varying; // the rows, if they vary. Then `count` is a size, and tiles have any height to
+                   // `rows`
 } irc_tiling;
 
 irc_tiling irc_tile_rows(int64_t rows, int64_t most_rows);
 // The same rows in a multiple of `parts` tiles, or in one each if there are too few for that.
 irc_tiling irc_tiling_in_parts(const irc_tiling *tiling, int64_t parts);
+// For a size of rows, in a multiple of `parts` tiles likewise.
+irc_tiling irc_tile_varying_rows(irc_sizes *s, int64_t rows, int64_t most_rows, int64_t parts);
 double irc_tiling_cycles(const irc_tiling *tiling, int vectors);
 irc_reg irc_first_row(irc_loops *b, const irc_tiling *tiling, irc_reg tile);
 
-// Calls `emit` for the tall tiles and for the short ones, in a loop over the range.
+// Calls `emit` for each height of tile, in a loop over the range.
 void irc_each_tile(irc_loops *b, const irc_tiling *tiling, irc_range tiles,
                    void (*emit)(const void *context, irc_reg tile, int rows), const void *context);
 

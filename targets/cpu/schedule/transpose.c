@@ -25,12 +25,12 @@ static void find_loads(transposer *t) {
   for (int id = 0; id < kernel->nodes.count && t->load_count < MOST_TRANSPOSED_LOADS; id++) {
     const irc_node *node = irc_kernel_node(kernel, id);
     if (!live[id] || node->kind != IRC_NODE_LOAD || node->dtype == IRC_BOOL ||
-        irc_index_sum(&kernel->indices, node->index).tangled ||
-        llabs(irc_index_stride(&kernel->indices, node->index, t->column_axis)) <= 1) {
+        irc_index_sum(&kernel->indices, node->index).irregular ||
+        llabs(irc_index_step(&kernel->indices, node->index, t->column_axis)) <= 1) {
       continue;
     }
     for (int axis = 0; axis < t->column_axis; axis++) {
-      if (irc_index_stride(&kernel->indices, node->index, axis) == 1 &&
+      if (irc_index_step(&kernel->indices, node->index, axis) == 1 &&
           (t->load_count == 0 || axis == t->row_axis)) {
         t->row_axis = axis;
         t->loads[t->load_count++].node = id;
@@ -50,7 +50,7 @@ static irc_reg block_offset(const transposer *t, const irc_point *origin, const 
 
 static irc_reg block_end(const transposer *t, const irc_point *origin, int axis, int64_t size) {
   irc_reg end = irc_loop_plus(t->b, origin->at[axis], size);
-  return irc_loop_binary_int(t->b, IRC_LOOP_MIN, end, t->kernel->axes[axis].extent);
+  return irc_loop_binary_int(t->b, IRC_LOOP_MIN, end, irc_axis_size(t->kernel, axis));
 }
 
 // The processor's own prefetcher does not keep up with so many runs at once.
@@ -185,14 +185,16 @@ bool irc_cpu_transpose(const irc_cpu_context *c, const irc_kernel *kernel, const
   irc_axes others =
       irc_kernel_axes(kernel, false) & ~irc_axis_bit(t.row_axis) & ~irc_axis_bit(t.column_axis);
   choose_blocks(c, &t, height, width);
-  int64_t down = irc_ceil_div(height, t.rows);
-  int64_t across = irc_ceil_div(width, t.columns);
-  int64_t blocks = irc_kernel_points(kernel, others) * down * across;
-  double vectors = (double)irc_kernel_points(kernel, irc_kernel_axes(kernel, false)) / t.lanes;
-  int64_t tasks =
-      irc_min(blocks, irc_cpu_tasks(c, vectors * (8 + irc_kernel_cost(kernel, kernel->result))));
+  irc_sizes *s = kernel->indices.sizes;
+  irc_axes all = irc_kernel_axes(kernel, false);
+  int64_t down = irc_size_ceil_div(s, irc_axis_size(kernel, t.row_axis), t.rows);
+  int64_t across = irc_size_ceil_div(s, irc_axis_size(kernel, t.column_axis), t.columns);
+  int64_t blocks = irc_size_mul(s, irc_kernel_size(kernel, others), irc_size_mul(s, down, across));
+  double vectors = (double)irc_kernel_points(kernel, all) / t.lanes;
+  double cycles = vectors * (8 + irc_kernel_cost(kernel, kernel->result));
+  int64_t tasks = irc_size_min(s, blocks, irc_cpu_run_tasks(c, kernel, all, cycles));
 
-  irc_loops *b = t.b = irc_loops_new(IRC_I64);
+  irc_loops *b = t.b = irc_loops_for(kernel, IRC_I64);
   for (int i = 0; i < t.load_count; i++) {
     irc_dtype dtype = irc_working_type(irc_kernel_node(kernel, t.loads[i].node)->dtype);
     t.blocks[i] = irc_loop_array(b, IRC_LOOP_SCRATCH, dtype, t.rows * t.pitch);

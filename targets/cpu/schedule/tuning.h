@@ -13,6 +13,9 @@ enum {
   IRC_CPU_IDLE_CYCLES = 40000,
   IRC_CPU_SHORTEST_TASK = 2000,
   IRC_CPU_MOST_TASKS_PER_THREAD = 16,
+  // Where the number of rows varies, the elements of a row that is never shared among tasks. Lower:
+  // its loops lose their constant bounds. Higher: a few long rows leave threads idle.
+  IRC_CPU_LONGEST_WHOLE_ROW = 4096,
 
   // Terms that one accumulator lane adds before it starts afresh. Higher: long sums lose accuracy.
   // Lower: more passes over the partial sums.

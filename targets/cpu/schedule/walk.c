@@ -1,15 +1,42 @@
 // Dividing a set of axes into parts, and looping over a part with vectors.
 #include "targets/cpu/schedule/walk.h"
 
+#include "targets/cpu/schedule/tuning.h"
+
+static irc_partition begin_partition(const irc_kernel *kernel, irc_axes axes, int inner) {
+  irc_partition p = {inner < 0 ? axes : axes & ~irc_axis_bit(inner), inner};
+  p.rows = irc_kernel_size(kernel, p.outer);
+  p.columns = inner < 0 ? 1 : irc_axis_size(kernel, inner);
+  return p;
+}
+
+static irc_partition end_partition(irc_sizes *s, irc_partition p) {
+  bool whole = irc_size_at_most(s, p.columns, p.part_columns);
+  p.column_parts = whole ? 1 : irc_size_ceil_div(s, p.columns, p.part_columns);
+  p.count = irc_size_mul(s, p.row_parts, p.column_parts);
+  return p;
+}
+
 irc_partition irc_partition_axes(const irc_kernel *kernel, irc_axes axes, int inner, int64_t parts,
                                  int64_t granule) {
-  irc_partition p = {inner < 0 ? axes : axes & ~irc_axis_bit(inner), inner};
-  p.rows = irc_kernel_points(kernel, p.outer);
-  p.columns = inner < 0 ? 1 : kernel->axes[inner].extent;
-  p.row_parts = irc_min(p.rows, parts);
-  p.part_columns = irc_round_up(irc_ceil_div(p.columns, irc_ceil_div(parts, p.rows)), granule);
-  p.column_parts = irc_ceil_div(p.columns, p.part_columns);
-  return p;
+  irc_sizes *s = kernel->indices.sizes;
+  irc_partition p = begin_partition(kernel, axes, inner);
+  p.row_parts = parts == 1 ? 1 : irc_size_min(s, p.rows, parts);
+  bool stays_whole = irc_size_at_most(s, parts, p.rows) || parts == 1 ||
+                     (irc_varies(p.rows) && irc_size_bound(p.columns) <= IRC_CPU_LONGEST_WHOLE_ROW);
+  int64_t share = stays_whole
+                      ? irc_size_bound(p.columns)
+                      : irc_size_ceil_div(s, p.columns, irc_size_ceil_div(s, parts, p.rows));
+  p.part_columns = irc_size_round_up(s, share, granule);
+  return end_partition(s, p);
+}
+
+irc_partition irc_partition_in_runs(const irc_kernel *kernel, irc_axes axes, int inner,
+                                    int64_t most) {
+  irc_partition p = begin_partition(kernel, axes, inner);
+  p.row_parts = p.rows;
+  p.part_columns = irc_min(irc_size_bound(p.columns), most);
+  return end_partition(kernel->indices.sizes, p);
 }
 
 irc_range irc_even_share(irc_loops *b, irc_reg part, int64_t parts, int64_t count) {
@@ -19,6 +46,11 @@ irc_range irc_even_share(irc_loops *b, irc_reg part, int64_t parts, int64_t coun
   irc_reg ends[2];
   for (int i = 0; i < 2; i++) {
     irc_reg before = irc_loop_plus(b, part, i);
+    if (irc_varies(parts) || irc_varies(count)) {
+      ends[i] =
+          parts == count ? before : irc_loop_quotient(b, irc_loop_times(b, before, count), parts);
+      continue;
+    }
     irc_reg spare = irc_loop_quotient(b, irc_loop_times(b, before, count % parts), parts);
     ends[i] = irc_loop_scaled(b, spare, before, count / parts);
   }
@@ -46,11 +78,11 @@ irc_reg irc_first_lanes(irc_loops *b, irc_reg count, int lanes) {
 
 irc_point irc_point_along(irc_point point, int axis, irc_reg at, int lanes) {
   irc_loops *b = point.b;
-  int64_t extent = point.kernel->axes[axis].extent;
+  int64_t extent = irc_axis_size(point.kernel, axis);
   point.at[axis] = at;
   point.vector_axis = axis;
   point.lanes = lanes;
-  point.mask = extent % lanes == 0
+  point.mask = irc_kernel_divides(point.kernel, irc_axis_bit(axis), lanes)
                    ? IRC_NO_REG
                    : irc_first_lanes(b, irc_loop_scaled(b, irc_loop_int(b, extent), at, -1), lanes);
   return point;
@@ -75,7 +107,8 @@ static void walk_row(irc_point point, const irc_partition *p, irc_reg part,
                      const irc_visitor *visitor) {
   irc_loops *b = point.b;
   irc_range columns = irc_part_columns(b, p, part);
-  int64_t whole = p->columns / visitor->widest * visitor->widest;
+  int64_t whole =
+      irc_size_mul(b->sizes, irc_size_div(b->sizes, p->columns, visitor->widest), visitor->widest);
   if (whole > 0) {
     irc_point full = point;
     irc_reg end = irc_loop_binary_int(b, IRC_LOOP_MIN, columns.end, whole);
@@ -87,7 +120,13 @@ static void walk_row(irc_point point, const irc_partition *p, irc_reg part,
     visitor->emit(visitor->context, &full);
     irc_loop_end(b);
   }
-  if (whole < p->columns && p->column_parts == 1) {
+  if (irc_varies(p->columns) && whole != p->columns) {
+    irc_reg begin = irc_loop_binary_int(b, IRC_LOOP_MAX, columns.begin, whole);
+    irc_reg at = irc_loop_for(b, begin, columns.end, visitor->narrowest);
+    irc_point piece = irc_point_along(point, p->inner, at, visitor->narrowest);
+    visitor->emit(visitor->context, &piece);
+    irc_loop_end(b);
+  } else if (whole < p->columns && p->column_parts == 1) {
     visit_tail(point, p, whole, visitor);
   } else if (whole < p->columns) {
     irc_loop_if(b, irc_loop_binary_int(b, IRC_LOOP_EQ, columns.end, p->columns));

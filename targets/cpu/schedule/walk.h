@@ -5,21 +5,26 @@
 #include "targets/loop/body.h"
 
 // The points of some axes as a table: the inner axis gives the columns, and the others the rows.
-// A part is some whole rows, or a piece of one.
+// A part is some whole rows, or a piece of one. Its numbers are sizes.
 typedef struct {
   irc_axes outer;
   int inner; // -1 when there are no axes
   int64_t rows, columns;
   int64_t row_parts, column_parts;
   int64_t part_columns;
+  int64_t count;
 } irc_partition;
 
 // Makes about `parts` parts, which start at multiples of `granule` columns.
 irc_partition irc_partition_axes(const irc_kernel *kernel, irc_axes axes, int inner, int64_t parts,
                                  int64_t granule);
 
+// For axes that vary: parts of one row, and of at most `most` columns.
+irc_partition irc_partition_in_runs(const irc_kernel *kernel, irc_axes axes, int inner,
+                                    int64_t most);
+
 static inline int64_t irc_partition_count(const irc_partition *partition) {
-  return partition->row_parts * partition->column_parts;
+  return partition->count;
 }
 
 typedef struct {

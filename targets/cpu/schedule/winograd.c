@@ -36,15 +36,20 @@ static irc_point at_patch(const writer *t, irc_reg patch) {
 }
 
 static int64_t pixels(const writer *t, int d) {
-  return t->kernel->axes[t->w.pixel_axes[d]].extent;
+  return irc_axis_size(t->kernel, t->w.pixel_axes[d]);
+}
+
+// The results along a side that even the last patch has.
+static int64_t sure_pixels(const writer *t, int d) {
+  return irc_varies(pixels(t, d)) ? 1 : pixels(t, d) - ((t->w.across[d] - 1) * t->w.size);
 }
 
 // A patch that overhangs the image repeats the last input, which only unwanted results read.
 static irc_point step_input(const writer *t, irc_point point, int d, int steps) {
   irc_reg *at = &point.at[t->w.pixel_axes[d]];
-  int64_t last = pixels(t, d) + IRC_WINOGRAD_TAPS - 2;
+  int64_t last = irc_size_add(t->b->sizes, pixels(t, d), IRC_WINOGRAD_TAPS - 2);
   *at = irc_loop_plus(t->b, *at, steps);
-  if (((t->w.across[d] - 1) * t->w.size) + steps > last) {
+  if (steps > sure_pixels(t, d) + IRC_WINOGRAD_TAPS - 2) {
     *at = irc_loop_binary_int(t->b, IRC_LOOP_MIN, *at, last);
   }
   return point;
@@ -108,7 +113,7 @@ static void multiply_tile(const void *context, irc_reg number, int rows) {
       irc_loop_plus(b, operands.right.offset, irc_max(w->depth * t->width, PREFETCH_ELEMENTS));
   irc_tile_share_prefetch(b, &operands, ahead, w->depth,
                           irc_loop_scaled(b, number, t->tiles.begin, -1),
-                          w->tiling.count / w->chunks);
+                          irc_size_div(b->sizes, w->tiling.count, w->chunks));
   irc_tile tile = irc_tile_begin(b, IRC_F32, rows, w->vectors, w->lanes);
   irc_tile_accumulate(&tile, &operands);
   irc_reg to = irc_loop_scaled(b, irc_loop_times(b, t->panel, t->width), t->point, t->product_row);
@@ -132,15 +137,16 @@ static void finish_row(const writer *t, irc_point point, irc_reg products, irc_r
   irc_reg values[MOST_POINTS] = {0};
   transform_line(t, products, offset, 1, values);
   irc_reg first = point.at[w->pixel_axes[1]];
-  int64_t always = pixels(t, 1) - ((w->across[1] - 1) * w->size);
+  int tests = 0;
   for (int j = 0; j < w->size; j++) {
     irc_reg x = point.at[w->pixel_axes[1]] = irc_loop_plus(b, first, j);
-    if (j == always) {
+    if (j == sure_pixels(t, 1) || (j > 0 && irc_varies(pixels(t, 1)))) {
+      tests++;
       irc_loop_if(b, irc_loop_below(b, x, pixels(t, 1)));
     }
     irc_body_finish(&point, &(irc_known){t->kernel->stages.items[0].accumulator, values[j]}, 1);
   }
-  if (always < w->size) {
+  for (; tests > 0; tests--) {
     irc_loop_end(b);
   }
 }
@@ -186,13 +192,15 @@ static int64_t odd_lines(int64_t elements) {
 // Returns the buffer of the transformed inputs.
 static int launch_inputs(const irc_cpu_context *c, writer *t) {
   const irc_winograd *w = &t->w;
-  irc_loops *b = t->b = irc_loops_new(IRC_I64);
-  t->input_point = odd_lines(w->patches * t->input_row);
+  irc_loops *b = t->b = irc_loops_for(t->kernel, IRC_I64);
+  t->input_point = odd_lines(irc_size_bound(w->patches) * t->input_row);
   int buffer = irc_plan_temporary(c->plan, t->kernel, IRC_F32, w->points * t->input_point);
   t->inputs = irc_loop_buffer(b, buffer, IRC_F32);
   t->first_input = irc_loop_int(b, 0);
   double vectors = (double)w->points * (double)t->input_point / w->lanes;
-  int64_t tasks = irc_min(w->patches, irc_cpu_tasks(c, 4 * vectors));
+  int64_t tasks =
+      irc_size_min(b->sizes, w->patches,
+                   irc_cpu_run_tasks(c, t->kernel, irc_kernel_axes(t->kernel, false), 4 * vectors));
   transform_inputs(t, irc_even_share(b, irc_loop_id_of(b, IRC_ID_GROUP_X), tasks, w->patches),
                    irc_padding_zeros(c, t->kernel, b, w->left, w->depth_axis));
   irc_cpu_launch(c, t->kernel, b, (irc_launch_shape){{tasks}, .step = "transform"},
@@ -202,13 +210,13 @@ static int launch_inputs(const irc_cpu_context *c, writer *t) {
 
 static void emit_task(const irc_cpu_context *c, writer *t, int inputs) {
   const irc_winograd *w = &t->w;
-  irc_loops *b = t->b = irc_loops_new(IRC_I64);
+  irc_loops *b = t->b = irc_loops_for(t->kernel, IRC_I64);
   irc_reg task = irc_loop_id_of(b, IRC_ID_GROUP_X);
   t->group = w->groups == 1 ? irc_loop_int(b, 0) : irc_loop_quotient(b, task, w->chunks);
   t->tiles = irc_even_share(b, irc_loop_remainder(b, task, w->chunks), w->chunks, w->tiling.count);
   irc_range patches = {irc_first_row(b, &w->tiling, t->tiles.begin),
                        irc_first_row(b, &w->tiling, t->tiles.end)};
-  int64_t most_patches = irc_ceil_div(w->tiling.count, w->chunks) * w->tiling.rows;
+  int64_t most_patches = w->chunk_tiles * w->tiling.rows;
   t->products = irc_loop_array(b, IRC_LOOP_SCRATCH, IRC_F32, most_patches * t->product_patch);
   t->first_product = patches.begin;
   if (inputs < 0) {
@@ -242,8 +250,11 @@ bool irc_cpu_winograd(const irc_cpu_context *c, irc_kernel *kernel, const irc_ma
   t.product_row = w->group_panels * t.width;
   t.product_patch = odd_lines(w->points * t.product_row);
   emit_task(c, &t, w->groups == 1 ? -1 : launch_inputs(c, &t));
-  double flops = 2.0 * w->points * (double)w->patches * (double)w->depth * (double)w->columns;
-  irc_cpu_launch(c, kernel, t.b, (irc_launch_shape){{w->groups * w->chunks}, .issued_flops = flops},
-                 "Winograd %dx%d, %dx%d tiles", w->size, w->size, w->tiling.rows, (int)t.width);
+  double flops =
+      2.0 * w->points * (double)irc_size_bound(w->patches) * (double)w->depth * (double)w->columns;
+  irc_cpu_launch(
+      c, kernel, t.b,
+      (irc_launch_shape){{irc_size_mul(t.b->sizes, w->groups, w->chunks)}, .issued_flops = flops},
+      "Winograd %dx%d, %dx%d tiles", w->size, w->size, w->tiling.rows, (int)t.width);
   return true;
 }

@@ -21,7 +21,9 @@ typedef struct {
   // A task takes a chunk of the tiles through a group of panels. With one group, it transforms its
   // own inputs. With more, a launch before it does so for all.
   int64_t chunks, groups, group_panels;
-  int weights; // a buffer: [group][point][panel][depth][width]
+  // Where the images or their sides vary, `across`, `patches` and `chunks` end as sizes.
+  int64_t chunk_tiles; // the most in a chunk
+  int weights;         // a buffer: [group][point][panel][depth][width]
 } irc_winograd;
 
 // Returns false if the product is no such convolution, or is faster as it stands.

@@ -13,9 +13,9 @@ static bool slides(const irc_kernel *kernel, int left, int pixel_axis, int tap_a
   bool same = true;
   for (int id = 0; id < kernel->nodes.count; id++) {
     irc_index index = irc_kernel_node(kernel, id)->index;
-    same = same && (!needed[id] || (irc_index_sum(&kernel->indices, index).tangled == 0 &&
-                                    irc_index_stride(&kernel->indices, index, pixel_axis) ==
-                                        irc_index_stride(&kernel->indices, index, tap_axis)));
+    same = same && (!needed[id] || (irc_index_sum(&kernel->indices, index).irregular == 0 &&
+                                    irc_index_step(&kernel->indices, index, pixel_axis) ==
+                                        irc_index_step(&kernel->indices, index, tap_axis)));
   }
   free(needed);
   return same;
@@ -105,6 +105,26 @@ static void choose_tasks(const irc_cpu_context *c, irc_winograd *w, double cycle
   w->tiling = irc_tiling_in_parts(&w->tiling, irc_min(w->chunks, threads));
   w->chunks = irc_min(w->chunks, w->tiling.count);
   w->groups = panels / w->group_panels;
+}
+
+// Chunks keep the size that they have at the bounds, and their number follows the run.
+static void follow_run(const irc_cpu_context *c, const irc_kernel *kernel, irc_winograd *w) {
+  irc_sizes *s = kernel->indices.sizes;
+  w->chunk_tiles = irc_ceil_div(w->tiling.count, w->chunks);
+  w->patches = irc_kernel_size(kernel, w->image_axes);
+  for (int d = 0; d < 2; d++) {
+    w->across[d] = irc_size_ceil_div(s, irc_axis_size(kernel, w->pixel_axes[d]), w->size);
+    w->patches = irc_size_mul(s, w->patches, w->across[d]);
+  }
+  if (irc_varies(w->patches)) {
+    int64_t rows = irc_min(w->tiling.rows, IRC_CPU_MOST_POINTER_ROWS);
+    int64_t sharers = irc_min(w->chunks, c->options->threads);
+    w->chunk_tiles = irc_ceil_div(w->chunk_tiles * w->tiling.rows, rows);
+    w->tiling = irc_tile_varying_rows(s, w->patches, rows, sharers);
+    w->chunks =
+        irc_size_round_up(s, irc_size_ceil_div(s, w->tiling.count, w->chunk_tiles), sharers);
+    w->chunks = irc_size_min(s, w->chunks, w->tiling.count);
+  }
 }
 
 // The weights, where they lie and where they go.
@@ -210,6 +230,7 @@ bool irc_plan_winograd(const irc_cpu_context *c, irc_kernel *kernel, const irc_m
     return false;
   }
   choose_tasks(c, w, cycles);
+  follow_run(c, kernel, w);
   w->weights = transform_weights(c, kernel, m->right, w);
   return true;
 }

@@ -86,8 +86,8 @@ static irc_point along(const irc_attender *t, int axis, irc_reg position, int64_
                        irc_reg *valid) {
   irc_point point = t->at_query;
   int lanes = irc_natural_lanes(t->kernel, irc_axis_bit(axis));
-  position =
-      irc_clamp_position(t->b, position, reach - lanes + 1, extent(t->kernel, axis) - lanes, valid);
+  position = irc_clamp_position(t->b, position, reach - lanes + 1,
+                                irc_loop_less(t->b, irc_axis_size(t->kernel, axis), lanes), valid);
   irc_point_place(&point, irc_axis_bit(axis), position, lanes);
   return point;
 }
@@ -264,13 +264,13 @@ static void finish(irc_attender *t, const irc_sums *results) {
 // Causal chunks go from last to first, so that the longest start soonest.
 static void place_workgroup(irc_attender *t, int rows) {
   irc_loops *b = t->b;
-  int64_t chunks = irc_ceil_div(t->sink.sizes.queries, rows);
+  int64_t chunks = irc_size_ceil_div(b->sizes, t->sink.sizes.run.queries, rows);
   irc_reg head = t->shader.group;
   t->split = irc_take_digit(b, &head, t->sink.splits);
   irc_reg chunk = head;
   if (t->a->causal) {
-    head = irc_take_digit(b, &chunk, irc_kernel_points(t->kernel, head_axes(t->kernel)));
-    chunk = irc_loop_scaled(b, irc_loop_int(b, chunks - 1), chunk, -1);
+    head = irc_take_digit(b, &chunk, irc_kernel_size(t->kernel, head_axes(t->kernel)));
+    chunk = irc_loop_scaled(b, irc_loop_int(b, irc_loop_less(b, chunks, 1)), chunk, -1);
   } else {
     chunk = irc_take_digit(b, &head, chunks);
   }
@@ -286,15 +286,15 @@ static void find_keys(irc_attender *t) {
   t->seen = irc_attention_keys(head, start, query, query);
   bool floats = t->a->offset != IRC_NO_NODE || t->a->window || t->sink.splits > 1;
   t->online = floats || t->sink.sizes.keys > t->layout.key.lines;
-  t->keys = (irc_keys){irc_loop_int(b, 0), irc_loop_int(b, t->sink.sizes.keys)};
+  t->keys = (irc_keys){irc_loop_int(b, 0), irc_loop_int(b, t->sink.sizes.run.keys)};
   if (t->online) {
     t->keys = irc_attention_keys(head, start, t->first_query,
                                  irc_loop_plus(b, t->first_query, t->layout.query.lines - 1));
   }
-  if (!t->layout.value.along_depth && t->sink.sizes.keys % t->layout.key.lines != 0) {
+  if (!t->layout.value.along_depth && !irc_kernel_divides(t->kernel, irc_axis_bit(t->a->key_axis), t->layout.key.lines)) {
     // Clamping is cheaper than a mask on each load.
     t->value.lowest_depth = irc_loop_int(b, 0);
-    t->value.highest_depth = irc_loop_int(b, t->sink.sizes.keys - 1);
+    t->value.highest_depth = irc_loop_int(b, irc_loop_less(b, t->sink.sizes.run.keys, 1));
   }
   if (floats) {
     // A weight of 0 would not keep out a NaN from the unused part of a cache.
@@ -310,16 +310,17 @@ static void find_keys(irc_attender *t) {
 void irc_attention_emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
   const irc_kernel *kernel = job->kernel;
   const irc_attention *a = &kernel->attention;
-  int64_t queries = extent(kernel, a->query_axis);
-  int64_t chunks = irc_ceil_div(queries, choice->rows);
+  irc_sizes *s = kernel->indices.sizes;
+  int64_t queries = irc_axis_size(kernel, a->query_axis);
+  int64_t chunks = irc_size_ceil_div(s, queries, choice->rows);
+  int64_t heads = irc_kernel_size(kernel, head_axes(kernel));
   irc_attender t = {.kernel = kernel,
-                    .a = a,
-                    .layout = irc_attention_lay_out(job, choice),
-                    .sink = irc_attention_sink_new(job, choice->splits),
-                    .cluster = choice->threads / choice->rows};
-  t.shader =
-      irc_shader_begin(job, kernel, choice->threads,
-                       chunks * irc_kernel_points(kernel, head_axes(kernel)) * choice->splits);
+                .a = a,
+                .layout = irc_attention_lay_out(job, choice),
+                .sink = irc_attention_sink_new(job, choice->splits),
+                .cluster = choice->threads / choice->rows};
+  t.shader = irc_shader_begin(job, kernel, choice->threads,
+                              irc_size_mul(s, chunks, irc_size_mul(s, heads, choice->splits)));
   irc_loops *b = t.b = t.shader.b;
   allocate_panels(&t);
   place_workgroup(&t, choice->rows);
@@ -331,7 +332,8 @@ void irc_attention_emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
   t.member = irc_take_digit(b, &t.row, t.cluster);
   t.at_query = t.shader.point;
   t.at_query.at[a->query_axis] = irc_clamp_position(b, irc_loop_add(b, t.first_query, t.row),
-                                                    chunks * choice->rows, queries - 1, &t.live);
+                                                    irc_size_mul(s, chunks, choice->rows),
+                                                    irc_loop_less(b, queries, 1), &t.live);
   find_keys(&t);
   t.peak = irc_loop_variable(b, irc_loop_number(b, IRC_F32, -FLT_MAX));
   t.total = irc_loop_variable(b, irc_loop_splat(b, irc_loop_number(b, IRC_F32, 0), 4));

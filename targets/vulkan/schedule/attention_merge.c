@@ -105,7 +105,7 @@ void irc_attention_sink_put(const irc_attention_sink *sink, irc_point row, irc_r
   irc_reg index = irc_loop_int(b, 0);
   for (int axis = 0; axis < row.kernel->axis_count; axis++) {
     if (row_axes(sink, row.kernel) & irc_axis_bit(axis)) {
-      index = irc_loop_scaled(b, row.at[axis], index, row.kernel->axes[axis].extent);
+      index = irc_loop_scaled(b, row.at[axis], index, irc_axis_size(row.kernel, axis));
     }
   }
   irc_softmax_store(b, &sink->sizes, irc_loop_buffer(b, sink->partials, IRC_F32),
@@ -119,13 +119,16 @@ void irc_attention_sink_end(const irc_attention_sink *sink, irc_gpu_job *job) {
   int cluster = irc_softmax_merge_cluster(job->gpu, sink->splits);
   int threads = irc_gpu_threads(job->gpu, 128);
   int64_t vectors = irc_ceil_div(sink->sizes.width, 4);
-  int64_t items = sink->sizes.heads * sink->sizes.rows * vectors;
-  int64_t groups = irc_ceil_div(items * cluster, threads);
+  irc_sizes *s = job->kernel->indices.sizes;
+  int64_t items =
+      irc_size_mul(s, irc_kernel_size(job->kernel, row_axes(sink, job->kernel)), vectors);
+  int64_t groups = irc_size_ceil_div(s, irc_size_mul(s, items, cluster), threads);
   irc_shader shader = irc_shader_begin(job, job->kernel, threads, groups);
   irc_loops *b = shader.b;
   irc_reg row = irc_loop_scaled(b, shader.thread, shader.group, threads);
   irc_reg valid = irc_loop_below(b, irc_take_digit(b, &row, cluster), 1);
-  row = irc_clamp_position(b, row, groups * threads / cluster, items - 1, &valid);
+  row = irc_clamp_position(b, row, irc_size_mul(s, groups, threads / cluster),
+                           irc_loop_less(b, items, 1), &valid);
   irc_reg column = irc_loop_times(b, irc_take_digit(b, &row, vectors), 4);
   irc_softmax_part whole =
       irc_softmax_merge(&shader, &sink->sizes, irc_loop_buffer(b, sink->partials, IRC_F32),

@@ -130,9 +130,9 @@ static irc_reg scale_and_mask(const holder *h, irc_reg product, irc_reg query, i
   const irc_attender *t = h->t;
   irc_point point = t->shader.point;
   point.at[t->a->query_axis] =
-      irc_clamp_position(h->b, query, t->query.line_reach, t->sink.sizes.queries - 1, NULL);
+      irc_clamp_position(h->b, query, t->query.line_reach, irc_loop_less(h->b, t->sink.sizes.run.queries, 1), NULL);
   point.at[t->a->key_axis] =
-      irc_clamp_position(h->b, key, t->key.line_reach, t->sink.sizes.keys - 1, NULL);
+      irc_clamp_position(h->b, key, t->key.line_reach, irc_loop_less(h->b, t->sink.sizes.run.keys, 1), NULL);
   irc_known known = {t->kernel->stages.items[0].accumulator, product};
   return irc_body_value(&point, t->a->score, &known, 1);
 }
@@ -165,7 +165,7 @@ static void hide_unseen(holder *h, irc_reg first_key) {
   irc_loops *b = h->b;
   const irc_attender *t = h->t;
   int block = t->layout.key.lines;
-  if (!irc_attention_is_positional(t->a) && t->sink.sizes.keys % block == 0) {
+  if (!irc_attention_is_positional(t->a) && irc_kernel_divides(t->kernel, irc_axis_bit(t->a->key_axis), block)) {
     return;
   }
   const irc_point *head = &t->shader.point;

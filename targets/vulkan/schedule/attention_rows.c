@@ -82,7 +82,8 @@ static irc_reg read_vector(const attender *t, irc_point point, int node, int axi
 static irc_point at_row(const attender *t, irc_reg row, irc_reg *valid) {
   int64_t rows = t->sink.sizes.rows;
   row = irc_clamp_position(t->b, irc_loop_add(t->b, t->first_row, row),
-                           irc_round_up(rows, t->choice->rows), rows - 1, valid);
+                           irc_round_up(rows, t->choice->rows),
+                           irc_loop_less(t->b, t->sink.sizes.run.rows, 1), valid);
   return irc_attention_row(t->shader.point, &t->sink.sizes, row);
 }
 
@@ -251,15 +252,18 @@ static void emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
                 .choice = choice,
                 .sink = irc_attention_sink_new(job, choice->splits)};
   const irc_attention_sizes *sizes = &t.sink.sizes;
-  int64_t chunks = irc_ceil_div(sizes->rows, choice->rows);
+  irc_sizes *s = job->kernel->indices.sizes;
+  int64_t chunks = irc_size_ceil_div(s, sizes->run.rows, choice->rows);
   t.shader =
-      irc_shader_begin(job, job->kernel, choice->threads, sizes->heads * chunks * choice->splits);
+      irc_shader_begin(job, job->kernel, choice->threads,
+                       irc_size_mul(s, chunks, irc_size_mul(s, sizes->run.heads, choice->splits)));
   irc_loops *b = t.b = t.shader.b;
   t.key_vectors = vectors_of(sizes->depth, choice->cluster);
   t.value_vectors = vectors_of(sizes->width, choice->cluster);
   irc_reg group = t.shader.group;
   t.first_row = irc_loop_times(b, irc_take_digit(b, &group, chunks), choice->rows);
-  irc_point_unflatten(&t.shader.point, sizes->head_axes, irc_take_digit(b, &group, sizes->heads));
+  irc_point_unflatten(&t.shader.point, sizes->head_axes,
+                      irc_take_digit(b, &group, sizes->run.heads));
   t.split = group;
   t.cluster = t.shader.thread;
   t.member = irc_take_digit(b, &t.cluster, choice->cluster);

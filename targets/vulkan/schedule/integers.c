@@ -40,7 +40,8 @@ static int set_factors(irc_kernel *kernel, int lhs, int rhs) {
 
 void irc_scale_after_summing(irc_kernel *kernel) {
   irc_factor f[2];
-  if (!irc_factor_of(kernel, kernel->lhs, &f[0]) || !irc_factor_of(kernel, kernel->rhs, &f[1])) {
+  if ((irc_kernel_varying(kernel) & irc_kernel_axes(kernel, true)) ||
+      !irc_factor_of(kernel, kernel->lhs, &f[0]) || !irc_factor_of(kernel, kernel->rhs, &f[1])) {
     return;
   }
   irc_axes depth = irc_kernel_axes(kernel, true);

@@ -19,11 +19,21 @@ static int64_t count_lines(const irc_kernel *kernel) {
   return irc_kernel_points(kernel, irc_kernel_axes(kernel, false));
 }
 
+static int64_t lines_in_run(const irc_kernel *kernel) {
+  return irc_kernel_size(kernel, irc_kernel_axes(kernel, false));
+}
+
+static int64_t longest_line(const irc_kernel *kernel) {
+  return irc_size_bound(kernel->line.extent);
+}
+
 // Begins a launch with `each` threads to a line. Sets *place to the thread's number within its
 // line.
 static irc_shader begin_lines(irc_gpu_job *job, int threads, int64_t each, irc_reg *place) {
-  int64_t count = count_lines(job->kernel) * each;
-  irc_shader shader = irc_shader_begin(job, job->kernel, threads, irc_ceil_div(count, threads));
+  irc_sizes *sizes = job->kernel->indices.sizes;
+  int64_t count = irc_size_mul(sizes, lines_in_run(job->kernel), each);
+  irc_shader shader =
+      irc_shader_begin(job, job->kernel, threads, irc_size_ceil_div(sizes, count, threads));
   irc_loops *b = shader.b;
   irc_reg line = irc_loop_scaled(b, shader.thread, shader.group, threads);
   irc_loop_if(b, irc_loop_below(b, line, count));
@@ -68,7 +78,9 @@ static void emit_scatter(irc_gpu_job *job, const irc_gpu_choice *choice) {
   for (int64_t first = 0; first < updates; first += run) {
     irc_reg place = IRC_NO_REG;
     irc_shader shader = begin_lines(job, choice->threads, 1, &place);
-    irc_emit_scatter(&shader.point, first, irc_min(first + run, updates));
+    irc_emit_scatter(&shader.point, first,
+                     irc_size_min(shader.b->sizes, first + run,
+                                  irc_axis_size(job->kernel, line_axis(job->kernel))));
     end_lines(&shader, first == 0 ? NULL : "more");
   }
 }
@@ -168,10 +180,11 @@ static void emit_serial_segment(irc_gpu_job *job, int threads, const segment *s)
 // A workgroup takes each line. A thread sums its part, learns the sum before it, and goes again.
 static void emit_shared_segment(irc_gpu_job *job, int threads, const segment *s) {
   const irc_kernel *kernel = job->kernel;
-  irc_shader shader = irc_shader_begin(job, kernel, threads, count_lines(kernel));
+  irc_shader shader = irc_shader_begin(job, kernel, threads, lines_in_run(kernel));
   irc_loops *b = shader.b;
   irc_point_unflatten(&shader.point, irc_kernel_axes(kernel, false), shader.group);
-  int64_t each = irc_ceil_div(s->end - s->first, threads);
+  int64_t each = irc_size_ceil_div(
+      b->sizes, irc_size_max(b->sizes, irc_loop_less(b, s->end, s->first), 0), threads);
   irc_reg first = irc_loop_plus(b, irc_loop_times(b, shader.thread, each), s->first);
   irc_reg end = irc_loop_binary_int(b, IRC_LOOP_MIN, irc_loop_plus(b, first, each), s->end);
   irc_reg zero = irc_loop_number(b, scan_type(kernel), 0);
@@ -189,13 +202,13 @@ static void emit_shared_segment(irc_gpu_job *job, int threads, const segment *s)
 static void emit_segments(irc_gpu_job *job, int threads, int64_t length,
                           void (*emit)(irc_gpu_job *, int, const segment *)) {
   const irc_kernel *kernel = job->kernel;
-  segment s = {.count = irc_ceil_div(kernel->line.extent, length)};
+  segment s = {.count = irc_ceil_div(longest_line(kernel), length)};
   if (s.count > 1) {
     s.carries = irc_gpu_temporary(job, scan_type(kernel), (s.count - 1) * count_lines(kernel));
   }
   for (; s.number < s.count; s.number++) {
-    s.first = s.end;
-    s.end = irc_min(s.first + length, kernel->line.extent);
+    s.first = s.number * length;
+    s.end = irc_size_min(kernel->indices.sizes, s.first + length, kernel->line.extent);
     emit(job, threads, &s);
   }
 }
@@ -269,7 +282,7 @@ static void emit_merge(irc_gpu_job *job, int threads, int64_t run, int from, int
 static void emit_merge_sort(irc_gpu_job *job, const irc_gpu_choice *choice) {
   const irc_kernel *kernel = job->kernel;
   int merges =
-      __builtin_ctzll(irc_power_of_two_above(irc_ceil_div(kernel->line.extent, FIRST_RUN)));
+      __builtin_ctzll(irc_power_of_two_above(irc_ceil_div(longest_line(kernel), FIRST_RUN)));
   irc_buffer result = kernel->buffers.items[kernel->output];
   const int buffers[] = {kernel->output,
                          merges > 0 ? irc_gpu_temporary(job, result.dtype, result.count) : -1};
@@ -284,17 +297,18 @@ void irc_offer_line(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
   irc_gpu_choice choice = {emit_in_order, .threads = 64};
   const char *name = "a line a thread";
   // A heap sort's inner loop is bounded by the bits of a position.
-  int64_t steps = kernel->line.extent * (kernel->line.op == IRC_OP_ARG_SORT ? 2 * 64 : 1);
+  int64_t steps = longest_line(kernel) * (kernel->line.op == IRC_OP_ARG_SORT ? 2 * 64 : 1);
   bool too_long = steps > irc_gpu_most_steps(job);
   if (kernel->line.op == IRC_OP_SCATTER) {
     choice.emit = emit_scatter;
   } else if (kernel->line.op == IRC_OP_ARG_SORT && (!plain || too_long)) {
     choice.emit = emit_merge_sort;
     name = "ranks, then merges";
-  } else if (kernel->line.op == IRC_OP_CUMSUM && kernel->line.extent > LONGEST_SERIAL_SCAN &&
+  } else if (kernel->line.op == IRC_OP_CUMSUM && longest_line(kernel) > LONGEST_SERIAL_SCAN &&
              count_lines(kernel) < irc_gpu_capacity(job->gpu) / 4 && !plain) {
     choice.emit = emit_shared_sum;
-    choice.threads = irc_gpu_threads(job->gpu, irc_max(32, irc_min(1024, kernel->line.extent / 4)));
+    choice.threads =
+        irc_gpu_threads(job->gpu, irc_max(32, irc_min(1024, longest_line(kernel) / 4)));
     name = "a line a workgroup";
   } else if (too_long) {
     choice.emit = emit_serial_scan;

@@ -14,9 +14,11 @@ static irc_axes all_axes(const irc_kernel *kernel) {
 // All values are computed before any is stored, so that the loads are in flight together.
 static void emit_direct(irc_gpu_job *job, const irc_gpu_choice *choice) {
   const irc_kernel *kernel = job->kernel;
-  int64_t count = irc_kernel_points(kernel, all_axes(kernel)) / choice->lanes;
+  irc_sizes *sizes = kernel->indices.sizes;
+  int64_t count = irc_size_div(sizes, irc_kernel_size(kernel, all_axes(kernel)), choice->lanes);
   int64_t share = (int64_t)choice->threads * choice->unroll;
-  irc_shader shader = irc_shader_begin(job, kernel, choice->threads, irc_ceil_div(count, share));
+  irc_shader shader =
+      irc_shader_begin(job, kernel, choice->threads, irc_size_ceil_div(sizes, count, share));
   irc_loops *b = shader.b;
   irc_reg first = irc_loop_scaled(b, shader.thread, shader.group, share);
   irc_point points[MOST_UNROLL];
@@ -24,7 +26,8 @@ static void emit_direct(irc_gpu_job *job, const irc_gpu_choice *choice) {
   for (int i = 0; i < choice->unroll; i++) {
     irc_reg valid = IRC_NO_REG;
     irc_reg position = irc_clamp_position(b, irc_loop_plus(b, first, i * choice->threads),
-                                          irc_round_up(count, share), count - 1, &valid);
+                                          irc_size_round_up(sizes, count, share),
+                                          irc_loop_less(b, count, 1), &valid);
     points[i] = shader.point;
     irc_point_place(&points[i], all_axes(kernel), irc_loop_times(b, position, choice->lanes),
                     choice->lanes);
@@ -88,11 +91,11 @@ static irc_point sweep_point(const sweep *s, int pass, irc_reg within[2]) {
   within[0] = irc_loop_times(b, irc_take_digit(b, &rest, across), s->lanes);
   within[1] = irc_loop_plus(b, rest, pass * (s->shader->threads / across));
   for (int i = 0; i < 2; i++) {
-    int64_t extent = point.kernel->axes[s->axes[i]].extent;
+    int64_t reach = irc_round_up(point.kernel->axes[s->axes[i]].extent, s->side);
     int span = i == 0 ? s->lanes : 1;
-    point.at[s->axes[i]] =
-        irc_clamp_position(b, irc_loop_add(b, s->starts[i], within[i]),
-                           irc_round_up(extent, s->side) - span + 1, extent - span, &point.mask);
+    point.at[s->axes[i]] = irc_clamp_position(
+        b, irc_loop_add(b, s->starts[i], within[i]), reach - span + 1,
+        irc_loop_less(b, irc_axis_size(point.kernel, s->axes[i]), span), &point.mask);
   }
   point.vector_axis = s->axes[0];
   point.lanes = s->lanes;
@@ -131,11 +134,12 @@ static void emit_tiled(irc_gpu_job *job, const irc_gpu_choice *choice) {
   crossing c = find_crossing(kernel);
   int side = choice->rows;
   irc_axes others = all_axes(kernel) & ~irc_axis_bit(c.source_axis) & ~irc_axis_bit(c.result_axis);
-  int64_t source_tiles = irc_ceil_div(kernel->axes[c.source_axis].extent, side);
-  int64_t result_tiles = irc_ceil_div(kernel->axes[c.result_axis].extent, side);
-  irc_shader shader =
-      irc_shader_begin(job, kernel, choice->threads,
-                       source_tiles * result_tiles * irc_kernel_points(kernel, others));
+  irc_sizes *sizes = kernel->indices.sizes;
+  int64_t source_tiles = irc_size_ceil_div(sizes, irc_axis_size(kernel, c.source_axis), side);
+  int64_t result_tiles = irc_size_ceil_div(sizes, irc_axis_size(kernel, c.result_axis), side);
+  int64_t tiles = irc_size_mul(sizes, source_tiles, result_tiles);
+  irc_shader shader = irc_shader_begin(job, kernel, choice->threads,
+                                       irc_size_mul(sizes, tiles, irc_kernel_size(kernel, others)));
   irc_loops *b = shader.b;
   irc_reg rest = shader.group;
   irc_reg result_start = irc_loop_times(b, irc_take_digit(b, &rest, result_tiles), side);

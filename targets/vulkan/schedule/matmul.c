@@ -132,7 +132,11 @@ static void emit_steps(tiler *t) {
     store_stage(t, 0, zero);
     refetch(t, 0, irc_loop_int(b, choice->ahead));
   }
-  irc_reg counter = irc_loop_for(b, zero, irc_loop_int(b, t->steps), choice->ahead);
+  // Steps past a depth that varies would only add zeros.
+  int64_t depth = irc_kernel_size(t->shader.point.kernel, t->m.depth_axes);
+  int64_t steps =
+      irc_size_min(b->sizes, t->steps, irc_size_ceil_div(b->sizes, depth, step_depths(t)));
+  irc_reg counter = irc_loop_for(b, zero, irc_loop_int(b, steps), choice->ahead);
   for (int slot = 0; slot < choice->ahead; slot++) {
     if (slot > 0 && slot == t->steps % choice->ahead) {
       irc_loop_break_if(b, irc_loop_binary_int(b, IRC_LOOP_EQ, counter, t->steps - slot));
@@ -149,7 +153,8 @@ static void place_vector(const tiler *t, irc_reg row, irc_reg column, irc_reg va
   int lanes = irc_natural_lanes(t->shader.point.kernel, t->m.right.axes);
   irc_point point = t->shader.point;
   row = irc_clamp_position(b, irc_loop_add(b, t->first_lines[0], row), t->stagings[0].line_reach,
-                           t->m.left.lines - 1, &valid);
+                           irc_loop_less(b, irc_kernel_size(point.kernel, t->m.left.axes), 1),
+                           &valid);
   irc_point_unflatten(&point, t->m.left.axes, row);
   c->count = 4 / lanes;
   for (int i = 0; i < c->count; i++) {
@@ -157,8 +162,9 @@ static void place_vector(const tiler *t, irc_reg row, irc_reg column, irc_reg va
     *o = (output){point};
     o->point.mask = valid;
     irc_reg position = irc_loop_plus(b, irc_loop_add(b, t->first_lines[1], column), i);
-    position = irc_clamp_position(b, position, t->stagings[1].line_reach - lanes + 1,
-                                  t->m.right.lines - lanes, &o->point.mask);
+    position = irc_clamp_position(
+        b, position, t->stagings[1].line_reach - lanes + 1,
+        irc_loop_less(b, irc_kernel_size(point.kernel, t->m.right.axes), lanes), &o->point.mask);
     irc_point_place(&o->point, t->m.right.axes, position, lanes);
   }
 }
@@ -309,10 +315,14 @@ static void begin_tile(tiler *t, irc_gpu_job *job) {
   const irc_gpu_choice *choice = t->choice;
   const irc_gpu_factor *factors[] = {&t->m.left, &t->m.right};
   irc_panel panels[] = {t->layout.left, t->layout.right};
-  int64_t tiles[] = {irc_ceil_div(t->m.left.lines, choice->rows),
-                     irc_ceil_div(t->m.right.lines, choice->columns)};
+  irc_sizes *sizes = job->kernel->indices.sizes;
+  int64_t tiles[] = {
+      irc_size_ceil_div(sizes, irc_kernel_size(job->kernel, t->m.left.axes), choice->rows),
+      irc_size_ceil_div(sizes, irc_kernel_size(job->kernel, t->m.right.axes), choice->columns)};
+  int64_t parts =
+      irc_size_mul(sizes, irc_kernel_size(job->kernel, t->m.batch_axes), choice->splits);
   t->shader = irc_shader_begin(job, job->kernel, choice->threads,
-                               tiles[0] * tiles[1] * choice->splits * t->m.batches);
+                               irc_size_mul(sizes, irc_size_mul(sizes, tiles[0], tiles[1]), parts));
   irc_loops *b = t->b = t->shader.b;
   irc_reg memory = irc_loop_array(b, IRC_LOOP_SHARED, IRC_U32, t->layout.words);
   // Workgroups that run together share the larger factor's lines.
@@ -327,7 +337,7 @@ static void begin_tile(tiler *t, irc_gpu_job *job) {
                                       factors[side]->node,
                                       factors[side]->axes,
                                       t->m.depth_axes,
-                                      tiles[side] * panel.lines,
+                                      irc_round_up(factors[side]->lines, panel.lines),
                                       t->steps * choice->splits * step_depths(t),
                                       factors[side]->along_depth && !panel.along_depth};
     t->stagings[side].reader =

@@ -71,8 +71,8 @@ static bool describe(const irc_kernel *kernel, matvec *m) {
   m->rows = irc_kernel_points(kernel, m->row_axes);
   m->columns = irc_kernel_points(kernel, m->column_axes);
   m->depth = irc_kernel_points(kernel, m->depth_axes);
-  return m->product_count > 0 && m->rows <= MOST_ROWS && !(prologue_axes & m->column_axes) &&
-         irc_natural_lanes(kernel, m->depth_axes) == 4 &&
+  return m->product_count > 0 && !irc_kernel_varying(kernel) && m->rows <= MOST_ROWS &&
+         !(prologue_axes & m->column_axes) && irc_natural_lanes(kernel, m->depth_axes) == 4 &&
          (m->dtype == IRC_F32 || m->dtype == IRC_I32);
 }
 

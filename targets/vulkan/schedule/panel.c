@@ -110,7 +110,7 @@ static bool is_flat(const irc_staging *staging, irc_axes axes) {
     if (irc_index_stride(&kernel->indices, load->index, axis) != stride) {
       return false;
     }
-    stride *= kernel->axes[axis].extent;
+    stride = irc_size_mul(kernel->indices.sizes, stride, irc_axis_size(kernel, axis));
   }
   return (irregular & axes) == 0;
 }
@@ -138,21 +138,21 @@ static bool holds_vectors(const irc_staging *staging, int lanes) {
   }
   irc_axes axes = run_axes(staging);
   axes = is_flat(staging, axes) ? axes : irc_axis_bit(irc_last_axis(axes));
-  return irc_kernel_points(staging->shader->point.kernel, axes) % lanes == 0;
+  return irc_kernel_divides(staging->shader->point.kernel, axes, lanes);
 }
 
 // The place of `span` neighbours. Its mask tells whether they are within the depth.
 static irc_point locate(const irc_staging *staging, irc_reg line, irc_reg depth, int span) {
   irc_point point = staging->shader->point;
-  int64_t lines = irc_kernel_points(point.kernel, staging->line_axes);
-  int64_t extent = irc_kernel_points(point.kernel, staging->depth_axes);
+  int64_t lines = irc_kernel_size(point.kernel, staging->line_axes);
+  int64_t extent = irc_kernel_size(point.kernel, staging->depth_axes);
   int line_span = reads_along_depth(staging) ? 1 : span;
-  line = irc_clamp_position(point.b, line, staging->line_reach - line_span + 1, lines - line_span,
-                            NULL);
+  line = irc_clamp_position(point.b, line, staging->line_reach - line_span + 1,
+                            irc_loop_less(point.b, lines, line_span), NULL);
   if (staging->highest_depth) {
     depth = irc_loop_binary(point.b, IRC_LOOP_MAX, depth, staging->lowest_depth);
     depth = irc_loop_binary(point.b, IRC_LOOP_MIN, depth, staging->highest_depth);
-  } else if (staging->depth_reach > extent) {
+  } else if (irc_varies(extent) || staging->depth_reach > extent) {
     point.mask = irc_loop_below(point.b, depth, extent);
   }
   place(staging, &point, staging->line_axes, line);

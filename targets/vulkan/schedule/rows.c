@@ -28,7 +28,10 @@ typedef struct {
   const int *partials;  // a buffer for each stage, when rows are split
   int64_t rows, length; // both in units of one access
   int64_t steps;        // for one thread
-  int stride;           // between the threads of a cluster
+  struct {
+    int64_t rows, length, steps;
+  } run;      // the same as sizes, where those are at the bounds
+  int stride; // between the threads of a cluster
   irc_reg row, member, split;
   irc_reg live;      // whether the row exists
   irc_known *totals; // of the stages so far
@@ -57,10 +60,10 @@ static place place_at(const row_writer *w, irc_reg step, int64_t reach) {
   irc_loops *b = w->shader.b;
   const irc_gpu_choice *choice = w->choice;
   place at = {w->shader.point};
-  irc_reg position = irc_loop_scaled(b, step, w->split, w->steps);
+  irc_reg position = irc_loop_scaled(b, step, w->split, w->run.steps);
   position = irc_loop_scaled(b, w->member, position, choice->cluster);
   reach = ((choice->splits - 1) * w->steps + reach) * choice->cluster;
-  position = irc_clamp_position(b, position, reach, w->length - 1, &at.valid);
+  position = irc_clamp_position(b, position, reach, irc_loop_less(b, w->run.length, 1), &at.valid);
   irc_point_place(&at.point, irc_kernel_axes(w->kernel, true),
                   irc_loop_times(b, position, lanes_along(choice)), lanes_along(choice));
   return at;
@@ -107,7 +110,7 @@ static irc_reg reduce_own_steps(const row_writer *w, const irc_stage *stage) {
   int unroll = w->choice->unroll;
   irc_reg running = irc_loop_variable(b, total);
   irc_reg zero = irc_loop_int(b, 0);
-  irc_reg step = irc_loop_for(b, zero, irc_loop_int(b, w->steps), unroll);
+  irc_reg step = irc_loop_for(b, zero, irc_loop_int(b, w->run.steps), unroll);
   total = irc_loop_get(b, running);
   for (int i = 0; i < unroll; i++) {
     place at = place_at(w, irc_loop_plus(b, step, i), w->steps);
@@ -176,7 +179,7 @@ static void store_result(const row_writer *w) {
     store_places(w, w->kept, (int)w->steps);
   } else {
     irc_reg zero = irc_loop_int(b, 0);
-    irc_reg step = irc_loop_for(b, zero, irc_loop_int(b, w->steps), w->choice->unroll);
+    irc_reg step = irc_loop_for(b, zero, irc_loop_int(b, w->run.steps), w->choice->unroll);
     place places[UNROLL];
     for (int i = 0; i < w->choice->unroll; i++) {
       places[i] = place_at(w, irc_loop_plus(b, step, i), w->steps);
@@ -222,21 +225,29 @@ static row_writer begin_rows(irc_gpu_job *job, const irc_gpu_choice *choice, int
                   .stride = choice->along ? 1 : width,
                   .totals = IRC_NEW(irc_known, kernel->stages.count + 1)};
   w.steps = irc_ceil_div(w.length, (int64_t)choice->cluster * choice->splits);
-  int64_t blocks = irc_ceil_div(w.rows, width);
-  w.shader = irc_shader_begin(job, kernel, choice->threads, blocks * splits);
+  irc_sizes *s = kernel->indices.sizes;
+  w.run.rows = irc_size_div(s, irc_kernel_size(kernel, irc_kernel_axes(kernel, false)),
+                            lanes_across(choice));
+  w.run.length =
+      irc_size_div(s, irc_kernel_size(kernel, irc_kernel_axes(kernel, true)), lanes_along(choice));
+  w.run.steps = irc_size_ceil_div(s, w.run.length, (int64_t)choice->cluster * choice->splits);
+  int64_t blocks = irc_size_ceil_div(s, w.run.rows, width);
+  w.shader = irc_shader_begin(job, kernel, choice->threads, irc_size_mul(s, blocks, splits));
   irc_loops *b = w.shader.b;
   irc_reg slow = w.shader.thread, block = w.shader.group;
   irc_reg fast = irc_take_digit(b, &slow, choice->along ? choice->cluster : width);
   w.member = choice->cluster == 1 ? irc_loop_int(b, 0) : choice->along ? fast : slow;
   w.split = irc_take_digit(b, &block, splits);
-  w.row = irc_clamp_position(b, irc_loop_scaled(b, choice->along ? slow : fast, block, width),
-                             blocks * width, w.rows - 1, &w.live);
+  w.row =
+      irc_clamp_position(b, irc_loop_scaled(b, choice->along ? slow : fast, block, width),
+                         irc_size_mul(s, blocks, width), irc_loop_less(b, w.run.rows, 1), &w.live);
   irc_point_place(&w.shader.point, irc_kernel_axes(kernel, false),
                   irc_loop_times(b, w.row, lanes_across(choice)), lanes_across(choice));
   if (keeps_row(kernel, choice, w.steps)) {
     keep_row(&w);
   } else {
     w.steps = irc_round_up(w.steps, choice->unroll);
+    w.run.steps = irc_size_round_up(s, w.run.steps, choice->unroll);
   }
   return w;
 }

@@ -21,7 +21,7 @@ static irc_dtype index_type(const irc_kernel *kernel) {
 
 irc_shader irc_shader_begin(irc_gpu_job *job, const irc_kernel *kernel, int threads,
                             int64_t groups) {
-  irc_loops *b = irc_loops_new(index_type(kernel));
+  irc_loops *b = irc_loops_for(kernel, index_type(kernel));
   b->workgroup[0] = threads;
   b->workgroup[1] = b->workgroup[2] = 1;
   irc_shader shader = {job, b, irc_point_new(b, kernel), threads};
@@ -30,16 +30,20 @@ irc_shader irc_shader_begin(irc_gpu_job *job, const irc_kernel *kernel, int thre
   // The groups fold into as many dimensions as the device's limits call for.
   int64_t covered = 1;
   for (int axis = 0; axis < 3; axis++) {
-    int64_t left = irc_ceil_div(groups, covered);
+    int64_t left = irc_ceil_div(irc_size_bound(groups), covered);
     int64_t folds = axis < 2 ? irc_ceil_div(left, job->gpu->max_groups[axis]) : 1;
-    shader.grid[axis] = irc_ceil_div(left, folds);
-    if (shader.grid[axis] > 1) {
+    int64_t side = irc_ceil_div(left, folds);
+    shader.grid[axis] =
+        irc_varies(groups)
+            ? irc_size_min(b->sizes, irc_size_ceil_div(b->sizes, groups, covered), side)
+            : side;
+    if (side > 1) {
       shader.group =
           irc_loop_scaled(b, shader.group, irc_loop_id_of(b, IRC_ID_GROUP_X + axis), covered);
     }
-    covered *= shader.grid[axis];
+    covered *= side;
   }
-  shader.spare_groups = covered > groups;
+  shader.spare_groups = irc_varies(groups) ? shader.grid[0] != groups : covered > groups;
   if (shader.spare_groups) {
     irc_loop_if(b, irc_loop_below(b, shader.group, groups));
   }
@@ -62,11 +66,12 @@ irc_reg irc_take_digit(irc_loops *b, irc_reg *number, int64_t radix) {
 
 irc_reg irc_clamp_position(irc_loops *b, irc_reg position, int64_t reach, int64_t last,
                            irc_reg *valid) {
-  if (reach <= last + 1) {
+  int64_t count = irc_size_add(b->sizes, last, 1);
+  if (irc_size_at_most(b->sizes, reach, count)) {
     return position;
   }
   if (valid != NULL) {
-    *valid = irc_loop_both(b, *valid, irc_loop_below(b, position, last + 1));
+    *valid = irc_loop_both(b, *valid, irc_loop_below(b, position, count));
   }
   return irc_loop_binary_int(b, IRC_LOOP_MIN, position, last);
 }
@@ -80,7 +85,7 @@ void irc_point_place(irc_point *point, irc_axes axes, irc_reg position, int lane
 }
 
 int irc_natural_lanes(const irc_kernel *kernel, irc_axes axes) {
-  return axes != 0 && kernel->axes[irc_last_axis(axes)].extent % 4 == 0 ? 4 : 1;
+  return axes != 0 && irc_kernel_divides(kernel, irc_axis_bit(irc_last_axis(axes)), 4) ? 4 : 1;
 }
 
 int64_t irc_load_stride(const irc_kernel *kernel, int load, int axis) {

@@ -17,7 +17,7 @@ typedef struct {
   irc_reg scratch[IRC_DTYPE_COUNT][2]; // shared arrays for combining scalars, and vectors
 } irc_shader;
 
-// `kernel` is the job's, or one that shares its buffers.
+// `kernel` is the job's, or one that shares its buffers. `groups` is a size.
 irc_shader irc_shader_begin(irc_gpu_job *job, const irc_kernel *kernel, int threads,
                             int64_t groups);
 void irc_shader_end(irc_shader *shader, const char *step);
@@ -25,8 +25,8 @@ void irc_shader_end(irc_shader *shader, const char *step);
 // Takes the fastest-changing digit, which is below `radix`, off a number.
 irc_reg irc_take_digit(irc_loops *b, irc_reg *number, int64_t radix);
 
-// Keeps a position, which is below `reach`, at most `last`. Where it could be past that, narrows
-// *valid, unless that is NULL, to whether it was not.
+// Keeps a position, which is below `reach`, at most `last`, which is a size. Where it could be past
+// that, narrows *valid, unless that is NULL, to whether it was not.
 irc_reg irc_clamp_position(irc_loops *b, irc_reg position, int64_t reach, int64_t last,
                            irc_reg *valid);
 

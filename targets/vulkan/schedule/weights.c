@@ -78,7 +78,8 @@ static void pack_contraction(irc_gpu_job *job) {
     irc_scale_after_summing(kernel);
   }
   irc_factor f[2];
-  bool bytes = irc_has_byte_factors(kernel, f);
+  bool bytes = irc_has_byte_factors(kernel, f) &&
+               !(irc_kernel_varying(kernel) & irc_kernel_axes(kernel, true));
   kernel->lhs =
       pack_factor(job, kernel->lhs, kernel->rhs, true, bytes && irc_has_zero_point(kernel, &f[1]));
   kernel->rhs =

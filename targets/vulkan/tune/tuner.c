@@ -212,7 +212,9 @@ static bool hold_trial(irc_tuner *tuner, const irc_gpu_job *job, uint64_t key,
 
 bool irc_tuner_choose(irc_tuner *tuner, const irc_gpu_job *job, irc_gpu_choice *choice) {
   *choice = irc_gpu_usual_choice(job, false);
-  if (!tuner->tuning && tuner->winners.count == 0) {
+  // A trial has no sizes to run at.
+  const irc_sizes *sizes = job->kernel->indices.sizes;
+  if ((!tuner->tuning && tuner->winners.count == 0) || (sizes != NULL && sizes->nodes.count > 0)) {
     return true;
   }
   uint64_t key = identify(job, choice);
