@@ -9,6 +9,8 @@
 typedef struct {
   void (*value)(void *context, irc_value value, const irc_tensor *tensor);
   void *context;
+  int64_t *sizes; // takes the values that the first `size_count` sizes end with
+  int size_count;
 } irc_observer;
 
 // Runs an entry. The outputs' data goes in `store`. A failed `expect` is IRC_CHECK_FAILED.

@@ -94,6 +94,7 @@ typedef struct {
   const char *name;
   int64_t value; // in a module, a size
   int64_t high;  // in options: when above `value`, the dimension varies from that to this
+  bool is_swept; // in options: it gives way to a range that the model declares
 } irc_dim;
 
 // A tensor that an instance keeps from one run to the next. It starts as zeros.

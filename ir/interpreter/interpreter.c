@@ -336,6 +336,9 @@ bool irc_interpret_entry(irc_module *module, int entry, void *const *states,
   if (module->sizes->nodes.count == 0 || bind_sizes(&s, function, inputs, diag)) {
     run_function(&s, function, inputs, values, observer, diag);
   }
+  for (int i = 0; observer != NULL && i < observer->size_count; i++) {
+    observer->sizes[i] = s.sizes[i];
+  }
   free(s.sizes);
   bool ok = deliver(values, function->outputs.count, outputs, store, diag) &&
             irc_store_check_files(&module->store, diag);

@@ -39,12 +39,27 @@ static bool no_such_dim(irc_parser *p, const char *name) {
   return false;
 }
 
+// Whether it is to vary, whatever the given inputs' shapes.
+static bool has_range(const irc_declared_dim *dim) {
+  irc_diag ignored = {0};
+  irc_lexer line = dim->rest;
+  line.diag = &ignored;
+  while (line.token.kind != IRC_TOKEN_NEWLINE && line.token.kind != IRC_TOKEN_END &&
+         !irc_token_is(&line.token, "..")) {
+    irc_lexer_take(&line);
+  }
+  return dim->bound_by ? dim->high > dim->value : irc_token_is(&line.token, "..");
+}
+
 static bool bind_options(irc_parser *p) {
   for (int i = 0; i < p->options->dim_count; i++) {
     const irc_dim *option = &p->options->dims[i];
     irc_declared_dim *dim = find_dim(p, option->name);
     if (dim == NULL) {
       return no_such_dim(p, option->name);
+    }
+    if (option->is_swept && has_range(dim)) {
+      continue;
     }
     dim->bound_by = "--dim";
     dim->value = option->value;
@@ -72,18 +87,6 @@ static const irc_type *given_type(const irc_parser *p, const char *name, int pos
     }
   }
   return by_position;
-}
-
-// Whether it is to vary, whatever the given inputs' shapes.
-static bool has_range(const irc_declared_dim *dim) {
-  irc_diag ignored = {0};
-  irc_lexer line = dim->rest;
-  line.diag = &ignored;
-  while (line.token.kind != IRC_TOKEN_NEWLINE && line.token.kind != IRC_TOKEN_END &&
-         !irc_token_is(&line.token, "..")) {
-    irc_lexer_take(&line);
-  }
-  return dim->bound_by ? dim->high > dim->value : irc_token_is(&line.token, "..");
 }
 
 // Binds each extent of one parameter that is a dimension's name alone, if the ranks agree. The

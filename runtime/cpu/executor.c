@@ -8,13 +8,14 @@
 #include "runtime/cpu/loader.h"
 #include "runtime/cpu/processor.h"
 #include "runtime/cpu/resources.h"
+#include "runtime/program/run_sizes.h"
 #include "runtime/program/walk.h"
 
 #include <string.h>
 
 typedef struct {
   char *own, *current;
-  size_t size;
+  size_t size; // in this run
 } port_memory;
 
 typedef struct {
@@ -39,8 +40,9 @@ typedef struct {
   irc_store store;
 } cpu_executor;
 
-// Its third buffer is its launch. It stops a reading and a half of the clock early: one reading's
-// time lies outside the interval that is read, and the last reading is late by half of one.
+// Its third buffer is its launch, and its fourth the executor. It stops a reading and a half of the
+// clock early: one reading's time lies outside the interval that is read, and the last reading is
+// late by half of one.
 static void delay_kernel(void *const *buffers, int64_t task, void *scratch) {
   (void)scratch;
   enum { LONGEST_READING_NS = 100 }; // one that took longer was interrupted
@@ -49,7 +51,7 @@ static void delay_kernel(void *const *buffers, int64_t task, void *scratch) {
   int64_t reading_ns = irc_min(now_ns - start_ns, LONGEST_READING_NS);
   const irc_launch *launch = buffers[2];
   if (task == 0) {
-    memmove(buffers[1], buffers[0], launch->bindings[1].size);
+    memmove(buffers[1], buffers[0], irc_binding_in_run(buffers[3], launch, 1).size);
   }
   while ((double)(now_ns - start_ns) + (1.5 * (double)reading_ns) < launch->delay_us * 1e3) {
     int64_t before_ns = now_ns;
@@ -68,6 +70,8 @@ static char *address_of(const cpu_executor *cpu, const irc_binding *binding) {
     return (char *)cpu->base.executable->constants.items[binding->index].data;
   case IRC_SPACE_STATE:
     return (char *)cpu->states[binding->index] + binding->offset;
+  case IRC_SPACE_SIZES:
+    return (char *)irc_run_sizes_of(&cpu->base)->loaded + binding->offset;
   case IRC_SPACE_ARENA:
     break;
   }
@@ -80,12 +84,13 @@ static void resolve(cpu_executor *cpu) {
   for (int i = 0; i < cpu->base.entry->launches.count; i++) {
     irc_launch *launch = &cpu->base.entry->launches.items[i];
     irc_pool_job *job = &cpu->entry->jobs[i];
-    *job = (irc_pool_job){delay_kernel, next, launch->grid[0]};
+    *job = (irc_pool_job){delay_kernel, next, irc_grid_in_run(&cpu->base, launch, 0)};
     for (int j = 0; j < launch->binding_count; j++) {
       *next++ = address_of(cpu, &launch->bindings[j]);
     }
     if (launch->kernel == IRC_KERNEL_DELAY) {
       *next++ = launch;
+      *next++ = cpu;
     } else {
       job->kernel = irc_code_entry(&cpu->code, &executable->kernels.items[launch->kernel]);
     }
@@ -100,7 +105,7 @@ __attribute__((noinline)) static void walk(cpu_executor *cpu, int first, int end
   char *scratch = cpu->scratch;
   for (const irc_pool_job *job = cpu->entry->jobs + first, *last = cpu->entry->jobs + end;
        job < last; job++) {
-    if (__builtin_expect(job->tasks == 1, 1) || empty) {
+    if (__builtin_expect(job->tasks == 1, 1) || (empty && job->tasks > 0)) {
       (empty ? irc_empty_kernel : job->kernel)(job->buffers, 0, scratch);
       continue;
     }
@@ -277,6 +282,20 @@ static void follow_entry(irc_executor *executor) {
   cpu->entry = &cpu->entries[irc_executor_entry_number(executor)];
 }
 
+static void follow_sizes(irc_executor *executor) {
+  const cpu_entry *own = ((cpu_executor *)executor)->entry;
+  const irc_entry *entry = executor->entry;
+  for (int i = 0; i < entry->launches.count; i++) {
+    own->jobs[i].tasks = irc_grid_in_run(executor, &entry->launches.items[i], 0);
+  }
+  for (int i = 0; i < entry->inputs.count; i++) {
+    own->inputs[i].size = irc_port_bytes_in_run(executor, &entry->inputs.items[i]);
+  }
+  for (int i = 0; i < entry->outputs.count; i++) {
+    own->outputs[i].size = irc_port_bytes_in_run(executor, &entry->outputs.items[i]);
+  }
+}
+
 static bool flush_caches(irc_executor *executor, irc_diag *diag) {
   cpu_executor *cpu = (cpu_executor *)executor;
   if (!own_workspace(cpu, false, diag)) {
@@ -329,6 +348,7 @@ static void destroy(irc_executor *executor) {
     free(cpu->entries[i].inputs);
     free(cpu->entries[i].outputs);
   }
+  irc_run_sizes_close(executor);
   free(cpu->entries);
   free((void *)cpu->states);
   free(cpu);
@@ -351,7 +371,7 @@ static int64_t prepare_entry(cpu_executor *cpu, int number, bool poison, irc_dia
   size_t pointer_count = 0;
   for (int i = 0; i < entry->launches.count; i++) {
     most_tasks = irc_max(most_tasks, entry->launches.items[i].grid[0]);
-    pointer_count += (size_t)entry->launches.items[i].binding_count + 1;
+    pointer_count += (size_t)entry->launches.items[i].binding_count + 2;
   }
   cpu_entry *own = &cpu->entries[number];
   own->jobs = IRC_NEW(irc_pool_job, entry->launches.count);
@@ -420,6 +440,7 @@ irc_executor *irc_cpu_executor_new(const irc_executable *executable,
       .flush_caches = flush_caches,
       .destroy = destroy,
       .follow_entry = follow_entry,
+      .follow_sizes = follow_sizes,
       .rest = rest,
       .bind = bind,
   };
@@ -429,6 +450,7 @@ irc_executor *irc_cpu_executor_new(const irc_executable *executable,
   cpu_executor *cpu = IRC_NEW(cpu_executor, 1);
   cpu->base.methods = &methods;
   cpu->base.executable = executable;
+  irc_run_sizes_open(&cpu->base);
   cpu->entries = IRC_NEW(cpu_entry, executable->entries.count);
   cpu->states = IRC_NEW(void *, executable->states.count);
   cpu->context = irc_context_for(executable, options);

@@ -9,7 +9,8 @@ static irc_source copy_source(irc_report *report, irc_source source) {
 
 static double written_bytes_of(const irc_launch *launch) {
   double bytes = launch->written_bytes;
-  for (int i = 0; i < launch->binding_count && launch->written_bytes == 0; i++) {
+  for (int i = 0; i < launch->binding_count && launch->written_bytes == 0 && launch->sizes == NULL;
+       i++) {
     bytes += launch->bindings[i].written ? (double)launch->bindings[i].size : 0;
   }
   return bytes;
@@ -61,8 +62,9 @@ static void describe_rows(irc_report *report, const irc_executor *executor) {
   const irc_entry *entry = executor->entry;
   double *read_of_constant = IRC_NEW(double, executable->constants.count);
   for (int i = 0; i < entry->launches.count; i++) {
-    irc_row row = describe_launch(report, executable, &entry->launches.items[i]);
-    row.weight_bytes = weight_bytes_of(&entry->launches.items[i], read_of_constant);
+    irc_launch launch = irc_launch_in_run(executor, &entry->launches.items[i]);
+    irc_row row = describe_launch(report, executable, &launch);
+    row.weight_bytes = weight_bytes_of(&launch, read_of_constant);
     row.shared = irc_launch_is_shared(executor, i);
     IRC_PUSH(report->rows, row);
   }
@@ -86,16 +88,18 @@ static void describe_ports(irc_report *report, const irc_subject *subject) {
   }
   for (int i = 0; i < entry->inputs.count; i++) {
     const irc_port *port = &entry->inputs.items[i];
+    irc_type type = irc_port_type_in_run(subject->executor, port);
     irc_report_input input = {
         irc_report_string(report, port->name),
-        irc_report_string(report, irc_type_name(&port->type).text),
+        irc_report_string(report, irc_type_name(&type).text),
         irc_report_string(report, subject->inputs ? subject->inputs->items[i].origin : "given"),
     };
     IRC_PUSH(report->inputs, input);
-    report->port_bytes += (double)irc_type_bytes(&port->type);
+    report->port_bytes += (double)irc_type_bytes(&type);
   }
   for (int i = 0; i < entry->outputs.count; i++) {
-    report->port_bytes += (double)irc_type_bytes(&entry->outputs.items[i].type);
+    report->port_bytes +=
+        (double)irc_port_bytes_in_run(subject->executor, &entry->outputs.items[i]);
   }
 }
 
@@ -110,7 +114,7 @@ irc_report *irc_report_describe(const irc_subject *subject) {
   report->device = irc_report_string(report, executor->device);
   report->machine = irc_report_string(report, executable->machine);
   report->threads = executor->threads;
-  report->batch = executable->batch;
+  report->batch = irc_batch_in_run(executor);
   report->software = executor->software;
   report->precision = executable->precision;
   report->overlaps = executor->overlaps;

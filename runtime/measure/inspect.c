@@ -105,7 +105,8 @@ static bool holds_the_same(const irc_non_finite *output, irc_dtype dtype, const 
 static bool check_result(irc_executor *executor, const irc_launch *launch,
                          const irc_non_finite *output, bool *found, irc_diag *diag) {
   for (int i = 0; i < launch->binding_count && !*found && !irc_failed(diag); i++) {
-    const irc_binding *binding = &launch->bindings[i];
+    irc_binding used = irc_binding_in_run(executor, launch, i);
+    const irc_binding *binding = &used;
     if (binding->written && !binding->temporary && irc_is_float(binding->dtype)) {
       irc_store store = {0};
       void *data = irc_store_allocate(&store, binding->size, diag);
@@ -131,6 +132,7 @@ static bool run_and_check(void *context, int i, irc_diag *diag) {
   bool found = false;
   s->first_part = launches[i].joins_previous ? s->first_part : i;
   bool is_whole = i + 1 == executor->entry->launches.count || !launches[i + 1].joins_previous;
+  is_whole = is_whole && (launches[i].joins_previous || irc_launch_runs(executor, &launches[i]));
   bool fine = executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN, NULL, i, i + 1}, diag) &&
               (!is_whole || s->output->row >= 0 ||
                check_result(executor, &launches[i], s->output, &found, diag));
@@ -145,7 +147,8 @@ static bool examine_outputs(const irc_sampler *sampler, const irc_outputs *outpu
   for (int i = 0; i < entry->visible_output_count && worst->nans == 0; i++) {
     const irc_tensor *output = &outputs->items[i];
     irc_non_finite found =
-        count_non_finite(output->type.dtype, output->data, irc_type_bytes(&output->type));
+        count_non_finite(output->type.dtype, output->data,
+                         irc_port_bytes_in_run(sampler->executor, &entry->outputs.items[i]));
     if (found.nans > 0 || (found.infinities > 0 && worst->output == NULL)) {
       *worst = found;
       worst->output = irc_report_string(report, entry->outputs.items[i].name);

@@ -129,8 +129,8 @@ static bool measure(const irc_subject *subjects, int count, irc_report **reports
     irc_executor_rest(subjects[i].executor);
   }
   for (int i = 0; i < count; i++) {
-    reports[i] = irc_report_describe(&subjects[i]);
     fine = fine && irc_sampler_start(&samplers[i], &subjects[i], diag);
+    reports[i] = irc_report_describe(&subjects[i]);
     reports[i]->peak_bytes = peak_bytes();
     if (i + 1 < count) {
       irc_executor_rest(subjects[i].executor);

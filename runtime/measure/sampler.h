@@ -4,6 +4,7 @@
 
 #include "runtime/measure/checkpoint.h"
 #include "runtime/measure/measure.h"
+#include "runtime/program/run_sizes.h"
 #include "runtime/program/walk.h"
 
 // After the executor's own kinds: a submit and wait with nothing in it, on Vulkan.
@@ -61,18 +62,21 @@ static inline int64_t irc_sampler_count(const irc_sampler *sampler, int launch) 
   if (sampler->subject->launch_counts != NULL) {
     return sampler->subject->launch_counts[launch];
   }
-  return sampler->path.counts != NULL ? sampler->path.counts[launch] : 1;
+  return sampler->path.counts != NULL
+             ? sampler->path.counts[launch]
+             : irc_launch_runs(sampler->executor,
+                               &sampler->executor->entry->launches.items[launch]);
 }
 
 static inline bool irc_launch_is_shared(const irc_executor *executor, int launch) {
   return executor->executable->target == IRC_TARGET_CPU && executor->threads > 1 &&
-         executor->entry->launches.items[launch].grid[0] > 1;
+         irc_grid_in_run(executor, &executor->entry->launches.items[launch], 0) > 1;
 }
 
 // groups.c: times each launch a few times, and gives those that are too short common timestamps.
 bool irc_sampler_choose_groups(irc_sampler *sampler, irc_diag *diag);
 
-// describe.c: a report with all that is known of the subject before it runs.
+// describe.c: a report with all that is known of the subject once a run has settled its sizes.
 irc_report *irc_report_describe(const irc_subject *subject);
 
 // work.c: fits the rows' FLOPs and bytes to the values of the run, and to their counts.

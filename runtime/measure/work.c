@@ -4,13 +4,14 @@
 #include <math.h>
 
 // Like a weight, a cache was last read a whole run ago.
-static double bytes_from_states(const irc_launch *launch, double bytes) {
+static double bytes_from_states(const irc_executor *executor, const irc_launch *launch,
+                                double bytes) {
   bool reads_state = false;
   for (int i = 0; i < launch->binding_count; i++) {
     const irc_binding *binding = &launch->bindings[i];
     bool is_state = binding->space == IRC_SPACE_STATE && !binding->written;
     reads_state = reads_state || is_state;
-    bytes -= is_state ? 0 : (double)binding->size;
+    bytes -= is_state ? 0 : (double)irc_binding_in_run(executor, launch, i).size;
   }
   return reads_state ? fmax(bytes, 0) : 0;
 }
@@ -33,7 +34,7 @@ static bool cut_to_shares(const irc_sampler *sampler, irc_report *report, irc_di
       row->flops *= shares[i].flops;
       row->issued_flops *= shares[i].flops;
       row->bytes *= shares[i].bytes;
-      double cached = bytes_from_states(&entry->launches.items[i], row->bytes);
+      double cached = bytes_from_states(sampler->executor, &entry->launches.items[i], row->bytes);
       row->weight_bytes = fmin(row->weight_bytes + cached, row->bytes);
       report->read_weight_bytes += cached;
     }

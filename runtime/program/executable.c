@@ -42,6 +42,8 @@ void irc_executable_free(irc_executable *executable) {
   }
   free(executable->entries.items);
   free(executable->states.items);
+  irc_sizes_free(&executable->sizes);
+  free(executable->loaded_sizes.items);
   free(executable->kernels.items);
   free(executable->constants.items);
   free(executable->stages.items);

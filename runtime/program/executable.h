@@ -7,6 +7,7 @@
 #include "runtime/base/file.h"
 #include "runtime/base/source.h"
 #include "runtime/program/scaling.h"
+#include "runtime/tensor/sizes.h"
 #include "runtime/tensor/tensor.h"
 
 typedef enum { IRC_TARGET_CPU, IRC_TARGET_VULKAN, IRC_TARGET_REF } irc_target;
@@ -31,11 +32,19 @@ typedef struct {
   int64_t limit; // random integers lie in [0, limit); 0 when nothing in the program limits them
 } irc_fill;
 
+// What varies in a port.
+typedef struct {
+  int64_t extents[IRC_MAX_RANK];   // as sizes
+  const char *names[IRC_MAX_RANK]; // of those that vary, as IR text spells them
+  bool follows_data;               // the inputs' shapes do not tell them all
+} irc_port_sizes;
+
 typedef struct irc_port {
   const char *name;
   irc_type type;
-  irc_fill fill;      // inputs only
-  const void *frozen; // inputs only: when not NULL, the one value that the code was compiled for
+  irc_fill fill;         // inputs only
+  const void *frozen;    // inputs only: when not NULL, the one value that the code was compiled for
+  irc_port_sizes *sizes; // NULL if nothing varies; otherwise `type` has the bounds
 } irc_port;
 
 // A state of this name and of type u64[] starts as the instance's seed, and not as 0.
@@ -56,6 +65,7 @@ typedef enum {
   IRC_SPACE_CONSTANT,
   IRC_SPACE_ARENA,
   IRC_SPACE_STATE,
+  IRC_SPACE_SIZES, // the run's values of irc_executable.loaded_sizes
 } irc_space;
 
 // The memory behind one of a kernel's parameters. It starts on an IRC_ALIGNMENT boundary, unless
@@ -63,7 +73,7 @@ typedef enum {
 typedef struct {
   irc_space space;
   int index;     // which input, output, constant or state
-  size_t offset; // in the arena, or in a state
+  size_t offset; // in the arena, a state or the sizes
   size_t size;
   bool written;
   irc_dtype dtype;
@@ -86,6 +96,15 @@ typedef void irc_cpu_kernel(void *const *buffers, int64_t task, void *scratch);
 // The `kernel` of a `delay`, which the executor performs itself: task 0 copies its first binding to
 // its second, and each task spins until delay_us have passed since it began.
 enum { IRC_KERNEL_DELAY = -1 };
+
+// What varies in a launch, as sizes. The launch's own fields have the bounds.
+typedef struct {
+  int64_t when; // it runs only if this is above 0
+  int64_t need; // the run is refused if this is below 0
+  int64_t grid[3];
+  int64_t flops, bytes, written_bytes; // its work is in proportion to these
+  int64_t *used;                       // bytes of each binding
+} irc_launch_sizes;
 
 // One launch is one row of the report.
 typedef struct {
@@ -110,12 +129,13 @@ typedef struct {
   // The work above is the most that it can be. A run does the product of these shares of it.
   irc_work_scaling *scalings;
   int scaling_count;
+  irc_launch_sizes *sizes; // NULL if nothing varies
 } irc_launch;
 
 // What the host does in an entry that branches or loops. The steps are a tree in preorder: those
 // under one follow it, up to its `next`.
 typedef struct {
-  enum { IRC_STEP_LAUNCH, IRC_STEP_BRANCH, IRC_STEP_LOOP } kind;
+  enum { IRC_STEP_LAUNCH, IRC_STEP_BRANCH, IRC_STEP_LOOP, IRC_STEP_SET_DIM } kind;
   int first, end; // the launches of IRC_STEP_LAUNCH. In order, these steps have each launch once
   int otherwise;  // a branch's steps for false start here, and those for true end here
   int next;
@@ -123,6 +143,7 @@ typedef struct {
   irc_binding condition; // a bool. A loop reads it before each round
   irc_binding count;     // an i64, read once: the most rounds of a loop
   int64_t limit;         // the same, where there is no `count`
+  // IRC_STEP_SET_DIM gives the dimension `limit` the value of `count`.
 } irc_host_step;
 
 // A source instruction that no launch runs.
@@ -162,6 +183,8 @@ typedef struct irc_executable {
 
   IRC_VECTOR(irc_entry) entries; // main is the first
   IRC_VECTOR(irc_port) states;
+  irc_sizes sizes;
+  IRC_VECTOR(int64_t) loaded_sizes; // the lists that kernels read, end to end
 
   irc_bytes code; // for the CPU: position-independent when mapped at a page boundary
   IRC_VECTOR(irc_code) kernels;

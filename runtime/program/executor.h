@@ -44,10 +44,11 @@ typedef struct {
 
 typedef struct irc_executor irc_executor;
 typedef struct irc_path irc_path;
+typedef struct irc_run_sizes irc_run_sizes;
 
 // Ports and launches are those of the chosen entry.
 typedef struct {
-  // Copy row-major data of the port's type to and from the device.
+  // Copy row-major data of the port's type, at the run's sizes, to and from the device.
   bool (*write_input)(irc_executor *executor, int index, const void *data, irc_diag *diag);
   bool (*read_output)(irc_executor *executor, int index, void *data, irc_diag *diag);
   // Copies out what a launch wrote, or a part of a state.
@@ -64,6 +65,8 @@ typedef struct {
   // These may be NULL.
   // Called when another entry has been chosen.
   void (*follow_entry)(irc_executor *executor);
+  // Called when the chosen entry's sizes have changed.
+  void (*follow_sizes)(irc_executor *executor);
   // Stops using the processor until the next run, so that something else can be timed.
   void (*rest)(irc_executor *executor);
   // Makes later runs use the caller's memory, aligned to IRC_ALIGNMENT, as an input or an output.
@@ -84,6 +87,7 @@ struct irc_executor {
   bool overlaps;            // a plain run may overlap launches
   const void *code_address; // CPU only: where the executable's code is mapped
   irc_path *path;           // see walk.h; NULL but while an entry with steps is measured
+  irc_run_sizes *sizes;     // of each entry; see run_sizes.h. NULL if nothing varies
 };
 
 typedef struct {

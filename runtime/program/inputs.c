@@ -2,6 +2,7 @@
 #include "runtime/program/inputs.h"
 
 #include "runtime/base/random.h"
+#include "runtime/program/run_sizes.h"
 #include "runtime/tensor/tensor_file.h"
 
 #include <ctype.h>
@@ -325,17 +326,37 @@ static bool match_files(const irc_tensor_files *files, const irc_entry *entry,
   return true;
 }
 
+// Takes the dimensions that the files have, and checks that they agree.
+static bool take_dimensions(irc_inputs *inputs, const irc_entry *entry,
+                            const irc_tensor_file **matches, irc_diag *diag) {
+  irc_sized_input *given = IRC_ARENA_NEW(&inputs->arena, irc_sized_input, inputs->count);
+  int count = 0;
+  for (int i = 0; i < inputs->count; i++) {
+    const irc_port *port = &entry->inputs.items[i];
+    if (matches[i] != NULL && port->sizes != NULL) {
+      given[count++] =
+          (irc_sized_input){port->name, irc_port_declared_type(port), matches[i]->tensor.type};
+    }
+  }
+  return irc_sizes_bind(inputs->sizes, inputs->values, given, count, diag);
+}
+
 bool irc_inputs_bind(irc_inputs *inputs, const irc_entry *entry, uint64_t seed,
                      const irc_progress *progress, irc_diag *diag) {
   inputs->count = entry->inputs.count;
   inputs->items = IRC_ARENA_NEW(&inputs->arena, irc_input, inputs->count);
   const irc_tensor_file **matches =
       IRC_ARENA_NEW(&inputs->arena, const irc_tensor_file *, inputs->count);
-  if (!match_files(&inputs->files, entry, matches, diag)) {
+  if (!match_files(&inputs->files, entry, matches, diag) ||
+      (inputs->values != NULL && !take_dimensions(inputs, entry, matches, diag))) {
     return false;
   }
   for (int i = 0; i < inputs->count; i++) {
-    const irc_port *port = &entry->inputs.items[i];
+    irc_port fixed = entry->inputs.items[i];
+    const irc_port *port = &fixed;
+    for (int d = 0; inputs->values != NULL && port->sizes != NULL && d < port->type.rank; d++) {
+      fixed.type.dims[d] = irc_max(irc_size_in(inputs->values, port->sizes->extents[d]), 0);
+    }
     inputs->items[i] = (irc_input){.name = irc_arena_string(&inputs->arena, port->name),
                                    .given = matches[i] != NULL};
     if (matches[i] == NULL) {
@@ -352,6 +373,12 @@ bool irc_inputs_bind(irc_inputs *inputs, const irc_entry *entry, uint64_t seed,
 
 bool irc_inputs_write(const irc_inputs *inputs, irc_executor *executor, irc_diag *diag) {
   for (int i = 0; i < inputs->count; i++) {
+    irc_executor_give_shape(executor, i, &inputs->items[i].tensor.type);
+  }
+  if (!irc_executor_settle_shapes(executor, diag)) {
+    return false;
+  }
+  for (int i = 0; i < inputs->count; i++) {
     if (!executor->methods->write_input(executor, i, inputs->items[i].tensor.data, diag)) {
       return false;
     }
@@ -361,6 +388,7 @@ bool irc_inputs_write(const irc_inputs *inputs, irc_executor *executor, irc_diag
 
 void irc_inputs_free(irc_inputs *inputs) {
   free(inputs->files.items);
+  free(inputs->values);
   irc_arena_free(&inputs->arena);
   irc_store_free(&inputs->store);
   *inputs = (irc_inputs){0};

@@ -27,6 +27,10 @@ typedef struct {
   irc_tensor_files files;
   irc_input *items; // once bound: one for each of the entry's inputs, with its exact type
   int count;
+  // For a program whose shapes vary, set these before binding. The values are for the made-up
+  // inputs, and are replaced where a file has the dimension. They are freed with the rest.
+  const irc_sizes *sizes;
+  int64_t *values;
   irc_arena arena;
   irc_store store;
 } irc_inputs;

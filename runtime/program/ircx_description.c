@@ -15,8 +15,8 @@
 // No size or count comes near this, and a sum or a product with a thread count cannot overflow.
 #define LARGEST (INT64_C(1) << 48)
 
-_Static_assert(sizeof(irc_port) == 32 + sizeof(irc_type) && sizeof(irc_binding) == 40 &&
-                   sizeof(irc_code) == 48 && sizeof(irc_launch) == 160,
+_Static_assert(sizeof(irc_port) == 40 + sizeof(irc_type) && sizeof(irc_binding) == 40 &&
+                   sizeof(irc_code) == 48 && sizeof(irc_launch) == 168,
                "a record has changed: store its new fields below, then correct these sizes");
 
 // Something's reference to a block.
@@ -107,6 +107,66 @@ static void transfer_type(describer *d, irc_type *type) {
   require(d, irc_type_count(type) <= LARGEST, "type->dims");
 }
 
+// A plain number, or one of the first `count` sizes of the table.
+static int64_t size_among(describer *d, int64_t size, int count, const char *field) {
+  size = irc_stream_integer(&d->stream, size, INT64_MIN, INT64_MAX, field);
+  bool sound = !irc_varies(size) ||
+               (irc_size_position(size) < count && irc_size_is_valid(&d->executable->sizes, size));
+  require(d, sound, field);
+  return sound ? size : 0;
+}
+#define SIZE(d, place) TRANSFER(d, place, size_among(d, place, INT_MAX, #place))
+
+// Whether a record ends with its sizes.
+static bool has_sizes(describer *d, const void *sizes) {
+  return irc_record_has_more(&d->stream) &&
+         irc_stream_integer(&d->stream, sizes != NULL, 0, d->executable->sizes.nodes.count > 0,
+                            "a record's sizes");
+}
+
+static void transfer_size_node(describer *d, irc_size_node *node) {
+  int position = (int)(node - d->executable->sizes.nodes.items);
+  CHOICE(d, node->op, IRC_SIZE_OP_COUNT - 1);
+  for (int i = 0; i < IRC_COUNT(node->operands); i++) {
+    TRANSFER(d, node->operands[i], size_among(d, node->operands[i], position, "node->operands"));
+  }
+  bool is_dim = node->op == IRC_SIZE_DIM;
+  INTEGER(d, node->low, is_dim ? 0 : INT64_MIN, INT64_MAX);
+  INTEGER(d, node->high, node->low, is_dim ? LARGEST : INT64_MAX);
+  if (is_dim) {
+    STRING(d, node->name);
+  }
+}
+
+static void transfer_loaded_size(describer *d, int64_t *size) {
+  SIZE(d, *size);
+}
+
+static void transfer_nodes(describer *d) {
+  VECTOR(d, d->executable->sizes.nodes, transfer_size_node)
+}
+
+static void transfer_sizes(describer *d) {
+  transfer_nodes(d);
+  VECTOR(d, d->executable->loaded_sizes, transfer_loaded_size)
+}
+
+static void transfer_port_sizes(describer *d, irc_port *port) {
+  if (reads(d)) {
+    port->sizes = IRC_ARENA_NEW(d->stream.arena, irc_port_sizes, 1);
+  }
+  for (int axis = 0; axis < port->type.rank; axis++) {
+    SIZE(d, port->sizes->extents[axis]);
+    require(d,
+            irc_size_high(&d->executable->sizes, port->sizes->extents[axis]) ==
+                port->type.dims[axis],
+            "port->sizes");
+    OPTIONAL_STRING(d, port->sizes->names[axis]);
+  }
+  INTEGER(d, port->sizes->follows_data, 0, 1);
+  require(d, port->frozen == NULL, "port->frozen");
+}
+
 static void transfer_port(describer *d, irc_port *port) {
   STRING(d, port->name);
   transfer_type(d, &port->type);
@@ -114,6 +174,9 @@ static void transfer_port(describer *d, irc_port *port) {
   INTEGER(d, port->fill.limit, 0, INT64_MAX);
   if (irc_stream_integer(&d->stream, port->frozen != NULL, 0, 1, "port->frozen")) {
     transfer_block(d, &port->frozen, irc_type_bytes(&port->type));
+  }
+  if (has_sizes(d, port->sizes)) {
+    transfer_port_sizes(d, port);
   }
 }
 
@@ -170,6 +233,8 @@ static int64_t room_for(const describer *d, const irc_binding *binding) {
   case IRC_SPACE_STATE:
     return port_size(executable->states.items, executable->states.count, i) -
            (int64_t)binding->offset;
+  case IRC_SPACE_SIZES:
+    return (executable->loaded_sizes.count * (int64_t)sizeof(int64_t)) - (int64_t)binding->offset;
   case IRC_SPACE_ARENA:
     break;
   }
@@ -177,12 +242,15 @@ static int64_t room_for(const describer *d, const irc_binding *binding) {
 }
 
 static void transfer_binding(describer *d, irc_binding *binding) {
-  CHOICE(d, binding->space, IRC_SPACE_STATE);
+  CHOICE(d, binding->space, IRC_SPACE_SIZES);
+  require(d, binding->space != IRC_SPACE_SIZES || d->executable->sizes.nodes.count > 0,
+          "binding->space");
   INTEGER(d, binding->index, -1, INT_MAX);
   INTEGER(d, binding->offset, 0, LARGEST);
   INTEGER(d, binding->size, 0, room_for(d, binding));
   INTEGER(d, binding->written, 0,
-          binding->space != IRC_SPACE_INPUT && binding->space != IRC_SPACE_CONSTANT);
+          binding->space != IRC_SPACE_INPUT && binding->space != IRC_SPACE_CONSTANT &&
+              binding->space != IRC_SPACE_SIZES);
   CHOICE(d, binding->dtype, IRC_DTYPE_COUNT - 1);
   INTEGER(d, binding->temporary, 0, 1);
 }
@@ -220,6 +288,22 @@ static bool is_sound_scaling(const irc_launch *launch, const irc_work_scaling *s
          scaling->first + scaling->count <= (int64_t)binding->size / irc_dtype_size(binding->dtype);
 }
 
+static void transfer_launch_sizes(describer *d, irc_launch *launch) {
+  if (reads(d)) {
+    launch->sizes = IRC_ARENA_NEW(d->stream.arena, irc_launch_sizes, 1);
+    launch->sizes->used = IRC_ARENA_NEW(d->stream.arena, int64_t, launch->binding_count);
+  }
+  irc_launch_sizes *s = launch->sizes;
+  int64_t *fields[] = {&s->when,    &s->need,  &s->grid[0], &s->grid[1],
+                       &s->grid[2], &s->flops, &s->bytes,   &s->written_bytes};
+  for (int i = 0; i < IRC_COUNT(fields); i++) {
+    SIZE(d, *fields[i]);
+  }
+  for (int i = 0; i < launch->binding_count; i++) {
+    SIZE(d, s->used[i]);
+  }
+}
+
 static void transfer_launch(describer *d, irc_launch *launch) {
   const irc_executable *executable = d->executable;
   INTEGER(d, launch->kernel, executable->target == IRC_TARGET_CPU ? IRC_KERNEL_DELAY : 0,
@@ -249,6 +333,9 @@ static void transfer_launch(describer *d, irc_launch *launch) {
   }
   for (int i = 0; i < launch->scaling_count && d->stream.fault == NULL; i++) {
     require(d, is_sound_scaling(launch, &launch->scalings[i]), "launch->scalings");
+  }
+  if (has_sizes(d, launch->sizes)) {
+    transfer_launch_sizes(d, launch);
   }
 }
 
@@ -328,7 +415,7 @@ static void transfer_decider(describer *d, irc_binding *binding, size_t size) {
 }
 
 static void transfer_step(describer *d, irc_host_step *step) {
-  CHOICE(d, step->kind, IRC_STEP_LOOP);
+  CHOICE(d, step->kind, IRC_STEP_SET_DIM);
   INTEGER(d, step->first, 0, d->entry->launches.count);
   INTEGER(d, step->end, step->first, d->entry->launches.count);
   INTEGER(d, step->otherwise, 0, INT_MAX);
@@ -336,6 +423,8 @@ static void transfer_step(describer *d, irc_host_step *step) {
   transfer_decider(d, &step->condition, sizeof(bool));
   transfer_decider(d, &step->count, sizeof(int64_t));
   INTEGER(d, step->limit, 0, INT64_MAX);
+  require(d, step->kind != IRC_STEP_SET_DIM || irc_size_is_dim(&d->executable->sizes, step->limit),
+          "step->limit");
 }
 
 static bool has_steps(const irc_executable *executable) {
@@ -400,6 +489,7 @@ static const section sections[] = {
     {"code", transfer_code, ONCE},
     {"ceilings", transfer_ceilings, AT_MOST_ONCE},
     {"memory", transfer_memory, ONCE},
+    {"sizes", transfer_sizes, AT_MOST_ONCE},
     {"entry", transfer_entry, FOR_EACH_ENTRY},
     {"steps", transfer_steps, AT_MOST_ONCE},
     {"blocks", transfer_blocks, ONCE},
@@ -422,6 +512,7 @@ void irc_ircx_describe(const irc_executable *executable, irc_text *description,
   for (const section *kind = sections; kind < sections + IRC_COUNT(sections); kind++) {
     int count = kind->appears == FOR_EACH_ENTRY       ? executable->entries.count
                 : kind->transfer == transfer_ceilings ? executable->ceiling_kernels != NULL
+                : kind->transfer == transfer_sizes    ? executable->sizes.nodes.count > 0
                 : kind->transfer == transfer_steps    ? has_steps(executable)
                                                       : 1;
     for (int i = 0; i < count; i++) {

@@ -2,6 +2,7 @@
 #include "runtime/program/outputs.h"
 
 #include "runtime/base/printable.h"
+#include "runtime/program/run_sizes.h"
 #include "runtime/tensor/tensor_file.h"
 
 #include <inttypes.h>
@@ -16,17 +17,16 @@ static void reset(irc_outputs *outputs, int count) {
   outputs->items = IRC_NEW(irc_tensor, count);
 }
 
-static bool allocate_one(irc_outputs *outputs, const irc_entry *entry, int index,
-                         irc_diag *diag) {
-  const irc_type *type = &entry->outputs.items[index].type;
+static bool allocate_one(irc_outputs *outputs, irc_type type, int index, irc_diag *diag) {
   outputs->items[index] =
-      (irc_tensor){*type, irc_store_allocate(&outputs->store, irc_type_bytes(type), diag)};
+      (irc_tensor){type, irc_store_allocate(&outputs->store, irc_type_bytes(&type), diag)};
   return outputs->items[index].data != NULL;
 }
 
 static bool read_one(irc_outputs *outputs, irc_executor *executor, int index, irc_diag *diag) {
+  irc_type type = irc_port_type_in_run(executor, &executor->entry->outputs.items[index]);
   return outputs->items[index].data != NULL ||
-         (allocate_one(outputs, executor->entry, index, diag) &&
+         (allocate_one(outputs, type, index, diag) &&
           executor->methods->read_output(executor, index, (void *)outputs->items[index].data,
                                          diag));
 }
@@ -35,7 +35,7 @@ bool irc_outputs_allocate(irc_outputs *outputs, const irc_entry *entry, irc_diag
   reset(outputs, entry->visible_output_count);
   bool ok = true;
   for (int i = 0; ok && i < outputs->count; i++) {
-    ok = allocate_one(outputs, entry, i, diag);
+    ok = allocate_one(outputs, entry->outputs.items[i].type, i, diag);
   }
   return ok;
 }
@@ -49,8 +49,7 @@ bool irc_outputs_read(irc_outputs *outputs, irc_executor *executor, irc_diag *di
   return ok;
 }
 
-bool irc_outputs_check(const irc_outputs *outputs, const irc_executor *executor,
-                       irc_diag *diag) {
+bool irc_outputs_check(const irc_outputs *outputs, const irc_executor *executor, irc_diag *diag) {
   const irc_entry *entry = executor->entry;
   for (int i = 0; i < entry->checks.count; i++) {
     const irc_check *check = &entry->checks.items[i];
@@ -83,8 +82,8 @@ bool irc_outputs_check_run(irc_executor *executor, irc_diag *diag) {
   return ok;
 }
 
-bool irc_outputs_save(const irc_outputs *outputs, const irc_entry *entry,
-                      const char *folder, irc_diag *diag) {
+bool irc_outputs_save(const irc_outputs *outputs, const irc_entry *entry, const char *folder,
+                      irc_diag *diag) {
   bool ok = irc_folder_make(folder, diag);
   for (int i = 0; ok && i < entry->visible_output_count; i++) {
     irc_text path = {0};
@@ -147,8 +146,7 @@ static void add_statistics(irc_text *text, const irc_tensor *tensor, int64_t cou
   irc_text_add(text, "\n");
 }
 
-void irc_outputs_summarise(const irc_outputs *outputs, const irc_entry *entry,
-                           irc_text *text) {
+void irc_outputs_summarise(const irc_outputs *outputs, const irc_entry *entry, irc_text *text) {
   for (int i = 0; i < entry->visible_output_count; i++) {
     const irc_tensor *tensor = &outputs->items[i];
     irc_dtype dtype = tensor->type.dtype;

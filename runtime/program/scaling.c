@@ -1,6 +1,7 @@
 // Finding how much of each launch's work a run does.
 #include "runtime/program/scaling.h"
 
+#include "runtime/program/run_sizes.h"
 #include "runtime/program/walk.h"
 
 irc_work_share irc_scaling_share(const irc_work_scaling *scaling, int64_t value) {
@@ -20,18 +21,20 @@ irc_work_share irc_scaling_share(const irc_work_scaling *scaling, int64_t value)
 
 static bool apply(irc_executor *executor, const irc_launch *launch, const irc_work_scaling *scaling,
                   irc_work_share *share, irc_diag *diag) {
-  const irc_binding *binding = &launch->bindings[scaling->binding];
+  irc_binding binding = irc_binding_in_run(executor, launch, scaling->binding);
+  int64_t count = irc_min(scaling->count,
+                          ((int64_t)binding.size / irc_dtype_size(binding.dtype)) - scaling->first);
   irc_store store = {0};
-  void *values = irc_store_allocate(&store, binding->size, diag);
-  if (values != NULL && executor->methods->read_binding(executor, binding, values, diag)) {
+  void *values = count > 0 ? irc_store_allocate(&store, binding.size, diag) : NULL;
+  if (values != NULL && executor->methods->read_binding(executor, &binding, values, diag)) {
     irc_work_share sum = {0};
-    for (int64_t i = scaling->first; i < scaling->first + scaling->count; i++) {
-      irc_work_share one = irc_scaling_share(scaling, irc_scalar_load(binding->dtype, values, i).i);
+    for (int64_t i = scaling->first; i < scaling->first + count; i++) {
+      irc_work_share one = irc_scaling_share(scaling, irc_scalar_load(binding.dtype, values, i).i);
       sum.flops += one.flops;
       sum.bytes += one.bytes;
     }
-    share->flops *= sum.flops / (double)scaling->count;
-    share->bytes *= sum.bytes / (double)scaling->count;
+    share->flops *= sum.flops / (double)count;
+    share->bytes *= sum.bytes / (double)count;
   }
   irc_store_free(&store);
   return !irc_failed(diag);

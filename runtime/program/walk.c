@@ -2,6 +2,7 @@
 #include "runtime/program/walk.h"
 
 #include "runtime/base/limits.h"
+#include "runtime/program/run_sizes.h"
 
 #include <string.h>
 
@@ -15,6 +16,8 @@ static bool are_sound(const irc_host_step *steps, int first, int end, int depth,
     if (step->kind == IRC_STEP_LAUNCH) {
       sound = sound && step->next == at + 1 && step->first == *launch;
       *launch = step->end;
+    } else if (step->kind == IRC_STEP_SET_DIM) {
+      sound = sound && step->next == at + 1;
     } else {
       sound = sound && are_sound(steps, at + 1, middle, depth + 1, launch) &&
               are_sound(steps, middle, step->next, depth + 1, launch);
@@ -51,6 +54,8 @@ typedef struct {
   irc_path *recorded;       // may be NULL
   const irc_path *followed; // likewise
   int next_choice;
+  irc_executor *executor;
+  bool computes;
   irc_diag *diag;
 } walk;
 
@@ -87,9 +92,11 @@ static bool launch_timed(const walk *w, irc_run range, int64_t rounds) {
 static bool launch(const walk *w, const irc_host_step *step, int64_t rounds) {
   irc_run range = {w->kind, NULL, step->first, step->end, w->backwards};
   for (int i = step->first; w->recorded != NULL && i < step->end; i++) {
-    w->recorded->counts[i] += rounds;
+    w->recorded->counts[i] +=
+        irc_launch_runs(w->executor, &w->executor->entry->launches.items[i]) ? rounds : 0;
   }
-  bool done = true;
+  bool done = w->executor->sizes == NULL || !w->computes || rounds == 0 ||
+              irc_executor_check_needs(w->executor, step->first, step->end, w->diag);
   while (done && rounds > 0 && step->first < step->end) {
     int64_t together = 1;
     while (2 * together <= rounds &&
@@ -183,6 +190,13 @@ static bool walk_loop(walk *w, int at) {
   return !irc_failed(w->diag);
 }
 
+// A run that computes nothing keeps the sizes that the last real one left.
+static bool set_dim(const walk *w, const irc_host_step *step) {
+  int64_t value = 0;
+  return read_value(w, &step->count, &value) &&
+         (!w->computes || irc_executor_set_dim(w->executor, step->limit, value, w->diag));
+}
+
 static bool walk_steps(walk *w, int first, int end) {
   bool done = true;
   for (int at = first; done && at < end; at = w->steps[at].next) {
@@ -195,6 +209,9 @@ static bool walk_steps(walk *w, int first, int end) {
       break;
     case IRC_STEP_LOOP:
       done = walk_loop(w, at);
+      break;
+    case IRC_STEP_SET_DIM:
+      done = set_dim(w, &w->steps[at]);
       break;
     }
   }
@@ -209,7 +226,7 @@ static bool walk_each_once(const walk *w, int count) {
   return done;
 }
 
-bool irc_walk(const irc_executor *executor, const irc_run *run, const irc_walker *walker,
+bool irc_walk(irc_executor *executor, const irc_run *run, const irc_walker *walker,
               irc_diag *diag) {
   irc_run_kind kind = run->kind;
   bool computes = kind == IRC_RUN_PLAIN || kind == IRC_RUN_TIMED || kind == IRC_RUN_SERIAL;
@@ -221,6 +238,8 @@ bool irc_walk(const irc_executor *executor, const irc_run *run, const irc_walker
             .reads = kind != IRC_RUN_DRY,
             .recorded = computes && path != NULL && path->is_recording ? path : NULL,
             .followed = !computes && path != NULL && !path->is_recording ? path : NULL,
+            .executor = executor,
+            .computes = computes,
             .diag = diag};
   if (kind == IRC_RUN_TIMED || kind == IRC_RUN_EMPTY_TIMED) {
     w.probes = run->probes;

@@ -31,8 +31,7 @@ typedef struct {
 // Makes a whole run of the executor's entry, which has steps. No group of its probes may reach
 // from one step into another. With no path to follow, a run that computes nothing goes through each
 // step once.
-bool irc_walk(const irc_executor *executor, const irc_run *run, const irc_walker *walker,
-              irc_diag *diag);
+bool irc_walk(irc_executor *executor, const irc_run *run, const irc_walker *walker, irc_diag *diag);
 
 // Makes a whole run of any entry by calling `run_one` for each launch in its turn.
 typedef bool irc_launch_runner(void *context, int launch, irc_diag *diag);

@@ -137,6 +137,28 @@ size_t irc_port_size(const irc_port *port) {
   return irc_type_bytes(&port->type);
 }
 
+const char *irc_port_extent_name(const irc_port *port, int axis) {
+  return port->sizes != NULL && axis >= 0 && axis < port->type.rank ? port->sizes->names[axis]
+                                                                    : NULL;
+}
+
+bool irc_port_follows_data(const irc_port *port) {
+  return port->sizes != NULL && port->sizes->follows_data;
+}
+
+const char *irc_executable_dimension(const irc_executable *executable, int index, int64_t *low,
+                                     int64_t *high) {
+  for (int i = 0; i < executable->sizes.nodes.count; i++) {
+    const irc_size_node *node = &executable->sizes.nodes.items[i];
+    if (node->op == IRC_SIZE_DIM && index-- == 0) {
+      *low = node->low;
+      *high = node->high;
+      return node->name;
+    }
+  }
+  return NULL;
+}
+
 const void *irc_port_frozen_value(const irc_port *port) {
   return port->frozen;
 }

@@ -3,10 +3,12 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/float_environment.h"
+#include "runtime/base/limits.h"
 #include "runtime/cpu/perf_map.h"
 #include "runtime/program/context.h"
 #include "runtime/program/inputs.h"
 #include "runtime/program/outputs.h"
+#include "runtime/program/run_sizes.h"
 
 #include <string.h>
 
@@ -24,6 +26,9 @@ static irc_bound_entry *new_bound_entries(const irc_executable *executable) {
     const irc_entry *entry = &executable->entries.items[i];
     bound[i].count = entry->inputs.count + entry->visible_output_count;
     bound[i].buffers = IRC_NEW(irc_bound_buffer, bound[i].count);
+    for (int j = 0; j < entry->inputs.count; j++) {
+      bound[i].buffers[j].type = entry->inputs.items[j].type;
+    }
   }
   return bound;
 }
@@ -159,37 +164,124 @@ bool irc_executable_make_up_input(const irc_executable *executable, int index, u
 
 bool irc_entry_make_up_input(const irc_entry *entry, int index, uint64_t seed, void *data,
                              size_t size, irc_diag *diag) {
-  const irc_port *port = find_port(entry, true, index, data, size, diag);
+  const irc_port *port = irc_entry_input(entry, index);
+  bool is_part = port != NULL && port->sizes != NULL && size < irc_port_size(port);
+  port = find_port(entry, true, index, is_part ? NULL : data, size, diag);
   if (port != NULL && data != NULL) {
+    irc_port flat = *port;
+    flat.type = (irc_type){port->type.dtype, 1, {(int64_t)size / irc_dtype_size(port->type.dtype)}};
     fenv_t callers = irc_float_environment_enter();
-    irc_input_generate(port, index, seed, data);
+    irc_input_generate(&flat, index, seed, data);
     fesetenv(&callers);
   }
   return port != NULL;
 }
 
-static bool bind(irc_instance *instance, bool is_input, int index, void *data, size_t size,
-                 irc_diag *diag) {
-  const irc_entry *entry = instance->executor->entry;
-  if (find_port(entry, is_input, index, data, size, diag) == NULL) {
-    return false;
-  }
-  irc_bound_buffer *buffer =
-      &instance->bound->buffers[is_input ? index : entry->inputs.count + index];
+static void bind(irc_instance *instance, int position, irc_bound_buffer fresh) {
+  irc_bound_buffer *buffer = &instance->bound->buffers[position];
   irc_text_free(&buffer->origin);
-  *buffer = (irc_bound_buffer){data, size};
+  *buffer = fresh;
   instance->bound->settled = false;
-  return true;
 }
 
 bool irc_instance_bind_input(irc_instance *instance, int index, const void *data, size_t size,
                              irc_diag *diag) {
-  return bind(instance, true, index, (void *)data, size, diag);
+  const irc_port *port = find_port(instance->executor->entry, true, index, data, size, diag);
+  if (port != NULL) {
+    bind(instance, index, (irc_bound_buffer){(char *)data, size, port->type});
+  }
+  return port != NULL;
+}
+
+bool irc_instance_bind_shaped_input(irc_instance *instance, int index, const void *data,
+                                    size_t size, int rank, const int64_t *shape, irc_diag *diag) {
+  const irc_port *port = find_port(instance->executor->entry, true, index, NULL, 0, diag);
+  if (port == NULL) {
+    return false;
+  }
+  if (rank != port->type.rank) {
+    return irc_fail(diag, IRC_BAD_INPUT, "the input '%s' has %d axes, not %d", port->name,
+                    port->type.rank, rank);
+  }
+  irc_port given = *port;
+  for (int d = 0; d < rank; d++) {
+    given.type.dims[d] = irc_min(shape[d], IRC_MAX_ELEMENTS + 1);
+  }
+  if (!irc_type_check(&given.type, diag)) {
+    irc_diag_prefix(diag, "the input '%s': ", port->name);
+    return false;
+  }
+  if (port->sizes == NULL && !irc_same_shape(&given.type, &port->type)) {
+    return irc_fail(diag, IRC_BAD_INPUT, "the input '%s' is %s, but must be %s", port->name,
+                    irc_type_name(&given.type).text, irc_type_name(&port->type).text);
+  }
+  if (check_port(&given, "input", index, data, size, diag) == NULL) {
+    return false;
+  }
+  bind(instance, index, (irc_bound_buffer){(char *)data, size, given.type});
+  return true;
 }
 
 bool irc_instance_bind_output(irc_instance *instance, int index, void *data, size_t size,
                               irc_diag *diag) {
-  return bind(instance, false, index, data, size, diag);
+  const irc_entry *entry = instance->executor->entry;
+  const irc_port *port = irc_entry_output(entry, index);
+  bool varies = port != NULL && port->sizes != NULL;
+  if (find_port(entry, false, index, varies ? NULL : data, size, diag) == NULL) {
+    return false;
+  }
+  bind(instance, entry->inputs.count + index, (irc_bound_buffer){data, size});
+  return true;
+}
+
+static bool settle_shapes(irc_instance *instance, irc_diag *diag) {
+  irc_executor *executor = instance->executor;
+  for (int i = 0; i < executor->entry->inputs.count; i++) {
+    const irc_bound_buffer *input = &instance->bound->buffers[i];
+    if (input->data == NULL && irc_type_bytes(&input->type) > 0) {
+      return irc_fail(diag, IRC_BAD_INPUT, "the input '%s' is not bound",
+                      executor->entry->inputs.items[i].name);
+    }
+    irc_executor_give_shape(executor, i, &input->type);
+  }
+  return irc_executor_settle_shapes(executor, diag);
+}
+
+static bool check_executed(const irc_instance *instance, irc_diag *diag) {
+  return (instance->bound->settled && instance->bound->executed) ||
+         irc_fail(diag, IRC_BAD_INPUT, "the model has not been executed since the last binding");
+}
+
+bool irc_instance_output_shape(irc_instance *instance, int index, int64_t *shape, irc_diag *diag) {
+  const irc_port *port = find_port(instance->executor->entry, false, index, NULL, 0, diag);
+  if (port == NULL ||
+      (port->sizes != NULL && !(port->sizes->follows_data ? check_executed(instance, diag)
+                                                          : settle_shapes(instance, diag)))) {
+    return false;
+  }
+  irc_type type = irc_port_type_in_run(instance->executor, port);
+  for (int d = 0; d < type.rank; d++) {
+    shape[d] = type.dims[d];
+  }
+  return true;
+}
+
+static bool read_output(irc_executor *executor, int index, void *data, size_t size,
+                        irc_diag *diag) {
+  irc_port real = executor->entry->outputs.items[index];
+  if (real.sizes != NULL) {
+    real.type = irc_port_type_in_run(executor, &real);
+  }
+  return (size >= irc_port_size(&real) ||
+          check_port(&real, "output", index, "", size, diag) != NULL) &&
+         executor->methods->read_output(executor, index, data, diag);
+}
+
+bool irc_instance_copy_output(irc_instance *instance, int index, void *data, size_t size,
+                              irc_diag *diag) {
+  return find_port(instance->executor->entry, false, index, NULL, 0, diag) != NULL &&
+         check_executed(instance, diag) &&
+         read_output(instance->executor, index, data, data != NULL ? size : 0, diag);
 }
 
 bool irc_instance_set_origin(irc_instance *instance, int index, const char *origin,
@@ -215,14 +307,23 @@ bool irc_instance_overlaps(const irc_instance *instance, const irc_bound_buffer 
   return false;
 }
 
+// A kernel may read the first element of a tensor that turns out empty, and discard it.
+static bool has_room(const irc_executor *executor, const irc_port *port, size_t size) {
+  return port->sizes == NULL ||
+         (size > 0 && size >= (port->sizes->follows_data ? irc_port_size(port)
+                                                         : irc_port_bytes_in_run(executor, port)));
+}
+
 // Kernels assume that buffers are aligned, and that one which they write overlaps no other.
 static void settle(irc_instance *instance, size_t least_in_place) {
   irc_executor *executor = instance->executor;
   int inputs = instance->executor->entry->inputs.count;
   for (int i = 0; executor->methods->bind != NULL && i < instance->bound->count; i++) {
     irc_bound_buffer *b = &instance->bound->buffers[i];
+    const irc_port *port = i < inputs ? &executor->entry->inputs.items[i]
+                                      : &executor->entry->outputs.items[i - inputs];
     b->in_place = b->data != NULL && b->size >= least_in_place &&
-                  (uintptr_t)b->data % IRC_ALIGNMENT == 0 &&
+                  has_room(executor, port, b->size) && (uintptr_t)b->data % IRC_ALIGNMENT == 0 &&
                   (i < inputs || !irc_instance_overlaps(instance, b));
     executor->methods->bind(executor, i < inputs ? IRC_SPACE_INPUT : IRC_SPACE_OUTPUT,
                             i < inputs ? i : i - inputs, b->in_place ? b->data : NULL);
@@ -248,6 +349,9 @@ void irc_instance_release_buffers(irc_instance *instance) {
 bool irc_instance_load_inputs(irc_instance *instance, size_t least_in_place, irc_diag *diag) {
   irc_executor *executor = instance->executor;
   if (!instance->bound->settled || instance->bound->least_in_place != least_in_place) {
+    if (!settle_shapes(instance, diag)) {
+      return false;
+    }
     settle(instance, least_in_place);
     instance->bound->executed = false;
   }
@@ -255,9 +359,6 @@ bool irc_instance_load_inputs(irc_instance *instance, size_t least_in_place, irc
   for (int i = 0; i < instance->executor->entry->inputs.count; i++) {
     const irc_port *port = &instance->executor->entry->inputs.items[i];
     const irc_bound_buffer *input = &instance->bound->buffers[i];
-    if (input->data == NULL && irc_port_size(port) > 0) {
-      return irc_fail(diag, IRC_BAD_INPUT, "the input '%s' is not bound", port->name);
-    }
     const void *data = input->data != NULL ? input->data : "";
     if (!irc_input_check_frozen(port, data, diag) ||
         (!input->in_place && !executor->methods->write_input(executor, i, data, diag))) {
@@ -306,15 +407,15 @@ bool irc_instance_rehearse(irc_instance *instance, irc_diag *diag) {
 
 bool irc_instance_read_outputs(irc_instance *instance, irc_diag *diag) {
   irc_diag_clear(diag);
-  if (!instance->bound->settled || !instance->bound->executed) {
-    return irc_fail(diag, IRC_BAD_INPUT, "the model has not been executed since the last binding");
+  if (!check_executed(instance, diag)) {
+    return false;
   }
   irc_executor *executor = instance->executor;
   const irc_bound_buffer *outputs =
       instance->bound->buffers + instance->executor->entry->inputs.count;
   for (int i = 0; i < instance->executor->entry->visible_output_count; i++) {
     if (outputs[i].data != NULL && !outputs[i].in_place &&
-        !executor->methods->read_output(executor, i, outputs[i].data, diag)) {
+        !read_output(executor, i, outputs[i].data, outputs[i].size, diag)) {
       return false;
     }
   }

@@ -7,6 +7,7 @@
 typedef struct {
   char *data; // NULL while it is not bound
   size_t size;
+  irc_type type; // of an input
   bool in_place;
   irc_text origin; // of an input, for reports; may be empty
 } irc_bound_buffer;
@@ -25,7 +26,7 @@ struct irc_instance {
   irc_executor_options settings;
   irc_bound_entry *entries, *bound; // all of them, and the chosen one
   uint64_t seed;
-  bool has_chosen;                  // an entry was asked for by name
+  bool has_chosen; // an entry was asked for by name
   double ready_ms; // spent compiling or loading the executable, and making the executor
 };
 

@@ -46,7 +46,7 @@ static void describe_inputs(measured *m) {
     const irc_port *port = &entry->inputs.items[i];
     const irc_bound_buffer *buffer = &m->instance->bound->buffers[i];
     m->inputs.items[i] = (irc_input){port->name,
-                                     {port->type, buffer->data != NULL ? buffer->data : ""},
+                                     {buffer->type, buffer->data != NULL ? buffer->data : ""},
                                      buffer->origin.size > 0 ? buffer->origin.data : "given",
                                      true};
   }
@@ -58,7 +58,8 @@ static bool describe_outputs(measured *m, irc_diag *diag) {
   for (int i = 0; ok && i < m->outputs.count; i++) {
     const irc_bound_buffer *buffer =
         &m->instance->bound->buffers[m->instance->executor->entry->inputs.count + i];
-    if (buffer->data != NULL && !irc_instance_overlaps(m->instance, buffer)) {
+    if (buffer->data != NULL && buffer->size >= irc_type_bytes(&m->outputs.items[i].type) &&
+        !irc_instance_overlaps(m->instance, buffer)) {
       m->outputs.items[i].data = buffer->data;
     }
   }

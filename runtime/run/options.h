@@ -17,6 +17,7 @@ typedef struct {
   const char *path; // of an input
   int64_t value;    // of a dimension
   int64_t high;     // if it is above `value`, the dimension varies up to it
+  bool is_swept;    // it gives way to a range in the model
 } irc_setting;
 
 typedef struct {

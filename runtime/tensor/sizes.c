@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define LARGEST (INT64_C(1) << 62)
 
@@ -35,6 +36,22 @@ int64_t irc_sizes_add(irc_sizes *sizes, irc_size_node node) {
     IRC_PUSH(sizes->nodes, node);
   }
   return handle_of(position, node.high);
+}
+
+void irc_sizes_catch_up(irc_sizes *to, const irc_sizes *from) {
+  for (int i = to->nodes.count; i < from->nodes.count; i++) {
+    irc_sizes_add(to, from->nodes.items[i]);
+  }
+}
+
+int64_t irc_sizes_find(const irc_sizes *sizes, const char *name) {
+  for (int i = 0; i < sizes->nodes.count; i++) {
+    const irc_size_node *node = &sizes->nodes.items[i];
+    if (node->op == IRC_SIZE_DIM && strcmp(node->name, name) == 0) {
+      return irc_sizes_handle(sizes, i);
+    }
+  }
+  return 0;
 }
 
 const irc_size_node *irc_size_node_of(const irc_sizes *sizes, int64_t size) {
@@ -177,17 +194,22 @@ bool irc_sizes_bind(const irc_sizes *sizes, int64_t *values, const irc_sized_inp
   return true;
 }
 
-bool irc_sizes_refuse(const irc_sizes *sizes, const int64_t *values, int64_t need, const char *what,
-                      irc_diag *diag) {
+bool *irc_sizes_involved(const irc_sizes *sizes, int64_t size) {
   bool *involved = IRC_NEW(bool, sizes->nodes.count + 1);
-  irc_text dims = {0};
-  involved[irc_varies(need) ? irc_size_position(need) : sizes->nodes.count] = true;
+  involved[irc_varies(size) ? irc_size_position(size) : sizes->nodes.count] = true;
   for (int i = sizes->nodes.count - 1; i >= 0; i--) {
     const int64_t *operands = sizes->nodes.items[i].operands;
     for (int j = 0; involved[i] && j < 3; j++) {
       involved[irc_varies(operands[j]) ? irc_size_position(operands[j]) : i] = true;
     }
   }
+  return involved;
+}
+
+bool irc_sizes_refuse(const irc_sizes *sizes, const int64_t *values, int64_t need, const char *what,
+                      irc_diag *diag) {
+  bool *involved = irc_sizes_involved(sizes, need);
+  irc_text dims = {0};
   for (int i = 0; i < sizes->nodes.count; i++) {
     const irc_size_node *node = &sizes->nodes.items[i];
     if (involved[i] && node->op == IRC_SIZE_DIM) {

@@ -38,6 +38,12 @@ typedef struct {
 void irc_sizes_free(irc_sizes *sizes);
 // Appends a node, with a copy of its name, and returns its handle.
 int64_t irc_sizes_add(irc_sizes *sizes, irc_size_node node);
+// Appends the nodes that `from` has gained since `to` was its equal.
+void irc_sizes_catch_up(irc_sizes *to, const irc_sizes *from);
+// The handle of a dimension, or 0.
+int64_t irc_sizes_find(const irc_sizes *sizes, const char *name);
+// For each node, whether the size depends on it. The caller frees them.
+bool *irc_sizes_involved(const irc_sizes *sizes, int64_t size);
 int64_t irc_sizes_handle(const irc_sizes *sizes, int position);
 
 static inline int irc_size_position(int64_t handle) {

@@ -2,6 +2,7 @@
 // steps is recorded in parts, which are submitted together up to each value that the host needs.
 #include "runtime/base/clock.h"
 #include "runtime/base/table.h"
+#include "runtime/program/run_sizes.h"
 #include "runtime/program/walk.h"
 #include "runtime/vulkan/hazards.h"
 #include "runtime/vulkan/program.h"
@@ -20,6 +21,8 @@ enum {
   MOST_PART_LAUNCHES = 1024,
   // The host waits after this many parts in any case, as a driver limits a submission's time.
   MOST_PENDING_PARTS = 256,
+  // Each set of grids has its own recordings. Past this many for each step, all are forgotten.
+  MOST_VARYING_RECORDINGS = 256,
 };
 
 typedef struct {
@@ -36,6 +39,7 @@ typedef struct {
   irc_table recording_ids;             // by run_form
   uint64_t *ticks;                     // room for a timestamp at each launch
   IRC_VECTOR(VkCommandBuffer) pending; // parts that are yet to be submitted
+  const irc_run_sizes *written_sizes;  // those on the device, or NULL
   VkCommandBuffer flush;
   irc_region flush_halves[2];
 } vulkan_executor;
@@ -44,6 +48,7 @@ typedef struct {
   int64_t entry, kind, first, end;
   int64_t rounds;  // of a part; 0 for all else
   uint64_t groups; // a hash of where they end
+  uint64_t grids;  // likewise of those that vary
 } run_form;
 
 static bool begin_turn(irc_executor *base, irc_diag *diag) {
@@ -60,7 +65,7 @@ static irc_region region_of(const irc_executor *base, const irc_binding *binding
 }
 
 static bool write_input(irc_executor *base, int index, const void *data, irc_diag *diag) {
-  size_t size = irc_type_bytes(&base->entry->inputs.items[index].type);
+  size_t size = irc_port_bytes_in_run(base, &base->entry->inputs.items[index]);
   irc_region region = region_of(base, &(irc_binding){IRC_SPACE_INPUT, index, .size = size});
   if (!begin_turn(base, diag)) {
     return false;
@@ -82,7 +87,7 @@ static bool read_binding(irc_executor *base, const irc_binding *binding, void *d
 }
 
 static bool read_output(irc_executor *base, int index, void *data, irc_diag *diag) {
-  size_t size = irc_type_bytes(&base->entry->outputs.items[index].type);
+  size_t size = irc_port_bytes_in_run(base, &base->entry->outputs.items[index]);
   return read_binding(base, &(irc_binding){IRC_SPACE_OUTPUT, index, .size = size}, data, diag);
 }
 
@@ -112,11 +117,54 @@ static bool make_queries(irc_device *device, int count, VkQueryPool *queries, ir
 
 static int count_copies(const irc_executor *base, const irc_run *run) {
   int launches = base->entry->launches.count;
-  if (base->software || launches == 0 || base->entry->steps.count > 0 ||
+  if (base->software || base->sizes != NULL || launches == 0 || base->entry->steps.count > 0 ||
       run->end - run->first < launches) {
     return 1;
   }
   return (int)irc_max(1, irc_min(MOST_COPIES, MOST_COPIED_LAUNCHES / launches));
+}
+
+static uint64_t hash_grids(const irc_executor *base, const irc_run *run) {
+  uint64_t hash = 0;
+  for (int i = run->first; base->sizes != NULL && i < run->end; i++) {
+    uint64_t words[4] = {hash};
+    for (int axis = 0; axis < 3; axis++) {
+      words[axis + 1] = (uint64_t)irc_grid_in_run(base, &base->entry->launches.items[i], axis);
+    }
+    hash = irc_hash(words, sizeof words);
+  }
+  return hash;
+}
+
+// Sizes change only while nothing is pending: between runs, or after the host has read a value.
+static bool write_sizes(vulkan_executor *executor, irc_diag *diag) {
+  const irc_executor *base = &executor->base;
+  size_t size = base->executable->loaded_sizes.count * sizeof(int64_t);
+  if (size == 0 || executor->written_sizes == irc_run_sizes_of(base)) {
+    return true;
+  }
+  irc_region region = region_of(base, &(irc_binding){IRC_SPACE_SIZES, .size = size});
+  const void *data = irc_run_sizes_of(base)->loaded;
+  bool done = irc_device_write(executor->program.device, &region, &data, 1, diag);
+  executor->written_sizes = done ? irc_run_sizes_of(base) : NULL;
+  return done;
+}
+
+static void follow_sizes(irc_executor *base) {
+  ((vulkan_executor *)base)->written_sizes = NULL;
+}
+
+static void forget_recordings(vulkan_executor *executor) {
+  irc_device *device = executor->program.device;
+  irc_device_drain(device);
+  for (int i = 0; i < executor->recordings.count; i++) {
+    const recording *r = &executor->recordings.items[i];
+    device->vk.FreeCommandBuffers(device->handle, device->pool, MOST_COPIES, r->copies);
+    device->vk.DestroyQueryPool(device->handle, r->queries, NULL);
+  }
+  executor->recordings.count = 0;
+  irc_table_free(&executor->recording_ids);
+  executor->recording_ids = (irc_table){0};
 }
 
 // The run has probes if, and only if, it is to write timestamps.
@@ -128,7 +176,11 @@ static recording *find_recording(vulkan_executor *executor, const irc_run *run, 
                    run->first,
                    run->end,
                    rounds,
-                   probes ? irc_hash(probes->group_ends, probes->group_count * sizeof(int)) : 0};
+                   probes ? irc_hash(probes->group_ends, probes->group_count * sizeof(int)) : 0,
+                   hash_grids(&executor->base, run)};
+  if (!write_sizes(executor, diag)) {
+    return NULL;
+  }
   int id = irc_table_find(&executor->recording_ids, &form, sizeof form);
   if (id >= 0) {
     return &executor->recordings.items[id];
@@ -147,8 +199,8 @@ static recording *find_recording(vulkan_executor *executor, const irc_run *run, 
     if (!irc_device_begin(device, &fresh->copies[i], diag)) {
       return NULL;
     }
-    irc_device_program_record(&executor->program, irc_executor_entry_number(&executor->base), run,
-                              times, fresh->queries, fresh->copies[i]);
+    irc_device_program_record(&executor->program, &executor->base, run, times, fresh->queries,
+                              fresh->copies[i]);
     if (!(rounds > 0 ? irc_device_end_part : irc_device_end)(device, fresh->copies[i], diag)) {
       return NULL;
     }
@@ -272,6 +324,10 @@ static bool run_steps(vulkan_executor *executor, const irc_run *run, irc_diag *d
 
 static bool run_in_turn(irc_executor *base, const irc_run *asked, irc_diag *diag) {
   vulkan_executor *executor = (vulkan_executor *)base;
+  if (base->sizes != NULL &&
+      executor->recordings.count / (base->entry->steps.count + 1) > MOST_VARYING_RECORDINGS) {
+    forget_recordings(executor);
+  }
   if (irc_is_walked(base, asked)) {
     return run_steps(executor, asked, diag);
   }
@@ -337,12 +393,7 @@ static bool flush_caches(irc_executor *base, irc_diag *diag) {
 static void free_commands(vulkan_executor *executor) {
   irc_device *device = executor->program.device;
   irc_turn_begin(turns_of(&executor->base));
-  irc_device_drain(device);
-  for (int i = 0; i < executor->recordings.count; i++) {
-    const recording *r = &executor->recordings.items[i];
-    device->vk.FreeCommandBuffers(device->handle, device->pool, MOST_COPIES, r->copies);
-    device->vk.DestroyQueryPool(device->handle, r->queries, NULL);
-  }
+  forget_recordings(executor);
   device->vk.FreeCommandBuffers(device->handle, device->pool, 1, &executor->flush);
   irc_device_release(device, executor->flush_halves, 2);
   irc_turn_end(turns_of(&executor->base));
@@ -355,6 +406,7 @@ static void destroy(irc_executor *base) {
     free_commands(executor);
   }
   irc_device_program_free(&executor->program);
+  irc_run_sizes_close(base);
   irc_table_free(&executor->recording_ids);
   free(executor->recordings.items);
   free(executor->ticks);
@@ -376,6 +428,7 @@ irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
                                                .read_binding = read_binding,
                                                .write_states = write_states,
                                                .follow_entry = follow_entry,
+                                               .follow_sizes = follow_sizes,
                                                .run = run_program,
                                                .flush_caches = flush_caches,
                                                .destroy = destroy};
@@ -387,6 +440,7 @@ irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
   const irc_gpu *gpu = &executor->program.device->physical.gpu;
   executor->base = (irc_executor){
       .methods = &methods, .executable = executable, .threads = 1, .software = gpu->software};
+  irc_run_sizes_open(&executor->base);
   irc_executor_choose(&executor->base, 0);
   snprintf(executor->base.device, sizeof executor->base.device, "%s", gpu->name);
   executor->sync_each = options->sync_each;

@@ -1,6 +1,7 @@
 // Putting an executable on a Vulkan device, and recording its launches.
 #include "runtime/vulkan/program.h"
 
+#include "runtime/program/run_sizes.h"
 #include "runtime/vulkan/convention.h"
 #include "runtime/vulkan/hazards.h"
 
@@ -38,12 +39,13 @@ static irc_region *table_region(const irc_device_program *program) {
 static int number_entries(irc_device_program *program) {
   const irc_executable *executable = program->executable;
   program->entries = IRC_NEW(irc_device_entry, executable->entries.count);
-  program->own_region_count = executable->states.count + 2;
+  program->own_region_count = executable->states.count + 3;
   int addresses = 0;
   for (int e = 0; e < executable->entries.count; e++) {
     const irc_entry *entry = &executable->entries.items[e];
     irc_device_entry *own = &program->entries[e];
     own->first_region[IRC_SPACE_ARENA] = executable->states.count;
+    own->first_region[IRC_SPACE_SIZES] = executable->states.count + 2;
     own->first_region[IRC_SPACE_INPUT] = program->own_region_count;
     own->first_region[IRC_SPACE_OUTPUT] = program->own_region_count + entry->inputs.count;
     program->own_region_count += entry->inputs.count + entry->outputs.count;
@@ -76,6 +78,7 @@ static bool allocate_regions(irc_device_program *program, irc_diag *diag) {
   arena_region(program)->size = executable->arena_size;
   table_region(program)->size = addresses * sizeof(VkDeviceAddress);
   irc_region *next = table_region(program) + 1;
+  next++->size = executable->loaded_sizes.count * sizeof(int64_t);
   for (int e = 0; e < executable->entries.count; e++) {
     const irc_entry *entry = &executable->entries.items[e];
     next = size_regions(next, entry->inputs.items, entry->inputs.count);
@@ -90,10 +93,10 @@ static irc_region part_of(irc_region region, size_t offset, size_t size) {
 
 irc_region irc_device_program_region(const irc_device_program *program, int entry,
                                      const irc_binding *binding) {
-  bool in_arena = binding->space == IRC_SPACE_ARENA;
+  bool is_one_region = binding->space == IRC_SPACE_ARENA || binding->space == IRC_SPACE_SIZES;
   int first = program->entries[entry].first_region[binding->space];
-  return part_of(program->regions[first + (in_arena ? 0 : binding->index)],
-                 in_arena || binding->space == IRC_SPACE_STATE ? binding->offset : 0,
+  return part_of(program->regions[first + (is_one_region ? 0 : binding->index)],
+                 is_one_region || binding->space == IRC_SPACE_STATE ? binding->offset : 0,
                  binding->size);
 }
 
@@ -201,11 +204,12 @@ static void record_barrier(const irc_vulkan *vk, VkCommandBuffer commands) {
                          VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, NULL, 0, NULL);
 }
 
-static void record_launch(const irc_device_program *program, int entry, int index, bool rebind,
-                          bool empty, VkCommandBuffer commands) {
+static void record_launch(const irc_device_program *program, const irc_executor *executor,
+                          int index, bool rebind, bool empty, VkCommandBuffer commands) {
+  int entry = irc_executor_entry_number(executor);
   const irc_vulkan *vk = &program->device->vk;
   const irc_pipelines *pipelines = &program->pipelines;
-  const irc_launch *launch = &program->executable->entries.items[entry].launches.items[index];
+  const irc_launch *launch = &executor->entry->launches.items[index];
   if (rebind) {
     vk->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
                         pipelines->items[empty ? pipelines->count : launch->kernel]);
@@ -222,25 +226,35 @@ static void record_launch(const irc_device_program *program, int entry, int inde
     vk->CmdPushConstants(commands, pipelines->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
                          count * sizeof *pushed, pushed);
   }
-  const int64_t one[3] = {1, 1, 1}, *grid = empty ? one : launch->grid;
-  vk->CmdDispatch(commands, irc_max(1, grid[0]), irc_max(1, grid[1]), irc_max(1, grid[2]));
+  uint32_t grid[3];
+  for (int axis = 0; axis < 3; axis++) {
+    grid[axis] = empty ? 1 : (uint32_t)irc_max(1, irc_grid_in_run(executor, launch, axis));
+  }
+  vk->CmdDispatch(commands, grid[0], grid[1], grid[2]);
 }
 
 // `query` is the last one written.
-static void record_round(const irc_device_program *program, int entry, const irc_run *run,
-                         VkQueryPool queries, int query, VkCommandBuffer commands) {
+static void record_round(const irc_device_program *program, const irc_executor *executor,
+                         const irc_run *run, VkQueryPool queries, int query,
+                         VkCommandBuffer commands) {
   const irc_vulkan *vk = &program->device->vk;
-  const irc_launch *launches = program->executable->entries.items[entry].launches.items;
+  const irc_launch *launches = executor->entry->launches.items;
   bool empty = run->kind == IRC_RUN_EMPTY || run->kind == IRC_RUN_EMPTY_TIMED;
   bool serial = run->kind != IRC_RUN_PLAIN && run->kind != IRC_RUN_EMPTY;
   int group = 0;
+  const irc_launch *last = NULL;
   for (int i = run->first, in_flight = i; i < run->end; i++) {
-    if (i > run->first && (serial || irc_needs_barrier(launches, in_flight, i))) {
-      record_barrier(vk, commands);
-      in_flight = i;
+    if (irc_launch_runs(executor, &launches[i])) {
+      if (last == NULL) {
+        in_flight = i;
+      } else if (serial || irc_needs_barrier(launches, in_flight, i)) {
+        record_barrier(vk, commands);
+        in_flight = i;
+      }
+      record_launch(program, executor, i, last == NULL || launches[i].kernel != last->kernel, empty,
+                    commands);
+      last = &launches[i];
     }
-    record_launch(program, entry, i,
-                  i == run->first || launches[i].kernel != launches[i - 1].kernel, empty, commands);
     if (queries != VK_NULL_HANDLE && group < run->probes->group_count &&
         run->probes->group_ends[group] == i + 1) {
       vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries,
@@ -249,8 +263,9 @@ static void record_round(const irc_device_program *program, int entry, const irc
   }
 }
 
-void irc_device_program_record(const irc_device_program *program, int entry, const irc_run *run,
-                               int rounds, VkQueryPool queries, VkCommandBuffer commands) {
+void irc_device_program_record(const irc_device_program *program, const irc_executor *executor,
+                               const irc_run *run, int rounds, VkQueryPool queries,
+                               VkCommandBuffer commands) {
   const irc_vulkan *vk = &program->device->vk;
   int groups = queries != VK_NULL_HANDLE ? run->probes->group_count : 0;
   if (queries != VK_NULL_HANDLE) {
@@ -261,6 +276,6 @@ void irc_device_program_record(const irc_device_program *program, int entry, con
     if (round > 0) {
       record_barrier(vk, commands);
     }
-    record_round(program, entry, run, queries, round * groups, commands);
+    record_round(program, executor, run, queries, round * groups, commands);
   }
 }

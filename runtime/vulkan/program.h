@@ -6,7 +6,7 @@
 #include "runtime/vulkan/shared_device.h"
 
 typedef struct {
-  int first_region[IRC_SPACE_STATE + 1]; // of each space, as the entry's bindings see it
+  int first_region[IRC_SPACE_SIZES + 1]; // of each space, as the entry's bindings see it
   int *first_address;                    // for each launch
 } irc_device_entry;
 
@@ -17,8 +17,8 @@ typedef struct {
   irc_device *device; // the shared one's
   bool has_weights;
   irc_pipelines pipelines;
-  // The states, the arena, the address tables and each entry's inputs and outputs; and then the
-  // constants, which are shared.
+  // The states, the arena, the address tables, the sizes and each entry's inputs and outputs; and
+  // then the constants, which are shared.
   irc_region *regions;
   int own_region_count;       // all but the constants
   VkDeviceAddress *addresses; // of every launch's bindings, end to end
@@ -37,9 +37,11 @@ irc_region irc_device_program_region(const irc_device_program *program, int entr
 bool irc_device_program_write_states(irc_device_program *program, const irc_state_part *parts,
                                      int count, irc_diag *diag);
 
-// Records an entry's launches from run->first up to run->end, which are taken as they stand, this
-// many times over. A timed run writes a timestamp to `queries` first, and one after each group.
-void irc_device_program_record(const irc_device_program *program, int entry, const irc_run *run,
-                               int rounds, VkQueryPool queries, VkCommandBuffer commands);
+// Records the chosen entry's launches from run->first up to run->end, which are taken as they
+// stand, this many times over. A timed run writes a timestamp to `queries` first, and one after
+// each group.
+void irc_device_program_record(const irc_device_program *program, const irc_executor *executor,
+                               const irc_run *run, int rounds, VkQueryPool queries,
+                               VkCommandBuffer commands);
 
 #endif

@@ -52,7 +52,7 @@ irc_module *irc_compiler_read(const irc_compiler *compiler, irc_model model, irc
   irc_dim *dims = IRC_NEW(irc_dim, options->dims.count);
   for (int i = 0; i < options->dims.count; i++) {
     dims[i] = (irc_dim){options->dims.items[i].name, options->dims.items[i].value,
-                        options->dims.items[i].high};
+                        options->dims.items[i].high, options->dims.items[i].is_swept};
   }
   irc_read_options read = {.dims = dims,
                            .dim_count = options->dims.count,

@@ -4,7 +4,7 @@
 #include "ir/footprint.h"
 #include "runtime/base/clock.h"
 #include "targets/cpu/machine.h"
-#include "targets/plan/plan_state.h"
+#include "targets/plan/varying.h"
 
 #include <string.h>
 
@@ -48,7 +48,7 @@ static int64_t batch_size(const irc_module *module) {
   for (int i = 0; i < module->dims.count; i++) {
     const char *name = module->dims.items[i].name;
     if (strcmp(name, "batch") == 0 || strcmp(name, "batch_size") == 0) {
-      return module->dims.items[i].value;
+      return irc_size_high(module->sizes, module->dims.items[i].value);
     }
   }
   return 1;
@@ -84,12 +84,15 @@ static void describe_entry(irc_module *module, const irc_function *function,
   irc_arena *arena = &executable->arena;
   for (irc_value v = 0; v < function->param_count; v++) {
     const irc_instruction *param = irc_at(function, v);
-    IRC_PUSH(entry->inputs, (irc_port){irc_arena_string(arena, param->name), param->type});
+    IRC_PUSH(entry->inputs,
+             irc_describe_port(module, function, irc_arena_string(arena, param->name), &param->type,
+                               arena));
   }
   for (int i = 0; i < function->outputs.count; i++) {
     irc_output output = function->outputs.items[i];
     const irc_type *type = &irc_at(function, output.value)->type;
-    IRC_PUSH(entry->outputs, (irc_port){irc_arena_string(arena, output.name), *type});
+    IRC_PUSH(entry->outputs, irc_describe_port(module, function,
+                                               irc_arena_string(arena, output.name), type, arena));
   }
   entry->visible_output_count = function->outputs.count;
   if (executable->target == IRC_TARGET_REF
@@ -102,10 +105,7 @@ static void describe_entry(irc_module *module, const irc_function *function,
 irc_executable *irc_describe(irc_module *module, irc_target target, irc_diag *diag) {
   irc_executable *executable = irc_executable_new(target);
   irc_arena *arena = &executable->arena;
-  if (module->sizes->nodes.count > 0) {
-    irc_fail(diag, IRC_BAD_INPUT, "no target runs a program whose shapes vary yet");
-    return unless_failed(executable, diag);
-  }
+  irc_sizes_catch_up(&executable->sizes, module->sizes);
   executable->model = irc_arena_string(arena, module->path);
   executable->source = module->source ? irc_arena_string(arena, module->source) : NULL;
   executable->batch = batch_size(module);

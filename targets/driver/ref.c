@@ -3,8 +3,10 @@
 
 #include "ir/interpreter.h"
 #include "ir/origin.h"
+#include "ir/size.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/program/run_sizes.h"
 
 #include <assert.h>
 #include <string.h>
@@ -54,8 +56,7 @@ static void value_done(void *context, irc_value value, const irc_tensor *tensor)
 
 static bool run(irc_executor *base, const irc_run *request, irc_diag *diag) {
   ref_executor *executor = (ref_executor *)base;
-  if (request->first != 0 ||
-      (request->end != 0 && request->end != base->entry->launches.count)) {
+  if (request->first != 0 || (request->end != 0 && request->end != base->entry->launches.count)) {
     return irc_fail(diag, IRC_BAD_INPUT, "the interpreter cannot run a part of a program");
   }
   irc_run_kind kind = request->kind;
@@ -64,23 +65,27 @@ static bool run(irc_executor *base, const irc_run *request, irc_diag *diag) {
   int number = irc_executor_entry_number(base);
   stopwatch watch = {entry, timed ? request->probes : NULL, 0, timed ? irc_now_ns() : 0};
   if (kind == IRC_RUN_DRY || kind == IRC_RUN_EMPTY || kind == IRC_RUN_EMPTY_TIMED) {
-    for (irc_value value = 0; value < irc_entry_function(executor->module, number)->instructions.count; value++) {
+    for (irc_value value = 0;
+         value < irc_entry_function(executor->module, number)->instructions.count; value++) {
       value_done(&watch, value, NULL);
     }
     return true;
   }
   irc_store_free(&entry->output_store);
-  irc_observer observer = {value_done, &watch};
-  return irc_interpret_entry(executor->module, number, executor->states, entry->inputs, entry->outputs, &entry->output_store, timed ? &observer : NULL, diag);
+  irc_observer observer = {value_done, &watch,
+                           base->sizes != NULL ? irc_run_sizes_of(base)->values : NULL,
+                           base->executable->sizes.nodes.count};
+  return irc_interpret_entry(executor->module, number, executor->states, entry->inputs,
+                             entry->outputs, &entry->output_store, &observer, diag);
 }
 
 static bool write_input(irc_executor *base, int index, const void *data, irc_diag *diag) {
   ref_executor *executor = (ref_executor *)base;
   ref_entry *entry = chosen(base);
-  const irc_type *type = &base->entry->inputs.items[index].type;
-  size_t size = irc_type_bytes(type);
+  const irc_port *port = &base->entry->inputs.items[index];
+  size_t size = irc_port_bytes_in_run(base, port);
   if (entry->input_data[index] == NULL) {
-    entry->input_data[index] = irc_store_allocate(&executor->store, size, diag);
+    entry->input_data[index] = irc_store_allocate(&executor->store, irc_port_size(port), diag);
   }
   if (entry->input_data[index] == NULL) {
     return false;
@@ -88,7 +93,7 @@ static bool write_input(irc_executor *base, int index, const void *data, irc_dia
   if (size > 0) {
     memcpy(entry->input_data[index], data, size);
   }
-  entry->inputs[index] = (irc_tensor){*type, entry->input_data[index]};
+  entry->inputs[index] = (irc_tensor){irc_port_type_in_run(base, port), entry->input_data[index]};
   return true;
 }
 
@@ -135,11 +140,17 @@ static void destroy(irc_executor *base) {
     free((void *)entry->input_data);
   }
   irc_store_free(&executor->store);
+  irc_run_sizes_close(base);
   free(executor->entries);
   free(executor);
 }
 
-static irc_launch describe_launch(irc_module *module, const irc_function *function, irc_value value, irc_arena *arena) {
+static int64_t bytes_of(irc_sizes *sizes, const irc_type *type) {
+  return irc_size_mul(sizes, irc_size_count(sizes, type), irc_dtype_size(type->dtype));
+}
+
+static irc_launch describe_launch(irc_module *module, const irc_function *function, irc_value value,
+                                  irc_arena *arena) {
   const irc_instruction *instruction = irc_at(function, value);
   irc_launch launch = {
       .grid = {1, 1, 1},
@@ -148,16 +159,20 @@ static irc_launch describe_launch(irc_module *module, const irc_function *functi
       .op = irc_op_name(instruction->op),
       .schedule = "interpreted",
       .dtype = instruction->type.dtype,
-      .bytes = (double)irc_type_bytes(&instruction->type),
   };
+  irc_sizes *sizes = module->sizes;
+  int64_t bytes = bytes_of(sizes, &instruction->type);
   irc_text shapes = {0};
   for (int i = 0; i < instruction->operand_count; i++) {
     const irc_type *type = &irc_operand(function, instruction, i)->type;
-    irc_text_format(&shapes, "%s%s", i ? ", " : "", irc_type_name(type).text);
-    launch.bytes += (double)irc_type_bytes(type);
+    irc_text_format(&shapes, "%s%s", i ? ", " : "", irc_type_name_in(sizes, type).text);
+    bytes = irc_size_add(sizes, bytes, bytes_of(sizes, type));
   }
+  launch.bytes = (double)irc_size_high(sizes, bytes);
+  irc_launch_sizes varying = {.when = 1, .grid = {1, 1, 1}, .bytes = bytes};
+  launch.sizes = irc_varies(bytes) ? irc_arena_copy(arena, &varying, sizeof varying) : NULL;
   launch.shapes = irc_arena_format(arena, "%s -> %s", irc_text_string(&shapes),
-                                   irc_type_name(&instruction->type).text);
+                                   irc_type_name_in(sizes, &instruction->type).text);
   irc_text_free(&shapes);
 
   irc_origin_list origins = {0};
@@ -189,6 +204,7 @@ static void describe_launches(irc_module *module, irc_executable *executable) {
       }
     }
   }
+  irc_sizes_catch_up(&executable->sizes, module->sizes);
 }
 
 static ref_entry new_entry(const irc_function *function) {
@@ -228,6 +244,7 @@ static irc_executor *new_executor(irc_module *module, const irc_executable *exec
   for (int i = 0; i < executable->entries.count; i++) {
     executor->entries[i] = new_entry(irc_entry_function(module, i));
   }
+  irc_run_sizes_open(&executor->base);
   executor->states = irc_interpreter_states(module, &executor->store, diag);
   if (executor->states == NULL) {
     destroy(&executor->base);

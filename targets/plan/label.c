@@ -62,10 +62,10 @@ static const char *shapes_of(irc_plan *plan) {
   irc_text text = {0};
   for (int i = 0; i < instruction->operand_count; i++) {
     const irc_type *type = &irc_operand(plan->function, instruction, i)->type;
-    irc_text_format(&text, "%s%s", irc_type_name(type).text,
+    irc_text_format(&text, "%s%s", irc_type_name_in(plan->module->sizes, type).text,
                     i + 1 < instruction->operand_count ? ", " : " ");
   }
-  irc_text_format(&text, "-> %s", irc_type_name(&instruction->type).text);
+  irc_text_format(&text, "-> %s", irc_type_name_in(plan->module->sizes, &instruction->type).text);
   const char *shapes = irc_arena_string(&plan->executable->arena, text.data);
   irc_text_free(&text);
   return shapes;
@@ -101,14 +101,16 @@ void irc_label_launched(irc_plan *plan) {
   }
 }
 
-static double points_of(const irc_kernel *kernel, irc_axes axes) {
-  return (double)irc_kernel_points(kernel, axes);
+// count + times * the points of the axes, as sizes.
+static int64_t add_points(const irc_kernel *kernel, int64_t count, irc_axes axes, int times) {
+  irc_sizes *s = kernel->indices.sizes;
+  return irc_size_add(s, count, irc_size_mul(s, irc_kernel_size(kernel, axes), times));
 }
 
 // One for each op at each point that it depends on, but for casts, index arithmetic and the
 // decoding of a product's factors.
-static double count_flops(const irc_kernel *kernel, const bool *live) {
-  double flops = 0;
+static int64_t count_flops(const irc_kernel *kernel, const bool *live) {
+  int64_t flops = 0;
   bool *decoding = IRC_NEW(bool, kernel->nodes.count);
   int reductions = 0; // stages that do not go over a product's columns, or only repeat one
   for (int stage = 0; stage < kernel->stages.count; stage++) {
@@ -121,7 +123,8 @@ static double count_flops(const irc_kernel *kernel, const bool *live) {
       irc_kernel_mark(kernel, irc_needs_accumulator(kernel, left) ? IRC_NO_NODE : left, decoding);
       irc_kernel_mark(kernel, weights, decoding);
     } else if (kernel->product_count > 0) {
-      flops += points_of(kernel, irc_kernel_node(kernel, kernel->stages.items[stage].input)->axes);
+      flops = add_points(kernel, flops,
+                         irc_kernel_node(kernel, kernel->stages.items[stage].input)->axes, 1);
       reductions++;
     }
   }
@@ -129,36 +132,36 @@ static double count_flops(const irc_kernel *kernel, const bool *live) {
     const irc_node *node = irc_kernel_node(kernel, id);
     if (live[id] && !decoding[id] && node->kind == IRC_NODE_POINTWISE && node->op != IRC_OP_CAST &&
         node->dtype != IRC_BOOL) {
-      flops += points_of(kernel, node->axes);
+      flops = add_points(kernel, flops, node->axes, 1);
     }
   }
   free(decoding);
   irc_axes all = irc_kernel_axes(kernel, false) | irc_kernel_axes(kernel, true);
   if (kernel->kind == IRC_KERNEL_ATTENTION) {
     const irc_attention *a = &kernel->attention;
-    return flops + points_of(kernel, all & ~irc_axis_bit(a->value_axis)) +
-           (2 * points_of(kernel, all & ~irc_axis_bit(a->depth_axis)));
+    flops = add_points(kernel, flops, all & ~irc_axis_bit(a->value_axis), 1);
+    return add_points(kernel, flops, all & ~irc_axis_bit(a->depth_axis), 2);
   }
-  return flops + ((kernel->stages.count - reductions) * points_of(kernel, all));
+  return add_points(kernel, flops, all, kernel->stages.count - reductions);
 }
 
 // A buffer that the kernel's expressions do not mention is a scheduler's own, and is used whole.
-static double count_elements(const irc_kernel *kernel, const bool *live, int buffer) {
-  double elements = 0;
+static int64_t count_elements(const irc_kernel *kernel, const bool *live, int buffer) {
+  irc_sizes *s = kernel->indices.sizes;
+  int64_t elements = 0;
   if (buffer == kernel->output) {
-    elements = points_of(kernel, irc_index_sum(&kernel->indices, kernel->store).axes);
     // A scatter touches one element for each update, whatever the length of the line.
-    elements *=
-        kernel->kind == IRC_KERNEL_LINE ? points_of(kernel, irc_kernel_axes(kernel, true)) : 1;
+    irc_axes along = kernel->kind == IRC_KERNEL_LINE ? irc_kernel_axes(kernel, true) : 0;
+    elements = irc_kernel_size(kernel, irc_index_sum(&kernel->indices, kernel->store).axes | along);
   }
   for (int id = 0; id < kernel->nodes.count; id++) {
     const irc_node *node = irc_kernel_node(kernel, id);
     if (live[id] && node->kind == IRC_NODE_LOAD && node->buffer == buffer) {
-      elements += points_of(kernel, node->axes);
+      elements = add_points(kernel, elements, node->axes, 1);
     }
   }
-  double whole = (double)kernel->buffers.items[buffer].count;
-  return elements == 0 || elements > whole ? whole : elements;
+  int64_t whole = irc_buffer_size(&kernel->buffers.items[buffer]);
+  return elements == 0 ? whole : irc_size_min(s, elements, whole);
 }
 
 // The narrow types stand for matrix units and dots, which only a scheduler knows of.
@@ -174,19 +177,27 @@ static irc_dtype arithmetic_of(const irc_kernel *kernel, const bool *live) {
   return irc_is_float(dtype) || irc_dtype_size(dtype) >= 4 ? irc_working_type(dtype) : IRC_I32;
 }
 
-void irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_main_step,
-                    irc_launch *launch) {
+irc_launch_sizes irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_main_step,
+                                irc_launch *launch) {
   bool *live = irc_kernel_live_nodes(kernel);
-  launch->flops = is_main_step ? count_flops(kernel, live) : 0;
+  irc_sizes *s = kernel->indices.sizes;
+  irc_launch_sizes work = {.flops = is_main_step ? count_flops(kernel, live) : 0};
   launch->dtype = arithmetic_of(kernel, live);
   for (int i = 0; i < code->parameters.count; i++) {
     int buffer = code->parameters.items[i].buffer;
-    double bytes =
-        count_elements(kernel, live, buffer) * irc_dtype_size(kernel->buffers.items[buffer].dtype);
-    launch->bytes += bytes;
-    launch->written_bytes += code->parameters.items[i].written ? bytes : 0;
+    if (buffer != IRC_SIZES_BUFFER) {
+      int64_t bytes = irc_size_mul(s, count_elements(kernel, live, buffer),
+                                   irc_dtype_size(kernel->buffers.items[buffer].dtype));
+      work.bytes = irc_size_add(s, work.bytes, bytes);
+      work.written_bytes =
+          irc_size_add(s, work.written_bytes, code->parameters.items[i].written ? bytes : 0);
+    }
   }
   free(live);
+  launch->flops = (double)irc_size_high(s, work.flops);
+  launch->bytes = (double)irc_size_high(s, work.bytes);
+  launch->written_bytes = (double)irc_size_high(s, work.written_bytes);
+  return work;
 }
 
 static void note_fates(irc_plan *plan, const irc_function *function, irc_table *fates) {

@@ -1,5 +1,5 @@
 // The executable under construction: its constants, temporaries, code and launches.
-#include "targets/plan/plan_state.h"
+#include "targets/plan/varying.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -19,12 +19,15 @@ bool irc_plan_is_in_loop(const irc_plan *plan) {
 void irc_plan_begin_instruction(irc_plan *plan, const irc_instruction *instruction) {
   plan->instruction = instruction;
   plan->temporaries_size = 0;
+  plan->when = 1;
+  plan->need = irc_plan_need(plan);
   irc_label_instruction(plan);
 }
 
 int irc_plan_temporary(irc_plan *plan, irc_kernel *kernel, irc_dtype dtype, int64_t count) {
+  int64_t most = irc_size_high(kernel->indices.sizes, count);
   irc_binding binding = {IRC_SPACE_ARENA, .offset = plan->planned_size + plan->temporaries_size,
-                         .size = (size_t)count * (size_t)irc_dtype_size(dtype), .temporary = true};
+                         .size = (size_t)most * (size_t)irc_dtype_size(dtype), .temporary = true};
   plan->temporaries_size += (size_t)irc_round_up((int64_t)binding.size, IRC_ALIGNMENT);
   size_t end = plan->planned_size + plan->temporaries_size;
   if (end > plan->executable->arena_size) {
@@ -112,9 +115,6 @@ void irc_plan_launch(irc_plan *plan, const irc_kernel *kernel, irc_loops *code,
   irc_executable *executable = plan->executable;
   irc_arena *arena = &executable->arena;
   irc_launch launch = plan->label;
-  for (int i = 0; i < IRC_COUNT(launch.grid); i++) {
-    launch.grid[i] = irc_max(shape->grid[i], 1);
-  }
   launch.schedule = irc_arena_string(arena, shape->schedule ? shape->schedule : "");
   if (shape->step) {
     launch.name = irc_arena_format(arena, "%s.%s", launch.name, shape->step);
@@ -122,7 +122,8 @@ void irc_plan_launch(irc_plan *plan, const irc_kernel *kernel, irc_loops *code,
                     ? "copy"
                     : irc_arena_format(arena, "%s.%s", launch.op, shape->step);
   }
-  irc_label_work(kernel, code, shape->step == NULL, &launch);
+  irc_launch_sizes sizes = irc_label_work(kernel, code, shape->step == NULL, &launch);
+  memcpy(sizes.grid, shape->grid, sizeof sizes.grid);
   launch.dtype = shape->units != IRC_F32 ? shape->units : launch.dtype;
   launch.issued_flops = shape->issued_flops > 0 ? shape->issued_flops : launch.flops;
   if (kernel->kind == IRC_KERNEL_ATTENTION && shape->step == NULL) {
@@ -131,8 +132,14 @@ void irc_plan_launch(irc_plan *plan, const irc_kernel *kernel, irc_loops *code,
 
   launch.binding_count = code->parameters.count;
   launch.bindings = IRC_ARENA_NEW(arena, irc_binding, launch.binding_count);
+  sizes.used = IRC_NEW(int64_t, launch.binding_count);
   for (int i = 0; i < launch.binding_count; i++) {
     irc_loop_parameter parameter = code->parameters.items[i];
+    if (parameter.buffer == IRC_SIZES_BUFFER) {
+      launch.bindings[i] = irc_plan_loaded_sizes(plan, code);
+      sizes.used[i] = (int64_t)launch.bindings[i].size;
+      continue;
+    }
     const irc_buffer *buffer = &kernel->buffers.items[parameter.buffer];
     // A constant goes into the executable only when some code reads it as it stands.
     bool unbound = buffer->binding.space == IRC_SPACE_CONSTANT && buffer->binding.index < 0;
@@ -140,7 +147,12 @@ void irc_plan_launch(irc_plan *plan, const irc_kernel *kernel, irc_loops *code,
         unbound ? irc_plan_constant(plan, buffer->data, buffer->binding.size) : buffer->binding;
     launch.bindings[i].written = parameter.written;
     launch.bindings[i].dtype = buffer->dtype;
+    sizes.used[i] = buffer->varying
+                        ? irc_size_mul(code->sizes, buffer->varying, irc_dtype_size(buffer->dtype))
+                        : (int64_t)launch.bindings[i].size;
   }
+  irc_plan_size_launch(plan, &launch, sizes);
+  free(sizes.used);
   if (code->scratch_size > executable->thread_scratch_size) {
     executable->thread_scratch_size = code->scratch_size;
   }
@@ -161,6 +173,7 @@ void irc_plan_free(irc_plan *plan) {
   free(plan->sources.items);
   irc_table_free(&plan->code_ids);
   irc_table_free(&plan->constant_ids);
+  irc_table_free(&plan->size_lists);
   irc_table_free(&plan->launched);
   irc_shared_constants_free(&plan->shared);
 }

@@ -16,7 +16,8 @@ const irc_launch *irc_plan_label(const irc_plan *plan);
 // Whether the current instruction runs round after round.
 bool irc_plan_is_in_loop(const irc_plan *plan);
 
-// Adds to the kernel a buffer that lasts through the launches of the current instruction.
+// Adds to the kernel a buffer that lasts through the launches of the current instruction. `count`
+// is a size.
 int irc_plan_temporary(irc_plan *plan, irc_kernel *kernel, irc_dtype dtype, int64_t count);
 
 // Adds to the kernel a constant that the scheduler makes out of the constant buffer `source`, such
@@ -27,7 +28,7 @@ int irc_plan_derived(irc_plan *plan, irc_kernel *kernel, int source, irc_bytes r
                      irc_dtype dtype, int64_t count, void **data);
 
 typedef struct {
-  int64_t grid[3];      // 0 means 1
+  int64_t grid[3];      // sizes; 0 means 1
   const char *schedule; // copied
   // NULL for the launch that does the kernel's main work, and is credited with its arithmetic.
   // Otherwise a word for the step, such as "pack". The step "copy" is reported as a layout copy.

@@ -5,7 +5,7 @@
 #include "passes/support/match.h"
 #include "targets/kernel/lower.h"
 #include "targets/plan/compact.h"
-#include "targets/plan/plan_state.h"
+#include "targets/plan/varying.h"
 
 #include <string.h>
 
@@ -27,7 +27,9 @@ static int output_of(planner *p, irc_value value) {
   irc_binding *home = &p->homes[value];
   if (home->space != IRC_SPACE_OUTPUT) {
     *home = (irc_binding){IRC_SPACE_OUTPUT, entry->outputs.count, .size = home->size};
-    IRC_PUSH(entry->outputs, (irc_port){"", irc_at(p->function, value)->type});
+    IRC_PUSH(entry->outputs,
+             irc_describe_port(p->plan->module, p->function, "", &irc_at(p->function, value)->type,
+                               &p->plan->executable->arena));
   }
   return home->index;
 }
@@ -93,6 +95,14 @@ static irc_binding first_home(const planner *p, irc_value v) {
                                : (irc_binding){IRC_SPACE_ARENA, .size = size};
 }
 
+static bool sets_dims(const irc_function *function) {
+  bool found = false;
+  for (irc_value v = 0; v < function->instructions.count; v++) {
+    found = found || irc_at(function, v)->op == IRC_OP_SET_DIM;
+  }
+  return found;
+}
+
 // `outer` is NULL for an entry.
 static planner begin_planning(irc_plan *plan, irc_backend *backend, const irc_function *function,
                               const planner *outer, irc_value control) {
@@ -103,7 +113,8 @@ static planner begin_planning(irc_plan *plan, irc_backend *backend, const irc_fu
                irc_find_residences(plan->module, function),
                .outer = outer,
                .control = control,
-               .has_steps = outer != NULL || irc_has_bodies(plan->module, function)};
+               .has_steps =
+                   outer != NULL || irc_has_bodies(plan->module, function) || sets_dims(function)};
   for (irc_value v = 0; v < function->instructions.count; v++) {
     p.homes[v] = first_home(&p, v);
   }
@@ -184,14 +195,19 @@ static void plan_delay(planner *p, irc_value value) {
   bindings[1].written = true;
   irc_launch launch = plan->label;
   launch.kernel = IRC_KERNEL_DELAY;
-  launch.grid[0] = irc_get_int(plan->instruction, "tasks");
-  launch.grid[1] = launch.grid[2] = 1;
   launch.bindings = irc_arena_copy(&plan->executable->arena, bindings, sizeof bindings);
   launch.binding_count = IRC_COUNT(bindings);
   launch.delay_us = irc_get_float(plan->instruction, "us");
   launch.schedule = "busy wait";
   launch.dtype = plan->instruction->type.dtype;
   launch.bytes = 2.0 * (double)bindings[0].size;
+  irc_sizes *sizes = plan->module->sizes;
+  int64_t bytes = irc_size_mul(sizes, irc_size_count(sizes, &plan->instruction->type),
+                               irc_dtype_size(launch.dtype));
+  irc_plan_size_launch(plan, &launch,
+                       (irc_launch_sizes){.grid = {irc_get_int(plan->instruction, "tasks")},
+                                          .bytes = bytes,
+                                          .used = (int64_t[]){bytes, bytes}});
   IRC_PUSH(plan->entry->launches, launch);
   if (plan->executable->target != IRC_TARGET_CPU) {
     irc_fail(plan->diag, IRC_BAD_INPUT,
@@ -225,7 +241,7 @@ static void plan_kernels(planner *p, irc_value value) {
     }
     if (!irc_failed(plan->diag)) {
       irc_read_packed_copies(plan, kernel);
-      p->backend->schedule(p->backend, plan, kernel);
+      irc_plan_kernel(plan, p->backend, kernel);
     }
     irc_kernel_free(kernel);
   }
@@ -346,6 +362,10 @@ static irc_host_step describe_step(const planner *p, irc_value value) {
   if (control->op == IRC_OP_IF) {
     return (irc_host_step){IRC_STEP_BRANCH, .condition = binding_for_host(p, control->operands[0])};
   }
+  if (control->op == IRC_OP_SET_DIM) {
+    return (irc_host_step){IRC_STEP_SET_DIM, .count = binding_for_host(p, control->operands[0]),
+                           .limit = irc_get_int(control, "dim")};
+  }
   irc_host_step loop = {IRC_STEP_LOOP};
   irc_scalar limit;
   if (irc_constant_uniform(irc_operand(p->function, control, 0), &limit)) {
@@ -410,7 +430,8 @@ static void plan_function(planner p) {
   int step = -1;
   for (irc_value v = 0; v < function->instructions.count && !irc_failed(plan->diag); v++) {
     const irc_instruction *instruction = irc_at(function, v);
-    bool is_control = irc_op_is(instruction->op, IRC_TRAIT_CONTROL);
+    bool is_control =
+        irc_op_is(instruction->op, IRC_TRAIT_CONTROL) || instruction->op == IRC_OP_SET_DIM;
     if (instruction->op != IRC_OP_KERNEL && instruction->op != IRC_OP_DELAY && !is_control) {
       continue;
     }
@@ -438,5 +459,9 @@ bool irc_plan_entry(irc_plan *plan, int entry, irc_backend *backend) {
   irc_table_free(&plan->launched);
   plan->launched = (irc_table){0};
   plan_function(begin_entry(plan, backend, entry));
+  irc_sizes_catch_up(&plan->executable->sizes, plan->module->sizes);
+  if (plan->module->sizes->full && !irc_failed(plan->diag)) {
+    irc_fail(plan->diag, IRC_BAD_INPUT, "the program has too many different sizes that vary");
+  }
   return !irc_failed(plan->diag);
 }

@@ -12,7 +12,7 @@ struct irc_plan {
   irc_executable *executable;
   irc_diag *diag;
   IRC_VECTOR(irc_loops *) code; // of each of the executable's kernels
-  irc_table code_ids, constant_ids;
+  irc_table code_ids, constant_ids, size_lists;
   irc_shared_constants shared;
   IRC_VECTOR(irc_packed_copy) copies; // of the tied tables
   bool is_rehearsal;                  // weights are packed, but launches are dropped
@@ -27,6 +27,7 @@ struct irc_plan {
   const irc_instruction *instruction;
   irc_launch label; // what its launches have in common
   size_t temporaries_size;
+  int64_t when, need; // as in irc_launch_sizes
   irc_origin_list sources;
   irc_table launched; // the ids of all sources that some launch has named
 };
@@ -49,9 +50,9 @@ bool irc_plan_entry(irc_plan *plan, int entry, irc_backend *backend);
 // Fills in plan->label for plan->instruction: its name, group, shapes and sources.
 void irc_label_instruction(irc_plan *plan);
 
-// Fills in a launch's arithmetic and traffic.
-void irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_main_step,
-                    irc_launch *launch);
+// Fills in a launch's arithmetic and traffic, and returns them as sizes.
+irc_launch_sizes irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_main_step,
+                                irc_launch *launch);
 
 // Cuts that down to the keys that attention's queries see, or says how it follows their offset.
 void irc_label_attention_work(irc_plan *plan, const irc_kernel *kernel, const irc_loops *code,

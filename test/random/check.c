@@ -5,6 +5,7 @@
 #include "ir/print.h"
 #include "ir/read.h"
 #include "passes/support/constants.h"
+#include "runtime/base/random.h"
 #include "runtime/program/inputs.h"
 #include "test/random/bounds.h"
 
@@ -15,18 +16,20 @@
 // The bounds are of the first order, and the interpreter has errors of its own.
 enum { SLACK = 3 };
 
-// A program with state or entries runs several times, its entries by turns.
+// A program with state, entries or dimensions runs several times, its entries by turns.
 enum { MOST_RUNS = 5 };
 
 typedef struct {
   int entry;
+  irc_module *primitives; // with the dimensions fixed at this run's values
+  const char *flags;      // that give those
   irc_tensor *inputs;
   bounded *wanted; // the outputs, then the states
   int output_count;
 } run;
 
 typedef struct {
-  irc_module *primitives;
+  irc_module *whole;
   run runs[MOST_RUNS];
   int run_count, state_count;
   bool all_finite;
@@ -40,9 +43,9 @@ static irc_module *parse(const irc_text *text, irc_diag *diag) {
 
 // The inputs are those that irc makes up, so that its command line shows the same fault.
 static bool make_inputs(reference *ref, run *r, uint64_t seed, irc_diag *diag) {
-  const irc_function *function = irc_entry_function(ref->primitives, r->entry);
+  const irc_function *function = irc_entry_function(r->primitives, r->entry);
   irc_fill *fills = IRC_ARENA_NEW(&ref->arena, irc_fill, function->param_count);
-  irc_infer_fills(ref->primitives, function, fills);
+  irc_infer_fills(r->primitives, function, fills);
   r->inputs = IRC_ARENA_NEW(&ref->arena, irc_tensor, function->param_count);
   for (int i = 0; i < function->param_count && !irc_failed(diag); i++) {
     irc_port port = {irc_at(function, i)->name, irc_at(function, i)->type, fills[i]};
@@ -58,7 +61,7 @@ static bool make_inputs(reference *ref, run *r, uint64_t seed, irc_diag *diag) {
 static bounded *make_first_states(reference *ref, irc_diag *diag) {
   bounded *states = IRC_ARENA_NEW(&ref->arena, bounded, ref->state_count);
   for (int i = 0; i < ref->state_count; i++) {
-    const irc_type *type = &ref->primitives->states.items[i].type;
+    const irc_type *type = &ref->whole->states.items[i].type;
     double *zeros =
         irc_store_allocate(&ref->store, (size_t)irc_type_count(type) * sizeof *zeros, diag);
     states[i] = (bounded){{*type, zeros}, zeros};
@@ -66,26 +69,68 @@ static bounded *make_first_states(reference *ref, irc_diag *diag) {
   return states;
 }
 
+// The first run is small, so that the later ones find memory that nothing has written.
+static irc_module *parse_for_run(reference *ref, run *r, int number, const irc_text *source,
+                                 irc_diag *diag) {
+  const irc_module *whole = ref->whole;
+  irc_dim *dims = IRC_ARENA_NEW(&ref->arena, irc_dim, whole->dims.count);
+  uint64_t state = irc_hash(source->data, source->size) + (uint64_t)number;
+  r->flags = "";
+  for (int i = 0; i < whole->dims.count; i++) {
+    int64_t low = irc_size_low(whole->sizes, whole->dims.items[i].value);
+    int64_t span = irc_size_high(whole->sizes, whole->dims.items[i].value) - low;
+    uint64_t bits = irc_random_next(&state) % (uint64_t)(span + 1);
+    dims[i] = (irc_dim){whole->dims.items[i].name,
+                        low + (number == 3 ? span : (int64_t)(number % 4 == 0 ? bits % 3 : bits))};
+    r->flags =
+        irc_arena_format(&ref->arena, "%s --at %s=%" PRId64, r->flags, dims[i].name, dims[i].value);
+  }
+  return irc_parse("random.ir", source->data, source->size,
+                   &(irc_read_options){.dims = dims, .dim_count = whole->dims.count}, diag);
+}
+
+// Shapes need not fit together at every size.
+static bool is_refused(reference *ref, const run *r) {
+  irc_tensor *outputs = IRC_ARENA_NEW(&ref->arena, irc_tensor, r->output_count);
+  irc_diag refusal = {0};
+  return ref->whole->dims.count > 0 && !irc_interpret_entry(ref->whole, r->entry, NULL, r->inputs,
+                                                            outputs, &ref->store, NULL, &refusal);
+}
+
+static bool prepare_run(reference *ref, run *r, int number, const irc_text *source,
+                        irc_diag *diag) {
+  irc_diag refusal = {0};
+  *r = (run){number % irc_entry_count(ref->whole)};
+  r->output_count = irc_entry_function(ref->whole, r->entry)->outputs.count;
+  r->primitives = parse_for_run(ref, r, number, source, &refusal);
+  if (r->primitives != NULL &&
+      irc_run_passes(r->primitives, &(irc_pipeline){"inline,expand"}, &(irc_pass_facts){0}, NULL,
+                     diag) &&
+      make_inputs(ref, r, (uint64_t)number, diag) && !is_refused(ref, r)) {
+    return true;
+  }
+  irc_module_free(r->primitives);
+  return false;
+}
+
 static bool make_reference(reference *ref, const irc_text *source, irc_precision precision,
                            irc_diag *diag) {
-  irc_module *module = ref->primitives = parse(source, diag);
-  if (module == NULL ||
-      !irc_run_passes(module, &(irc_pipeline){"inline,expand"}, &(irc_pass_facts){0}, NULL, diag)) {
+  irc_module *whole = ref->whole = parse(source, diag);
+  if (whole == NULL) {
     return false;
   }
   ref->all_finite = true;
-  ref->state_count = module->states.count;
-  ref->run_count = ref->state_count > 0 ? MOST_RUNS : irc_entry_count(module);
+  ref->state_count = whole->states.count;
+  int count = ref->state_count > 0 || whole->dims.count > 0 ? MOST_RUNS : irc_entry_count(whole);
   const bounded *before = make_first_states(ref, diag);
-  for (int i = 0; i < ref->run_count && !irc_failed(diag); i++) {
-    run *r = &ref->runs[i];
-    r->entry = i % irc_entry_count(module);
-    r->output_count = irc_entry_function(module, r->entry)->outputs.count;
-    r->wanted = IRC_ARENA_NEW(&ref->arena, bounded, r->output_count + ref->state_count);
-    bounded *states = r->wanted + r->output_count;
-    before = memcpy(states, before, (size_t)ref->state_count * sizeof *states);
-    if (make_inputs(ref, r, (uint64_t)i, diag)) {
-      interpret_with_bounds(module, r->entry, states, r->inputs, precision, r->wanted,
+  for (int i = 0; i < count && !irc_failed(diag); i++) {
+    run *r = &ref->runs[ref->run_count];
+    if (prepare_run(ref, r, i, source, diag)) {
+      ref->run_count++;
+      r->wanted = IRC_ARENA_NEW(&ref->arena, bounded, r->output_count + ref->state_count);
+      bounded *states = r->wanted + r->output_count;
+      before = memcpy(states, before, (size_t)ref->state_count * sizeof *states);
+      interpret_with_bounds(r->primitives, r->entry, states, r->inputs, precision, r->wanted,
                             &ref->all_finite, &ref->store, diag);
     }
   }
@@ -110,12 +155,17 @@ static bool compare(const reference *ref, int number, const irc_tensor *outputs,
     const bounded *want = &r->wanted[k];
     int state = k - r->output_count;
     irc_tensor got = state < 0 ? outputs[k] : (irc_tensor){want->value.type, states[state]};
+    if (!irc_same_shape(&got.type, &want->value.type)) {
+      return irc_fail(diag, IRC_CHECK_FAILED, "in run %d%s, output %d is %s, not %s", number + 1,
+                      r->flags, k, irc_type_name(&got.type).text,
+                      irc_type_name(&want->value.type).text);
+    }
     for (int64_t i = 0, count = irc_type_count(&want->value.type); i < count; i++) {
       if (!is_within(&got, want, i)) {
         return irc_fail(diag, IRC_CHECK_FAILED,
-                        "in run %d, element %" PRId64 " of %s %d is %.9g, not %.9g within %.3g",
-                        number + 1, i, state < 0 ? "output" : "state", state < 0 ? k : state,
-                        irc_element(&got, i), irc_element(&want->value, i),
+                        "in run %d%s, element %" PRId64 " of %s %d is %.9g, not %.9g within %.3g",
+                        number + 1, r->flags, i, state < 0 ? "output" : "state",
+                        state < 0 ? k : state, irc_element(&got, i), irc_element(&want->value, i),
                         SLACK * want->errors[i]);
       }
     }
@@ -219,11 +269,14 @@ bool check_program(const irc_text *source, const irc_trial_options *way, tally *
             check_text(&ref, source, false, diag) &&
             (way->compile.target == IRC_TARGET_REF ? check_passes(&ref, module, way->compile, diag)
                                                    : check_target(&ref, module, *way, diag));
-  if (ok) {
+  if (ok && ref.run_count > 0) {
     count_elements(&ref, counts);
   }
   irc_module_free(module);
-  irc_module_free(ref.primitives);
+  irc_module_free(ref.whole);
+  for (int i = 0; i < ref.run_count; i++) {
+    irc_module_free(ref.runs[i].primitives);
+  }
   irc_store_free(&ref.store);
   irc_arena_free(&ref.arena);
   return ok;

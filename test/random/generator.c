@@ -23,12 +23,17 @@ int64_t pick_from(generator *g, const int64_t *items, int count) {
   return items[between(g, 0, count - 1)];
 }
 
+int64_t or_dimension(generator *g, int64_t extent) {
+  return g->dim_count > 0 && chance(g, 45) ? pick_from(g, g->dims, g->dim_count) : extent;
+}
+
 int64_t pick_extent(generator *g) {
   if (chance(g, 1)) {
     return 0;
   }
-  return chance(g, 70) ? PICK(g, 1, 1, 2, 3, 4, 5, 6, 7, 7, 8, 12, 16)
-                       : PICK(g, 9, 17, 24, 31, 32, 33, 48, 64, 65, 96, 128, 197, 197, 600, 4099);
+  return or_dimension(
+      g, chance(g, 70) ? PICK(g, 1, 1, 2, 3, 4, 5, 6, 7, 7, 8, 12, 16)
+                       : PICK(g, 9, 17, 24, 31, 32, 33, 48, 64, 65, 96, 128, 197, 197, 600, 4099));
 }
 
 irc_dtype pick_float(generator *g) {
@@ -61,7 +66,7 @@ void pick_permutation(generator *g, int64_t *perm, int count) {
 static bool is_too_large(generator *g, const irc_type *type) {
   double count = 1;
   for (int d = 0; d < type->rank; d++) {
-    count *= (double)irc_max(type->dims[d], 1);
+    count *= (double)irc_max(irc_size_bound(type->dims[d]), 1);
   }
   return count > 2 * MOST_ELEMENTS && !irc_fail(g->b.diag, IRC_BAD_INPUT, "too large");
 }
@@ -70,7 +75,15 @@ irc_value new_constant(generator *g, irc_type type, double scale) {
   if (is_too_large(g, &type) || irc_failed(g->b.diag)) {
     return IRC_NO_VALUE;
   }
-  return irc_random(&g->b, &type, between(g, 1, 9999), scale);
+  if (!irc_type_check_in(g->b.module->sizes, &type, g->b.diag)) {
+    return IRC_NO_VALUE;
+  }
+  irc_type largest = irc_type_at_bounds(g->b.module->sizes, &type);
+  irc_value x = irc_random(&g->b, &largest, between(g, 1, 9999), scale);
+  for (int d = 0; d < type.rank; d++) {
+    x = irc_varies(type.dims[d]) ? irc_slice_axis(&g->b, x, d, 0, type.dims[d], 1) : x;
+  }
+  return x;
 }
 
 static irc_value any_state(generator *g, const irc_type *type) {
@@ -88,7 +101,7 @@ static irc_value any_state(generator *g, const irc_type *type) {
 
 // Parameters must come first, so until `finish` an input is a `param` anywhere in the list.
 irc_value new_input(generator *g, irc_type type) {
-  if (g->has_states && chance(g, 45) && !is_too_large(g, &type) &&
+  if (g->has_states && chance(g, 45) && !irc_type_varies(&type) && !is_too_large(g, &type) &&
       irc_type_check(&type, g->b.diag)) {
     return any_state(g, &type);
   }
@@ -97,7 +110,8 @@ irc_value new_input(generator *g, irc_type type) {
     double widest = ldexp(1, (int)irc_min(8 * irc_dtype_size(type.dtype) - 1, 50)) - 1;
     return irc_unary(&g->b, IRC_OP_COPY, new_constant(g, type, chance(g, 70) ? 9 : widest));
   }
-  if (is_too_large(g, &type) || irc_failed(g->b.diag)) {
+  if (is_too_large(g, &type) || irc_failed(g->b.diag) ||
+      !irc_type_check_in(g->b.module->sizes, &type, g->b.diag)) {
     return IRC_NO_VALUE;
   }
   return irc_clone(&g->b, &(irc_instruction){IRC_OP_PARAM, type, .result_count = 1, .offset = -1},
@@ -137,7 +151,7 @@ static irc_value sliced_value(generator *g, irc_type type) {
   int axis = (int)between(g, 0, type.rank - 1);
   int64_t start = between(g, 0, 3);
   int64_t step = PICK(g, 1, 1, 2);
-  type.dims[axis] = start + type.dims[axis] * step;
+  type.dims[axis] = irc_size_affine(g->b.module->sizes, type.dims[axis], step, start);
   return irc_slice_axis(&g->b, any_value(g, type), axis, start, type.dims[axis], step);
 }
 
@@ -147,7 +161,9 @@ irc_value any_value(generator *g, irc_type type) {
   }
   for (int i = g->pool.count - 1; i >= 0; i--) {
     irc_value value = g->pool.items[i];
-    if (irc_type_count(irc_type_of(&g->b, value)) == irc_type_count(&type) && chance(g, 50)) {
+    if (irc_size_count(g->b.module->sizes, irc_type_of(&g->b, value)) ==
+            irc_size_count(g->b.module->sizes, &type) &&
+        chance(g, 50)) {
       return irc_cast(&g->b, irc_reshape(&g->b, value, type.dims, type.rank), type.dtype);
     }
   }
@@ -320,6 +336,9 @@ static void add_entry(generator *g, const char *name, int steps) {
   irc_module *module = g->b.module;
   irc_function *draft = g->b.function = irc_function_new("draft");
   g->pool.count = 0;
+  for (int i = 0; i < g->dim_count; i++) {
+    new_input(g, (irc_type){g->usual, 1, {g->dims[i]}});
+  }
   for (int i = 0; i < module->states.count; i++) {
     if (chance(g, 60)) {
       IRC_PUSH(g->pool, irc_read_state(&g->b, i));
@@ -339,12 +358,26 @@ static void add_entry(generator *g, const char *name, int steps) {
   irc_function_free(draft);
 }
 
+static void add_dimensions(generator *g) {
+  static const char *const names[] = {"a", "b", "c"};
+  irc_module *module = g->b.module;
+  for (int64_t count = between(g, 1, IRC_COUNT(names)); g->dim_count < count; g->dim_count++) {
+    int64_t low = PICK(g, 0, 1, 1, 1, 2);
+    int64_t high = PICK(g, 3, 5, 8, 16, 17, 24, 40, 70, 150, 300);
+    g->dims[g->dim_count] = irc_size_dim(module->sizes, names[g->dim_count], low, high);
+    IRC_PUSH(module->dims, (irc_dim){names[g->dim_count], g->dims[g->dim_count]});
+  }
+}
+
 irc_module *generate_program(uint64_t seed, int steps) {
   irc_diag diag = {0};
   generator g = {{irc_module_new("random.ir"), NULL, &diag}, irc_hash(&seed, sizeof seed)};
   g.usual = chance(&g, 76) ? IRC_F32 : (irc_dtype)between(&g, IRC_F64, IRC_BF16);
   g.has_states = chance(&g, 30);
   g.is_quantised = chance(&g, 30);
+  if (seed % 3 == 2) {
+    add_dimensions(&g);
+  }
   add_entry(&g, "main", steps);
   if (chance(&g, g.has_states ? 50 : 5)) {
     add_entry(&g, "other", steps);

@@ -3,6 +3,7 @@
 #define IRC_TEST_RANDOM_GENERATOR_H
 
 #include "ir/builder.h"
+#include "ir/size.h"
 #include "runtime/base/table.h"
 
 enum { MOST_STEPS = 12, MOST_ELEMENTS = 60000 };
@@ -15,6 +16,8 @@ typedef struct {
   uint64_t state;
   IRC_VECTOR(irc_value) pool; // the results of the steps so far
   bool has_states, is_quantised;
+  int64_t dims[3]; // those that vary
+  int dim_count;
   int depth;       // of the body being made
   irc_dtype usual; // the float type that most of this program uses
 } generator;
@@ -25,6 +28,8 @@ bool chance(generator *g, int percent);
 int64_t pick_from(generator *g, const int64_t *items, int count);
 #define PICK(g, ...) pick_from(g, IRC_INTS(__VA_ARGS__))
 int64_t pick_extent(generator *g);
+// In a program that has dimensions, now and then one of those in place of the number.
+int64_t or_dimension(generator *g, int64_t extent);
 irc_dtype pick_dtype(generator *g);
 irc_dtype pick_float(generator *g);
 irc_type pick_type(generator *g, irc_dtype dtype, int rank);

@@ -75,10 +75,15 @@ irc_value step_reshape(generator *g) {
   bool in_order = chance(g, 75);
   int64_t axis = 0;
   for (int d = 0; d < from.rank; d++) {
+    if (irc_varies(from.dims[d])) {
+      axis = in_order ? irc_min(axis + chance(g, 35), rank - 1) : between(g, 0, rank - 1);
+      shape[axis] = irc_size_mul(g->b.module->sizes, shape[axis], from.dims[d]);
+      continue;
+    }
     for (int64_t left = from.dims[d], factor = 2; left != 1; factor += left % factor != 0) {
       if (left % factor == 0) {
         axis = in_order ? irc_min(axis + chance(g, 35), rank - 1) : between(g, 0, rank - 1);
-        shape[axis] *= left == 0 ? 0 : factor;
+        shape[axis] = irc_size_mul(g->b.module->sizes, shape[axis], left == 0 ? 0 : factor);
         left = left == 0 ? 1 : left / factor;
       }
     }
@@ -114,8 +119,16 @@ irc_value step_slice(generator *g) {
   do {
     const irc_type *type = irc_type_of(&g->b, x);
     int axis = (int)between(g, 0, type->rank - 1);
-    int64_t low = between(g, 0, type->dims[axis] / 2);
-    int64_t high = between(g, low + 1, type->dims[axis] + 1);
+    int64_t extent = irc_size_bound(type->dims[axis]);
+    int64_t low = between(g, 0, extent / 2);
+    int64_t high = between(g, low + 1, extent + 1);
+    if (g->dim_count > 0 && chance(g, 60)) {
+      int64_t start = or_dimension(g, between(g, -3, 3));
+      int64_t end = or_dimension(g, PICK(g, -1, -2, INT64_MAX));
+      x = irc_slice_axis(&g->b, x, axis, irc_size_div(g->b.module->sizes, start, 2), end,
+                         between(g, 1, 2));
+      continue;
+    }
     int64_t step = PICK(g, 1, 1, 1, 2, 3, -1, -1, -2);
     x = step > 0 ? irc_slice_axis(&g->b, x, axis, low, high, step)
                  : irc_slice_axis(&g->b, x, axis, high, low > 0 ? low - 1 : INT64_MIN, step);
@@ -129,7 +142,7 @@ irc_value step_pad(generator *g) {
   int64_t amounts[3][IRC_MAX_RANK] = {0};
   for (int d = 0; d < type.rank; d++) {
     if (chance(g, 50)) {
-      amounts[0][d] = between(g, -1, 3);
+      amounts[0][d] = or_dimension(g, between(g, -1, 3));
       amounts[1][d] = between(g, -1, 3);
       amounts[2][d] = PICK(g, 0, 0, 0, 0, 1, 2);
     }
@@ -207,7 +220,8 @@ static irc_value any_indices(generator *g, irc_type type, int64_t extent) {
 static irc_value element_indices(generator *g, irc_type type, int axis) {
   int64_t extent = type.dims[axis];
   for (int d = 0; d < type.rank; d++) {
-    type.dims[d] = d == axis ? pick_extent(g) : type.dims[d] - (type.dims[d] > 1 && chance(g, 20));
+    bool can_shrink = type.dims[d] > 1 && !irc_varies(type.dims[d]);
+    type.dims[d] = d == axis ? pick_extent(g) : type.dims[d] - (can_shrink && chance(g, 20));
   }
   return any_indices(g, type, extent);
 }
@@ -245,9 +259,14 @@ irc_value step_update_slice(generator *g) {
   irc_type other = *irc_type_of(&g->b, first);
   int axis = (int)between(g, 0, other.rank - 1);
   bool is_update = chance(g, 55);
-  int64_t extent = other.dims[axis] + (is_update ? PICK(g, 0, 1, 2, 5, 16, 33) : 0);
-  other.dims[axis] = is_update ? extent : between(g, extent > 0, extent);
+  int64_t extent = irc_size_add(g->b.module->sizes, other.dims[axis],
+                                is_update ? PICK(g, 0, 1, 2, 5, 16, 33) : 0);
+  other.dims[axis] = is_update ? extent
+                     : irc_varies(extent)
+                         ? irc_size_div(g->b.module->sizes, extent, between(g, 1, 3))
+                         : between(g, extent > 0, extent);
   irc_value second = is_update && chance(g, 60) ? new_input(g, other) : any_value(g, other);
   irc_value start = any_indices(g, (irc_type){IRC_I64, chance(g, 20), {1}}, extent);
-  return irc_update_slice(&g->b, is_update ? second : first, is_update ? first : second, start, axis);
+  return irc_update_slice(&g->b, is_update ? second : first, is_update ? first : second, start,
+                          axis);
 }

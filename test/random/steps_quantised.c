@@ -24,7 +24,8 @@ static grouping pick_grouping(generator *g, irc_type type, int depth_axis, int p
   }
   groups.block = PICK(g, 32, 32, 32, 16, 16, 64, 128, 4, 3, 24);
   groups.shape = type;
-  groups.shape.dims[depth_axis] = irc_ceil_div(type.dims[depth_axis], groups.block);
+  groups.shape.dims[depth_axis] =
+      irc_size_ceil_div(g->b.module->sizes, type.dims[depth_axis], groups.block);
   return groups;
 }
 
@@ -66,7 +67,7 @@ static irc_value packed_codes(generator *g, irc_type type, int64_t bits) {
     perm[d] = d == packed ? last : d == last ? packed : d;
     bytes.dims[d] = type.dims[perm[d]];
   }
-  bytes.dims[last] = irc_ceil_div(bytes.dims[last] * bits, 8);
+  bytes.dims[last] = irc_size_ceil_div(g->b.module->sizes, bytes.dims[last], 8 / bits);
   irc_value fields = unpack(g, byte_codes(g, bytes), bits, type.dtype == IRC_I8);
   fields = irc_slice_axis(&g->b, fields, last, 0, type.dims[packed], 1);
   return irc_transpose(&g->b, fields, perm, type.rank);

@@ -135,7 +135,7 @@ irc_value step_matmul(generator *g) {
     other.dims[type.rank - 2] = depth;
     other.dims[type.rank - 1] = columns;
   }
-  if ((double)irc_type_count(&type) * (double)columns > 6e6) {
+  if ((double)irc_type_count(&type) * (double)irc_size_bound(columns) > 6e6) {
     return IRC_NO_VALUE;
   }
   irc_value y = irc_binary(&g->b, IRC_OP_MATMUL, x,
@@ -206,10 +206,10 @@ static irc_value image(generator *g) {
   }
   irc_type type = {pick_float(g)};
   type.rank = (int)PICK(g, 3, 4, 4, 4, 4, 4, 5);
-  type.dims[0] = PICK(g, 1, 1, 1, 2, 3);
+  type.dims[0] = or_dimension(g, PICK(g, 1, 1, 1, 2, 3));
   type.dims[1] = PICK(g, 1, 3, 4, 7, 8, 16, 24, 32, 64, 96);
   for (int d = 2; d < type.rank; d++) {
-    type.dims[d] = PICK(g, 1, 2, 5, 7, 7, 8, 13, 14, 14, 28, 33);
+    type.dims[d] = or_dimension(g, PICK(g, 1, 2, 5, 7, 7, 8, 13, 14, 14, 28, 33));
   }
   return any_value(g, type);
 }
@@ -241,7 +241,7 @@ static window pick_window(generator *g, int count) {
 irc_value step_conv(generator *g) {
   irc_value operands[3] = {left_factor(g, image(g), 1)};
   irc_type type = *irc_type_of(&g->b, operands[0]);
-  if (type.rank < 3) {
+  if (type.rank < 3 || irc_varies(type.dims[1])) {
     return IRC_NO_VALUE;
   }
   window w = pick_window(g, type.rank - 2);
@@ -284,10 +284,10 @@ static irc_value conv_layer(generator *g, irc_value x, int64_t size, bool depthw
 
 // The blocks that have schedules of their own: 3x3 layers, and depthwise ones between 1x1 layers.
 irc_value step_conv_layers(generator *g) {
-  irc_type type = {pick_float(g), 4, {PICK(g, 1, 1, 2)}};
+  irc_type type = {pick_float(g), 4, {or_dimension(g, PICK(g, 1, 1, 2))}};
   type.dims[1] = PICK(g, 16, 16, 19, 24, 32, 48);
-  type.dims[2] = between(g, 3, 24);
-  type.dims[3] = between(g, 3, 24);
+  type.dims[2] = or_dimension(g, between(g, 3, 24));
+  type.dims[3] = or_dimension(g, between(g, 3, 24));
   irc_value x = any_value(g, type);
   if (chance(g, 55)) {
     return conv_layer(g, x, 3, false);
@@ -307,6 +307,7 @@ irc_value step_large_product(generator *g) {
     extents[0] = chance(g, 35) ? between(g, 1, 3) : extents[0];
     extents[1] = chance(g, 60) ? irc_round_up(extents[1], 32) : extents[1];
   }
+  extents[0] = or_dimension(g, extents[0]);
   irc_value x = any_value(g, (irc_type){pick_float(g), 2, {extents[0], extents[1]}});
   x = left_factor(g, x, 1);
   irc_value w =
@@ -384,7 +385,7 @@ static irc_value spelt_attention(generator *g, const irc_value *operands, int co
 
 // One for all the heads or one for each, in range or not.
 static irc_value attention_offset(generator *g, irc_type scores) {
-  int64_t keys = scores.dims[scores.rank - 1];
+  int64_t keys = irc_size_bound(scores.dims[scores.rank - 1]);
   scores.dims[scores.rank - 2] = scores.dims[scores.rank - 1] = 1;
   scores.dtype = chance(g, 50) ? IRC_I32 : IRC_I64;
   scores.rank = chance(g, 70) ? 0 : scores.rank;
@@ -431,7 +432,7 @@ irc_value step_attention(generator *g) {
   } else if (chance(g, 50)) {
     return spelt_attention(g, operands, count, guarded);
   }
-  int64_t reach = chance(g, 30) ? between(g, 1, keys + 1) : 0;
+  int64_t reach = chance(g, 30) ? between(g, 1, irc_size_bound(keys) + 1) : 0;
   return irc_emit(&g->b, IRC_OP_ATTENTION, operands, count,
                   IRC_ATTRS(irc_int_attr("causal", chance(g, cached ? 75 : 35)),
                             irc_int_attr("zero_masked_rows", guarded),

@@ -53,7 +53,7 @@ typedef struct {
   irc_target targets[IRC_TARGET_COUNT]; // several only in a sweep
   int target_count;                     // 0 when --target was not given
 
-  irc_settings inputs;
+  irc_settings inputs, at;
   const char *data, *output_dir;
   int64_t runs;
 

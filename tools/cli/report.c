@@ -6,20 +6,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-irc_report *irc_measure_model(const char *path, const irc_arguments *arguments, irc_diag *diag) {
-  irc_session session;
-  irc_report *report = NULL;
-  if (irc_session_open(&session, path, arguments, diag)) {
-    report = irc_instance_measure_with(session.instance, &session.arguments.options, diag);
-  }
+irc_report *irc_measure_session(irc_session *session, irc_diag *diag) {
+  irc_report *report =
+      irc_instance_measure_with(session->instance, &session->arguments.options, diag);
   // A failed `expect` leaves the outputs of a whole run, except in the interpreter.
   bool has_outputs = report != NULL || (diag->status == IRC_CHECK_FAILED &&
-                                        session.arguments.options.target != IRC_TARGET_REF &&
-                                        session.instance != NULL);
-  if (has_outputs && !irc_session_save(&session, diag)) {
+                                        session->arguments.options.target != IRC_TARGET_REF);
+  if (has_outputs &&
+      !(irc_session_take_shapes(session, &(irc_diag){0}) && irc_session_save(session, diag))) {
     irc_report_free(report);
     report = NULL;
   }
+  return report;
+}
+
+irc_report *irc_measure_model(const char *path, const irc_arguments *arguments, irc_diag *diag) {
+  irc_session session;
+  irc_report *report = irc_session_open(&session, path, arguments, diag)
+                           ? irc_measure_session(&session, diag)
+                           : NULL;
   irc_session_close(&session);
   return report;
 }

@@ -6,6 +6,7 @@
 #include "tools/cli/tool.h"
 
 // Measures a model, and saves its outputs.
+irc_report *irc_measure_session(irc_session *session, irc_diag *diag);
 irc_report *irc_measure_model(const char *path, const irc_arguments *arguments, irc_diag *diag);
 
 // Fails if a file that the options name could not be written, before any time is spent measuring.

@@ -2,9 +2,11 @@
 #include "tools/cli/session.h"
 
 #include "runtime/base/clock.h"
+#include "runtime/program/run_sizes.h"
 #include "tools/cli/language.h"
 #include "tools/cli/tool.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 bool irc_session_begin(irc_session *session, const char *path, const irc_arguments *arguments,
@@ -102,8 +104,9 @@ static bool bind_buffers(irc_session *session, irc_diag *diag) {
   bool ok = irc_outputs_allocate(&session->outputs, session->entry, diag);
   for (int i = 0; ok && i < session->inputs.count; i++) {
     const irc_input *input = &session->inputs.items[i];
-    ok = irc_instance_bind_input(session->instance, i, input->tensor.data,
-                                 irc_type_bytes(&input->tensor.type), diag) &&
+    const irc_type *type = &input->tensor.type;
+    ok = irc_instance_bind_shaped_input(session->instance, i, input->tensor.data,
+                                        irc_type_bytes(type), type->rank, type->dims, diag) &&
          irc_instance_set_origin(session->instance, i, input->origin, diag);
   }
   return ok && irc_session_bind_outputs(session, diag);
@@ -115,6 +118,76 @@ bool irc_session_bind_outputs(irc_session *session, irc_diag *diag) {
     const irc_tensor *output = &session->outputs.items[i];
     ok = irc_instance_bind_output(session->instance, i, (void *)output->data,
                                   irc_type_bytes(&output->type), diag);
+  }
+  return ok;
+}
+
+static bool is_input_extent(const irc_entry *entry, int64_t dim) {
+  bool found = false;
+  for (int i = 0; i < entry->inputs.count; i++) {
+    irc_type type = irc_port_declared_type(&entry->inputs.items[i]);
+    for (int d = 0; d < type.rank; d++) {
+      found = found || type.dims[d] == dim;
+    }
+  }
+  return found;
+}
+
+// Those of --at, and --batch where the batch varies.
+static irc_settings chosen_dimensions(const irc_session *session) {
+  const irc_options *options = &session->arguments.options;
+  const irc_size_node *batch =
+      irc_size_node_of(&session->executable->sizes, irc_batch_dimension(session->executable));
+  irc_settings at = session->arguments.at;
+  if (batch != NULL && options->batch != 0) {
+    irc_settings_put(&at, (irc_setting){batch->name, .value = options->batch}, options->arena);
+  }
+  return at;
+}
+
+static bool set_dimensions(irc_session *session, irc_settings at, irc_diag *diag) {
+  irc_inputs *inputs = &session->inputs;
+  inputs->sizes = &session->executable->sizes;
+  free(inputs->values);
+  inputs->values = irc_sizes_new_values(inputs->sizes);
+  for (int i = 0; i < at.count && !irc_failed(diag); i++) {
+    int64_t dim = irc_sizes_find(inputs->sizes, at.items[i].name);
+    if (dim != 0 && is_input_extent(session->entry, dim)) {
+      irc_sizes_set(inputs->sizes, inputs->values, dim, at.items[i].value, diag);
+    } else if (dim != 0 || !at.items[i].is_swept) {
+      irc_fail(diag, IRC_BAD_INPUT, "the inputs have no dimension '%s' that varies",
+               at.items[i].name);
+    }
+  }
+  return !irc_failed(diag);
+}
+
+static bool check_dimensions(const irc_inputs *inputs, irc_settings at, irc_diag *diag) {
+  for (int i = 0; i < at.count; i++) {
+    int64_t dim = irc_sizes_find(inputs->sizes, at.items[i].name);
+    if (dim != 0 && irc_size_in(inputs->values, dim) != at.items[i].value) {
+      return irc_fail(diag, IRC_BAD_INPUT,
+                      "the dimension '%s' is %" PRId64 " in the input files, not %" PRId64,
+                      at.items[i].name, irc_size_in(inputs->values, dim), at.items[i].value);
+    }
+  }
+  return true;
+}
+
+bool irc_session_bind(irc_session *session, irc_diag *diag) {
+  const irc_options *options = &session->arguments.options;
+  irc_settings at = chosen_dimensions(session);
+  return set_dimensions(session, at, diag) &&
+         (session->is_language_model ||
+          irc_inputs_bind(&session->inputs, session->entry, (uint64_t)options->seed,
+                          &options->progress, diag)) &&
+         check_dimensions(&session->inputs, at, diag) && bind_buffers(session, diag);
+}
+
+bool irc_session_take_shapes(irc_session *session, irc_diag *diag) {
+  bool ok = true;
+  for (int i = 0; ok && !session->is_language_model && i < session->outputs.count; i++) {
+    ok = irc_instance_output_shape(session->instance, i, session->outputs.items[i].type.dims, diag);
   }
   return ok;
 }
@@ -138,15 +211,12 @@ bool irc_session_open(irc_session *session, const char *path, const irc_argument
   }
   session->instance = irc_instance_new_with(session->executable, options, diag);
   session->ready_ns = irc_now_ns();
-  if (session->instance == NULL ||
-      (!session->is_language_model &&
-       !irc_inputs_bind(&session->inputs, session->entry, (uint64_t)arguments->options.seed,
-                        &options->progress, diag))) {
+  if (session->instance == NULL || !irc_session_bind(session, diag)) {
     return false;
   }
   note_made_up_inputs(session);
   note_unused_gpu_flags(session);
-  return bind_buffers(session, diag);
+  return true;
 }
 
 bool irc_session_save(const irc_session *session, irc_diag *diag) {
@@ -178,7 +248,7 @@ bool irc_session_run(irc_session *session, irc_diag *failed_check, irc_diag *dia
     *diag = *failed_check;
     return false;
   }
-  return irc_session_save(session, diag);
+  return irc_session_take_shapes(session, diag) && irc_session_save(session, diag);
 }
 
 void irc_session_close(irc_session *session) {

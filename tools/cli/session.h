@@ -30,6 +30,12 @@ bool irc_session_begin(irc_session *session, const char *path, const irc_argumen
 // The `load` of a tool, for a .ircx file.
 bool irc_session_load_compiled(irc_session *session, irc_diag *diag);
 
+// Makes up the inputs again, after a change to `arguments.at`.
+bool irc_session_bind(irc_session *session, irc_diag *diag);
+
+// Gives `outputs` the shapes of the last run.
+bool irc_session_take_shapes(irc_session *session, irc_diag *diag);
+
 // Binds `outputs` to the instance.
 bool irc_session_bind_outputs(irc_session *session, irc_diag *diag);
 

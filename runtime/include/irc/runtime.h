@@ -100,15 +100,25 @@ const irc_port *irc_entry_output(const irc_entry *entry, int index);
 int irc_executable_state_count(const irc_executable *executable);
 const irc_port *irc_executable_state(const irc_executable *executable, int index);
 
+// The name and the range of a dimension that varies from run to run. Past the last is NULL.
+const char *irc_executable_dimension(const irc_executable *executable, int index, int64_t *low,
+                                     int64_t *high);
+
 const char *irc_port_name(const irc_port *port);
 const char *irc_port_element_type(const irc_port *port); // "f32", "i64", "bool"...
 int irc_port_rank(const irc_port *port);
 const int64_t *irc_port_shape(const irc_port *port);
 size_t irc_port_size(const irc_port *port); // in bytes
+// Where an extent varies, those two give its bound. This gives its name, such as "length" or
+// "2 * length + 1", and NULL for a fixed one.
+const char *irc_port_extent_name(const irc_port *port, int axis);
+// Whether an output's shape depends on the inputs' elements, and so is known only after a run.
+bool irc_port_follows_data(const irc_port *port);
 // The one value that an input may have, if it decides a shape or an axis; or NULL.
 const void *irc_port_frozen_value(const irc_port *port);
 
-// Fills a buffer of the input's size with what `irc --seed` makes up for it.
+// Fills a buffer of the input's size with what `irc --seed` makes up for it. Where its shape
+// varies, the buffer may be smaller.
 bool irc_executable_make_up_input(const irc_executable *executable, int index, uint64_t seed,
                                   void *data, size_t size, irc_diag *diag);
 bool irc_entry_make_up_input(const irc_entry *entry, int index, uint64_t seed, void *data,
@@ -146,6 +156,17 @@ bool irc_instance_seed(irc_instance *instance, uint64_t seed, irc_diag *diag);
 bool irc_instance_bind_input(irc_instance *instance, int index, const void *data, size_t size,
                              irc_diag *diag);
 bool irc_instance_bind_output(irc_instance *instance, int index, void *data, size_t size,
+                              irc_diag *diag);
+// Where shapes vary, a run takes the dimensions from its inputs' shapes, and fails with status 2 if
+// they disagree or are out of range. Buffers are dense at the run's shapes. An input that is bound
+// without a shape has its largest. An output that varies takes any buffer that is large enough.
+bool irc_instance_bind_shaped_input(irc_instance *instance, int index, const void *data,
+                                    size_t size, int rank, const int64_t *shape, irc_diag *diag);
+// Gives as many extents as the output's rank: once the inputs are bound or, if it follows their
+// data, once the model has been executed.
+bool irc_instance_output_shape(irc_instance *instance, int index, int64_t *shape, irc_diag *diag);
+// Copies an output of the last execution, bound or not, to a buffer that is large enough.
+bool irc_instance_copy_output(irc_instance *instance, int index, void *data, size_t size,
                               irc_diag *diag);
 // What a report says of where a bound input came from, in place of "given".
 bool irc_instance_set_origin(irc_instance *instance, int index, const char *origin, irc_diag *diag);

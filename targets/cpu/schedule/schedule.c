@@ -47,9 +47,10 @@ int64_t irc_cpu_run_tasks(const irc_cpu_context *c, const irc_kernel *kernel, ir
   int64_t work = (shift < 0 ? irc_size_div : irc_size_mul)(s, irc_kernel_size(kernel, axes), scale);
   int64_t most = c->options->threads;
   int64_t threads = irc_size_min(s, irc_size_div(s, work, IRC_CPU_CYCLES_PER_THREAD), most);
-  int64_t each = irc_size_div(s, work, most * IRC_CPU_CYCLES_PER_TASK);
+  int64_t each =
+      irc_size_div(s, work, most * irc_max(IRC_CPU_IDLE_CYCLES / most, IRC_CPU_SHORTEST_TASK));
   each = irc_size_min(s, irc_size_max(s, each, 1), IRC_CPU_MOST_TASKS_PER_THREAD);
-  return irc_size_max(s, irc_size_mul(s, threads, each), 1);
+  return irc_size_choose(s, work, IRC_CPU_CYCLES_TO_SHARE, 1, irc_size_mul(s, threads, each));
 }
 
 double irc_cpu_with_fetching(double cycles, double bytes) {

@@ -1,6 +1,7 @@
 // Running a module once on any target, and the tolerance that its results are held to.
 #include "targets/driver/hunt/hunt.h"
 
+#include "runtime/program/run_sizes.h"
 #include "targets/driver/ref.h"
 
 #include <math.h>
@@ -97,7 +98,10 @@ bool irc_trial_step(irc_trial *trial, int entry, const irc_tensor *inputs, irc_o
                     irc_diag *diag) {
   irc_executor *executor = trial->executor;
   irc_executor_choose(executor, entry);
-  bool ok = true;
+  for (int i = 0; i < executor->entry->inputs.count; i++) {
+    irc_executor_give_shape(executor, i, &inputs[i].type);
+  }
+  bool ok = irc_executor_settle_shapes(executor, diag);
   for (int i = 0; ok && i < executor->entry->inputs.count; i++) {
     ok = executor->methods->write_input(executor, i, inputs[i].data, diag);
   }

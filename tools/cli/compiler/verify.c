@@ -161,7 +161,8 @@ static bool step_both(irc_verifier *v, irc_diag *verdict, irc_diag *diag) {
   irc_text unused = {0};
   bool ok = irc_instance_execute(instance, diag) && step_interpreter(v, wanted, &store, diag);
   if (ok && irc_instance_read_outputs(instance, verdict)) {
-    ok = irc_verifier_compare(v, wanted, &unused, verdict, diag);
+    ok = irc_session_take_shapes(&v->session, diag) &&
+         irc_verifier_compare(v, wanted, &unused, verdict, diag);
   }
   irc_text_free(&unused);
   irc_store_free(&store);

@@ -176,6 +176,11 @@ bool irc_explain_mismatch(irc_verifier *verifier) {
        verifier->session.executable->precision == IRC_PRECISION_F32)) {
     return false;
   }
+  if (verifier->module->sizes->nodes.count > 0) {
+    irc_console_note(arguments->console,
+                     "to find the first wrong instruction, fix each dimension with --dim NAME=N");
+    return false;
+  }
   bool is_excused = false;
   irc_culprit finding = {0};
   irc_text text = {0};
