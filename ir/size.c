@@ -5,13 +5,14 @@
 
 enum {
   MOST_DEGREE = 8,
+  HASH_BITS = 32,
   DEEPEST_PROOF = 5, // atoms that are replaced to find a bound. Each one multiplies the time
 };
 
 typedef struct {
   int64_t factor;
   int degree;
-  int atoms[MOST_DEGREE]; // positions in the table, falling
+  int64_t atoms[MOST_DEGREE]; // their keys, falling
 } term;
 
 // The terms fall in degree, then in their atoms, so a constant comes last.
@@ -33,10 +34,34 @@ static int64_t floor_div(int64_t a, int64_t b) {
   return irc_size_calculate(IRC_SIZE_DIV, a, b, 0);
 }
 
+// Nodes are ordered by depth and then by a hash of what they are made of, so that a size has the
+// same form whatever was built before it. Dimensions come first, as they were declared.
+static int64_t key_of(const irc_sizes *s, int64_t size) {
+  int position = irc_size_position(size);
+  return (s->nodes.items[position].order << IRC_SIZE_POSITION_BITS) + position;
+}
+
+static int position_of(int64_t key) {
+  return (int)(key & ((1 << IRC_SIZE_POSITION_BITS) - 1));
+}
+
+static int64_t order_of(const irc_sizes *s, const irc_size_node *node) {
+  enum { DEEPEST = (1 << (63 - HASH_BITS - IRC_SIZE_POSITION_BITS)) - 1 };
+  int64_t words[7] = {node->op};
+  int64_t depth = 0;
+  for (int i = 0; i < 3; i++) {
+    const irc_size_node *operand = irc_size_node_of(s, node->operands[i]);
+    words[1 + i] = operand ? operand->order + 1 : 0;
+    words[4 + i] = operand ? 0 : node->operands[i];
+    depth = irc_max(depth, operand ? operand->order >> HASH_BITS : 0);
+  }
+  return (irc_min(depth + 1, DEEPEST) << HASH_BITS) + (uint32_t)irc_hash(words, sizeof words);
+}
+
 static int compare_terms(const term *a, const term *b) {
   int order = a->degree - b->degree;
   for (int i = 0; order == 0 && i < a->degree; i++) {
-    order = a->atoms[i] - b->atoms[i];
+    order = (a->atoms[i] > b->atoms[i]) - (a->atoms[i] < b->atoms[i]);
   }
   return order;
 }
@@ -70,7 +95,7 @@ static void add_times_term(polynomial *sum, const polynomial *p, const term *by)
       return;
     }
     for (int i = 0, j = 0; i + j < product.degree;) {
-      int *next = &product.atoms[i + j];
+      int64_t *next = &product.atoms[i + j];
       bool own = j == by->degree || (i < t->degree && t->atoms[i] > by->atoms[j]);
       *next = own ? t->atoms[i++] : by->atoms[j++];
     }
@@ -99,7 +124,7 @@ static polynomial expand(const irc_sizes *s, int64_t size) {
   }
   bool is_whole = node->operands[2] != 0;
   if (is_whole || (node->op != IRC_SIZE_ADD && node->op != IRC_SIZE_MUL)) {
-    return (polynomial){1, .terms = {{1, 1, {irc_size_position(size)}}}};
+    return (polynomial){1, .terms = {{1, 1, {key_of(s, size)}}}};
   }
   polynomial a = expand(s, node->operands[0]);
   polynomial b = expand(s, node->operands[1]);
@@ -128,7 +153,7 @@ static interval loose_bounds(const irc_sizes *s, const polynomial *p) {
   for (int i = 0; i < p->count; i++) {
     interval part = {p->terms[i].factor, p->terms[i].factor};
     for (int j = 0; j < p->terms[i].degree; j++) {
-      const irc_size_node *atom = &s->nodes.items[p->terms[i].atoms[j]];
+      const irc_size_node *atom = &s->nodes.items[position_of(p->terms[i].atoms[j])];
       part = interval_product(part, (interval){atom->low, atom->high});
     }
     sum = (interval){plus(sum.low, part.low), plus(sum.high, part.high)};
@@ -143,11 +168,11 @@ typedef struct {
 } line;
 
 static bool as_line(const irc_sizes *s, const polynomial *p, line *l) {
-  int latest = 0;
+  int64_t latest = 0;
   for (int i = 0; i < p->count; i++) {
-    latest = p->terms[i].degree ? (int)irc_max(latest, p->terms[i].atoms[0]) : latest;
+    latest = p->terms[i].degree ? irc_max(latest, p->terms[i].atoms[0]) : latest;
   }
-  *l = (line){&s->nodes.items[latest]};
+  *l = (line){&s->nodes.items[position_of(latest)]};
   for (int i = 0; i < p->count; i++) {
     term t = p->terms[i];
     if (t.degree == 0 || t.atoms[0] != latest) {
@@ -258,6 +283,7 @@ static int64_t intern(irc_sizes *s, irc_size_op op, int64_t a, int64_t b, int64_
   }
   node.low = bounds.low;
   node.high = bounds.high;
+  node.order = order_of(s, &node);
   int64_t handle = irc_sizes_add(s, node);
   if (!s->full) {
     irc_table_put(&s->ids, key, sizeof key, s->nodes.count - 1);
@@ -272,7 +298,7 @@ static int64_t unless_constant(const irc_sizes *s, int64_t size) {
 static int64_t product_of_atoms(irc_sizes *s, const term *t) {
   int64_t product = 1;
   for (int i = t->degree - 1; i >= 0; i--) {
-    int64_t atom = irc_sizes_handle(s, t->atoms[i]);
+    int64_t atom = irc_sizes_handle(s, position_of(t->atoms[i]));
     product = product == 1 ? atom : intern(s, IRC_SIZE_MUL, product, atom, 0);
   }
   return product;
@@ -296,7 +322,12 @@ static bool is_plain(const irc_sizes *s, int64_t size) {
 }
 
 int64_t irc_size_dim(irc_sizes *s, const char *name, int64_t low, int64_t high) {
-  return low == high ? low : irc_sizes_add(s, (irc_size_node){IRC_SIZE_DIM, {0}, low, high, name});
+  int64_t order = 0;
+  for (int i = 0; i < s->nodes.count; i++) {
+    order += s->nodes.items[i].op == IRC_SIZE_DIM;
+  }
+  return low == high ? low
+                     : irc_sizes_add(s, (irc_size_node){IRC_SIZE_DIM, {0}, low, high, name, order});
 }
 
 int64_t irc_size_add(irc_sizes *s, int64_t a, int64_t b) {
@@ -366,7 +397,7 @@ static int64_t divide_rest(irc_sizes *s, const polynomial *rest, int64_t constan
                            int64_t divisor) {
   const term *first = rest->terms;
   if (rest->count == 1 && first->degree == 1 && first->factor == 1) {
-    irc_size_node inner = s->nodes.items[first->atoms[0]];
+    irc_size_node inner = s->nodes.items[position_of(first->atoms[0])];
     if (inner.op == IRC_SIZE_DIV && is_plain(s, inner.operands[1])) {
       return irc_size_div(s, irc_size_add(s, inner.operands[0], times(constant, inner.operands[1])),
                           times(divisor, inner.operands[1]));
@@ -452,7 +483,8 @@ static int64_t extreme(irc_sizes *s, irc_size_op op, int64_t a, int64_t b) {
   if (irc_size_at_most(s, b, a)) {
     return op == IRC_SIZE_MIN ? b : a;
   }
-  return unless_constant(s, intern(s, op, irc_max(a, b), irc_min(a, b), 0));
+  bool in_order = is_plain(s, b) || (!is_plain(s, a) && key_of(s, a) > key_of(s, b));
+  return unless_constant(s, intern(s, op, in_order ? a : b, in_order ? b : a, 0));
 }
 
 int64_t irc_size_min(irc_sizes *s, int64_t a, int64_t b) {

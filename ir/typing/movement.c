@@ -82,17 +82,29 @@ static int64_t slice_axis(int64_t extent, int64_t *start, int64_t *end, int64_t 
   return count;
 }
 
+// Bounds do not show this for an extent that may be negative, in a run that is then refused.
+static bool is_clamped(const irc_sizes *s, int64_t place, int64_t lowest, int64_t highest) {
+  const irc_size_node *node = irc_size_node_of(s, place);
+  if (node == NULL || node->op != IRC_SIZE_MIN || place == highest) {
+    return place == highest;
+  }
+  int own = node->operands[0] == highest;
+  return node->operands[1 - own] == highest && irc_size_low(s, node->operands[own]) >= lowest;
+}
+
 // A place on an axis, from either end, as one from `lowest` to extent + lowest.
 static int64_t clamp_place(irc_sizes *s, int64_t place, int64_t extent, int64_t lowest) {
   int64_t highest = irc_size_add(s, extent, lowest);
-  if (place == highest && lowest == 0) {
+  if (lowest == 0 && is_clamped(s, place, lowest, highest)) {
     return place;
   }
   if (!irc_varies(place)) {
     place = irc_min(irc_max(place, -2 * IRC_MAX_ELEMENTS), 2 * IRC_MAX_ELEMENTS);
   }
   place = irc_size_choose(s, place, 0, irc_size_add(s, place, extent), place);
-  return place == lowest ? place : irc_size_min(s, irc_size_max(s, place, lowest), highest);
+  return place == lowest || is_clamped(s, place, lowest, highest)
+             ? place
+             : irc_size_min(s, irc_size_max(s, place, lowest), highest);
 }
 
 // The same where something varies. A backward slice may start and end at -1, before the first

@@ -25,6 +25,7 @@ typedef struct {
   int64_t operands[3]; // plain numbers, or earlier sizes
   int64_t low, high;   // inclusive
   const char *name;    // of a dimension
+  int64_t order;       // see ir/size.c; not stored
 } irc_size_node;
 
 // Zero it before use.
