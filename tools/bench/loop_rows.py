@@ -1,19 +1,47 @@
 """Rows for models that loop: recurrent layers, and ONNX decoders that keep their past."""
 
+import shlex
 import statistics
+import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from peers import Stage
-from rows import Result, Row, duration, race, random, saved_outputs
+from contest import Ratio, alternate
+from peers import WORKERS, Stage
+from rows import Result, Row, duration, model_folder, race, random, saved_outputs
 
 STEPS = 1000
 # Batch and width. The weights of a step lie in L2, across two L2s, and in L3.
 RECURRENT_SHAPES = ((1, 128), (1, 256), (1, 512), (16, 256))
 RECURRENT_TARGET = 1.2
 MOST_COMPILE_GROWTH = 1.25
+DECODER_TARGET = 1.3
+
+
+@dataclass(frozen=True)
+class Decoder:
+    name: str
+    prompt: int
+    new_tokens: int
+    dims: tuple[str, ...]
+
+
+DECODERS = (
+    Decoder(
+        "whisper-tiny",
+        4,
+        48,
+        (
+            "decoder_sequence_length=1..64",
+            "past_decoder_sequence_length=0..447",
+            "encoder_sequence_length=1500",
+        ),
+    ),
+    Decoder("smol135", 32, 48, ("sequence_length=1..128", "past_sequence_length=0..2048")),
+)
 
 
 def write_recurrent(folder: Path, op: str, steps: int, batch: int, width: int) -> list[object]:
@@ -60,7 +88,34 @@ def recurrent_compile(op: str, stage: Stage) -> Result:
     )
 
 
+def decoder(model: Decoder, stage: Stage) -> Result:
+    """The tokens must be ONNX Runtime's, and the last step's logits close to its."""
+    folder = model_folder(stage, f"{model.name}-optimum", "decoder_models.py")
+    theirs, ours = stage.new_folder(), stage.new_folder()
+    lengths = (model.prompt, model.new_tokens)
+    command = [sys.executable, WORKERS / "onnx_decoder.py", stage.threads, folder, theirs, *lengths]
+    peer = stage.start("onnxruntime", command, theirs)
+    options = ["batch=1", *(f"dim={dim}" for dim in model.dims)]
+    options += [flag.removeprefix("--") for flag in shlex.split(stage.options.flags)]
+    command = [stage.options.build / "bin/irc-decoder", stage.threads, folder, ours, *lengths]
+    irc = stage.start("irc", [*command, *options], ours)
+    expected = saved_outputs(theirs)
+    irc.check(expected[:1], 0)
+    error = irc.check(expected, 1e-4)
+    alternate([irc, peer], stage.options.effort)
+    ratio = Ratio.of(peer.times, irc.times)
+    return Result(
+        f"{duration(statistics.median(irc.times))} (error {error:.0e})",
+        f"onnxruntime {duration(statistics.median(peer.times))}",
+        ratio,
+        f">= {DECODER_TARGET}",
+        ratio.median >= DECODER_TARGET,
+    )
+
+
 def loop_rows() -> Iterator[Row]:
+    for model in DECODERS:
+        yield Row(f"decoders/{model.name}", partial(decoder, model), optional=True)
     for op in ("LSTM", "GRU"):
         for batch, width in RECURRENT_SHAPES:
             name = f"recurrent/{op.lower()}/{batch}x{width}"
