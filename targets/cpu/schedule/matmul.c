@@ -73,6 +73,21 @@ static void prefetch_weights(const writer *w, irc_tile_operands *operands, irc_r
       irc_size_div(b->sizes, stored.ahead_span, (int64_t)IRC_CPU_UNROLL * m->step.depth));
 }
 
+// A product of one row streams its weights. A whole block ahead would be lost on the last of each
+// thread's, and in small products that is much of them.
+static bool streams_weights(const writer *w, int rows) {
+  return rows == 1 && w->packed == w->stored && w->m.step.depth == 1 &&
+         (w->m.rows == 1 || w->m.tiling.varying);
+}
+
+static void prefetch_stream(const writer *w, irc_tile_operands *operands) {
+  int64_t size = irc_dtype_size(irc_loop_dtype(w->b, w->stored));
+  operands->ahead_span = w->width * IRC_CPU_UNROLL;
+  operands->ahead = (irc_strip){
+      w->stored, irc_loop_plus(w->b, operands->right.offset, IRC_CPU_STREAM_READ_AHEAD / size),
+      operands->ahead_span};
+}
+
 // Likewise for the block that is packed next, when it lies in rows too short for the hardware to
 // prefetch. A tile takes one cache line from each of some of them.
 static void prefetch_source(const writer *w, irc_tile_operands *operands, irc_reg place) {
@@ -130,7 +145,11 @@ static void accumulate_tap(const writer *w, const irc_tile *tile, irc_reg number
   if (!w->stored) {
     prefetch_source(w, &operands, place);
   } else if (w->m.order != IRC_PANELS_WITHIN && !w->m.is_warm) {
-    prefetch_weights(w, &operands, place, depth);
+    if (streams_weights(w, tile->rows)) {
+      prefetch_stream(w, &operands);
+    } else {
+      prefetch_weights(w, &operands, place, depth);
+    }
   }
   if (w->m.step.depth == 2) {
     read_in_pairs(b, &operands, tile->rows);

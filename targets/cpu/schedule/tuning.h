@@ -42,6 +42,8 @@ enum {
   // Bytes by which a single tile prefetches its quantised weights. Lower: it waits for memory.
   // Higher: they are pushed out of L1 before their turn.
   IRC_CPU_WEIGHTS_READ_AHEAD = 2048,
+  // The same for floats, into L2. Higher: each thread fetches more that is its neighbour's.
+  IRC_CPU_STREAM_READ_AHEAD = 8192,
   // The fewest cycles for a task of narrow panels. Lower: time goes on claiming tasks. Higher: a
   // small product is not shared evenly.
   IRC_CPU_CYCLES_PER_PANEL_TASK = 4000,

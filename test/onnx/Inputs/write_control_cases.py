@@ -48,6 +48,20 @@ for limit, rounds in ((100, 7), (3, 3), (0, 0)):
         [np.float32([2**rounds]), np.int64(rounds - 1)],
     )
 
+case(
+    "while_with_scan_output",
+    """g (float[1] x) => (float[n, 1] all) <int64 limit = {9223372036854775807}, bool yes = {1}> {
+      y, all = Loop(limit, yes, x) <body = b (int64 i, bool go, float[1] a)
+          => (bool[1] more, float[1] twice, float[1] kept) <float hundred = {100}> {
+        twice = Add(a, a)
+        more = Less(twice, hundred)
+        kept = Identity(a)
+      }>
+    }""",
+    [np.float32([10])],
+    [np.float32([[10], [20], [40], [80]])],
+)
+
 table = floats(40, 3)
 case(
     "for_with_scan_output",
