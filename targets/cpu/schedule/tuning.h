@@ -96,6 +96,11 @@ enum {
   // push each other out of the cache. Lower: the reads wait.
   IRC_CPU_STREAMED_READ_AHEAD = 256,
 
+  // The lines that are sorted by radix. A shorter one does not repay its buckets, and a longer one
+  // would take too much of each thread's memory.
+  IRC_CPU_SHORTEST_RADIX_SORT = 96,
+  IRC_CPU_LONGEST_RADIX_SORT = 1 << 21,
+
   // Keys and queries that attention holds at once. Higher: they fall out of cache. Lower: keys are
   // packed more often, and the running sums rescaled more often.
   IRC_CPU_ATTENTION_KEYS = 320,
