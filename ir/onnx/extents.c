@@ -5,11 +5,6 @@
 #include <ctype.h>
 #include <string.h>
 
-// A bound that is found by trial is this many times what the trial needed, or this many times what
-// it would need if it grew in step with the inputs, whichever is more.
-static const double room = 4;
-static const double room_at_highest = 1.5;
-
 enum { MOST_COMPUTED_DIMS = 4096, MOST_TRIALS = 256 };
 
 bool irc_onnx_is_fixed(irc_onnx_node *n, irc_value x, irc_onnx_freezing freezing) {
@@ -116,23 +111,25 @@ static const char *name_dimension(irc_onnx_node *n, int axis) {
   return name;
 }
 
-// How many times longer than the given inputs' an axis may be.
-static double largest_growth(const irc_onnx_importer *importer) {
-  double growth = 1;
+// Twice what the largest inputs would need, if it grew in step with them. Where their shapes are
+// fixed, nothing tells how large they may be, so there is more.
+static double room_wanted(const irc_onnx_importer *importer) {
+  double growth = 0;
   for (irc_value value = 0; value < importer->draft.function->param_count; value++) {
     const irc_type *type = irc_type_of(&importer->draft, value);
     const irc_tensor *given = importer->facts.items[value].given;
-    for (int axis = 0; given != NULL && axis < type->rank; axis++) {
-      growth = fmax(growth, (double)irc_size_high(importer->module->sizes, type->dims[axis]) /
-                                (double)irc_max(given->type.dims[axis], 1));
+    for (int axis = 0; axis < type->rank; axis++) {
+      double highest = (double)irc_size_high(importer->module->sizes, type->dims[axis]);
+      double tried = given != NULL ? (double)irc_max(given->type.dims[axis], 1) : highest;
+      growth = irc_varies(type->dims[axis]) ? fmax(growth, highest / tried) : growth;
     }
   }
-  return growth;
+  return growth > 0 ? 2 * growth : 4;
 }
 
 // Bounds are 2 or 3 times a power of two, so that similar inputs find one program in the cache.
 static int64_t with_room(const irc_onnx_importer *importer, int64_t needed) {
-  double wanted = (double)needed * fmax(room, room_at_highest * largest_growth(importer));
+  double wanted = (double)needed * room_wanted(importer);
   int64_t bound = IRC_ONNX_LEAST_FOUND_BOUND;
   while ((double)bound < wanted && bound < IRC_ONNX_UNBOUNDED) {
     bound += (bound & (bound - 1)) == 0 ? bound / 2 : bound / 3;

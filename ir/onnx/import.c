@@ -193,8 +193,8 @@ bool irc_onnx_import(irc_module *module, const void *bytes, size_t size,
   options = options != NULL ? options : &defaults;
   irc_arena arena = {0};
   irc_proto_model *model = irc_onnx_read_message(bytes, size, &arena, diag);
-  if (model != NULL && import_once(module, model, options, options->run == NULL, diag) &&
-      irc_failed(diag) && options->input_count > 0) {
+  if (model != NULL && import_once(module, model, options, false, diag) && irc_failed(diag) &&
+      options->input_count > 0) {
     import_frozen(module, model, options, diag);
   }
   irc_arena_free(&arena);

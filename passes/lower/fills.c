@@ -5,11 +5,16 @@
 
 #include <string.h>
 
+enum { MOST_FACTORS = 4 }; // a larger input is data, and no list of settings
+
 typedef struct {
   bool is_score;     // comes from a contraction, element by element
   bool is_maximised; // goes, element by element, to the maximum that starts a softmax
   bool is_mask;
-  int64_t limit; // as irc_fill's
+  bool decides_extent;
+  bool is_factor; // of such a value, as a speed is
+  int64_t length; // of the positions that it is a limit for, in such a value; or 0
+  int64_t limit;  // as irc_fill's
 } role;
 
 // Whether the operand's elements reach the result as they are, but for their type.
@@ -88,12 +93,35 @@ static void tighten(role *operand, int64_t limit) {
   }
 }
 
+static int64_t count_of_positions(const irc_function *function, const irc_instruction *x) {
+  while (x->op == IRC_OP_CAST || x->op == IRC_OP_RESHAPE || x->op == IRC_OP_BROADCAST) {
+    x = irc_operand(function, x, 0);
+  }
+  return x->op == IRC_OP_IOTA ? irc_size_bound(x->type.dims[irc_get_int(x, "axis")]) : 0;
+}
+
+static void pass_extent_back(const irc_function *function, const irc_instruction *instruction,
+                             int position, role user, role *operand) {
+  irc_op op = instruction->op;
+  operand->decides_extent |= user.decides_extent || op == IRC_OP_SET_DIM;
+  operand->is_factor |= user.decides_extent && (op == IRC_OP_MUL || op == IRC_OP_DIV);
+  if (user.decides_extent && op == (position == 1 ? IRC_OP_LESS : IRC_OP_GREATER)) {
+    operand->length =
+        count_of_positions(function, irc_operand(function, instruction, 1 - position));
+  }
+  if (passes_through(instruction, position)) {
+    operand->is_factor |= user.is_factor;
+    operand->length = irc_max(operand->length, user.length);
+  }
+}
+
 static void pass_roles_back(const irc_function *function, irc_value v, role *roles) {
   const irc_instruction *instruction = irc_at(function, v);
   role user = roles[v];
   for (int i = 0; i < instruction->operand_count; i++) {
     role *operand = &roles[instruction->operands[i]];
     tighten(operand, operand_limit(function, instruction, i, user.limit));
+    pass_extent_back(function, instruction, i, user, operand);
     operand->is_maximised |= instruction->op == IRC_OP_REDUCE_MAX;
     operand->is_mask |=
         instruction->op == IRC_OP_ATTENTION && i == 3 && irc_attention_mask(function, instruction);
@@ -140,6 +168,12 @@ void irc_infer_fills(const irc_module *module, const irc_function *function, irc
     bool used_as_mask = roles[v].is_mask && !irc_is_float(param->type.dtype) && roles[v].limit == 0;
     fills[v] =
         (irc_fill){named_mask || used_as_mask ? IRC_FILL_ONES : IRC_FILL_RANDOM, roles[v].limit};
+    if (irc_is_integer(param->type.dtype) && roles[v].length > 0 && roles[v].limit == 0) {
+      fills[v] = (irc_fill){IRC_FILL_LIMIT, roles[v].length};
+    } else if (irc_is_float(param->type.dtype) && roles[v].is_factor &&
+               !irc_type_varies(&param->type) && irc_type_count(&param->type) <= MOST_FACTORS) {
+      fills[v].kind = IRC_FILL_ONES;
+    }
   }
   free(roles);
 }

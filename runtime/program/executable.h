@@ -28,7 +28,11 @@ irc_dtype irc_precision_type(irc_precision precision);
 
 // How to make up an input that the user did not give.
 typedef struct {
-  enum { IRC_FILL_RANDOM, IRC_FILL_ONES } kind;
+  enum {
+    IRC_FILL_RANDOM,
+    IRC_FILL_ONES,
+    IRC_FILL_LIMIT
+  } kind;        // the last makes each element the limit
   int64_t limit; // random integers lie in [0, limit); 0 when nothing in the program limits them
 } irc_fill;
 

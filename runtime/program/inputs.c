@@ -180,12 +180,13 @@ void irc_input_generate(const irc_port *port, int position, uint64_t seed, void 
   }
   uint64_t state = irc_random_next(&seed) + (uint64_t)position;
   state = irc_random_next(&state);
-  irc_scalar one = irc_scalar_from_double(port->type.dtype, 1);
+  irc_scalar same = irc_scalar_from_double(
+      port->type.dtype, port->fill.kind == IRC_FILL_LIMIT ? (double)port->fill.limit : 1);
+  bool is_uniform = port->fill.kind == IRC_FILL_ONES || port->fill.kind == IRC_FILL_LIMIT;
   int64_t count = irc_type_count(&port->type);
   for (int64_t i = 0; i < count; i++) {
-    irc_scalar_store(
-        port->type.dtype, data, i,
-        port->fill.kind == IRC_FILL_ONES ? one : random_element(port, irc_random_next(&state)));
+    irc_scalar_store(port->type.dtype, data, i,
+                     is_uniform ? same : random_element(port, irc_random_next(&state)));
   }
 }
 
@@ -277,7 +278,8 @@ static bool make_up(irc_inputs *inputs, const irc_port *port, int position, uint
   }
   input->tensor = (irc_tensor){port->type, data};
   irc_input_generate(port, position, seed, data);
-  input->origin = port->frozen != NULL ? "frozen"
+  input->origin = port->frozen != NULL                ? "frozen"
+                  : port->fill.kind == IRC_FILL_LIMIT ? "full length"
                   : port->fill.kind == IRC_FILL_ONES
                       ? "ones"
                       : irc_arena_format(&inputs->arena, "seed %" PRIu64, seed);

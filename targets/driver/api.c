@@ -9,6 +9,7 @@
 #include "targets/driver/cache.h"
 #include "targets/driver/language.h"
 #include "targets/driver/ref.h"
+#include "targets/driver/trial.h"
 
 #include <malloc.h>
 #include <string.h>
@@ -62,7 +63,9 @@ irc_module *irc_compiler_read(const irc_compiler *compiler, irc_model model, irc
                            .keeps_past = options->keep_past,
                            .inputs = compiler->inputs.items,
                            .input_count = compiler->inputs.count,
-                           .progress = options->progress};
+                           .progress = options->progress,
+                           .run = irc_run_trial,
+                           .context = options};
   irc_module *module = read_model(model, &read, diag);
   free(dims);
   if (module != NULL && options->batch != 0 && !binds_batch(options, module)) {

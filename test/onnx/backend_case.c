@@ -6,6 +6,7 @@
 #include "runtime/program/inputs.h"
 #include "runtime/program/outputs.h"
 #include "targets/driver/compile.h"
+#include "targets/driver/trial.h"
 
 #include <jansson.h>
 #include <unistd.h>
@@ -60,7 +61,7 @@ static bool read_model(run *r, irc_diag *diag) {
   for (int i = 0; i < files->count; i++) {
     given[i] = (irc_given_input){NULL, files->items[i].position, files->items[i].tensor};
   }
-  irc_read_options options = {.inputs = given, .input_count = files->count};
+  irc_read_options options = {.inputs = given, .input_count = files->count, .run = irc_run_trial};
   read_ranges(r, &options);
   r->module = irc_read_model(irc_arena_format(&r->inputs.arena, "%s/model.onnx", r->folder),
                              &options, diag);
@@ -93,8 +94,12 @@ static bool compute(run *r, irc_diag *diag) {
   irc_compile_options options = {.target = r->target, .threads = 1, .device = -1};
   r->executable = interpreted ? irc_describe(r->module, r->target, diag)
                               : irc_compile(r->module, &options, diag);
-  return r->executable != NULL &&
-         irc_inputs_bind(&r->inputs, irc_main_entry(r->executable), 0, &(irc_progress){0}, diag) &&
+  if (r->executable == NULL) {
+    return false;
+  }
+  r->inputs.sizes = &r->executable->sizes;
+  r->inputs.values = irc_sizes_new_values(r->inputs.sizes);
+  return irc_inputs_bind(&r->inputs, irc_main_entry(r->executable), 0, &(irc_progress){0}, diag) &&
          (interpreted ? interpret(r, diag) : execute(r, diag));
 }
 
