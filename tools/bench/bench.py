@@ -22,6 +22,7 @@ from loop_rows import loop_rows
 from peers import ROOT, Stage, processor_name
 from quantised_rows import QUANTISED_MEANS, quantised_rows
 from rows import MODELS, Result, Row, all_rows, own_model
+from varying_rows import varying_rows
 
 FULL = Effort(rounds=21, turn_s=0.1)
 QUICK = Effort(rounds=7, turn_s=0.04)
@@ -57,7 +58,11 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     if options.effort.rounds < 2 or options.threads < 1:
         parser.error("it takes at least two rounds and one thread")
 
-    known = list(all_gpu_rows()) if options.gpu else [*all_rows(), *quantised_rows(), *loop_rows()]
+    known = (
+        list(all_gpu_rows())
+        if options.gpu
+        else [*all_rows(), *quantised_rows(), *loop_rows(), *varying_rows()]
+    )
     known += language_rows(options.gpu)
     chosen = [] if options.rows else [row for row in known if options.list or not row.optional]
     for pattern in options.rows:
