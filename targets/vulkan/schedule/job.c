@@ -45,7 +45,12 @@ irc_gpu_choices irc_gpu_gather_choices(const irc_gpu_job *job, bool plain) {
     irc_offer_attention(job, &choices);
     break;
   case IRC_KERNEL_LINE:
-    irc_offer_line(job, plain, &choices);
+    if (!plain) {
+      irc_offer_scan(job, &choices);
+    }
+    if (choices.count == 0) {
+      irc_offer_line(job, plain, &choices);
+    }
     break;
   }
   assert(choices.count > 0);

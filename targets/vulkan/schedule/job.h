@@ -70,6 +70,8 @@ void irc_offer_line(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
 void irc_offer_attention(const irc_gpu_job *job, irc_gpu_choices *choices);
 // Adds none unless the kernel is a product of few rows, or a row kernel that ends in such products.
 void irc_offer_matvec(const irc_gpu_job *job, irc_gpu_choices *choices);
+// Adds none unless the kernel is a large running sum.
+void irc_offer_scan(const irc_gpu_job *job, irc_gpu_choices *choices);
 // Adds none for a contraction that is better run as rows.
 void irc_offer_tiles(const irc_gpu_job *job, irc_gpu_choices *choices);
 

@@ -7,6 +7,7 @@
 
 enum {
   LONGEST_SERIAL_SCAN = 64,
+  SCATTER_BATCH = 16,   // updates whose loads a thread waits for together
   FIRST_RUN = 128,      // a sort ranks so many elements against each other before it merges
   SCATTER_RUN = 1 << 14 // updates of one line in one launch, so that none runs for long
 };
@@ -72,15 +73,68 @@ static void emit_in_order(irc_gpu_job *job, const irc_gpu_choice *choice) {
   end_lines(&shader, NULL);
 }
 
+// Where an update goes, and in *valid whether that is inside the line.
+static irc_reg read_target(const irc_point *point, irc_reg *valid) {
+  irc_loops *b = point->b;
+  const irc_line *line = &point->kernel->line;
+  irc_reg target = irc_body_value(point, line->position, NULL, 0);
+  bool wide = irc_dtype_size(irc_loop_dtype(b, target)) == 8 || b->index_type == IRC_I64;
+  if (irc_is_signed(irc_loop_dtype(b, target))) {
+    target = irc_loop_convert(b, target, wide ? IRC_I64 : IRC_I32);
+    irc_reg wrapped = irc_loop_binary_int(b, IRC_LOOP_ADD, target, line->extent);
+    target = irc_loop_select(b, irc_loop_below(b, target, 0), wrapped, target);
+  }
+  target = irc_loop_convert(b, target, wide ? IRC_U64 : IRC_U32);
+  *valid = irc_loop_both(b, *valid, irc_loop_below(b, target, line->extent));
+  return irc_loop_convert(b, target, b->index_type);
+}
+
+// An update that has the same target as an earlier one of the batch goes on from that one's result.
+static void scatter_batch(irc_point point, irc_reg first, int64_t end) {
+  irc_loops *b = point.b;
+  const irc_line *line = &point.kernel->line;
+  irc_reg memory = irc_body_buffer(&point, point.kernel->output);
+  irc_dtype dtype = irc_loop_dtype(b, memory);
+  irc_reg offsets[SCATTER_BATCH], masks[SCATTER_BATCH], values[SCATTER_BATCH];
+  for (int i = 0; i < SCATTER_BATCH; i++) {
+    masks[i] = IRC_NO_REG;
+    point.at[line_axis(point.kernel)] = irc_clamp_position(b, irc_loop_plus(b, first, i), INT32_MAX,
+                                                           irc_loop_less(b, end, 1), &masks[i]);
+    irc_reg offset = result_offset(&point, read_target(&point, &masks[i]));
+    offsets[i] = irc_loop_select(b, masks[i], offset, irc_loop_int(b, -1));
+    values[i] = irc_body_value(&point, line->input, NULL, 0);
+    if (line->combiner != IRC_OP_COPY) {
+      irc_reg old = irc_loop_load(b, memory, offset, 1, masks[i]);
+      for (int j = 0; j < i; j++) {
+        old =
+            irc_loop_select(b, irc_loop_binary(b, IRC_LOOP_EQ, offsets[j], offset), values[j], old);
+      }
+      values[i] = irc_loop_combine(b, line->combiner,
+                                   irc_loop_convert(b, old, irc_working_type(dtype)), values[i]);
+    }
+    values[i] = irc_loop_convert(b, values[i], dtype);
+  }
+  for (int i = 0; i < SCATTER_BATCH; i++) {
+    irc_loop_store(b, memory, offsets[i], values[i], masks[i]);
+  }
+}
+
 static void emit_scatter(irc_gpu_job *job, const irc_gpu_choice *choice) {
   int64_t updates = job->kernel->axes[line_axis(job->kernel)].extent;
   int64_t run = irc_min(SCATTER_RUN, irc_gpu_most_steps(job));
   for (int64_t first = 0; first < updates; first += run) {
     irc_reg place = IRC_NO_REG;
     irc_shader shader = begin_lines(job, choice->threads, 1, &place);
-    irc_emit_scatter(&shader.point, first,
-                     irc_size_min(shader.b->sizes, first + run,
-                                  irc_axis_size(job->kernel, line_axis(job->kernel))));
+    irc_loops *b = shader.b;
+    int64_t end =
+        irc_size_min(b->sizes, first + run, irc_axis_size(job->kernel, line_axis(job->kernel)));
+    if (choice->unroll > 1) {
+      irc_reg begin = irc_loop_int(b, first);
+      scatter_batch(shader.point, irc_loop_for(b, begin, irc_loop_int(b, end), SCATTER_BATCH), end);
+      irc_loop_end(b);
+    } else {
+      irc_emit_scatter(&shader.point, first, end);
+    }
     end_lines(&shader, first == 0 ? NULL : "more");
   }
 }
@@ -301,6 +355,9 @@ void irc_offer_line(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
   bool too_long = steps > irc_gpu_most_steps(job);
   if (kernel->line.op == IRC_OP_SCATTER) {
     choice.emit = emit_scatter;
+    bool batches = !plain && kernel->axes[line_axis(kernel)].extent >= 4 * SCATTER_BATCH;
+    choice.unroll = batches ? SCATTER_BATCH : 1;
+    name = batches ? "a line a thread, in batches" : name;
   } else if (kernel->line.op == IRC_OP_ARG_SORT && (!plain || too_long)) {
     choice.emit = emit_merge_sort;
     name = "ranks, then merges";

@@ -303,6 +303,13 @@ static void emit_split(irc_gpu_job *job, const irc_gpu_choice *choice) {
 // Whether the largest operand is nearer to contiguous along the rows than across them.
 static bool reads_along(const irc_kernel *kernel) {
   int load = IRC_NO_NODE;
+  // If neighbouring rows share one factor of a product, the other one decides.
+  irc_axes parallel = irc_kernel_axes(kernel, false);
+  if (kernel->kind == IRC_KERNEL_CONTRACTION && irc_natural_lanes(kernel, parallel) > 1) {
+    irc_axes last = irc_axis_bit(irc_last_axis(parallel));
+    bool has_left = irc_kernel_node(kernel, kernel->lhs)->axes & last;
+    load = irc_kernel_largest_load(kernel, has_left ? kernel->lhs : kernel->rhs);
+  }
   for (int i = 0; i < kernel->stages.count && load == IRC_NO_NODE; i++) {
     load = irc_kernel_largest_load(kernel, kernel->stages.items[i].input);
   }
@@ -380,6 +387,9 @@ void irc_offer_rows(const irc_gpu_job *job, bool plain, irc_gpu_choices *choices
   int64_t length = count_points(kernel, true) / lanes_along(&choice);
   int widest = most_threads(job, lanes_across(&choice), choice.along ? 1024 : 256);
   int usual = (int)irc_min(usual_cluster(gpu, &choice, rows, length), widest);
+  // A small window is in several pieces, so threads that shared it would not read neighbours.
+  bool is_window = __builtin_popcountll(irc_kernel_axes(kernel, true)) > 1 && length <= MOST_KEPT;
+  usual = is_window && rows >= irc_gpu_capacity(gpu) ? 1 : usual;
   for (choice.cluster = (int)irc_max(1, usual / 4); choice.cluster <= irc_min(4 * usual, widest);
        choice.cluster *= 2) {
     int64_t width = choice.along ? 1 : irc_min(irc_power_of_two_above(rows), 32 / choice.lanes);

@@ -45,7 +45,7 @@ static bool reads_along_depth(const irc_gpu_job *job, int node, int other, bool 
   irc_axes parallel = irc_kernel_axes(kernel, false);
   irc_axes last = parallel == 0 ? 0 : irc_axis_bit(irc_last_axis(parallel));
   irc_axes own = irc_node_axes(kernel, node) & ~irc_node_axes(kernel, other);
-  if ((own & last) && irc_kernel_node(kernel, node)->dtype == IRC_F32) {
+  if ((own & last) && irc_bytes_under(kernel, node) == IRC_NO_NODE) {
     return is_first || irc_gpu_uses_matrices(job, node, other) ||
            irc_natural_lanes(kernel, last) == 1;
   }
