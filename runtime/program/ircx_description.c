@@ -423,7 +423,9 @@ static void transfer_step(describer *d, irc_host_step *step) {
   transfer_decider(d, &step->condition, sizeof(bool));
   transfer_decider(d, &step->count, sizeof(int64_t));
   INTEGER(d, step->limit, 0, INT64_MAX);
-  require(d, step->kind != IRC_STEP_SET_DIM || irc_size_is_dim(&d->executable->sizes, step->limit),
+  require(d,
+          step->kind != IRC_STEP_SET_DIM ||
+              (step->count.size > 0 && irc_size_is_dim(&d->executable->sizes, step->limit)),
           "step->limit");
 }
 

@@ -80,10 +80,13 @@ static void run_and_report(const irc_executable *executable, int entry) {
   if (irc_inputs_bind(&inputs, executor->entry, 0, &(irc_progress){0}, &diag) &&
       irc_inputs_write(&inputs, executor, &diag)) {
     irc_report *report = irc_measure(&(irc_subject){executor, &inputs, 0, {1, true}}, &diag);
-    assert(report != NULL && irc_outputs_read(&outputs, executor, &diag));
-    irc_outputs_check(&outputs, executor, &diag);
+    // Sizes may be refused in the middle of a run.
+    assert(report != NULL ? irc_outputs_read(&outputs, executor, &diag) : executor->sizes != NULL);
+    if (report != NULL) {
+      irc_outputs_check(&outputs, executor, &diag);
+    }
     const char *const forms[] = {"text", "json", "csv", "trace"};
-    for (int i = 0; i < IRC_COUNT(forms); i++) {
+    for (int i = 0; report != NULL && i < IRC_COUNT(forms); i++) {
       irc_report_as(report, forms[i], &diag);
     }
     irc_report_free(report);

@@ -21,6 +21,7 @@ from language_rows import language_rows
 from loop_rows import loop_rows
 from peers import ROOT, Stage, processor_name
 from quantised_rows import QUANTISED_MEANS, quantised_rows
+from range_rows import range_rows
 from rows import MODELS, Result, Row, all_rows, own_model
 from varying_rows import varying_rows
 
@@ -61,7 +62,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     known = (
         list(all_gpu_rows())
         if options.gpu
-        else [*all_rows(), *quantised_rows(), *loop_rows(), *varying_rows()]
+        else [*all_rows(), *quantised_rows(), *loop_rows(), *varying_rows(), *range_rows()]
     )
     known += language_rows(options.gpu)
     chosen = [] if options.rows else [row for row in known if options.list or not row.optional]

@@ -12,8 +12,7 @@ irc_report *irc_measure_session(irc_session *session, irc_diag *diag) {
   // A failed `expect` leaves the outputs of a whole run, except in the interpreter.
   bool has_outputs = report != NULL || (diag->status == IRC_CHECK_FAILED &&
                                         session->arguments.options.target != IRC_TARGET_REF);
-  if (has_outputs &&
-      !(irc_session_take_shapes(session, &(irc_diag){0}) && irc_session_save(session, diag))) {
+  if (has_outputs && !irc_session_save(session, diag)) {
     irc_report_free(report);
     report = NULL;
   }

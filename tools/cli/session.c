@@ -219,7 +219,12 @@ bool irc_session_open(irc_session *session, const char *path, const irc_argument
   return true;
 }
 
-bool irc_session_save(const irc_session *session, irc_diag *diag) {
+bool irc_session_save(irc_session *session, irc_diag *diag) {
+  irc_diag shapes = {0}; // `diag` may hold a failed check
+  if (!irc_session_take_shapes(session, &shapes)) {
+    *diag = shapes;
+    return false;
+  }
   const char *folder = session->arguments.output_dir;
   return folder == NULL || irc_outputs_save(&session->outputs, session->entry, folder, diag);
 }
@@ -248,7 +253,7 @@ bool irc_session_run(irc_session *session, irc_diag *failed_check, irc_diag *dia
     *diag = *failed_check;
     return false;
   }
-  return irc_session_take_shapes(session, diag) && irc_session_save(session, diag);
+  return irc_session_save(session, diag);
 }
 
 void irc_session_close(irc_session *session) {

@@ -33,14 +33,14 @@ bool irc_session_load_compiled(irc_session *session, irc_diag *diag);
 // Makes up the inputs again, after a change to `arguments.at`.
 bool irc_session_bind(irc_session *session, irc_diag *diag);
 
-// Gives `outputs` the shapes of the last run.
-bool irc_session_take_shapes(irc_session *session, irc_diag *diag);
-
 // Binds `outputs` to the instance.
 bool irc_session_bind_outputs(irc_session *session, irc_diag *diag);
 
-// Writes the outputs to --output-dir.
-bool irc_session_save(const irc_session *session, irc_diag *diag);
+// Gives `outputs` the shapes of the last run.
+bool irc_session_take_shapes(irc_session *session, irc_diag *diag);
+
+// Does that, and writes the outputs to --output-dir.
+bool irc_session_save(irc_session *session, irc_diag *diag);
 
 // Runs the model --runs times between one transfer of the inputs and one of the outputs, and saves
 // the outputs. When an `expect` fails they are still saved, and *failed_check has the error.
