@@ -8,6 +8,7 @@ struct irc_origin_node {
   const char *op;
   irc_origin left, right; // a union has both, a fork only `left`, and a leaf neither
   irc_origin first;       // the earliest leaf in the set
+  const char *place; // a leaf's own, or a fork's caller; or NULL
   unsigned visit;         // the last walk that reached it; node 0 counts the walks
 };
 
@@ -41,18 +42,40 @@ irc_origin irc_origin_merge(irc_module *module, irc_origin a, irc_origin b) {
   return add_node(module, (struct irc_origin_node){.left = a, .right = b, .first = first});
 }
 
-irc_origin irc_origin_fork(irc_module *module, irc_origin origin) {
+irc_origin irc_origin_fork_within(irc_module *module, irc_origin origin, const char *caller) {
   if (origin == 0) {
     return 0;
   }
   const struct irc_origin_node *node = &module->origins.items[origin];
-  irc_origin base = node->left != 0 && node->right == 0 ? node->left : origin;
-  return add_node(module, (struct irc_origin_node){.left = base, .first = node->first});
+  bool is_fork = node->left != 0 && node->right == 0;
+  return add_node(module, (struct irc_origin_node){.left = is_fork ? node->left : origin, .first = node->first,
+     .place = caller == NULL && is_fork ? node->place : caller});
+}
+
+irc_origin irc_origin_fork(irc_module *module, irc_origin origin) {
+  return irc_origin_fork_within(module, origin, NULL);
+}
+
+void irc_origin_place(irc_module *module, irc_origin source, const char *place) {
+  module->origins.items[source].place = place != NULL ? irc_arena_string(&module->arena, place) : NULL;
+}
+
+irc_origin irc_origin_step(irc_module *module, irc_origin origin, const char *op) {
+  irc_origin_list sources = {0};
+  irc_origin_sources(module, origin, &sources);
+  irc_origin step = 0;
+  if (sources.count > 0) {
+    step = irc_origin_new(module, sources.items[0].source, op);
+    irc_origin_place(module, step, sources.items[0].place);
+    step = irc_origin_fork_within(module, step, sources.items[0].caller);
+  }
+  free(sources.items);
+  return step;
 }
 
 static irc_origin_entry entry_of(const irc_module *module, irc_origin leaf) {
   const struct irc_origin_node *node = &module->origins.items[leaf];
-  return (irc_origin_entry){node->source, node->op, leaf};
+  return (irc_origin_entry){node->source, node->op, leaf, node->place};
 }
 
 irc_origin_entry irc_origin_first(const irc_module *module, irc_origin origin) {
@@ -71,19 +94,26 @@ void irc_origin_sources(irc_module *module, irc_origin origin, irc_origin_list *
   }
   struct irc_origin_node *nodes = module->origins.items;
   unsigned visit = ++nodes[0].visit;
-  IRC_VECTOR(irc_origin) pending = {0};
-  IRC_PUSH(pending, origin);
+  typedef struct {
+    irc_origin origin;
+    const char *caller;
+  } branch;
+  IRC_VECTOR(branch) pending = {0};
+  IRC_PUSH(pending, (branch){origin});
   while (pending.count > 0) {
-    irc_origin at = pending.items[--pending.count];
-    if (nodes[at].visit == visit) {
+    branch at = pending.items[--pending.count];
+    struct irc_origin_node *node = &nodes[at.origin];
+    if (node->visit == visit) {
       continue;
     }
-    nodes[at].visit = visit;
-    if (nodes[at].left == 0) {
-      IRC_PUSH(*list, entry_of(module, at));
+    node->visit = visit;
+    if (node->left == 0) {
+      IRC_PUSH(*list, entry_of(module, at.origin));
+      list->items[list->count - 1].caller = at.caller;
     } else {
-      IRC_PUSH(pending, nodes[at].right);
-      IRC_PUSH(pending, nodes[at].left);
+      const char *caller = node->place != NULL ? node->place : at.caller;
+      IRC_PUSH(pending, (branch){node->right, caller});
+      IRC_PUSH(pending, (branch){node->left, caller});
     }
   }
   free(pending.items);

@@ -10,26 +10,29 @@ config.name = "irc"
 config.test_format = lit.formats.ShTest(execute_external=True)
 config.suffixes = [".ir", ".test"]
 config.excludes = ["programs", "Inputs", "corpus"]
-config.test_source_root = os.path.dirname(__file__)
-config.test_exec_root = os.path.join(config.build_folder, "test")
+tests = os.path.dirname(__file__)
+built = os.path.join(config.build_folder, "test")
+# bin/lit-file gives these for a test that lies anywhere.
+config.test_source_root = lit_config.params.get("source", tests)
+config.test_exec_root = lit_config.params.get("output", built)
 
 config.environment["PATH"] = os.pathsep.join(
     [
         os.path.join(config.build_folder, "bin"),
-        config.test_exec_root,
-        os.path.join(config.test_source_root, "bin"),
+        built,
+        os.path.join(tests, "bin"),
         config.llvm_tools,
         config.environment["PATH"],
     ]
 )
-config.environment["XDG_CACHE_HOME"] = os.path.join(config.test_exec_root, "cache")
+config.environment["XDG_CACHE_HOME"] = os.path.join(built, "cache")
 config.environment.update(
     {name: value for name, value in os.environ.items() if name.startswith(("VK_", "LP_", "LSAN_"))}
 )
 
 config.substitutions += [
     ("%python", sys.executable),
-    ("%root", os.path.dirname(config.test_source_root)),
+    ("%root", os.path.dirname(tests)),
     ("%build", config.build_folder),
 ]
 if config.sanitizers:

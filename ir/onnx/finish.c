@@ -75,6 +75,7 @@ void irc_onnx_give_origin(irc_onnx_importer *importer, irc_value value) {
   if (!is_leaf(instruction) && source != NULL) {
     if (source->origin == 0) {
       source->origin = irc_origin_new(importer->module, (irc_source){source->name}, source->op);
+      irc_origin_place(importer->module, source->origin, source->module);
     }
     instruction->origin = source->origin;
   }

@@ -181,7 +181,9 @@ static void import_node(irc_onnx_importer *importer, const irc_onnx_scope *scope
   irc_onnx_node n = {importer, &importer->draft, scope, proto, .opset = scope->opset};
   n.source = IRC_ARENA_NEW(arena, irc_onnx_source, 1);
   n.source->name = irc_onnx_node_name(proto);
+  n.source->module = proto->module;
   if (scope->call != NULL) {
+    n.source->module = scope->call->source->module;
     n.source->name =
         irc_arena_format(arena, "%.300s/%.100s", scope->call->source->name, n.source->name);
   }

@@ -50,6 +50,7 @@ typedef struct {
 
 typedef struct {
   const char *name, *op;
+  const char *module; // as in irc_proto_node
   irc_origin origin; // made once one of its instructions is kept
 } irc_onnx_source;
 

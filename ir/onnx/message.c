@@ -184,8 +184,43 @@ static irc_proto_attribute read_attribute(reader *r, irc_wire wire) {
   return attribute;
 }
 
+// The value is a Python list, such as "['', 'layers.0', 'layers.0.mlp', 'linear_3']", whose last
+// item is the node. The others become one name, with slashes between them.
+static const char *modules_in_list(reader *r, const irc_wire_field *value) {
+  char *list = irc_arena_string(r->arena, string_of(r, value));
+  const char *first = list;
+  char *end = list;
+  char *last = NULL;
+  for (char *rest = list; strsep(&rest, "'") != NULL && rest != NULL;) {
+    const char *item = strsep(&rest, "'");
+    size_t size = strlen(item);
+    last = end;
+    *end++ = '/';
+    end = (char *)memmove(end, item, size) + size;
+  }
+  if (last == NULL) {
+    return NULL;
+  }
+  *last = '\0';
+  return first;
+}
+
+static void read_node_metadata(reader *r, irc_wire wire, irc_proto_node *node) {
+  enum { KEY = 1, VALUE };
+  static const char wanted[] = "pkg.torch.onnx.name_scopes";
+  bool is_wanted = false;
+  for (irc_wire_field field; next(r, &wire, &field);) {
+    if (field.number == KEY) {
+      irc_wire key = bytes_of(r, &field);
+      is_wanted = key.size == strlen(wanted) && memcmp(key.data, wanted, key.size) == 0;
+    } else if (field.number == VALUE && is_wanted) {
+      node->module = modules_in_list(r, &field);
+    }
+  }
+}
+
 static irc_proto_node read_node(reader *r, irc_wire wire) {
-  enum { INPUT = 1, OUTPUT, NAME, OP_TYPE, ATTRIBUTE, DOMAIN = 7, OVERLOAD };
+  enum { INPUT = 1, OUTPUT, NAME, OP_TYPE, ATTRIBUTE, DOMAIN = 7, OVERLOAD, METADATA };
   irc_proto_node node = {"", "", "", ""};
   for (irc_wire_field field; next(r, &wire, &field);) {
     if (field.number == INPUT) {
@@ -202,6 +237,8 @@ static irc_proto_node read_node(reader *r, irc_wire wire) {
       node.domain = string_of(r, &field);
     } else if (field.number == OVERLOAD) {
       node.overload = string_of(r, &field);
+    } else if (field.number == METADATA) {
+      read_node_metadata(r, bytes_of(r, &field), &node);
     }
   }
   return node;

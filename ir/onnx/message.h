@@ -55,6 +55,7 @@ typedef struct {
   const char *name, *op_type, *domain, *overload;
   irc_proto_strings inputs, outputs;
   irc_proto_attributes attributes;
+  const char *module; // those round it, if PyTorch's exporter lists them; or NULL
 } irc_proto_node;
 typedef IRC_REPEATED(irc_proto_node) irc_proto_nodes;
 

@@ -15,10 +15,44 @@ typedef struct {
   int function_count; // before this pass
   irc_value **values; // for each function: the new value of each of its own, in the latest copy
   irc_value *states;  // in a body: the parameter that stands for each state that it reads
+  const char *caller; // the module path of the copy in hand, or NULL
+  int *copies;        // of each function so far, which numbers them; -1 for one with a single use
 } inliner;
 
-static inliner inliner_for(irc_builder *b, const irc_call_summary *summaries, int function_count) {
-  return (inliner){b, summaries, function_count, IRC_NEW(irc_value *, function_count)};
+static inliner inliner_for(irc_builder *b, const irc_call_summary *summaries, int function_count, int *copies) {
+  return (inliner){b, summaries, function_count, IRC_NEW(irc_value *, function_count), .copies = copies};
+}
+
+// The caller frees the array.
+static int *find_repeated(const irc_module *module) {
+  int *copies = IRC_NEW(int, module->functions.count);
+  for (int f = 0; f < module->functions.count; f++) {
+    const irc_function *function = module->functions.items[f];
+    for (irc_value v = 0; v < function->instructions.count; v++) {
+      const irc_instruction *call = irc_at(function, v);
+      if (call->op == IRC_OP_CALL || call->op == IRC_OP_REPEAT) {
+        copies[irc_body_position(call, 0)] += call->op == IRC_OP_CALL ? 1 : 2;
+      }
+    }
+  }
+  for (int f = 0; f < module->functions.count; f++) {
+    copies[f] = copies[f] > 1 ? 0 : -1;
+  }
+  return copies;
+}
+
+// An importer's functions are its own invention, and no modules of the user's.
+static const char *path_of_copy(inliner *in, int64_t index) {
+  irc_module *module = in->b->module;
+  if (module->source == NULL) {
+    return NULL;
+  }
+  const char *outer = in->caller != NULL ? in->caller : "";
+  const char *slash = in->caller != NULL ? "/" : "";
+  const char *name = module->functions.items[index]->name;
+  return in->copies[index] < 0
+             ? irc_arena_format(&module->arena, "%.200s%s%.50s", outer, slash, name)
+             : irc_arena_format(&module->arena, "%.200s%s%.50s/%d", outer, slash, name, in->copies[index]++);
 }
 
 static void inliner_free(inliner *in) {
@@ -51,7 +85,7 @@ static void copy_instruction(inliner *in, const irc_function *body, irc_value v,
     values[v] = in->states[irc_get_int(instruction, "state")];
   } else {
     irc_instruction copy = *instruction;
-    copy.origin = irc_origin_fork(in->b->module, instruction->origin);
+    copy.origin = irc_origin_fork_within(in->b->module, instruction->origin, in->caller);
     values[v] = irc_clone(in->b, &copy, operands);
   }
   free(operands);
@@ -65,6 +99,8 @@ static void copy_function(inliner *in, int64_t index, const irc_value *arguments
   if (first_copy) {
     in->values[index] = IRC_NEW(irc_value, body->instructions.count);
   }
+  const char *caller = in->caller;
+  in->caller = path_of_copy(in, index);
   irc_value *values = in->values[index];
   memcpy(values, arguments, (size_t)body->param_count * sizeof *values);
   for (irc_value v = body->param_count; v < body->instructions.count; v++) {
@@ -79,6 +115,7 @@ static void copy_function(inliner *in, int64_t index, const irc_value *arguments
   for (int i = 0; i < body->outputs.count; i++) {
     results[i] = values[body->outputs.items[i].value];
   }
+  in->caller = caller;
 }
 
 // Each copy's results overwrite the first arguments.
@@ -112,7 +149,8 @@ static int build_body(const inliner *outer, irc_op op, int index, int64_t times,
   int position = module->functions.count;
   irc_builder b =
       irc_begin_body(outer->b, source->name, op == IRC_OP_IF ? 0 : source->outputs.count);
-  inliner in = inliner_for(&b, outer->summaries, outer->function_count);
+  inliner in = inliner_for(&b, outer->summaries, outer->function_count, outer->copies);
+  in.caller = outer->caller;
   irc_value *values = IRC_NEW(irc_value, source->param_count + source->outputs.count);
   for (irc_value v = 0; v < source->param_count; v++) {
     values[v] = irc_param(&b, irc_at(source, v)->name, &irc_at(source, v)->type);
@@ -198,7 +236,7 @@ bool irc_pass_inline(irc_module *module, irc_function *function, const irc_pass_
     return false;
   }
   irc_rewrite r = irc_rewrite_begin(module, function, diag);
-  inliner in = inliner_for(&r.b, summaries, module->functions.count);
+  inliner in = inliner_for(&r.b, summaries, module->functions.count, find_repeated(module));
   while (irc_rewrite_next(&r)) {
     if (is_replaced(module, r.instruction)) {
       replace(&in, r.instruction, r.operands, &r.mapped[r.value]);
@@ -208,6 +246,7 @@ bool irc_pass_inline(irc_module *module, irc_function *function, const irc_pass_
       irc_rewrite_drop(&r);
     }
   }
+  free(in.copies);
   inliner_free(&in);
   free(summaries);
   if (!irc_rewrite_end(&r)) {

@@ -144,7 +144,7 @@ static irc_value round_activations(irc_rewrite *r, int side, int axis, int64_t b
   const irc_instruction *activations = irc_operand(r->old, r->instruction, side);
   irc_builder b = r->b;
   if (b.origin != 0) {
-    b.origin = irc_origin_new(b.module, irc_origin_first(b.module, b.origin).source, "quantize");
+    b.origin = irc_origin_step(b.module, b.origin, "quantize");
   }
   result = irc_round_to_int8(&b, r->operands[side], axis, block);
   if (result != IRC_NO_VALUE && activations->name != NULL) {

@@ -55,6 +55,14 @@ static irc_estimate difference(const irc_sampler *sampler, int kind, int less_ki
                                      sampler->rounds));
 }
 
+// What a round's run would take if its kernels ran one at a time, as the rows are timed. The barriers
+// that it takes to make them do so are no part of the program, so their cost is taken off.
+static double serial_ns_in(const irc_sampler *sampler, int round) {
+  double *const *ns = sampler->total_ns;
+  return !sampler->executor->overlaps ? ns[IRC_RUN_PLAIN][round]
+    : ns[IRC_RUN_SERIAL][round] - (ns[IRC_RUN_EMPTY_SERIAL][round] - ns[IRC_RUN_EMPTY][round]);
+}
+
 static void account_for_runs(const irc_sampler *sampler, irc_report *report) {
   report->samples_ms = IRC_ARENA_NEW(&report->arena, double, sampler->rounds);
   for (int i = 0; i < sampler->rounds; i++) {
@@ -65,7 +73,12 @@ static void account_for_runs(const irc_sampler *sampler, irc_report *report) {
   report->dispatch = difference(sampler, IRC_RUN_EMPTY, IRC_RUN_DRY);
   report->profiler_overhead = difference(sampler, IRC_RUN_TIMED, IRC_RUN_PLAIN);
   if (report->overlaps) {
-    report->overlap = difference(sampler, IRC_RUN_SERIAL, IRC_RUN_PLAIN);
+    double *saved_ns = IRC_NEW(double, sampler->rounds);
+    for (int i = 0; i < sampler->rounds; i++) {
+      saved_ns[i] = serial_ns_in(sampler, i) - sampler->total_ns[IRC_RUN_PLAIN][i];
+    }
+    report->overlap = in_ms(irc_trimmed_mean(saved_ns, sampler->rounds));
+    free(saved_ns);
   }
   if (sampler->kinds[sampler->kind_count - 1] == IRC_RUN_BARE) {
     report->submit_ms = difference(sampler, IRC_RUN_BARE, IRC_RUN_DRY).value;
@@ -112,11 +125,12 @@ static void account_for_threads(irc_report *report, irc_row *row, const typical_
   row->busy_ms = IRC_ARENA_NEW(&report->arena, double, report->threads);
   for (int thread = 0; thread < report->threads; thread++) {
     size_t at = (size_t)row->group * report->threads + thread;
-    double busy_ms = timed->busy_ms[at] - empty->busy_ms[at];
+    double busy_ms = fmax(timed->busy_ms[at] - empty->busy_ms[at], 0);
+    double wait_ms = fmax(row->time.value - busy_ms, 0);
     row->busy_ms[thread] = busy_ms;
-    row->wait_ms += (row->time.value - busy_ms) / report->threads;
+    row->wait_ms += wait_ms / report->threads;
     report->thread_times[thread].busy_ms += busy_ms;
-    report->thread_times[thread].wait_ms += row->time.value - busy_ms;
+    report->thread_times[thread].wait_ms += wait_ms;
   }
   report->wait_ms += row->wait_ms;
 }
@@ -160,9 +174,10 @@ static void account_for_rows(const irc_sampler *sampler, irc_report *report,
 static void account_for_remainder(const irc_sampler *sampler, irc_report *report,
                                   const typical_run *timed, const typical_run *empty,
                                   irc_arena *scratch) {
-  const double *serial_ns = sampler->total_ns[report->overlaps ? IRC_RUN_SERIAL : IRC_RUN_PLAIN];
+  double *serial_ns = IRC_ARENA_NEW(scratch, double, sampler->rounds);
   double *explained_ns = IRC_ARENA_NEW(scratch, double, sampler->rounds);
   for (int i = 0; i < sampler->rounds; i++) {
+    serial_ns[i] = serial_ns_in(sampler, i);
     explained_ns[i] = timed->sums_ns[i] - empty->sums_ns[i] + sampler->total_ns[IRC_RUN_EMPTY][i];
   }
   report->kernel.margin =

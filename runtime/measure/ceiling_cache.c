@@ -1,6 +1,7 @@
 // Remembering the machine's ceilings between reports.
 #include "runtime/base/cache_folder.h"
 #include "runtime/base/table.h"
+#include "runtime/cpu/features.h"
 #include "runtime/measure/ceilings.h"
 
 #include <inttypes.h>
@@ -80,6 +81,15 @@ static void keep_higher(irc_limits *limits, const irc_limits *earlier) {
   }
 }
 
+static bool host_has_int8_dots(void) {
+  static const char *const kinds[] = {"x86-64,avx512vnni", "x86-64,avxvnni", "aarch64,dotprod"};
+  bool has = false;
+  for (int i = 0; i < IRC_COUNT(kinds); i++) {
+    has = has || irc_cpu_check_features(kinds[i], &(irc_diag){0});
+  }
+  return has;
+}
+
 bool irc_report_add_ceilings(irc_report *report, const irc_ceiling_source *source, irc_diag *diag) {
   entry_name name = name_for(report, source->features);
   irc_ceilings cached = {0};
@@ -101,6 +111,7 @@ bool irc_report_add_ceilings(irc_report *report, const irc_ceiling_source *sourc
     }
     irc_report_apply_ceilings(report, &ceilings);
   }
+  report->has_int8_dots = report->target == IRC_TARGET_CPU && host_has_int8_dots();
   irc_report_find(report);
   return true;
 }

@@ -8,7 +8,7 @@
 #include "runtime/program/walk.h"
 
 // After the executor's own kinds: a submit and wait with nothing in it, on Vulkan.
-enum { IRC_RUN_BARE = IRC_RUN_DECIDING + 1, IRC_SAMPLED_KINDS };
+enum { IRC_RUN_BARE = IRC_RUN_EMPTY_SERIAL + 1, IRC_SAMPLED_KINDS };
 
 // What the timestamps of one timed kind of run read.
 typedef struct {

@@ -123,6 +123,7 @@ typedef struct {
   const char *op;       // the summary group, such as "conv+add+relu"; "copy" only moves data
   const char *shapes;   // operand and result types, which --detailed splits the groups by
   const char *schedule; // what the scheduler chose, in a few words
+  const char *module_path; // of its heaviest source; NULL in a file from before there were any
   irc_dtype dtype;      // of the arithmetic
   double flops;         // useful ones, as the plain algorithm counts them
   double issued_flops;  // the ones performed, which Winograd makes fewer

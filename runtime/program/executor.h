@@ -13,6 +13,7 @@ typedef enum {
   IRC_RUN_EMPTY_TIMED, // the same with timestamps
   IRC_RUN_SERIAL,      // plain, but serialised as a timed run is; only where `overlaps` is set
   IRC_RUN_DECIDING,    // dry, but with the waits and reads of the host's decisions; only with steps
+  IRC_RUN_EMPTY_SERIAL, // empty, but serialised; only where `overlaps` is set
 } irc_run_kind;
 
 // Where a timed run puts its timestamps and what it read. A group is a run of neighbouring

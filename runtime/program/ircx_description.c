@@ -16,7 +16,7 @@
 #define LARGEST (INT64_C(1) << 48)
 
 _Static_assert(sizeof(irc_port) == 40 + sizeof(irc_type) && sizeof(irc_binding) == 40 &&
-                   sizeof(irc_code) == 48 && sizeof(irc_launch) == 168,
+                   sizeof(irc_code) == 48 && sizeof(irc_launch) == 176,
                "a record has changed: store its new fields below, then correct these sizes");
 
 // Something's reference to a block.
@@ -336,6 +336,9 @@ static void transfer_launch(describer *d, irc_launch *launch) {
   }
   if (has_sizes(d, launch->sizes)) {
     transfer_launch_sizes(d, launch);
+  }
+  if (irc_record_has_more(&d->stream)) {
+    OPTIONAL_STRING(d, launch->module_path);
   }
 }
 

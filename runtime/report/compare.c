@@ -3,6 +3,7 @@
 
 #include "runtime/base/table.h"
 #include "runtime/base/text.h"
+#include "runtime/report/exploration.h"
 
 #include <math.h>
 #include <string.h>
@@ -228,7 +229,7 @@ static void compare_phases(irc_comparison *comparison) {
 }
 
 irc_comparison irc_compare(const irc_report *before, const irc_report *after, bool paired) {
-  irc_comparison comparison = {{before, after}, paired};
+  irc_comparison comparison = {{before, after}, paired, .output_error = NAN};
   if (irc_has_phases(before)) {
     compare_phases(&comparison);
     return comparison;
@@ -274,4 +275,16 @@ bool irc_comparison_exceeds(const irc_comparison *comparison, double percent) {
   // With a single sample there is no interval, and the gate must not pass for lack of one.
   bool has_interval = isfinite(comparison->total.high);
   return comparison->total.percent > percent && (comparison->total.low > 0 || !has_interval);
+}
+
+int irc_exploration_best(const irc_exploration *exploration) {
+  int best = 0;
+  for (int i = 1; i < exploration->count; i++) {
+    const irc_variant *variant = &exploration->variants[i];
+    bool is_clear = variant->change.high < 0 || !isfinite(variant->change.high);
+    if (variant->error <= exploration->max_error && is_clear && variant->change.percent < exploration->variants[best].change.percent) {
+      best = i;
+    }
+  }
+  return best;
 }

@@ -25,6 +25,9 @@ typedef struct irc_comparison {
   const irc_report *reports[2]; // outlive the comparison
   bool paired;                  // measured in alternation, round by round
   irc_change total;
+  // Left to whoever has the outputs: as in irc_variant, or NaN; and why not, if they were unlike.
+  double output_error;
+  const char *unlike_outputs;
   IRC_VECTOR(irc_match) matches; // largest change first
   // Of language models, which have no matches, and the total of the phase that fared worst.
   struct irc_comparison *phases[IRC_PHASE_COUNT];
@@ -35,6 +38,14 @@ bool irc_check_comparable(const irc_report *before, const irc_report *after, boo
                           irc_diag *diag);
 irc_comparison irc_compare(const irc_report *before, const irc_report *after, bool paired);
 void irc_comparison_free(irc_comparison *comparison);
+
+// Gives another runtime's nodes the sources and modules that they have in irc's report.
+void irc_adopt_names(irc_report *foreign, const irc_report *own);
+
+// The new speed over the old.
+static inline double irc_change_speed(double percent) {
+  return 100 / (100 + percent);
+}
 
 // From the ratio within each pair of samples.
 irc_change irc_paired_change(const double *before, const double *after, int count);

@@ -1,5 +1,6 @@
 // Reports, comparisons and sweeps as CSV (RFC 4180). New columns go at the end.
 #include "runtime/base/printable.h"
+#include "runtime/report/modules.h"
 #include "runtime/report/phases.h"
 
 #include <inttypes.h>
@@ -56,14 +57,14 @@ static void add_sources(irc_text *text, const irc_row *row) {
 static void write_report(const irc_report *report, irc_text *text) {
   irc_text_add(text, "row,name,op,time_ms,margin_ms,estimated,flops,bytes,gflops,gb_per_s,"
                      "ceiling_percent,raw_ms,dispatch_ms,wait_ms,isolated_ms,bound,level,shapes,"
-                     "schedule,sources,lines,count\r\n");
+                     "schedule,sources,lines,count,module\r\n");
   for (int i = 0; i < report->rows.count; i++) {
     const irc_row *row = &report->rows.items[i];
-    double ms = row->time.value;
+    double ms = irc_resolved_ms(row);
     irc_text_format(text, "%d", i);
     add_string(text, row->name);
     add_string(text, row->op);
-    ADD_NUMBERS(text, ms, row->time.margin, row->estimated, row->flops, row->bytes,
+    ADD_NUMBERS(text, row->time.value, row->time.margin, row->estimated, row->flops, row->bytes,
                 irc_giga_rate(row->flops, ms), irc_giga_rate(row->bytes, ms),
                 irc_percent_of_ceiling(row->ceiling_ms, ms), row->raw_ms, row->dispatch_ms,
                 row->wait_ms, report->isolate ? row->isolated_ms : NAN);
@@ -73,6 +74,7 @@ static void write_report(const irc_report *report, irc_text *text) {
     add_string(text, row->schedule);
     add_sources(text, row);
     ADD_NUMBERS(text, (double)row->count);
+    add_string(text, row->module);
     irc_text_add(text, "\r\n");
   }
 }
@@ -90,6 +92,38 @@ static void write_comparison(const irc_comparison *comparison, irc_text *text) {
     ADD_NUMBERS(text, match->rows[IRC_BEFORE].count, match->rows[IRC_AFTER].count,
                 match->ms[IRC_BEFORE], match->ms[IRC_AFTER], match->change_ms.value,
                 match->change_ms.margin);
+    irc_text_add(text, "\r\n");
+  }
+}
+
+static void write_modules(const irc_report *const *reports, int count, irc_text *text) {
+  irc_module_tree tree = irc_modules_of(reports, count);
+  irc_text_add(text, count == 1 ? "path,depth,count,time_ms,margin_ms,launches,flops,bytes,ceiling_percent\r\n"
+                                : "path,depth,count,old_ms,new_ms,change_ms,margin_ms\r\n");
+  for (int i = 0; i < tree.count; i++) {
+    const irc_module_time *module = &tree.items[i];
+    irc_estimate change = irc_module_change(module);
+    add_field(text, module->path);
+    ADD_NUMBERS(text, module->depth, module->count, module->time[0].value);
+    if (count == 1) {
+      ADD_NUMBERS(text, module->time[0].margin, (double)module->launches, module->flops, module->bytes,
+                  irc_percent_of_ceiling(module->ceiling_ms, module->time[0].value));
+    } else {
+      ADD_NUMBERS(text, module->time[1].value, change.value, change.margin);
+    }
+    irc_text_add(text, "\r\n");
+  }
+  irc_arena_free(&tree.arena);
+}
+
+static void write_exploration(const irc_exploration *exploration, irc_text *text) {
+  irc_text_add(text, "options,total_ms,speed,weights_bytes,working_bytes,error,best\r\n");
+  for (int i = 0; i < exploration->count; i++) {
+    const irc_variant *variant = &exploration->variants[i];
+    const irc_report *report = irc_first_part(variant->report);
+    add_field(text, variant->options);
+    ADD_NUMBERS(text, irc_variant_ms(exploration, i), irc_change_speed(variant->change.percent), report->weight_bytes,
+                report->arena_bytes + report->state_bytes, variant->error, i == irc_exploration_best(exploration));
     irc_text_add(text, "\r\n");
   }
 }
@@ -135,10 +169,14 @@ void irc_document_csv(const irc_document *document, irc_text *text) {
       write_phase(&phases.items[i].document, irc_phase_name(phases.items[i].phase), i == 0, text);
     }
     irc_arena_free(&phases.arena);
-  } else if (document->comparison != NULL) {
-    write_comparison(document->comparison, text);
+  } else if (document->exploration != NULL) {
+    write_exploration(document->exploration, text);
   } else if (document->sweep != NULL) {
     write_sweep(document->sweep, text);
+  } else if (document->rows == IRC_ROWS_MODULES) {
+    write_modules(document->report ? &document->report : document->comparison->reports, document->report ? 1 : 2, text);
+  } else if (document->comparison != NULL) {
+    write_comparison(document->comparison, text);
   } else {
     write_report(document->report, text);
   }

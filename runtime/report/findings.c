@@ -1,6 +1,7 @@
 // What a report's figures say is worth fixing. Each rule stays silent unless the data supports it.
+#include "runtime/report/findings.h"
+
 #include "runtime/report/format.h"
-#include "runtime/report/report.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,6 +16,8 @@
 #define NOISE_THRESHOLD 0.05
 #define SLOW_RUN_THRESHOLD 0.1
 #define UNATTRIBUTED_THRESHOLD 0.05
+// Past this much unattributed time, the rows are of other runs than the total is.
+#define UNCLOSED_THRESHOLD 0.5
 // Past this share of time without a CPU, rows say more about the scheduler than about kernels.
 #define STARVED_THRESHOLD 0.2
 // A launch on one thread that is shorter than this has little to gain from more.
@@ -26,24 +29,32 @@ static double total_ms(const irc_report *report) {
   return report->total.trimmed_mean.value;
 }
 
+double irc_accounted_ms(const irc_report *report) {
+  double rows_ms = 0;
+  for (int i = 0; i < report->rows.count; i++) {
+    rows_ms += fmax(report->rows.items[i].time.value, 0);
+  }
+  return fmax(total_ms(report), rows_ms + fmax(report->dispatch.value, 0) + report->dry_run.value);
+}
+
 static double percent_of_total(const irc_report *report, double ms) {
   return 100 * ms / total_ms(report);
 }
 
-static void add(irc_report *report, const char *kind, double stake_ms, const char *message) {
-  IRC_PUSH(report->findings, (irc_finding){kind, message, stake_ms});
+static double percent_of_run(const irc_report *report, double ms) {
+  return 100 * ms / irc_accounted_ms(report);
+}
+
+void irc_add_finding(irc_report *report, irc_finding finding) {
+  IRC_PUSH(report->findings, finding);
   irc_finding *findings = report->findings.items;
-  for (int i = report->findings.count - 1; i > 0 && findings[i - 1].stake_ms < stake_ms; i--) {
-    irc_finding smaller = findings[i - 1];
-    findings[i - 1] = findings[i];
-    findings[i] = smaller;
+  for (int i = report->findings.count - 1; i > 0 && findings[i - 1].stake_ms < finding.stake_ms; i--) {
+    findings[i] = findings[i - 1];
+    findings[i - 1] = finding;
   }
 }
 
-#define FIND(report, kind, stake_ms, ...)                                                          \
-  add(report, kind, stake_ms, irc_arena_format(&(report)->arena, __VA_ARGS__))
-
-static const char *row_label(irc_report *report, int index) {
+const char *irc_row_label(irc_report *report, int index) {
   const irc_row *row = &report->rows.items[index];
   return irc_arena_format(&report->arena, "row %d (%s)", index, row->name);
 }
@@ -72,9 +83,9 @@ static void find_non_finite(irc_report *report) {
     cause = irc_arena_format(&report->arena, " Input %s already holds one.", found->input);
   } else if (found->row >= 0) {
     cause = irc_arena_format(&report->arena, " The first is made by %s.",
-                             row_label(report, found->row));
+                             irc_row_label(report, found->row));
   }
-  FIND(report, "non_finite", total_ms(report),
+  IRC_FIND(report, "non_finite", total_ms(report),
        "Output %s holds %s in %" PRId64 " of its %" PRId64 " elements.%s", found->output,
        found->nans ? "NaN" : "an infinity", found->nans ? found->nans : found->infinities,
        found->elements, cause);
@@ -88,11 +99,11 @@ static void find_overhead(irc_report *report) {
   }
   bool once_a_run =
       irc_report_launches(report) == 1 || report->submit_ms + report->dry_run.value > ms / 2;
-  FIND(report, "overhead", ms, "Overhead takes %.0f%% of a run, %s", percent_of_total(report, ms),
+  IRC_FIND(report, "overhead", ms, "Overhead takes %.0f%% of a run, %s", percent_of_run(report, ms),
        report->decisions_ms > ms / 2
            ? "mostly in waits for conditions. Give loops their counts, or each round more work."
        : once_a_run
-           ? "mostly to start and finish it. Give each run more work, such as a larger batch."
+           ? "mostly to start and finish it. Give each run more work, as a larger --batch does."
            : "mostly in launches. Fuse more, or give each launch more work.");
 }
 
@@ -108,7 +119,7 @@ static const char *bound_text(irc_report *report, const irc_row *row) {
 
 static void find_distance_from_ceiling(irc_report *report) {
   int count = 0;
-  irc_summary_group *groups = irc_report_summarise(report, false, &count);
+  irc_summary_group *groups = irc_report_summarise(report, IRC_BY_OP, &count);
   double *gaps = IRC_NEW(double, count);
   for (int i = 0; i < count; i++) {
     const irc_row *slowest = &report->rows.items[groups[i].slowest_row];
@@ -124,11 +135,11 @@ static void find_distance_from_ceiling(irc_report *report) {
     const irc_summary_group *group = &groups[order[i]];
     const irc_row *slowest = &report->rows.items[group->slowest_row];
     if (gaps[order[i]] > CEILING_GAP_THRESHOLD * total_ms(report)) {
-      FIND(report, "ceiling", gaps[order[i]],
+      IRC_FIND(report, "ceiling", gaps[order[i]],
            "%s runs at %.0f%% of its ceiling. Its %s is %s, which is bound by %s.", group->op,
            irc_percent_of_ceiling(group->ceiling_ms, group->ms),
            group->count == 1 ? "one launch" : "slowest launch",
-           row_label(report, group->slowest_row), bound_text(report, slowest));
+           irc_row_label(report, group->slowest_row), bound_text(report, slowest));
     }
   }
   free(order);
@@ -144,10 +155,10 @@ static void find_copies(irc_report *report) {
     }
   }
   if (copies.count < report->rows.count && copies.ms > COPY_THRESHOLD * total_ms(report)) {
-    FIND(report, "copies", copies.ms,
+    IRC_FIND(report, "copies", copies.ms,
          "%d %s data, into another layout or a copy, in %.0f%% of a run. The largest is %s.",
          copies.count, copies.count == 1 ? "launch only moves" : "launches only move",
-         percent_of_total(report, copies.ms), row_label(report, copies.worst));
+         percent_of_run(report, copies.ms), irc_row_label(report, copies.worst));
   }
 }
 
@@ -163,22 +174,22 @@ static void find_idle_threads(irc_report *report) {
     }
   }
   if (waits.ms > WAIT_THRESHOLD * total_ms(report)) {
-    FIND(report, "imbalance", waits.ms,
+    IRC_FIND(report, "imbalance", waits.ms,
          "Threads wait for each other for %.0f%% of a run, longest in %s. Tasks are uneven or "
-         "too few, or a core is busy with something else.",
-         percent_of_total(report, waits.ms), row_label(report, waits.worst));
+         "too few, or a core is busy with something else. --explore tries fewer threads.",
+         percent_of_run(report, waits.ms), irc_row_label(report, waits.worst));
   }
   if (serial.ms > WAIT_THRESHOLD * total_ms(report)) {
-    FIND(report, "serial", serial.ms, "%d long %s on one thread of %d. The longest is %s.",
+    IRC_FIND(report, "serial", serial.ms, "%d long %s on one thread of %d. The longest is %s.",
          serial.count, serial.count == 1 ? "launch runs" : "launches run", report->threads,
-         row_label(report, serial.worst));
+         irc_row_label(report, serial.worst));
   }
 }
 
 static void find_noise(irc_report *report) {
   double spread = report->total.p75 - report->total.p25;
   if (report->rounds >= ROUNDS_FOR_A_SHAPE && spread > NOISE_THRESHOLD * total_ms(report)) {
-    FIND(report, "noise", spread,
+    IRC_FIND(report, "noise", spread,
          "The machine is noisy: the middle half of the runs spans %.0f%% of the total. Judge a "
          "change with --compare on two models, which alternates them.",
          percent_of_total(report, spread));
@@ -187,7 +198,7 @@ static void find_noise(irc_report *report) {
 
 static void find_contention(irc_report *report) {
   if (report->starved > IRC_BUSY_MACHINE) {
-    FIND(report, "contention", report->starved * total_ms(report),
+    IRC_FIND(report, "contention", report->starved * total_ms(report),
          "Threads were ready but had no CPU for %.0f%% of the time. Other programs are running, or "
          "--threads is more than the free cores.",
          100 * report->starved);
@@ -198,7 +209,7 @@ static void find_contention(irc_report *report) {
 static void find_too_few_samples(irc_report *report) {
   int percentile = report->rounds < 10 ? 90 : report->rounds < 20 ? 95 : 99;
   if (report->rounds < 100) {
-    FIND(report, "samples", 0, "%d %s too few for the %dth percentile: use --iterations 100.",
+    IRC_FIND(report, "samples", 0, "%d %s too few for the %dth percentile: use --iterations 100.",
          report->rounds, report->rounds == 1 ? "sample is" : "samples are", percentile);
   }
 }
@@ -242,9 +253,9 @@ static void find_growth_in_slow_runs(irc_report *report) {
                         2 * usual_ms * (excess - growth.worst_ms) &&
                     usual_ms < 0.9 * report->kernel.value;
   if (excess > SLOW_RUN_THRESHOLD * total_ms(report) && stands_out) {
-    FIND(report, "slow_runs", growth.worst_ms / 10,
+    IRC_FIND(report, "slow_runs", growth.worst_ms / 10,
          "The slowest tenth of the runs take %s longer, mostly because %s grows from %s to %s.",
-         irc_duration(excess).text, row_label(report, growth.worst), irc_duration(usual_ms).text,
+         irc_duration(excess).text, irc_row_label(report, growth.worst), irc_duration(usual_ms).text,
          irc_duration(usual_ms + growth.worst_ms).text);
   }
   free(slowest);
@@ -254,10 +265,12 @@ static void find_growth_in_slow_runs(irc_report *report) {
 static void find_unattributed(irc_report *report) {
   double ms = fabs(report->unattributed.value);
   if (ms - report->unattributed.margin > UNATTRIBUTED_THRESHOLD * total_ms(report)) {
-    FIND(report, "unattributed", ms,
+    IRC_FIND(report, "unattributed", ms,
          "The rows and overheads add up to %.0f%% %s than the total: timing changes how these "
          "launches run, so trust the total over the rows.",
          percent_of_total(report, ms), report->unattributed.value > 0 ? "less" : "more");
+  } else if (ms > UNCLOSED_THRESHOLD * total_ms(report)) {
+    IRC_FIND(report, "unattributed", ms, "The timed runs and the plain ones are too unlike for their number, so the rows are uncertain. A larger --iterations or --budget would settle them.");
   }
 }
 
@@ -273,7 +286,9 @@ void irc_report_find(irc_report *report) {
   find_copies(report);
   find_noise(report);
   find_unattributed(report);
-  if (report->starved < STARVED_THRESHOLD) {
+  if (report->starved < STARVED_THRESHOLD && fabs(report->unattributed.value) < UNCLOSED_THRESHOLD * total_ms(report)) {
+    irc_find_odd_layers(report);
+    irc_find_narrower_precision(report);
     find_distance_from_ceiling(report);
     find_idle_threads(report);
     find_growth_in_slow_runs(report);

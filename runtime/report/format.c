@@ -29,6 +29,22 @@ irc_figure irc_duration(double ms) {
   return irc_duration_in(ms, irc_time_unit_for(ms));
 }
 
+irc_figure irc_measured_duration(double ms) {
+  return ms >= IRC_RESOLUTION_MS ? irc_duration(ms) : (irc_figure){IRC_BELOW_RESOLUTION};
+}
+
+void irc_text_add_rate(irc_text *text, double rate, int width) {
+  irc_figure figure = irc_number_or_dash(rate > 0 ? rate : NAN, 1, "");
+  irc_text_format(text, " %*s", width, (int)strlen(figure.text) > width ? "-" : figure.text);
+}
+
+// Ceilings are measured too, so a row may pass one by a little.
+void irc_text_add_ceiling(irc_text *text, double ceiling_ms, double ms, int width) {
+  enum { MOST_PERCENT = 110 };
+  double percent = irc_percent_of_ceiling(ceiling_ms, ms);
+  irc_text_format(text, " %*s", width, percent > MOST_PERCENT ? "over" : irc_number_or_dash(percent, 0, "%").text);
+}
+
 irc_figure irc_duration_interval(irc_estimate estimate, bool signed_value) {
   bool has_margin = isfinite(estimate.margin);
   irc_time_unit unit =
@@ -106,10 +122,17 @@ void irc_flow_add(irc_flow *flow, const char *separator, const char *item) {
   flow->started = true;
 }
 
+static bool is_time_unit(const char *word) {
+  return strspn(word, "mun") == 1 && word[1] == 's' && strchr(" .,", word[2]) != NULL;
+}
+
 void irc_flow_add_words(irc_flow *flow, const char *sentence) {
   irc_text word = {0};
   while (*sentence != '\0') {
     size_t size = strcspn(sentence, " ");
+    if (sentence[size] == ' ' && is_time_unit(sentence + size + 1)) {
+      size += 1 + strcspn(sentence + size + 1, " ");
+    }
     word.size = 0;
     irc_text_append(&word, sentence, size);
     irc_flow_add(flow, "", irc_text_string(&word));
@@ -130,7 +153,7 @@ void irc_text_add_subject(irc_text *text, const char *label, const irc_report *r
   irc_text place = {0};
   irc_text_format(&place, "on %s (%s", irc_target_name(report->target),
                   report->device[0] ? report->device : "unnamed device");
-  if (report->target == IRC_TARGET_CPU) {
+  if (report->target == IRC_TARGET_CPU && !report->is_foreign) {
     irc_text_format(&place, ", %d thread%s", report->threads, report->threads == 1 ? "" : "s");
   }
   if (report->precision != IRC_PRECISION_F32) {

@@ -23,11 +23,19 @@ typedef struct {
 irc_time_unit irc_time_unit_for(double ms);
 irc_figure irc_duration_in(double ms, irc_time_unit unit);
 irc_figure irc_duration(double ms);
+// For a measured time, which noise can make less than any real one.
+#define IRC_BELOW_RESOLUTION "below resolution"
+irc_figure irc_measured_duration(double ms);
 // "1.234 ms ± 0.012", with a plus sign if `signed_value`.
 irc_figure irc_duration_interval(irc_estimate estimate, bool signed_value);
 irc_figure irc_byte_size(double bytes);
 // With `decimals` and then `suffix`, or "-" for NaN.
 irc_figure irc_number_or_dash(double value, int decimals, const char *suffix);
+
+// A space, then the figure at the right of `width` columns. One that only noise can give is a dash,
+// or for a ceiling "over".
+void irc_text_add_rate(irc_text *text, double rate, int width);
+void irc_text_add_ceiling(irc_text *text, double ceiling_ms, double ms, int width);
 
 // Each value's share of their sum in tenths of a percent, rounded so that they add up to 1000.
 // A negative value counts as 0. Release it with free.
@@ -43,6 +51,7 @@ typedef struct {
 
 // Adds an item printably, after `separator` and a space or a new line.
 void irc_flow_add(irc_flow *flow, const char *separator, const char *item);
+// A number stays with its unit.
 void irc_flow_add_words(irc_flow *flow, const char *sentence);
 
 // The label, then "model.onnx on cpu (AMD EPYC, 2 threads)", printably and in whole lines.

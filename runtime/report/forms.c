@@ -17,11 +17,13 @@ static void write_text(const irc_document *document, irc_text *text) {
     }
     irc_arena_free(&phases.arena);
   } else if (document->comparison != NULL) {
-    irc_comparison_text(document->comparison, document->detailed, text);
+    irc_comparison_text(document, text);
+  } else if (document->exploration != NULL) {
+ irc_exploration_text(document->exploration, text);
   } else if (document->sweep != NULL) {
     irc_sweep_text(document->sweep, text);
   } else {
-    irc_report_text(document->report, document->detailed, text);
+    irc_report_text(document, text);
   }
 }
 

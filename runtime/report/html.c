@@ -17,7 +17,7 @@ static void write_sources(const irc_document *document, irc_json *json) {
                                          ? (const irc_report *const *)document->sweep->reports
                                          : &document->report;
   irc_json_array(json, "sources");
-  for (int i = 0; i < (document->comparison ? 2 : 1); i++) {
+  for (int i = 0; i < (document->comparison ? 2 : document->exploration == NULL); i++) {
     irc_json_string(json, NULL, reports[i]->source);
   }
   irc_json_end(json);

@@ -1,4 +1,5 @@
 // Reports, comparisons and sweeps as JSON. The keys are a promise: add to them, and change none.
+#include "runtime/report/modules.h"
 #include "runtime/report/phases.h"
 
 #include <math.h>
@@ -31,6 +32,7 @@ static void write_row(irc_json *json, const irc_report *report, const irc_row *r
   }
   irc_json_end(json);
   irc_json_number(json, "count", (double)row->count);
+  irc_json_string(json, "module", row->module);
   irc_json_string(json, "shapes", row->shapes);
   irc_json_string(json, "schedule", row->schedule);
   irc_json_string(json, "kernel", row->kernel);
@@ -42,12 +44,12 @@ static void write_row(irc_json *json, const irc_report *report, const irc_row *r
   irc_json_number(json, "wait_ms", row->wait_ms);
   irc_json_numbers(json, "busy_ms", row->busy_ms, row->busy_ms ? report->threads : 0);
   irc_json_number(json, "isolated_ms", report->isolate ? row->isolated_ms : NAN);
-  irc_json_number(json, "gflops", irc_giga_rate(row->flops, row->time.value));
-  irc_json_number(json, "gb_per_s", irc_giga_rate(row->bytes, row->time.value));
+  irc_json_number(json, "gflops", irc_giga_rate(row->flops, irc_resolved_ms(row)));
+  irc_json_number(json, "gb_per_s", irc_giga_rate(row->bytes, irc_resolved_ms(row)));
   irc_json_string(json, "bound", row->bound ? irc_bound_name(row->bound) : NULL);
   irc_json_string(json, "level", row->level);
   irc_json_number(json, "ceiling_percent",
-                  irc_percent_of_ceiling(row->ceiling_ms, row->time.value));
+                  irc_percent_of_ceiling(row->ceiling_ms, irc_resolved_ms(row)));
   irc_json_end(json);
 }
 
@@ -59,7 +61,7 @@ static void write_subject(irc_json *json, const irc_report *report) {
   irc_json_string(json, "device", report->device);
   irc_json_string(json, "machine", report->machine);
   irc_json_flag(json, "software_device", report->software);
-  irc_json_number(json, "threads", report->threads);
+  irc_json_number(json, "threads", report->is_foreign ? NAN : (double)report->threads);
   irc_json_string(json, "precision", irc_precision_name(report->precision));
   irc_json_number(json, "batch", (double)report->batch);
   if (report->tokens > 0) {
@@ -192,6 +194,8 @@ static void write_findings(irc_json *json, const irc_report *report) {
     irc_json_string(json, "kind", report->findings.items[i].kind);
     irc_json_number(json, "stake_ms", report->findings.items[i].stake_ms);
     irc_json_string(json, "message", report->findings.items[i].message);
+    irc_json_string(json, "options", report->findings.items[i].options);
+    irc_json_number(json, "gain", report->findings.items[i].options != NULL ? report->findings.items[i].gain : NAN);
     irc_json_end(json);
   }
   irc_json_end(json);
@@ -199,7 +203,7 @@ static void write_findings(irc_json *json, const irc_report *report) {
 
 static void write_summary(irc_json *json, const irc_report *report, bool detailed) {
   int count = 0;
-  irc_summary_group *groups = irc_report_summarise(report, detailed, &count);
+  irc_summary_group *groups = irc_report_summarise(report, detailed ? IRC_BY_SHAPES : IRC_BY_OP, &count);
   irc_json_array(json, "summary");
   for (int i = 0; i < count; i++) {
     irc_json_object(json, NULL);
@@ -215,6 +219,26 @@ static void write_summary(irc_json *json, const irc_report *report, bool detaile
   free(groups);
 }
 
+static void write_modules(irc_json *json, const irc_report *report) {
+  irc_module_tree tree = irc_modules_of(&report, 1);
+  irc_json_array(json, "modules");
+  for (int i = 0; i < tree.count; i++) {
+    const irc_module_time *module = &tree.items[i];
+    irc_json_object(json, NULL);
+    irc_json_string(json, "path", module->path);
+    irc_json_number(json, "time_ms", module->time[0].value);
+    irc_json_number(json, "count", module->count);
+    irc_json_number(json, "margin_ms", module->time[0].margin);
+    irc_json_number(json, "launches", (double)module->launches);
+    irc_json_number(json, "flops", round(module->flops));
+    irc_json_number(json, "bytes", round(module->bytes));
+    irc_json_number(json, "ceiling_percent", irc_percent_of_ceiling(module->ceiling_ms, module->time[0].value));
+    irc_json_end(json);
+  }
+  irc_json_end(json);
+  irc_arena_free(&tree.arena);
+}
+
 static void write_report(irc_json *json, const char *key, const irc_report *report, bool detailed) {
   begin_document(json, key, "report");
   write_subject(json, report);
@@ -226,6 +250,7 @@ static void write_report(irc_json *json, const char *key, const irc_report *repo
   irc_json_flag(json, "ceilings_disturbed", report->ceilings.disturbed);
   write_findings(json, report);
   write_summary(json, report, detailed);
+  write_modules(json, report);
   irc_json_array(json, "instructions");
   for (int i = 0; i < report->rows.count; i++) {
     write_row(json, report, &report->rows.items[i]);
@@ -239,6 +264,30 @@ static void write_report(irc_json *json, const char *key, const irc_report *repo
   }
   irc_json_end(json);
   irc_json_end(json);
+}
+
+static void write_change(irc_json *json, irc_estimate change) {
+  irc_json_number(json, "change_ms", change.value);
+  irc_json_number(json, "margin_ms", change.margin);
+  irc_json_string(json, "verdict",
+                  irc_change_verdict(change.value - change.margin, change.value + change.margin));
+}
+
+static void write_module_changes(irc_json *json, const irc_comparison *comparison) {
+  irc_module_tree tree = irc_modules_of(comparison->reports, 2);
+  irc_json_array(json, "modules");
+  for (int i = 0; i < tree.count; i++) {
+    const irc_module_time *module = &tree.items[i];
+    irc_json_object(json, NULL);
+    irc_json_string(json, "path", module->path);
+    irc_json_number(json, "count", module->count);
+    irc_json_number(json, "old_ms", module->time[IRC_BEFORE].value);
+    irc_json_number(json, "new_ms", module->time[IRC_AFTER].value);
+    write_change(json, irc_module_change(module));
+    irc_json_end(json);
+  }
+  irc_json_end(json);
+  irc_arena_free(&tree.arena);
 }
 
 static void write_match(irc_json *json, const irc_match *match) {
@@ -257,11 +306,7 @@ static void write_match(irc_json *json, const irc_match *match) {
     irc_json_end(json);
     irc_json_number(json, side == IRC_BEFORE ? "old_ms" : "new_ms", match->ms[side]);
   }
-  irc_estimate change = match->change_ms;
-  irc_json_number(json, "change_ms", change.value);
-  irc_json_number(json, "margin_ms", change.margin);
-  irc_json_string(json, "verdict",
-                  irc_change_verdict(change.value - change.margin, change.value + change.margin));
+  write_change(json, match->change_ms);
   irc_json_end(json);
 }
 
@@ -273,6 +318,8 @@ static void write_comparison(irc_json *json, const char *key, const irc_comparis
   irc_json_number(json, "change_percent", total->percent);
   irc_json_numbers(json, "interval_percent", (const double[]){total->low, total->high}, 2);
   irc_json_string(json, "verdict", irc_change_verdict(total->low, total->high));
+  irc_json_number(json, "output_error", comparison->output_error);
+  write_module_changes(json, comparison);
   irc_json_array(json, "changes");
   for (int i = 0; i < comparison->matches.count; i++) {
     write_match(json, &comparison->matches.items[i]);
@@ -328,6 +375,37 @@ static void write_sweep(irc_json *json, const char *key, const irc_sweep *sweep,
   irc_json_end(json);
 }
 
+static void write_variant(irc_json *json, const irc_exploration *exploration, int index) {
+  const irc_variant *variant = &exploration->variants[index];
+  const irc_report *report = irc_first_part(variant->report);
+  irc_json_object(json, NULL);
+  irc_json_string(json, "options", variant->options);
+  irc_json_number(json, "total_ms", irc_variant_ms(exploration, index));
+  irc_json_number(json, "weights_bytes", report->weight_bytes);
+  irc_json_number(json, "working_bytes", report->arena_bytes + report->state_bytes);
+  irc_json_number(json, "error", variant->error);
+  irc_json_number(json, "speed", irc_change_speed(variant->change.percent));
+  irc_json_numbers(json, "speed_interval", (const double[]){irc_change_speed(variant->change.high), irc_change_speed(variant->change.low)}, 2);
+  irc_json_string(json, "target", irc_target_name(report->target));
+  irc_json_string(json, "device", report->device);
+  irc_json_number(json, "threads", report->threads);
+  irc_json_string(json, "precision", irc_precision_name(report->precision));
+  irc_json_end(json);
+}
+
+static void write_exploration(irc_json *json, const char *key, const irc_exploration *exploration) {
+  begin_document(json, key, "exploration");
+  write_subject(json, irc_first_part(exploration->variants[0].report));
+  irc_json_number(json, "max_error", exploration->max_error);
+  irc_json_string(json, "best", exploration->variants[irc_exploration_best(exploration)].options);
+  irc_json_array(json, "variants");
+  for (int i = 0; i < exploration->count; i++) {
+    write_variant(json, exploration, i);
+  }
+  irc_json_end(json);
+  irc_json_end(json);
+}
+
 static void write_phases(irc_json *json, const char *key, const irc_report *report,
                          const irc_phase_documents *phases) {
   begin_document(json, key, "phases");
@@ -352,6 +430,8 @@ void irc_document_json(const irc_document *document, irc_json *json, const char 
     irc_arena_free(&phases.arena);
   } else if (document->comparison != NULL) {
     write_comparison(json, key, document->comparison, document->detailed);
+  } else if (document->exploration != NULL) {
+    write_exploration(json, key, document->exploration);
   } else if (document->sweep != NULL) {
     write_sweep(json, key, document->sweep, document->detailed);
   } else {

@@ -40,10 +40,13 @@ static bool split_sweep(const irc_sweep *sweep, irc_phase phase, irc_sweep *part
 }
 
 bool irc_document_split(const irc_document *document, irc_phase_documents *phases) {
+  *phases = (irc_phase_documents){0};
+  if (document->exploration != NULL) {
+    return false;
+  }
   const irc_report *first = document->comparison ? document->comparison->reports[IRC_BEFORE]
                             : document->sweep    ? document->sweep->reports[0]
                                                  : document->report;
-  *phases = (irc_phase_documents){0};
   for (int phase = 0; phase < IRC_PHASE_COUNT && irc_has_phases(first); phase++) {
     irc_document part = *document;
     bool present = false;

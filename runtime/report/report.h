@@ -53,8 +53,9 @@ typedef struct {
   irc_dtype dtype;
   int64_t count; // of those turns: many in a loop, and 0 in a branch that is not taken
   double flops, issued_flops, bytes;
-  double weight_bytes, written_bytes; // parts of `bytes`
+  double weight_bytes, written_bytes; // parts of `bytes`. After a flush, inputs count as weights
   bool is_delay;
+  const char *module; // the path of its heaviest source's module; empty at the top level
   bool shared; // CPU: several threads run it
 
   irc_estimate time; // in the kernel
@@ -77,6 +78,8 @@ typedef struct {
   const char *origin; // a file's path, or how it was made up
 } irc_report_input;
 
+bool irc_is_made_up(const irc_report_input *input);
+
 typedef struct {
   double busy_ms, wait_ms;
 } irc_thread_time;
@@ -85,6 +88,8 @@ typedef struct {
   const char *kind; // a stable word for scripts
   const char *message;
   double stake_ms;
+  const char *options; // the flags to try, or NULL
+  double gain;         // with those, the likely speed over the present one
 } irc_finding;
 
 // The first output that holds NaN or an infinity.
@@ -112,6 +117,7 @@ struct irc_report {
   int threads;
   int64_t batch;
   bool software, overlaps;
+  bool is_foreign; // another runtime's profile, which has only its nodes' names and times
   irc_precision precision;
   IRC_VECTOR(irc_report_input) inputs;
   IRC_VECTOR(irc_row) rows;
@@ -144,6 +150,7 @@ struct irc_report {
   double read_weight_bytes; // the part of the weights that a run reads
 
   bool has_ceilings;
+  bool has_int8_dots; // the processor has, whether or not the model uses them
   irc_ceilings ceilings;
   irc_non_finite non_finite;
   IRC_VECTOR(irc_finding) findings; // largest stake first
@@ -157,6 +164,22 @@ static inline bool irc_has_phases(const irc_report *report) {
   return report->phases[IRC_PREFILL] != NULL || report->phases[IRC_DECODE] != NULL;
 }
 
+// The report itself, or its first phase's.
+static inline const irc_report *irc_first_part(const irc_report *report) {
+  return irc_has_phases(report) ? report->phases[report->phases[IRC_PREFILL] == NULL] : report;
+}
+
+// For a row that comes with no module: the one in its first source's name.
+const char *irc_module_of_sources(irc_report *report, const irc_row *row);
+
+// About one cycle of a fast processor. No launch or part of a run takes less.
+#define IRC_RESOLUTION_MS 2e-7
+
+// The row's time, or 0 if that is below resolution.
+static inline double irc_resolved_ms(const irc_row *row) {
+  return row->time.value >= IRC_RESOLUTION_MS * (double)row->count ? row->time.value : 0;
+}
+
 const char *irc_phase_name(irc_phase phase);
 
 // A copy that the report owns. NULL becomes "".
@@ -165,16 +188,20 @@ const char *irc_report_string(irc_report *report, const char *string);
 // The sum of the rows' counts.
 int64_t irc_report_launches(const irc_report *report);
 
-// Rows that have the same op, and with `detailed` the same types and shapes.
+// What the rows of a group have in common: each takes in the one before. The last is the module,
+// but for the numbers of its layers.
+typedef enum { IRC_BY_OP, IRC_BY_SHAPES, IRC_BY_MODULE } irc_grouping;
+
 typedef struct {
   const char *op, *shapes;
   int64_t count; // of their turns
-  int slowest_row;
-  double ms, flops, bytes, ceiling_ms;
+  int first_row, slowest_row;
+  double ms, margin_ms, flops, bytes, ceiling_ms;
+  bool estimated; // any of them is
 } irc_summary_group;
 
-// Largest first. Release it with free.
-irc_summary_group *irc_report_summarise(const irc_report *report, bool detailed, int *count);
+// Largest first, but by module in the order run. Release it with free.
+irc_summary_group *irc_report_summarise(const irc_report *report, irc_grouping grouping, int *count);
 
 // Sets the report's ceilings, and what bounds each row.
 void irc_report_apply_ceilings(irc_report *report, const irc_ceilings *ceilings);

@@ -30,8 +30,8 @@ bool irc_sweep_fit_target(const irc_sweep *sweep, int target, irc_sweep_fit *fit
       (irc_sweep_fit){irc_fit_line(x, total, total, count), irc_fit_line(x, kernel, total, count),
                       irc_fit_line(x, dispatch, total, count)};
   for (int i = 0; i < count; i++) {
-    double fitted = fit->total.intercept + fit->total.slope * x[i];
-    fit->worst_error = fmax(fit->worst_error, fabs(fitted - total[i]) / total[i]);
+    double on_line = fit->total.intercept + fit->total.slope * x[i];
+    fit->worst_error = fmax(fit->worst_error, fabs(on_line - total[i]) / total[i]);
   }
   irc_arena_free(&scratch);
   return varies;
@@ -45,7 +45,7 @@ double irc_sweep_step_ms(const irc_sweep *sweep, int target, int value) {
 }
 
 static void write_cell(irc_text *text, double ms) {
-  irc_text_format(text, " %10s", isnan(ms) ? "-" : irc_duration(ms).text);
+  irc_text_format(text, " %10s", !(ms > 0) ? "-" : irc_duration(ms).text);
 }
 
 static void write_heading(const irc_sweep *sweep, irc_text *text) {
@@ -87,6 +87,11 @@ static void write_rates(const irc_report *report, irc_text *text) {
                   slowest != NULL && slowest->bound ? irc_row_limit(slowest) : "-");
 }
 
+// A line through noisy or curved points can start below zero, or fall.
+static irc_figure fitted(double ms) {
+  return ms > 0 ? irc_duration(ms) : (irc_figure){"uncertain"};
+}
+
 static void write_fit(const irc_sweep *sweep, int target, irc_text *text) {
   irc_sweep_fit fit;
   if (!irc_sweep_fit_target(sweep, target, &fit)) {
@@ -94,11 +99,11 @@ static void write_fit(const irc_sweep *sweep, int target, irc_text *text) {
   }
   irc_text_format(text, "\nFit for %s:\n", irc_target_name(irc_sweep_at(sweep, target, 0)->target));
   irc_text_format(text, "  Fixed cost:    %10s (dispatch %s, kernel %s)\n",
-                  irc_duration(fit.total.intercept).text, irc_duration(fit.dispatch.intercept).text,
-                  irc_duration(fit.kernel.intercept).text);
+                  fitted(fit.total.intercept).text, fitted(fit.dispatch.intercept).text,
+                  fitted(fit.kernel.intercept).text);
   irc_text_format(text, "  Cost per step: %10s (dispatch %s, kernel %s)\n",
-                  irc_duration(fit.total.slope).text, irc_duration(fit.dispatch.slope).text,
-                  irc_duration(fit.kernel.slope).text);
+                  fitted(fit.total.slope).text, fitted(fit.dispatch.slope).text,
+                  fitted(fit.kernel.slope).text);
   if (fit.worst_error > POOR_FIT) {
     irc_text_format(text, "  A straight line fits poorly: it misses one total by %.0f%%.\n",
                     100 * fit.worst_error);
@@ -114,7 +119,7 @@ void irc_sweep_text(const irc_sweep *sweep, irc_text *text) {
       const irc_report *report = irc_sweep_at(sweep, target, value);
       irc_text_add(text, " ");
       write_cell(text, report->total.trimmed_mean.value);
-      write_cell(text, report->kernel.value > 0 ? report->kernel.value : NAN);
+      write_cell(text, report->kernel.value >= IRC_RESOLUTION_MS ? report->kernel.value : NAN);
       write_cell(text, irc_report_overhead_ms(report));
       write_cell(text, irc_sweep_step_ms(sweep, target, value));
       finite = finite && report->non_finite.output == NULL;

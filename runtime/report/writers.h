@@ -7,8 +7,9 @@
 
 enum { IRC_REPORT_SCHEMA = 1 };
 
-void irc_report_text(const irc_report *report, bool detailed, irc_text *text);
-void irc_comparison_text(const irc_comparison *comparison, bool detailed, irc_text *text);
+void irc_report_text(const irc_document *document, irc_text *text);
+void irc_comparison_text(const irc_document *document, irc_text *text);
+void irc_exploration_text(const irc_exploration *exploration, irc_text *text);
 void irc_sweep_text(const irc_sweep *sweep, irc_text *text);
 
 void irc_document_json(const irc_document *document, irc_json *json, const char *key);

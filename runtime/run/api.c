@@ -196,7 +196,7 @@ const char *irc_report_as(irc_report *report, const char *form, irc_diag *diag) 
 
 const char *irc_report_as_with(irc_report *report, const char *form, const irc_options *options,
                                irc_diag *diag) {
-  return write_document(&(irc_document){.report = report, .detailed = options->detailed}, form,
+  return write_document(&(irc_document){.report = report, .detailed = options->detailed, .rows = options->rows}, form,
                         report, diag);
 }
 

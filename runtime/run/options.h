@@ -63,6 +63,7 @@ struct irc_options {
   int64_t iterations, warmup;
   double budget_s, pause_ms, fail_above;
   int ceilings; // an irc_ceiling_choice
+  int rows;     // an irc_row_listing
   bool detailed, isolate, cold, sync_each;
   // If this is set, compiling leaves out the kernels that measure the machine, and measuring gets
   // them from here on the rare occasion that it needs them.

@@ -3,60 +3,6 @@
 
 #include <string.h>
 
-enum { MOST_OPS_NAMED = 4 };
-
-static bool only_moves_data(const irc_function *body) {
-  for (irc_value v = body->param_count; v < body->instructions.count; v++) {
-    irc_op op = irc_at(body, v)->op;
-    if (op != IRC_OP_COPY && !irc_op_is(op, IRC_TRAIT_VIEW | IRC_TRAIT_CONSTANT)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-static void add_op_names(const irc_origin_list *sources, irc_text *text) {
-  const char *named[MOST_OPS_NAMED];
-  int count = 0;
-  for (int i = 0; i < sources->count; i++) {
-    const char *op = sources->items[i].op;
-    int seen = 0;
-    while (seen < count && strcmp(named[seen], op) != 0) {
-      seen++;
-    }
-    if (seen == MOST_OPS_NAMED) {
-      irc_text_add(text, "+more");
-      return;
-    }
-    if (seen == count) {
-      irc_text_format(text, "%s%s", count ? "+" : "", op);
-      named[count++] = op;
-    }
-  }
-}
-
-static const char *group_name(irc_plan *plan) {
-  const irc_instruction *instruction = plan->instruction;
-  if (instruction->op != IRC_OP_KERNEL) {
-    return irc_op_name(instruction->op);
-  }
-  const irc_function *body = plan->module->functions.items[irc_get_int(instruction, "body")];
-  if (only_moves_data(body)) {
-    return "copy";
-  }
-  irc_text text = {0};
-  for (irc_value v = 0; v < body->instructions.count; v++) {
-    if (irc_at(body, v)->op == IRC_OP_ATTENTION) {
-      return "attention";
-    }
-  }
-  add_op_names(&plan->sources, &text);
-  const char *name = text.size ? irc_arena_string(&plan->executable->arena, text.data)
-                               : irc_op_name(irc_at(body, body->outputs.items[0].value)->op);
-  irc_text_free(&text);
-  return name;
-}
-
 static const char *shapes_of(irc_plan *plan) {
   const irc_instruction *instruction = plan->instruction;
   irc_text text = {0};
@@ -81,7 +27,8 @@ void irc_label_instruction(irc_plan *plan) {
   irc_origin_sources(plan->module, instruction->origin, &plan->sources);
   int count = plan->sources.count;
   irc_launch *label = &plan->label;
-  *label = (irc_launch){.op = group_name(plan),
+  *label = (irc_launch){.op = irc_name_group(plan),
+.module_path = irc_name_module(plan),
                         .shapes = shapes_of(plan),
                         .sources = IRC_ARENA_NEW(arena, irc_source, count),
                         .source_count = count};

@@ -50,6 +50,10 @@ bool irc_plan_entry(irc_plan *plan, int entry, irc_backend *backend);
 // Fills in plan->label for plan->instruction: its name, group, shapes and sources.
 void irc_label_instruction(irc_plan *plan);
 
+// naming.c: two parts of that, for when plan->sources are the instruction's.
+const char *irc_name_group(irc_plan *plan);
+const char *irc_name_module(irc_plan *plan);
+
 // Fills in a launch's arithmetic and traffic, and returns them as sizes.
 irc_launch_sizes irc_label_work(const irc_kernel *kernel, const irc_loops *code, bool is_main_step,
                                 irc_launch *launch);

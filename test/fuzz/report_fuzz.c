@@ -1,4 +1,5 @@
-// Fuzzes the reader of JSON reports, and the comparison that is made of what it accepts.
+// Fuzzes the readers of JSON reports and of ONNX Runtime's profiles, and the comparison that is
+// made of what they accept.
 #include "runtime/report/forms.h"
 #include "test/fuzz/fuzz.h"
 
@@ -24,6 +25,9 @@ bool irc_fuzz_read(const void *bytes, size_t size, irc_diag *diag) {
   }
   irc_report *known =
       irc_report_read_json((irc_bytes){baseline, sizeof baseline - 1}, "known.json", diag);
+  if (report->is_foreign) {
+    irc_adopt_names(report, known);
+  }
   write_comparison(known, report);
   write_comparison(report, known);
   write_comparison(report, report);

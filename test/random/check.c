@@ -244,6 +244,7 @@ static bool check_target(const reference *ref, irc_module *module, irc_trial_opt
     ok = irc_trial_step(&trial, ref->runs[i].entry, ref->runs[i].inputs, &outputs, diag) &&
          read_states(trial.executor, states, diag) && compare(ref, i, outputs.items, states, diag);
   }
+  ok = ok && check_reports(trial.executor, diag);
   irc_trial_close(&trial);
   irc_store_free(&store);
   irc_outputs_free(&outputs);

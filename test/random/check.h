@@ -13,4 +13,8 @@ typedef struct {
 bool check_program(const irc_text *source, const irc_trial_options *way, tally *counts,
                    irc_diag *diag);
 
+// check_report.c: measures the executor's entry on a made-up clock, and fails on an impossible
+// figure.
+bool check_reports(irc_executor *executor, irc_diag *diag);
+
 #endif

@@ -24,6 +24,7 @@ typedef struct {
   int64_t kernel_ns[FAKE_LAUNCHES];
   int64_t submit_ns;  // once for each run that is not dry
   int64_t overlap_ns; // what a plain run saves
+  int64_t barrier_ns; // what a run pays for not letting its launches overlap
   int64_t hidden_ns;  // what a plain run spends that no timestamp sees
   int64_t cold_ns;    // what the first launch adds after a flush, or after another launch
   // What a launch adds in the n-th run that computes. May be NULL.
@@ -75,7 +76,8 @@ static inline bool fake_launch_range(void *context, const irc_run *run, int64_t 
   if (run->kind == IRC_RUN_DRY) {
     return true;
   }
-  bool empty = run->kind == IRC_RUN_EMPTY || run->kind == IRC_RUN_EMPTY_TIMED;
+  bool empty = run->kind == IRC_RUN_EMPTY || run->kind == IRC_RUN_EMPTY_TIMED ||
+               run->kind == IRC_RUN_EMPTY_SERIAL;
   int end = run->end ? run->end : irc_main_entry(fake->executable)->launches.count;
   int64_t group_ns = 0;
   for (int i = run->first, group = 0; i < end; i++) {
@@ -117,6 +119,8 @@ static inline bool fake_run(irc_executor *executor, const irc_run *run, irc_diag
   }
   machine->now_ns += run->kind != IRC_RUN_DRY ? fake->submit_ns : 0;
   machine->now_ns += run->kind == IRC_RUN_PLAIN ? fake->hidden_ns - fake->overlap_ns : 0;
+  machine->now_ns +=
+      run->kind == IRC_RUN_SERIAL || run->kind == IRC_RUN_EMPTY_SERIAL ? fake->barrier_ns : 0;
   fake->runs +=
       run->kind == IRC_RUN_PLAIN || run->kind == IRC_RUN_TIMED || run->kind == IRC_RUN_SERIAL;
   return true;

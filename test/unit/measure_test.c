@@ -117,6 +117,7 @@ START_TEST(a_gpu_has_its_submit_and_overlap_apart) {
   fake->base.overlaps = true;
   fake->submit_ns = 15000;
   fake->overlap_ns = 40000;
+  fake->barrier_ns = 700000;
   measure_rounds(9);
   ASSERT_NS(report->submit_ms, 15000);
   ASSERT_NS(report->dispatch.value, 15000 + 2 * LAUNCH_NS);
@@ -379,7 +380,68 @@ START_TEST(every_run_starts_from_the_same_state_and_restoring_is_in_no_figure) {
 }
 END_TEST
 
+START_TEST(a_layer_that_is_unlike_its_siblings_is_pointed_out) {
+  static const char *const paths[] = {"layer/0/mlp", "layer/1/mlp", "layer/2/mlp",
+                                      "layer/3/mlp", "layer/4/mlp", "stem/0",
+                                      "stem/1",      "stem/2",      "stem/3"};
+  static const int64_t times_us[] = {100, 104, 98, 250, 101, 10, 40, 160, 640};
+  begin();
+  fake->base.threads = 1;
+  for (int i = 0; i < IRC_COUNT(paths); i++) {
+    fake_launch(fake, "a", 1000 * times_us[i])->module_path = paths[i];
+  }
+  measure_rounds(100);
+  assert_findings("odd_layer");
+  ASSERT_NS(report->findings.items[0].stake_ms, 149000);
+  ck_assert_str_eq(report->findings.items[0].message,
+                   "layer/3 takes 250.0 us where 4 of its siblings take 101.0 us, for the same "
+                   "arithmetic. Its slowest launch is row 3 (a).");
+  end();
+}
+END_TEST
+
+START_TEST(a_cold_input_comes_from_memory_once) {
+  begin();
+  fake->base.threads = 1;
+  irc_binding input = {IRC_SPACE_INPUT, .size = 10000};
+  for (int i = 0; i < 2; i++) {
+    irc_launch *launch = fake_launch(fake, "a", 2000);
+    launch->bindings = &input;
+    launch->binding_count = 1;
+    launch->bytes = 10000;
+  }
+  report = fake_measure(fake, (irc_measure_options){.iterations = 4, .cold = true});
+  irc_limits limits = {100e9, {0}, {{"L1", 1e6, 50e9, 50e9}, {"memory", 0, 10e9, 10e9}}, 2};
+  irc_report_apply_ceilings(report, &(irc_ceilings){limits, limits});
+  ck_assert_str_eq(irc_row_limit(&report->rows.items[0]), "memory");
+  ASSERT_NS(report->rows.items[0].ceiling_ms, 1000);
+  ck_assert_str_eq(irc_row_limit(&report->rows.items[1]), "L1");
+  end();
+}
+END_TEST
+
+START_TEST(products_in_f32_are_advised_to_use_the_dots_that_there_are) {
+  begin();
+  fake->base.threads = 1;
+  add_work("matmul", 1000000, 9e7, 1e5);
+  measure_rounds(100);
+  report->rows.items[0].weight_bytes = 5e4;
+  irc_limits limits = {100e9, {0}, {{"L1", 1e6, 50e9, 50e9}, {"memory", 0, 10e9, 10e9}}, 2};
+  irc_report_apply_ceilings(report, &(irc_ceilings){limits, limits});
+  irc_report_find(report);
+  assert_findings("");
+  report->has_int8_dots = true;
+  irc_report_find(report);
+  assert_findings("precision");
+  ck_assert_str_eq(report->findings.items[0].options, "--precision int8");
+  ck_assert(report->findings.items[0].gain > 2 && report->findings.items[0].gain < 4.5);
+  end();
+}
+END_TEST
+
 IRC_TEST_MAIN(
+    a_layer_that_is_unlike_its_siblings_is_pointed_out, a_cold_input_comes_from_memory_once,
+    products_in_f32_are_advised_to_use_the_dots_that_there_are,
     every_run_starts_from_the_same_state_and_restoring_is_in_no_figure,
     every_cost_lands_on_its_own_line, time_that_no_timestamp_sees_is_unattributed_and_not_spread,
     rows_are_counted_and_decisions_have_their_own_line, a_gpu_has_its_submit_and_overlap_apart,

@@ -197,6 +197,17 @@ def check_gate(bench: Bench) -> Iterator[Outcome]:
     )
 
 
+def check_advice(bench: Bench) -> Iterator[Outcome]:
+    for name, model in bench.models():
+        findings = bench.report(*model, "--ceilings", "cached")["findings"]
+        for finding in (finding for finding in findings if finding["options"]):
+            change = bench.report("--compare", *model, f"--new-options={finding['options']}")
+            gain = 100 / (100 + change["change_percent"])
+            measured = f"predicts {finding['gain']:.2f}, measures {gain:.2f}"
+            met = abs(finding["gain"] / gain - 1) <= 0.25
+            yield Outcome(f"{name}: {finding['options']}", measured, "within 25%", met)
+
+
 CHECKS: dict[str, Callable[[Bench], Iterator[Outcome]]] = {
     "delays": check_delays,
     "stopwatch": check_stopwatch,
@@ -204,6 +215,7 @@ CHECKS: dict[str, Callable[[Bench], Iterator[Outcome]]] = {
     "lopsided": check_lopsided,
     "crowding": check_crowding,
     "gate": check_gate,
+    "advice": check_advice,
 }
 
 

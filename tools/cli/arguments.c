@@ -21,6 +21,7 @@ irc_arguments irc_arguments_default(const irc_tool *tool, irc_console *console, 
       .generate = -1,
       .atol = -1,
       .rtol = -1,
+      .max_error = 0.01,
   };
   arguments.options.caches_programs = true;
   arguments.options.compile_ceilings = tool->compile_ceilings;
@@ -119,7 +120,7 @@ bool irc_arguments_parse(irc_arguments *arguments, int count, char *const *words
 // The flags that choose any of a set of commands.
 static const char *command_flags(const irc_arguments *arguments, unsigned commands) {
   static const char *const flags[] = {"",          "--perf-report", "--sweep",
-                                      "--compare", "--verify",      "--emit"};
+                                      "--compare", "--explore", "--verify",      "--emit"};
   const char *first = flags[__builtin_ctz(commands)];
   unsigned rest = commands & (commands - 1);
   return rest ? irc_arena_format(arguments->options.arena, "%s or %s", first,
@@ -216,8 +217,8 @@ bool irc_arguments_finish(irc_arguments *arguments, irc_diag *diag) {
   if (!settle_command(arguments, diag) || !check_models(arguments, diag)) {
     return false;
   }
-  if (arguments->target_count > 1 && arguments->command != IRC_COMMAND_SWEEP) {
-    return irc_fail(diag, IRC_BAD_INPUT, "only --sweep takes several targets");
+  if (arguments->target_count > 1 && arguments->command != IRC_COMMAND_SWEEP && arguments->command != IRC_COMMAND_EXPLORE) {
+    return irc_fail(diag, IRC_BAD_INPUT, "only --sweep and --explore take several targets");
   }
   return check_destinations(arguments, diag);
 }

@@ -10,6 +10,7 @@ typedef enum {
   IRC_COMMAND_REPORT,
   IRC_COMMAND_SWEEP,
   IRC_COMMAND_COMPARE,
+  IRC_COMMAND_EXPLORE,
   IRC_COMMAND_VERIFY,
   IRC_COMMAND_EMIT,
   IRC_COMMAND_DEVICES,
@@ -50,7 +51,7 @@ typedef struct {
   int model_count;
   irc_kept_text *kept; // one for each of `models`, shared by all copies
 
-  irc_target targets[IRC_TARGET_COUNT]; // several only in a sweep
+  irc_target targets[IRC_TARGET_COUNT]; // several only to sweep or explore
   int target_count;                     // 0 when --target was not given
 
   irc_settings inputs, at;
@@ -66,6 +67,8 @@ typedef struct {
   int form; // an irc_form
   const char *output;
   double atol, rtol; // negative when not given
+  bool no_search;
+  double max_error;
 
   const char *side_options[2];
   const char *json, *csv, *trace, *html;

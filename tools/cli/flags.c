@@ -34,6 +34,9 @@ static bool take_targets(irc_arguments *arguments, const irc_flag *flag, const c
 static bool take_sweep(irc_arguments *arguments, const irc_flag *flag, const char *value,
                        irc_diag *diag) {
   irc_arena *arena = arguments->options.arena;
+  if (arguments->sweep.name != NULL) {
+    return irc_fail(diag, IRC_BAD_INPUT, "--sweep varies one dimension, and already has '%s'; bind others with --dim", arguments->sweep.name);
+  }
   char *rest = irc_option_read_name(&flag->option, value, &arguments->sweep.name, arena, diag);
   if (rest == NULL) {
     return false;
@@ -64,7 +67,7 @@ bool irc_flag_take(irc_arguments *arguments, const irc_flag *flag, const char *v
 #define BOTH false
 #define ONLY(name) (1U << IRC_COMMAND_##name)
 #define ANY UINT_MAX
-#define MEASURING (ONLY(REPORT) | ONLY(SWEEP) | ONLY(COMPARE))
+#define MEASURING (ONLY(REPORT) | ONLY(SWEEP) | ONLY(COMPARE) | ONLY(EXPLORE))
 #define ONE_RESULT (ONLY(RUN) | ONLY(REPORT) | ONLY(VERIFY))
 
 #define HEADING(text) {.option.help = (text)},

@@ -68,6 +68,7 @@ bool irc_check_destinations(const irc_arguments *arguments, irc_diag *diag) {
 // A form that cannot be written does not cost the user the others.
 bool irc_publish(const irc_arguments *arguments, irc_document document, irc_diag *diag) {
   document.detailed = arguments->options.detailed;
+  document.rows = arguments->options.rows;
   bool fine = true;
   for (int form = IRC_REPORT_FORM_COUNT - 1; form >= 0; form--) {
     const char *path = destination_of(arguments, form);

@@ -1,4 +1,4 @@
-// The kinds of page: a report, a comparison, a sweep, and one of those for each phase of a language model.
+// The kinds of page: a report, a comparison, a sweep, an exploration, and one of those for each phase of a language model.
 
 const BUSY_PERCENT = 5;
 
@@ -9,7 +9,7 @@ function machineName(report) {
   return [
     `${report.target} target`,
     report.device,
-    report.target === "cpu" && counted(report.threads, "thread"),
+    report.target === "cpu" && report.threads !== null && counted(report.threads, "thread"),
     report.software_device && "a software device, whose times say nothing about a GPU",
     report.precision,
   ].filter(Boolean).join(" · ");
@@ -34,8 +34,31 @@ function changeBar(change, reach) {
     span("i.whisker", place(change.change_ms - margin), place(change.change_ms + margin)));
 }
 
+function changeColumns(items) {
+  const reach = largest(items.map((change) => Math.abs(change.change_ms) + (change.margin_ms ?? 0)));
+  const time = (ms) => (ms >= RESOLUTION_MS ? duration(ms) : "–");
+  return [
+    numberColumn("Old", (change) => change.old_ms, time),
+    numberColumn("New", (change) => change.new_ms, time),
+    numberColumn("Change", (change) => change.change_ms,
+      (ms, change) => [signed(interval(ms, change.margin_ms)), changeBar(change, reach)]),
+    {
+      title: "Verdict", kind: "whole", key: (change) => change.verdict,
+      show: (change) => make(`span.${change.verdict}`, {}, change.verdict),
+    },
+  ];
+}
+
+function moduleChanges(comparison) {
+  const lines = moduleLines(comparison.modules, (module) => Math.max(module.old_ms, module.new_ms));
+  return table([
+    { title: "Module", show: (line) => make("span", { style: `margin-left: ${16 * line.depth}px` }, line.name) },
+    numberColumn("Count", (line) => line.count, (count) => count),
+    ...changeColumns(lines),
+  ], lines);
+}
+
 function changes(comparison) {
-  const reach = largest(comparison.changes.map((change) => Math.abs(change.change_ms) + (change.margin_ms ?? 0)));
   const launches = (side) => ({
     title: side === "old" ? "Was" : "Is",
     show: (change) => {
@@ -50,14 +73,7 @@ function changes(comparison) {
     },
     launches("old"),
     launches("new"),
-    numberColumn("Old", (change) => change.old_ms, (ms) => duration(ms)),
-    numberColumn("New", (change) => change.new_ms, (ms) => duration(ms)),
-    numberColumn("Change", (change) => change.change_ms,
-      (ms, change) => [signed(interval(ms, change.margin_ms)), changeBar(change, reach)]),
-    {
-      title: "Verdict", kind: "whole", key: (change) => change.verdict,
-      show: (change) => make(`span.${change.verdict}`, {}, change.verdict),
-    },
+    ...changeColumns(comparison.changes),
   ], comparison.changes);
 }
 
@@ -83,6 +99,7 @@ function comparisonView(comparison) {
         comparison.verdict),
       figure("Verdict", comparison.verdict === "unclear" ? "within the noise" : comparison.verdict,
         `${fixed(100 / (100 + comparison.change_percent), 2)} times the speed`, comparison.verdict),
+      comparison.output_error !== null && figure("Outputs apart", errorText(comparison.output_error), "relative, in the 2-norm"),
       figure("Old", duration(total(comparison.old)), modelName(comparison.old)),
       figure("New", duration(total(comparison.new)), modelName(comparison.new))),
     card(6, "Latency", legend(sides.map(([name, , colour]) => [name, colour])),
@@ -92,6 +109,7 @@ function comparisonView(comparison) {
       { title: " ", show: (part) => part.title },
       ...["Old", "New"].map((title, i) => ({ title, kind: "number", show: (part) => part.cells[i] })),
     ], parts)),
+    comparison.modules.length > 0 && card(12, "Modules", "", moduleChanges(comparison)),
     card(12, "Changes", "rows are matched by their source nodes; largest first", changes(comparison)));
 }
 
@@ -116,8 +134,9 @@ function comparisonPage(comparison, texts) {
 const overheadOf = (report) => report.dispatch_ms + report.dry_run_ms;
 
 function sweepFits(sweep) {
-  const cost = (label, { target, fit }, key) => figure(`${label} on ${target}`, duration(fit.total[key]),
-    `dispatch ${duration(fit.dispatch[key])}, kernel ${duration(fit.kernel[key])}`);
+  const time = (ms) => (ms > 0 ? duration(ms) : "uncertain");
+  const cost = (label, { target, fit }, key) => figure(`${label} on ${target}`, time(fit.total[key]),
+    `dispatch ${time(fit.dispatch[key])}, kernel ${time(fit.kernel[key])}`);
   const fitted = sweep.targets.filter(({ fit }) => fit !== null);
   return fitted.length > 0 && make("section.figures", {}, fitted.map((target) => [
     cost("Fixed cost", target, "fixed_ms"),
@@ -138,7 +157,7 @@ function sweepTable(sweep) {
   const columns = sweep.targets.flatMap(({ target, reports }) => {
     const total = (i) => reports[i].total_ms.trimmed_mean;
     const step = (i) => (total(i) - total(0)) / (sweep.values[i] - sweep.values[0]);
-    const time = (ms) => (Number.isFinite(ms) ? duration(ms) : "–");
+    const time = (ms) => (Number.isFinite(ms) && ms > 0 ? duration(ms) : "–");
     return [
       numberColumn(`${target} total`, total, time),
       numberColumn("kernel", (i) => (reports[i].kernel_ms > 0 ? reports[i].kernel_ms : null), time),
@@ -185,7 +204,7 @@ function phasesPage(language, texts) {
 }
 
 function pageOf(contents, texts) {
-  const pages = { report: reportPage, comparison: comparisonPage, sweep: sweepPage, phases: phasesPage };
+  const pages = { report: reportPage, comparison: comparisonPage, sweep: sweepPage, exploration: explorationPage, phases: phasesPage };
   return pages[contents.kind](contents, texts);
 }
 

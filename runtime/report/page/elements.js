@@ -77,8 +77,17 @@ function unitFor(ms) {
 }
 
 function duration(ms, unit = unitFor(ms)) {
-  return ms === null ? "–" : fixed(ms * unit.perMs, unit.decimals, ` ${unit.name}`);
+  return ms === null ? "–" : fixed(ms * unit.perMs, unit.decimals, `\u00a0${unit.name}`);
 }
+
+// About one cycle of a fast processor. Only noise gives a launch or a part of a run less.
+const RESOLUTION_MS = 2e-7;
+const measured = (ms, count = 1) => (ms >= RESOLUTION_MS * count ? duration(ms) : "below resolution");
+const ceilingPercent = (value) => (value > 110 ? "over" : percent(value, 0));
+
+// Keeps a number with its unit, and a flag whole.
+const unbroken = (text) => text.split(/(--[a-z-]+(?: [a-z]*\d+)?|[\d.]+ [mun]s\b)/)
+  .map((part, i) => (i % 2 ? make("span.whole", {}, part.replace(" us", " µs")) : part));
 
 function interval(ms, margin) {
   const unit = unitFor(Math.max(Math.abs(ms), margin ?? 0));

@@ -2,10 +2,13 @@
 
 const COLOURS = 8;
 const GROUPS_LISTED = 7;
+const MOST_UNFOLDED = 30;
+const MOST_NODES_LISTED = 30;
 const colourAt = (index) => (index < COLOURS ? `var(--c${index})` : "var(--rest)");
 
 function rowTime(row) {
-  return row.time_ms > 0 ? (row.estimated ? "~" : "") + duration(row.time_ms) : "below resolution";
+  const isEstimate = row.estimated && row.time_ms >= RESOLUTION_MS * row.count;
+  return row.count === 0 ? "not run" : (isEstimate ? "~" : "") + measured(row.time_ms, row.count);
 }
 
 const rowLimit = (row) => row.level ?? row.bound;
@@ -20,7 +23,7 @@ function rowTip(row) {
   return [
     `${row.name}: ${row.op}`,
     `row ${row.index}, ${rowTime(row)}`,
-    row.ceiling_percent !== null && `${percent(row.ceiling_percent, 0)} of its ceiling; bound by ${rowLimit(row)}`,
+    row.ceiling_percent !== null && `${ceilingPercent(row.ceiling_percent)} of its ceiling; bound by ${rowLimit(row)}`,
     row.shapes,
     row.schedule,
     row.sources.length > 0 && `from ${listed(row.sources.map(sourceName), 6)}`,
@@ -50,14 +53,15 @@ function reportFigures(report) {
   const total = report.total_ms.trimmed_mean;
   const margins = report.margins_ms;
   const share = (ms) => percent(100 * ms / total);
+  const part = (ms) => (ms < 0 || ms > 1.05 * (total + Math.max(report.overlap_ms, 0)) ? "uncertain" : share(ms));
   const overhead = report.dispatch_ms + report.dry_run_ms;
   const rate = report.items_per_s;
   return make("section.figures", {},
     figure("Total time", duration(total),
       `${margins.total === null ? "" : `± ${share(margins.total)}, `}${counted(report.samples_ms.length, "sample")}`),
     figure("Rate", `${fixed(rate, rate < 10 ? 2 : rate < 1e3 ? 1 : 0)}/s`, `batch size ${report.batch}`),
-    figure("Inside kernels", share(report.kernel_ms), counted(report.instructions.length, "launch", "launches")),
-    figure("Dispatch and dry run", share(overhead), duration(overhead)),
+    figure("Inside kernels", part(report.kernel_ms), counted(sum(report.instructions, (row) => row.count), "launch", "launches")),
+    figure("Dispatch and dry run", part(overhead), measured(overhead)),
     figure("Unattributed", signed(share(report.unattributed_ms)), interval(report.unattributed_ms, margins.unattributed)),
     figure("Profiler overhead", signed(share(report.profiler_overhead_ms)), "not in the total"));
 }
@@ -84,10 +88,10 @@ function breakdown(report, colours) {
     table([
       { title: "Group", show: (group) => [swatch(group.colour), group.op, group.shapes && make("small", {}, group.shapes)] },
       numberColumn("Launches", (group) => group.count, (count) => count ?? ""),
-      numberColumn("Time", (group) => group.time_ms, (ms) => (ms > 0 ? duration(ms) : "below resolution")),
+      numberColumn("Time", (group) => group.time_ms, (ms) => measured(ms)),
       numberColumn("Share", share, (value) => percent(value)),
       numberColumn("Of ceiling", (group) => group.ceiling_percent,
-        (value, group) => value !== null && [percent(value, 0), meter(value / 100, group.colour)]),
+        (value, group) => value !== null && [ceilingPercent(value), meter(value / 100, group.colour)]),
     ], groups),
   ];
 }
@@ -98,23 +102,31 @@ function findings(report) {
   }
   return report.findings.map((finding) => make("div.finding", {},
     make("b", {}, finding.stake_ms > 0 ? duration(finding.stake_ms) : "–"),
-    make("span", {}, finding.message)));
+    make("span", {}, unbroken(finding.message))));
 }
+
+// Lines break after a slash in a name, and between types in shapes.
+const breakable = (name) => name.split(/(?<=\/)/).map((part) => [part, make("wbr")]);
+const wholeTypes = (shapes) => shapes.replace(/(?<!\]), /g, ",\u00a0").replace("-> ", "→\u00a0");
 
 function instructionColumns(report, rows) {
   const whole = sum(rows, (row) => Math.max(row.time_ms, 0));
-  const slowest = largest(rows.map((row) => row.time_ms));
+  const slowest = largest((rows.length > MOST_UNFOLDED ? foldedRows(rows) : rows).map((row) => row.time_ms));
   const rate = (value) => (value > 0 ? fixed(value, 1) : "–");
   return [
     { title: "Row", kind: "whole", key: (row) => row.index, show: (row) => row.index },
     {
-      title: "Instruction", key: (row) => row.name,
-      show: (row) => [make("code", {}, row.name), make("small", {}, row.sources.map(sourceName).join(", "))],
+      title: "Instruction", kind: "name", key: (row) => row.name,
+      show: (row) => [
+        row.module && make("div", {}, breakable(row.module)), make("code", {}, breakable(row.name)),
+        make("small", { tip: () => row.sources.map(sourceName) }, breakable(listed(row.sources.map(sourceName), 2))),
+      ],
     },
     {
-      title: "Op", key: (row) => row.op,
-      show: (row) => [swatch(row.colour), row.op, make("small", {}, row.schedule), make("small", {}, row.shapes)],
+      title: "Op", kind: "op", key: (row) => row.op,
+      show: (row) => [swatch(row.colour), row.op, make("small", {}, wholeTypes(row.shapes)), make("small", {}, row.schedule)],
     },
+    numberColumn("Count", (row) => row.count, (count) => count),
     numberColumn("Time", (row) => row.time_ms, (_, row) => rowTime(row)),
     report.isolated_ms !== null && numberColumn("Alone", (row) => Math.max(row.isolated_ms, 0), (ms) => duration(ms)),
     numberColumn("Share", (row) => Math.max(row.time_ms, 0),
@@ -123,30 +135,42 @@ function instructionColumns(report, rows) {
       numberColumn("Wait", (row) => row.wait_ms, (ms) => (ms > 0 ? duration(ms) : "–")),
     numberColumn("GFLOP/s", (row) => row.gflops, rate),
     numberColumn("GB/s", (row) => row.gb_per_s, rate),
-    numberColumn("Of ceiling", (row) => row.ceiling_percent, (value) => percent(value, 0)),
+    numberColumn("Of ceiling", (row) => row.ceiling_percent, ceilingPercent),
     { title: "Bound by", kind: "whole", key: (row) => rowLimit(row) ?? "", show: (row) => rowLimit(row) ?? "–" },
   ].filter(Boolean);
 }
 
-// A filter such as "#12" picks one row. The result's `choose` method sets such a one.
+// A filter such as "#12" picks one row. The result's `choose` method sets such a one, and `within`
+// keeps to a module.
 function instructions(report, rows) {
-  const list = table(instructionColumns(report, rows), rows);
+  const list = table(instructionColumns(report, rows), []);
   const filter = make("input", {
-    type: "search", placeholder: "Filter by name, op, source or #row", "aria-label": "Filter", input: apply,
+    type: "search", placeholder: "Filter by module, name, op or #row", "aria-label": "Filter", input: apply,
   });
+  const folding = make("input", { type: "checkbox", checked: rows.length > MOST_UNFOLDED ? "" : null, change: apply });
+  const place = make("span.soft");
+  let module = "";
   function apply() {
     const wanted = filter.value.toLowerCase();
-    const words = (row) => [row.name, row.op, ...row.sources.map((source) => source.name)];
-    list.list(rows.filter((row) =>
-      wanted === `#${row.index}` || words(row).some((word) => word.toLowerCase().includes(wanted))));
+    const words = (row) => [row.name, row.op, row.module, ...row.sources.map((source) => source.name)];
+    const chosen = rows.filter((row) => wanted === `#${row.index}` ||
+      (isWithin(foldedPath(row.module), module) && words(row).some((word) => word.toLowerCase().includes(wanted))));
+    fill(place, module && `within ${module}`);
+    list.list(folding.checked ? foldedRows(chosen) : chosen);
   }
-  const element = card(12, "Instructions", "one row for each launch; a heading sorts", filter, list);
+  const controls = make("div.controls", {}, filter, make("label", {}, folding, "Fold repeated layers"), place);
+  const element = card(12, "Instructions", "a heading sorts", controls, list);
   element.id = "instructions";
   element.choose = (row) => {
     filter.value = `#${row.index}`;
     apply();
     element.scrollIntoView({ block: "nearest" });
   };
+  element.within = (path) => {
+    module = path;
+    apply();
+  };
+  apply();
   return element;
 }
 
@@ -188,12 +212,15 @@ function source(report, rows, text) {
   ], lines);
   list.classList.add("source");
   const unit = text === null ? "node" : "line";
-  return card(12, "Source", `a fused ${unit} shows the whole time of the launches that it is part of`, list);
+  const isLong = text === null && lines.length > MOST_NODES_LISTED;
+  return card(12, "Source", `a fused ${unit} shows the whole time of the launches that it is part of`,
+    isLong ? make("details", {}, make("summary", {}, counted(lines.length, "node")), list) : list);
 }
 
 function accounts(report) {
-  const part = (name, key) => [name, interval(report[`${key}_ms`], report.margins_ms[key])];
-  const plain = (name, ms) => [name, duration(ms)];
+  const difference = (name, key) => [name, interval(report[`${key}_ms`], report.margins_ms[key])];
+  const plain = (name, ms) => [name, measured(ms)];
+  const part = (name, key) => (report[`${key}_ms`] < RESOLUTION_MS ? plain(name, 0) : difference(name, key));
   return facts([
     ["Total time", interval(report.total_ms.trimmed_mean, report.margins_ms.total)],
     part("Inside kernels", "kernel"),
@@ -202,8 +229,8 @@ function accounts(report) {
     report.target === "vulkan" && plain("… of that, submit and wait", report.submit_ms),
     part("Dry run", "dry_run"),
     report.overlap_ms !== 0 && part("Saved by overlap", "overlap"),
-    part("Unattributed", "unattributed"),
-    part("Profiler overhead", "profiler_overhead"),
+    difference("Unattributed", "unattributed"),
+    difference("Profiler overhead", "profiler_overhead"),
     plain("Transfers", report.transfer_ms),
     report.sync_each && plain("Sum with waits", report.raw_ms),
     report.isolated_ms !== null && plain("Sum run alone", report.isolated_ms),
@@ -247,6 +274,8 @@ function reportView(report, text) {
     reportFigures(report),
     card(7, "Where the time goes", "", breakdown(report, colours)),
     card(5, "Findings", "by the time at stake", findings(report)),
+    report.modules.length > 0 && card(12, "Modules", "width is time, colour the heaviest launch's group; click to zoom, and to filter the instructions",
+      icicle(report, rows, list.within)),
     card(12, "Timeline", "a typical run; gaps are waiting and dispatch; drag to zoom", timeline(report, rows)),
     card(6, "Roofline", report.ceilings_disturbed
       ? "the ceilings were measured on a busy machine" : "each launch against this machine's measured ceilings",

@@ -32,10 +32,22 @@
     say("source", all(".source tr").filter((line) => line.querySelector(".meter")).map((line) => line.lastChild.textContent));
   }
 
+  function useModules() {
+    const top = () => document.querySelector("rect.module");
+    point(all("rect.module").pop(), "click", 0.5);
+    say("within", [...textsOf("#instructions .controls .soft"), ...names()]);
+    while (top().tip()[0] !== "all launches") {
+      point(top(), "click", 0.5);
+    }
+  }
+
   function look() {
     say("cards", textsOf("h2"));
     say("charts", all("svg").map((svg) => `${svg.getAttribute("aria-label")} ${svg.querySelectorAll("circle").length}`));
     say("broken", document.querySelector("body > div").outerHTML.match(/NaN|undefined|Infinity|\bnull\b/g) ?? ["nothing"]);
+    if (all("rect.module").length > 1) {
+      useModules();
+    }
     if (all("[data-row]").length > 0) {
       useReport();
     }

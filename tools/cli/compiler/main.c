@@ -30,7 +30,8 @@ int main(int argc, char **argv) {
       .load = irc_session_load,
       .compile_ceilings = irc_compile_ceilings_for,
       .commands = {[IRC_COMMAND_RUN] = irc_command_run_or_prompt,
-                   [IRC_COMMAND_VERIFY] = irc_command_verify,
+                   [IRC_COMMAND_EXPLORE] = irc_command_explore,
+[IRC_COMMAND_VERIFY] = irc_command_verify,
                    [IRC_COMMAND_EMIT] = irc_command_emit,
                    [IRC_COMMAND_LIST_PASSES] = list_passes},
   };

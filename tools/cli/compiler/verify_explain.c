@@ -11,6 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
+// In a program of more instructions, the search is worth announcing.
+enum { LONG_SEARCH = 200 };
+
 // -o, or else a name that overwrites nothing.
 static const char *reproducer_path(const irc_arguments *arguments) {
   const char *stem = "reproducer";
@@ -148,6 +151,9 @@ static bool add_rounding(const irc_verifier *v, const irc_rounding_account *acco
 
 static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag *diag) {
   const irc_options *options = &v->session.arguments.options;
+  if (irc_entry_function(v->module, v->entry)->instructions.count > LONG_SEARCH) {
+    irc_progress_note(&options->progress, "looking for the cause, which may take minutes; --no-search leaves that out");
+  }
   int64_t run = 1;
   if (v->module->states.count > 0 && !v->session.is_language_model &&
       !irc_find_wrong_run(v, &run, diag)) {
@@ -170,7 +176,7 @@ static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag
 
 bool irc_explain_mismatch(irc_verifier *verifier) {
   const irc_arguments *arguments = &verifier->session.arguments;
-  if (verifier->module == NULL ||
+  if (arguments->no_search || verifier->module == NULL ||
       irc_is_scheduled(irc_entry_function(verifier->module, verifier->entry)) ||
       (arguments->options.target == IRC_TARGET_REF && arguments->options.passes == NULL &&
        verifier->session.executable->precision == IRC_PRECISION_F32)) {

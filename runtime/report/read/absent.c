@@ -1,4 +1,4 @@
-// What a build without Jansson has in place of json_read.c.
+// What a build without Jansson has in place of the rest of this folder.
 #include "runtime/report/forms.h"
 
 irc_report *irc_report_read_json(irc_bytes json, const char *path, irc_diag *diag) {
