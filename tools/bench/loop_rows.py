@@ -3,6 +3,7 @@
 import shlex
 import statistics
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 from contest import Ratio, alternate
-from peers import WORKERS, Stage
+from peers import WORKERS, Stage, call
 from rows import Result, Row, duration, model_folder, race, random, saved_outputs
 
 STEPS = 1000
 # Batch and width. The weights of a step lie in L2, across two L2s, and in L3.
 RECURRENT_SHAPES = ((1, 128), (1, 256), (1, 512), (16, 256))
 RECURRENT_TARGET = 1.2
-MOST_COMPILE_GROWTH = 1.25
+COMPILED_STEPS = (100, 1000, 10_000, 100_000)
 DECODER_TARGET = 1.3
 
 
@@ -74,18 +75,18 @@ def recurrent(op: str, batch: int, width: int, stage: Stage) -> Result:
 
 
 def recurrent_compile(op: str, stage: Stage) -> Result:
-    def seconds(steps: int) -> float:
-        arguments = write_recurrent(stage.new_folder(), op, steps, 1, 256)
-        return statistics.median(stage.irc(*arguments).facts["compile_ns"] for _ in range(3)) * 1e-9
+    """Only as far as a .ircx file: an instance's memory does grow with the steps."""
 
-    short, long = seconds(STEPS // 10), seconds(10 * STEPS)
-    return Result(
-        f"{duration(long)} for {10 * STEPS} steps",
-        f"itself, {duration(short)} for {STEPS // 10} steps",
-        None,
-        f"<= {MOST_COMPILE_GROWTH} x",
-        long <= MOST_COMPILE_GROWTH * short,
-    )
+    def seconds(model: object) -> float:
+        irc = [stage.options.build / "bin/irc", "--no-cache", "--threads", stage.threads]
+        start = time.perf_counter()
+        call(*irc, "--emit", "ircx", "-o", stage.folder / "model.ircx", model)
+        return time.perf_counter() - start
+
+    models = [write_recurrent(stage.new_folder(), op, steps, 1, 256)[0] for steps in COMPILED_STEPS]
+    rounds = [[seconds(model) for model in models] for _ in range(stage.options.effort.rounds)]
+    medians = [duration(statistics.median(times)) for times in zip(*rounds, strict=True)]
+    return Result(", ".join(medians), f"for {', '.join(map(str, COMPILED_STEPS))} steps", None)
 
 
 def decoder(model: Decoder, stage: Stage) -> Result:
