@@ -8,12 +8,7 @@
 #ifndef IRC_PASSES_LOWER_IN_PLACE_H
 #define IRC_PASSES_LOWER_IN_PLACE_H
 
-#include "ir/module.h"
-
-// An update gives its first operand, the destination, with some elements changed.
-static inline bool irc_is_update(irc_op op) {
-  return op == IRC_OP_UPDATE_SLICE || op == IRC_OP_SCATTER;
-}
+#include "passes/support/match.h"
 
 // What the value is a reshape of, or the value itself.
 irc_value irc_before_reshapes(const irc_function *function, irc_value value);

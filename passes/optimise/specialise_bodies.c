@@ -2,7 +2,6 @@
 // they can be folded and packed; what nothing reads is dropped; a constant condition picks its
 // branch; and a branch that updates an argument comes to carry it.
 #include "ir/extract.h"
-#include "passes/lower/in_place.h"
 #include "passes/optimise/dce.h"
 #include "passes/pass.h"
 #include "passes/support/bodies.h"

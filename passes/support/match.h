@@ -48,4 +48,9 @@ bool irc_same_labels(const irc_instruction *a, const irc_instruction *b);
 // Whether a slice takes each axis whole, or a fixed number of elements from a fixed start.
 bool irc_is_fixed_slice(const irc_function *function, const irc_instruction *slice);
 
+// An update gives its first operand, the destination, with some elements changed.
+static inline bool irc_is_update(irc_op op) {
+  return op == IRC_OP_UPDATE_SLICE || op == IRC_OP_SCATTER;
+}
+
 #endif
