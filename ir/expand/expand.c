@@ -315,16 +315,6 @@ static irc_value attention(irc_builder *b, const irc_instruction *composite,
   return product(b, weights, values, false);
 }
 
-static void top_k(irc_builder *b, const irc_instruction *composite, irc_value x,
-                  irc_value *results) {
-  irc_attr axis = irc_int_attr("axis", irc_get_int(composite, "axis"));
-  irc_attr descending = irc_int_attr("descending", irc_get_int(composite, "largest"));
-  irc_value order = irc_emit(b, IRC_OP_ARG_SORT, &x, 1, IRC_ATTRS(axis, descending));
-  results[1] = irc_slice_axis(b, order, (int)axis.integer, 0, irc_get_int(composite, "k"), 1);
-  results[1] = irc_reshape(b, results[1], composite->type.dims, composite->type.rank);
-  results[0] = irc_emit(b, IRC_OP_GATHER_ELEMENTS, IRC_OPERANDS(x, results[1]), &axis, 1);
-}
-
 // `widen` casts f16 and bf16 operands to f32, for the expansions that would round more than once.
 static const struct {
   irc_expansion *build;
@@ -360,7 +350,7 @@ static const struct {
 void irc_expand(irc_builder *b, const irc_instruction *composite, const irc_value *operands,
                 irc_value *results) {
   if (composite->op == IRC_OP_TOP_K) {
-    top_k(b, composite, operands[0], results);
+    irc_expand_top_k(b, composite, operands[0], results);
     return;
   }
   // The primitives need not be valid where there is nothing to compute: a window has no place in

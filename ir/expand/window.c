@@ -23,20 +23,28 @@ static irc_value pad(irc_builder *b, irc_value x, const padding *amounts, irc_sc
                             irc_ints_attr("interior", amounts->interior, type->rank)));
 }
 
-// Reduces the pool's windows over the last axes of x, which is first padded with the reduction's
-// identity: by `before` at each start, unless it is NULL, and as far as the last window reaches.
-static irc_value reduce_windows(irc_builder *b, const irc_instruction *pool, irc_op reduction,
-                                irc_value x, const int64_t *before) {
+// Reduces the pool's windows along the spatial axes from `first` up to `end`, which are among the
+// last of x. It is first padded with the reduction's identity: by `before` at each start, unless
+// that is NULL, and as far as the last window reaches.
+static irc_value reduce_along(irc_builder *b, const irc_instruction *pool, irc_op reduction,
+                              irc_value x, const int64_t *before, int first, int end) {
   const irc_type *type = irc_type_of(b, x);
   irc_ints kernel = irc_get_ints(pool, "kernel");
-  const int64_t *strides = irc_get_ints(pool, "strides").items;
   const int64_t *dilations = irc_get_ints(pool, "dilations").items;
   if (x == IRC_NO_VALUE) {
     return x;
   }
   padding amounts = {0};
   int64_t axes[IRC_MAX_RANK];
+  int64_t sizes[IRC_MAX_RANK];
+  int64_t strides[IRC_MAX_RANK];
   for (int i = 0; i < kernel.count; i++) {
+    bool chosen = i >= first && i < end;
+    sizes[i] = chosen ? kernel.items[i] : 1;
+    strides[i] = chosen ? irc_get_ints(pool, "strides").items[i] : 1;
+    axes[i] = type->rank + i;
+  }
+  for (int i = first; i < end; i++) {
     int d = type->rank - kernel.count + i;
     irc_sizes *s = b->module->sizes;
     int64_t span = ((kernel.items[i] - 1) * dilations[i]) + 1;
@@ -46,14 +54,33 @@ static irc_value reduce_windows(irc_builder *b, const irc_instruction *pool, irc
     // Less than a stride that is left over makes no window.
     int64_t most = irc_max(irc_size_high(s, missing), 0);
     amounts.after[d] = irc_size_low(s, missing) > most - strides[i] ? most : missing;
-    axes[i] = type->rank + i;
   }
   x = pad(b, x, &amounts, irc_op_identity(irc_op_combiner(reduction), type->dtype));
   x = irc_emit(b, IRC_OP_WINDOW, &x, 1,
-               IRC_ATTRS(irc_ints_attr("sizes", kernel.items, kernel.count),
+               IRC_ATTRS(irc_ints_attr("sizes", sizes, kernel.count),
                          irc_ints_attr("strides", strides, kernel.count),
                          irc_ints_attr("dilations", dilations, kernel.count)));
   return irc_reduce(b, reduction, x, axes, kernel.count, false);
+}
+
+// Large windows that overlap take fewer steps one axis at a time.
+static irc_value reduce_windows(irc_builder *b, const irc_instruction *pool, irc_op reduction,
+                                irc_value x, const int64_t *before) {
+  enum { STEPS_OF_A_PASS = 4 }; // to store its results and load them again
+  irc_ints kernel = irc_get_ints(pool, "kernel");
+  double together = 1;
+  double apart = 0;
+  double results = 1; // of a pass, for each one of the last
+  for (int i = kernel.count - 1; i >= 0; i--) {
+    together *= (double)kernel.items[i];
+    apart += results * (double)(kernel.items[i] + STEPS_OF_A_PASS);
+    results *= (double)irc_get_ints(pool, "strides").items[i];
+  }
+  int each = apart < together ? 1 : kernel.count;
+  for (int first = 0; first < kernel.count; first += each) {
+    x = reduce_along(b, pool, reduction, x, before, first, first + each);
+  }
+  return x;
 }
 
 irc_value irc_expand_max_pool(irc_builder *b, const irc_instruction *composite,
@@ -90,12 +117,36 @@ irc_value irc_expand_avg_pool(irc_builder *b, const irc_instruction *composite,
                     irc_reshape(b, counts, irc_type_of(b, sum)->dims + 2, kernel.count));
 }
 
+// A transposed convolution's steps. What a stride and a dilation have in common only spaces the
+// results out, and is taken out of both.
+typedef struct {
+  int count;
+  int64_t strides[IRC_MAX_RANK], dilations[IRC_MAX_RANK], spacings[IRC_MAX_RANK];
+} steps;
+
+static steps steps_of(const irc_instruction *composite) {
+  irc_ints strides = irc_get_ints(composite, "strides");
+  const int64_t *dilations = irc_get_ints(composite, "dilations").items;
+  steps result = {strides.count};
+  for (int i = 0; i < strides.count; i++) {
+    int64_t common = strides.items[i];
+    for (int64_t other = dilations[i], rest = 0; other != 0; common = other, other = rest) {
+      rest = common % other;
+    }
+    result.strides[i] = strides.items[i] / common;
+    result.dilations[i] = dilations[i] / common;
+    result.spacings[i] = common;
+  }
+  return result;
+}
+
 // Turns w[c, m / groups, k...] into filters [strides... * m, c / groups, taps...], one for each
 // group, phase and channel. Phase r of an axis takes elements r, r + stride... of the kernel,
 // backwards.
-static irc_value phase_filters(irc_builder *b, const irc_instruction *composite, irc_value w) {
-  irc_ints strides = irc_get_ints(composite, "strides");
-  const int64_t *dilations = irc_get_ints(composite, "dilations").items;
+static irc_value phase_filters(irc_builder *b, const irc_instruction *composite, const steps *by,
+                               irc_value w) {
+  irc_ints strides = {by->strides, by->count};
+  const int64_t *dilations = by->dilations;
   const int64_t *dims = irc_type_of(b, w)->dims;
   int64_t groups = irc_get_int(composite, "groups");
   int count = strides.count;
@@ -125,8 +176,9 @@ static irc_value phase_filters(irc_builder *b, const irc_instruction *composite,
 }
 
 // Spreads the phases in the channels of y[n, strides... * m, q...] along the spatial axes.
-static irc_value interleave_phases(irc_builder *b, const irc_instruction *composite, irc_value y) {
-  irc_ints strides = irc_get_ints(composite, "strides");
+static irc_value interleave_phases(irc_builder *b, const irc_instruction *composite,
+                                   const steps *by, irc_value y) {
+  irc_ints strides = {by->strides, by->count};
   const int64_t *dims = irc_type_of(b, y)->dims;
   int count = strides.count;
   int64_t groups = irc_get_int(composite, "groups");
@@ -150,23 +202,43 @@ static irc_value interleave_phases(irc_builder *b, const irc_instruction *compos
   return irc_reshape(b, y, merged, 2 + count);
 }
 
+// Puts zeros after each element of the spatial axes.
+static irc_value space_out(irc_builder *b, const steps *by, irc_value y) {
+  irc_type merged = *irc_type_of(b, y);
+  irc_type split = {merged.dtype, 2 + 2 * by->count, {merged.dims[0], merged.dims[1]}};
+  padding gaps = {0};
+  bool needed = false;
+  for (int i = 0; i < by->count; i++) {
+    split.dims[2 + 2 * i] = merged.dims[2 + i];
+    split.dims[3 + 2 * i] = 1;
+    gaps.after[3 + 2 * i] = by->spacings[i] - 1;
+    merged.dims[2 + i] = irc_size_mul(b->module->sizes, merged.dims[2 + i], by->spacings[i]);
+    needed = needed || by->spacings[i] > 1;
+  }
+  if (!needed) {
+    return y;
+  }
+  y = pad(b, irc_reshape(b, y, split.dims, split.rank), &gaps, (irc_scalar){0});
+  return irc_reshape(b, y, merged.dims, merged.rank);
+}
+
 // One plain convolution computes every phase of the output, so no zeros are put into the input.
 irc_value irc_expand_conv_transpose(irc_builder *b, const irc_instruction *composite,
                                     const irc_value *operands) {
-  irc_ints strides = irc_get_ints(composite, "strides");
-  int count = strides.count;
-  irc_value filters = phase_filters(b, composite, operands[1]);
+  steps by = steps_of(composite);
+  int count = by.count;
+  irc_value filters = phase_filters(b, composite, &by, operands[1]);
   int64_t dilations[IRC_MAX_RANK];
   int64_t pads[IRC_MAX_RANK];
   for (int i = 0; i < count; i++) {
-    dilations[i] = strides.items[i] == 1 ? irc_get_ints(composite, "dilations").items[i] : 1;
+    dilations[i] = by.strides[i] == 1 ? by.dilations[i] : 1;
     pads[i] = pads[count + i] = (irc_type_of(b, filters)->dims[2 + i] - 1) * dilations[i];
   }
   irc_value y = irc_emit(b, IRC_OP_CONV, IRC_OPERANDS(operands[0], filters),
                          IRC_ATTRS(irc_ints_attr("pads", pads, 2 * count),
                                    irc_ints_attr("dilations", dilations, count),
                                    irc_int_attr("groups", irc_get_int(composite, "groups"))));
-  y = interleave_phases(b, composite, y);
+  y = space_out(b, &by, interleave_phases(b, composite, &by, y));
   padding crop = {0};
   for (int d = 2; d < 2 + count; d++) {
     irc_sizes *s = b->module->sizes;

@@ -267,6 +267,18 @@ static irc_value padded_copy(irc_builder *b, irc_value x, const int64_t *before,
   return irc_reemit(b, source, operands);
 }
 
+// Builds the current convolution on its new operands, with one attribute changed.
+static void replace_convolution(irc_rewrite *r, irc_attr changed) {
+  const irc_instruction *conv = r->instruction;
+  irc_attr *attrs = IRC_NEW(irc_attr, conv->attr_count);
+  for (int i = 0; i < conv->attr_count; i++) {
+    attrs[i] = strcmp(conv->attrs[i].name, changed.name) == 0 ? changed : conv->attrs[i];
+  }
+  irc_rewrite_replace(
+      r, irc_emit(&r->b, IRC_OP_CONV, r->operands, conv->operand_count, attrs, conv->attr_count));
+  free(attrs);
+}
+
 // With the padding in memory, a row of the window is read in one run, with no test for each pixel.
 static void pad_in_memory(planner *p) {
   irc_rewrite *r = &p->r;
@@ -284,17 +296,37 @@ static void pad_in_memory(planner *p) {
     after[d] = pads.items[d - 2 + rank - 2];
   }
   r->operands[0] = padded_copy(&r->b, r->operands[0], before, after);
-  irc_attr *attrs = IRC_NEW(irc_attr, conv->attr_count);
-  for (int i = 0; i < conv->attr_count; i++) {
-    bool is_pads = strcmp(conv->attrs[i].name, "pads") == 0;
-    attrs[i] = is_pads ? irc_ints_attr("pads", none, pads.count) : conv->attrs[i];
+  replace_convolution(r, irc_ints_attr("pads", none, pads.count));
+}
+
+// A depthwise convolution with a few filters for each channel would fill only that many lanes of
+// a vector. With each channel said that many times over, it has one filter for each.
+static bool repeat_channels(planner *p) {
+  irc_rewrite *r = &p->r;
+  const irc_instruction *conv = r->instruction;
+  irc_type type = *irc_type_of(&r->b, r->operands[0]);
+  int64_t groups = irc_get_int(conv, "groups");
+  int64_t times = conv->type.dims[1] / groups;
+  if (groups == 1 || groups != type.dims[1] || times < 2 || times > FEW_CHANNELS ||
+      irc_at(r->b.function, r->operands[0])->op == IRC_OP_DEQUANTIZE) {
+    return false;
   }
-  irc_rewrite_replace(
-      r, irc_emit(&r->b, IRC_OP_CONV, r->operands, conv->operand_count, attrs, conv->attr_count));
-  free(attrs);
+  irc_type split = {type.dtype, type.rank + 1, {type.dims[0], groups, 1}};
+  memcpy(split.dims + 3, type.dims + 2, (size_t)(type.rank - 2) * sizeof *type.dims);
+  irc_value x = irc_reshape(&r->b, copy_channels_last(p, r->operands[0]), split.dims, split.rank);
+  split.dims[2] = times;
+  type.dims[1] *= times;
+  x = irc_reshape(&r->b, irc_broadcast(&r->b, x, split.dims, split.rank), type.dims, type.rank);
+  catch_up(p);
+  r->operands[0] = copy_channels_last(p, x);
+  replace_convolution(r, irc_int_attr("groups", type.dims[1]));
+  return true;
 }
 
 static void prepare_convolution(planner *p) {
+  if (repeat_channels(p)) {
+    return;
+  }
   irc_value x = p->r.operands[0];
   int64_t channels = irc_type_of(&p->r.b, x)->dims[1];
   if (channels >= FEW_CHANNELS || irc_get_int(p->r.instruction, "groups") > 1) {

@@ -50,7 +50,9 @@ static bool schedule(irc_backend *backend, irc_plan *plan, irc_kernel *kernel) {
     irc_cpu_attention(&c, kernel);
     break;
   case IRC_KERNEL_LINE:
-    irc_cpu_lines(&c, kernel);
+    if (!irc_cpu_lines_across(&c, kernel)) {
+      irc_cpu_lines(&c, kernel);
+    }
     break;
   }
   return !irc_failed(irc_plan_diag(plan));

@@ -18,26 +18,23 @@ static irc_reg read_at(walker *w, int node, irc_reg position) {
 
 static irc_reg load_result(const walker *w, irc_reg position) {
   irc_reg offset = irc_loop_scaled(w->b, w->start, position, w->line->stride);
-  irc_reg value = irc_loop_load(w->b, w->output, offset, 1, IRC_NO_REG);
+  irc_reg value = irc_loop_load(w->b, w->output, offset, w->point.lanes, w->point.mask);
   return irc_loop_convert(w->b, value, irc_working_type(irc_loop_dtype(w->b, value)));
 }
 
 static void store_result(const walker *w, irc_reg position, irc_reg value) {
   irc_reg offset = irc_loop_scaled(w->b, w->start, position, w->line->stride);
   value = irc_loop_convert(w->b, value, irc_loop_dtype(w->b, w->output));
-  irc_loop_store(w->b, w->output, offset, value, IRC_NO_REG);
+  irc_loop_store(w->b, w->output, offset, value, w->point.mask);
 }
 
-// Each block is scanned from the identity and then joined to the total so far, so that a long sum
-// does not stall.
 static void emit_scan(walker *w) {
-  enum { BLOCK = 1024 };
   irc_loops *b = w->b;
   irc_op combiner = irc_op_combiner(w->line->op);
   irc_dtype dtype = irc_working_type(irc_loop_dtype(b, w->output));
   irc_reg identity = irc_loop_constant(b, dtype, irc_op_identity(combiner, dtype));
   int64_t extent = w->line->extent;
-  int64_t block = combiner == IRC_OP_ADD ? BLOCK : irc_size_bound(extent);
+  int64_t block = irc_line_scan_block(w->line);
   irc_reg total = irc_loop_variable(b, identity);
   irc_reg zero = irc_loop_int(b, 0);
   irc_reg first = irc_loop_for(b, zero, irc_loop_int(b, extent), block);
@@ -54,12 +51,10 @@ static void emit_scan(walker *w) {
   irc_loop_end(b);
 }
 
-static void emit_scatter(walker *w, int64_t first, int64_t end) {
-  irc_loops *b = w->b;
-  const irc_line *line = w->line;
-  irc_reg begin = irc_loop_int(b, first);
-  irc_reg i = irc_loop_for(b, begin, irc_loop_int(b, end), 1);
-  irc_reg target = read_at(w, line->position, i);
+irc_reg irc_line_begin_update(const irc_point *point) {
+  irc_loops *b = point->b;
+  const irc_line *line = &point->kernel->line;
+  irc_reg target = irc_body_value(point, line->position, NULL, 0);
   bool is_signed = irc_is_signed(irc_loop_dtype(b, target));
   bool wide = irc_dtype_size(irc_loop_dtype(b, target)) == 8 || b->index_type == IRC_I64;
   if (is_signed) {
@@ -69,12 +64,22 @@ static void emit_scatter(walker *w, int64_t first, int64_t end) {
   }
   target = irc_loop_convert(b, target, wide ? IRC_U64 : IRC_U32);
   irc_loop_if(b, irc_loop_below(b, target, line->extent));
-  target = irc_loop_convert(b, target, b->index_type);
-  irc_reg value = read_at(w, line->input, i);
-  if (line->combiner != IRC_OP_COPY) {
-    value = irc_loop_combine(b, line->combiner, load_result(w, target), value);
+  return irc_loop_convert(b, target, b->index_type);
+}
+
+static void update(walker *w, irc_reg target) {
+  irc_reg value = irc_body_value(&w->point, w->line->input, NULL, 0);
+  if (w->line->combiner != IRC_OP_COPY) {
+    value = irc_loop_combine(w->b, w->line->combiner, load_result(w, target), value);
   }
   store_result(w, target, value);
+}
+
+static void emit_scatter(walker *w, int64_t first, int64_t end) {
+  irc_loops *b = w->b;
+  irc_reg begin = irc_loop_int(b, first);
+  w->point.at[w->axis] = irc_loop_for(b, begin, irc_loop_int(b, end), 1);
+  update(w, irc_line_begin_update(&w->point));
   irc_loop_end(b);
   irc_loop_end(b);
 }
@@ -165,6 +170,16 @@ static walker begin_writing(const irc_point *point) {
 irc_reg irc_line_precedes(const irc_point *point, irc_reg i, irc_reg j) {
   walker w = begin_walk(point);
   return precedes(&w, i, j);
+}
+
+void irc_line_update(const irc_point *point, irc_reg target) {
+  walker w = begin_writing(point);
+  update(&w, target);
+}
+
+void irc_line_store(const irc_point *point, irc_reg position, irc_reg value) {
+  walker w = begin_writing(point);
+  store_result(&w, position, value);
 }
 
 void irc_emit_scatter(const irc_point *point, int64_t first, int64_t end) {

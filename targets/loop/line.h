@@ -10,6 +10,19 @@ void irc_emit_line(const irc_point *point);
 // The same for a part of a scatter's updates.
 void irc_emit_scatter(const irc_point *point, int64_t first, int64_t end);
 
+// Opens an `if` for whether the point's update is in range, and returns its place on the line.
+irc_reg irc_line_begin_update(const irc_point *point);
+
+// These two take lanes across lines that are neighbours in the result.
+void irc_line_update(const irc_point *point, irc_reg target);
+void irc_line_store(const irc_point *point, irc_reg position, irc_reg value);
+
+// Each block is scanned from the identity and then joined to the total so far, so that a long sum
+// does not stall.
+static inline int64_t irc_line_scan_block(const irc_line *line) {
+  return line->op == IRC_OP_CUMSUM ? 1024 : irc_size_bound(line->extent);
+}
+
 // Whether a sort puts the line's element i before its element j.
 irc_reg irc_line_precedes(const irc_point *point, irc_reg i, irc_reg j);
 

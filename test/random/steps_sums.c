@@ -225,7 +225,7 @@ static window pick_window(generator *g, int count) {
   int64_t stride = PICK(g, 1, 1, 1, 2);
   for (int i = 0; i < count; i++) {
     w.sizes[i] = usual > 0 ? usual : between(g, 1, 4);
-    w.strides[i] = usual > 0 ? stride : between(g, 1, 3);
+    w.strides[i] = usual > 0 ? stride : between(g, 1, 4);
     w.dilations[i] = usual > 0 ? 1 : PICK(g, 1, 1, 2, 3);
     w.pads[i] = usual > 0 && chance(g, 90) ? usual / 2 : between(g, 0, w.sizes[i] - 1);
     w.pads[count + i] = usual > 0 && chance(g, 90) ? usual / 2 : between(g, 0, w.sizes[i] - 1);
@@ -247,7 +247,8 @@ irc_value step_conv(generator *g) {
   window w = pick_window(g, type.rank - 2);
   int64_t channels = type.dims[1];
   int64_t groups = irc_max(PICK(g, 1, 1, 1, 1, channels, channels, 2, 4), 1);
-  int64_t each = groups == channels ? PICK(g, 1, 1, 1, 2) : PICK(g, 1, 3, 7, 8, 16, 24, 32, 50, 64);
+  int64_t each =
+      groups == channels ? PICK(g, 1, 1, 1, 2, 3) : PICK(g, 1, 3, 7, 8, 16, 24, 32, 50, 64);
   bool transposed = chance(g, 10) && irc_type_count(&type) * each < 50000;
   irc_type filters = {
       type.dtype,

@@ -19,6 +19,7 @@ from contest import BenchError, Effort
 from gpu_rows import GPU_MODELS, MEAN_TARGETS, all_gpu_rows, gpu_name
 from language_rows import language_rows
 from loop_rows import loop_rows
+from operator_rows import operator_rows
 from peers import ROOT, Stage, processor_name
 from quantised_rows import QUANTISED_MEANS, quantised_rows
 from range_rows import range_rows
@@ -65,6 +66,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
         else [*all_rows(), *quantised_rows(), *loop_rows(), *varying_rows(), *range_rows()]
     )
     known += language_rows(options.gpu)
+    known += [] if options.gpu else operator_rows()
     chosen = [] if options.rows else [row for row in known if options.list or not row.optional]
     for pattern in options.rows:
         matches = [row for row in known if is_named(row, pattern)]

@@ -8,7 +8,7 @@ static bool choose_operands(const irc_kernel *kernel, irc_matmul *m) {
   irc_axes parallel = irc_kernel_axes(kernel, false);
   m->column_axis = irc_last_axis(parallel);
   m->dtype = irc_kernel_node(kernel, kernel->lhs)->dtype;
-  if (m->column_axis < 0 || (m->dtype != IRC_F32 && m->dtype != IRC_F64 && m->dtype != IRC_I32)) {
+  if (m->column_axis < 0 || irc_dtype_size(m->dtype) < 4) {
     return false;
   }
   irc_axes column = irc_axis_bit(m->column_axis);
@@ -42,7 +42,8 @@ static bool choose_operands(const irc_kernel *kernel, irc_matmul *m) {
   if (!irc_is_half(irc_kernel_node(kernel, m->stored_right)->dtype)) {
     m->stored_right = m->right;
   }
-  m->is_quantised = irc_compact_describe(kernel, m->right, &m->weights);
+  m->is_quantised = (irc_is_float(m->dtype) || m->dtype == IRC_I32) &&
+                    irc_compact_describe(kernel, m->right, &m->weights);
   if (m->is_quantised) {
     m->constant_right = false;
     return true;

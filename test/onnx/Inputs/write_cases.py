@@ -311,7 +311,27 @@ def newer_than_debian():
     )
 
 
+def long_transforms():
+    """With radices that are equal, unequal and prime, and with a length that has none."""
+    rng = np.random.default_rng(0)
+    for name, flags, points, parts, length, transform in (
+        ("complex", "", 8192, 2, 8192, np.fft.fft),
+        ("padded", "", 300, 1, 2 * 3 * 67, np.fft.fft),
+        ("one_sided", "<onesided=1>", 450, 1, 400, np.fft.rfft),
+        ("prime", "<inverse=1>", 263, 2, 263, np.fft.ifft),
+        ("prime_real", "<onesided=1>", 514, 1, 514, np.fft.rfft),
+        ("to_real", "<inverse=1, onesided=1>", 151, 2, 300, np.fft.irfft),
+    ):
+        x = rng.uniform(-1, 1, (2, points, 3, parts)).astype(np.float32) / points
+        y = transform(x.astype(np.float64) @ np.array([1, 1j][:parts]), length, axis=1)
+        y = np.stack([y.real, y.imag] if np.iscomplexobj(y) else [y], axis=-1)
+        text = f"""g (float{list(x.shape)} x) => (float{list(y.shape)} y)
+            <int64 n = {{{length}}}> {{ y = DFT{flags}(x, n) }}"""
+        case(f"dft_{name}", 17, text, [x], [y])
+
+
 old_opsets()
+long_transforms()
 numerical_rules()
 resizing()
 half_precision()
