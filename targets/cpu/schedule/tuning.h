@@ -96,9 +96,10 @@ enum {
   // push each other out of the cache. Lower: the reads wait.
   IRC_CPU_STREAMED_READ_AHEAD = 256,
 
-  // The lines that are sorted by radix. A shorter one does not repay its buckets, and a longer one
-  // would take too much of each thread's memory.
-  IRC_CPU_SHORTEST_RADIX_SORT = 96,
+  // Vectors in the longest line that is sorted by ranks. Higher: its square of comparisons costs
+  // more than a radix sort. Lower: a radix sort does not repay its buckets.
+  IRC_CPU_LONGEST_RANK_SORT = 32,
+  // A longer line would take too much of each thread's memory.
   IRC_CPU_LONGEST_RADIX_SORT = 1 << 21,
 
   // Keys and queries that attention holds at once. Higher: they fall out of cache. Lower: keys are
