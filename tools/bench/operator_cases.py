@@ -79,6 +79,15 @@ class Size:
     def per_channel(self) -> Known:
         return Known(floats(self.channels, low=0.5))
 
+    def points(self, width: int) -> Any:
+        return floats(self.rows * 256, width)
+
+    def sound(self) -> Any:
+        return floats(1, 64, 8 * self.rows)
+
+    def photo(self) -> Any:
+        return floats(1, 3, 4 * self.side, 4 * self.side)
+
     def heads(self) -> Any:
         return floats(1, 8, self.rows // 2, 64)
 
@@ -251,6 +260,50 @@ GROUPS: dict[str, Callable[[Size], Node]] = {
     "STFT": lambda s: Node(floats(1, 32 * s.rows, 1), scalar(160), weights(400)),
     "Bernoulli RandomNormalLike RandomUniformLike": lambda s: Node(s.matrix(0), is_random=True),
     "Multinomial": lambda s: Node(s.matrix(), is_random=True),
+    # Short innermost axes, other ranks and other types.
+    "Add:narrow": lambda s: Node(s.points(3), weights(3)),
+    "Concat:narrow": lambda s: Node(s.points(2), s.points(2), axis=1),
+    "Split:narrow": lambda s: Node(s.points(4), outputs=4, axis=1, num_outputs=4),
+    "Softmax:narrow": lambda s: Node(s.points(4)),
+    "ArgMax:narrow": lambda s: Node(s.points(4), axis=1),
+    "ReduceSum:narrow ReduceMax:narrow": lambda s: Node(s.points(3), ints(1)),
+    "ReduceMean:tall": lambda s: Node(s.points(3), ints(0)),
+    "MatMul:narrow": lambda s: Node(s.points(3), weights(3, 3)),
+    "MatMul:batches": lambda s: Node(floats(8 * s.rows, 4, 4), floats(8 * s.rows, 4, 4)),
+    "MatMul:f64": lambda s: Node(s.matrix().astype("f8"), floats(s.width, 64).astype("f8")),
+    "Exp:f64 Tanh:f64 Softmax:f64": lambda s: Node(s.matrix().astype("f8")),
+    "Div:i64 Mod:i64": lambda s: Node(s.codes(10**6, np.int64), s.codes(99, np.int64) + 1),
+    "Pow:cube": lambda s: Node(s.matrix(), scalar(3, "f4")),
+    "Transpose:to_pixels": lambda s: Node(s.photo(), perm=[0, 2, 3, 1]),
+    "Transpose:from_pixels": lambda s: Node(s.points(3)),
+    "Transpose:bytes": lambda s: Node(s.codes(100, np.uint8)),
+    "Slice:reversed": lambda s: Node(s.matrix(), ints(-1), ints(-(2**40)), ints(1), ints(-1)),
+    "Gather:elements": lambda s: Node(floats(50000), s.codes(50000, np.int64)),
+    "GatherND:elements": lambda s: Node(s.matrix(), integers(s.rows, 64 * s.rows, 2)),
+    "ScatterElements:columns": lambda s: Node(
+        s.matrix(), s.codes(s.rows, np.int64), s.matrix(), reduction="add"
+    ),
+    "CumSum:long": lambda s: Node(s.codes().ravel(), scalar(0)),
+    "TopK:one": lambda s: Node(s.matrix(), ints(1), outputs=2),
+    "TopK:experts": lambda s: Node(floats(8 * s.rows, 64), ints(4), outputs=2),
+    "TopK:nearest": lambda s: Node(floats(16, 16 * s.width), ints(20), outputs=2, largest=0),
+    "Conv:sound": lambda s: Node(s.sound(), weights(64, 64, 7), dilations=[3]),
+    "Conv:depthwise_sound": lambda s: Node(s.sound(), weights(64, 1, 31), group=64),
+    "Conv:one_channel": lambda s: Node(floats(3, 1, 4 * s.side, 4 * s.side), weights(1, 1, 5, 5)),
+    "Conv:to_photo": lambda s: Node(s.image(), weights(3, s.channels, 3, 3)),
+    "Conv:volume": lambda s: Node(
+        floats(1, 16, 8, s.side // 2, s.side // 2), weights(16, 16, 3, 3, 3)
+    ),
+    "ConvTranspose:sound": lambda s: Node(s.sound(), weights(64, 32, 16), strides=[8]),
+    "ConvTranspose:depthwise": lambda s: Node(
+        s.image(), weights(s.channels, 1, 4, 4), group=s.channels, strides=[2, 2]
+    ),
+    "AveragePool:sound MaxPool:sound": lambda s: Node(s.sound(), kernel_shape=[4], strides=[4]),
+    "AveragePool:halving MaxPool:halving": lambda s: Node(
+        s.image(), kernel_shape=[2, 2], strides=[2, 2]
+    ),
+    "AveragePool:same MaxPool:same": lambda s: window(s.image(), strides=[1, 1]),
+    "Resize:down": lambda s: Node(s.photo(), None, None, ints(1, 3, 96, 96), mode="linear"),
 }
 OPERATORS = {name: make for names, make in GROUPS.items() for name in names.split()}
 

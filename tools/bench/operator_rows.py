@@ -1,6 +1,7 @@
 """Rows for single ONNX operators against ONNX Runtime."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,11 +11,22 @@ from typing import Any
 import numpy as np
 from contest import BenchError, Ratio
 from operator_cases import AWKWARD, OPERATORS, SIZES, Known, Node, reseed
-from peers import Stage
+from peers import WORKERS, Stage
 from rows import Result, Row, duration, race, saved_outputs
-from workers.onnx_peer import load_onnxruntime
 
 OPSET = 24
+# ONNX Runtime lacks these operators' later versions.
+OLDER = dict.fromkeys(
+    (
+        "Bernoulli",
+        "GlobalLpPool",
+        "Multinomial",
+        "RandomNormalLike",
+        "RandomUniformLike",
+        "RoiAlign",
+    ),
+    21,
+)
 SWEEP_TARGET = 0.5
 SAMPLES = 7
 SAMPLE_S = 0.0005
@@ -27,7 +39,8 @@ def write_model(folder: Path, name: str, node: Node) -> list[Any]:
     from onnx import helper, numpy_helper, save
 
     names = ["" if value is None else f"x{i}" for i, value in enumerate(node.inputs)]
-    ports, stored, inputs = [], [], []
+    ports, stored = [], []
+    inputs: list[Any] = []
     for port, value in zip(names, node.inputs, strict=True):
         if isinstance(value, Known):
             stored.append(numpy_helper.from_array(value.array, port))
@@ -40,7 +53,7 @@ def write_model(folder: Path, name: str, node: Node) -> list[Any]:
     nodes = [helper.make_node(name.partition(":")[0], names, outputs, **node.attributes)]
     results = [helper.make_empty_tensor_value_info(output) for output in outputs]
     graph = helper.make_graph(nodes, name, ports, results, stored)
-    opsets = [helper.make_opsetid("", OPSET)]
+    opsets = [helper.make_opsetid("", OLDER.get(name, OPSET))]
     save(helper.make_model(graph, ir_version=10, opset_imports=opsets), folder / "model.onnx")
     return inputs
 
@@ -68,6 +81,10 @@ def runs_in_sample(seconds: float) -> int:
 
 def time_peer(folder: Path, inputs: list[Any], threads: int) -> tuple[list[float], list[Any]]:
     """In this process, since starting it takes longer than the rest. Its threads end on return."""
+    if str(WORKERS) not in sys.path:
+        sys.path.append(str(WORKERS))
+    from onnx_peer import load_onnxruntime
+
     try:
         run, fetch = load_onnxruntime(folder / "model.onnx", inputs, threads)
         run()
