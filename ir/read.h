@@ -4,6 +4,7 @@
 
 #include "ir/module.h"
 #include "runtime/base/progress.h"
+#include "runtime/base/text.h"
 
 // An input that the user supplied. Its shape binds named dimensions, and ONNX import freezes its
 // value if a shape depends on it.
@@ -12,6 +13,8 @@ typedef struct {
   int position;
   irc_tensor tensor;
 } irc_given_input;
+
+#define IRC_MEMORY_FILE "<memory>"
 
 typedef struct irc_read_options {
   const irc_dim *dims; // naming a dimension that the model lacks is an error
@@ -23,6 +26,8 @@ typedef struct irc_read_options {
   bool keeps_past;     // an ONNX decoder's past becomes state
   const irc_given_input *inputs; // one that names a value inside the model takes its place
   int input_count;
+  const irc_given_input *weights; // by name: what IR text loads from IRC_MEMORY_FILE
+  int weight_count;
   irc_progress progress;
   // For finding the bound of an extent that depends on data: runs a module on the given inputs,
   // with the others made up, and returns its one output, an i64. Without it, `dims` must have the
@@ -43,6 +48,9 @@ irc_module *irc_parse(const char *path, const void *text, size_t size,
 // Fills an empty module. The bytes must last as long as it does, as weights point into them.
 bool irc_onnx_import(irc_module *module, const void *bytes, size_t size,
                      const irc_read_options *options, irc_diag *diag);
+
+// Appends the JSON that irc_compiler_describe_onnx gives.
+bool irc_onnx_describe(const void *bytes, size_t size, irc_text *text, irc_diag *diag);
 
 // Reads a .ir or .onnx file, or IR text from standard input for "-".
 irc_module *irc_read_model(const char *path, const irc_read_options *options, irc_diag *diag);

@@ -259,8 +259,10 @@ static bool run_pass(void *context, const irc_pass *pass) {
     return true;
   }
   const irc_progress *progress = &r->pipeline->progress;
-  irc_progress_step(progress, pass->name,
-                    r->passes_run / (double)irc_max(r->steps.count, r->passes_run + 1));
+  double done = r->passes_run / (double)irc_max(r->steps.count, r->passes_run + 1);
+  if (!irc_progress_go_on(progress, pass->name, done, r->diag)) {
+    return false;
+  }
   r->passes_run++;
   int64_t start = irc_now_ns();
   bool ok = run_on_entries(r, pass);

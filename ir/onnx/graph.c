@@ -245,8 +245,10 @@ irc_onnx_value *irc_onnx_import_graph(irc_onnx_importer *importer, const irc_onn
   for (int i = 0; i < graph->nodes.count; i++) {
     if (scope->depth == 0) {
       importer->outermost = &graph->nodes.items[i];
-      irc_progress_step(&importer->options->progress, "importing",
-                        (double)i / (double)graph->nodes.count);
+      if (!irc_progress_go_on(&importer->options->progress, "importing",
+                              (double)i / (double)graph->nodes.count, importer->diag)) {
+        irc_onnx_check(importer);
+      }
     }
     import_node(importer, scope, &graph->nodes.items[i]);
   }

@@ -78,14 +78,29 @@ static bool read_tensors(irc_parser *p, const char *name, irc_bytes bytes, irc_w
                                     &file->tensors->tensor, p->diag);
 }
 
-static bool read_weights(irc_parser *p, const char *name, irc_weights_file *file) {
+static void list_given_weights(irc_parser *p, irc_weights_file *file) {
+  file->keyed = true;
+  file->count = p->options->weight_count;
+  file->tensors = IRC_ARENA_NEW(&p->arena, irc_named_tensor, file->count);
+  for (int i = 0; i < file->count; i++) {
+    file->tensors[i].name = p->options->weights[i].name;
+    file->tensors[i].tensor = p->options->weights[i].tensor;
+  }
+}
+
+static bool read_file(irc_parser *p, const char *name, irc_weights_file *file) {
   size_t size = 0;
   const void *bytes = irc_file_map_beside(&p->module->store, p->module->path, name, &size, p->diag);
-  if (bytes == NULL) {
-    return false;
-  }
-  if (!read_tensors(p, name, (irc_bytes){bytes, size}, file)) {
+  if (bytes != NULL && !read_tensors(p, name, (irc_bytes){bytes, size}, file)) {
     irc_diag_prefix(p->diag, "the weights file '%s': ", name);
+  }
+  return !irc_failed(p->diag);
+}
+
+static bool read_weights(irc_parser *p, const char *name, irc_weights_file *file) {
+  if (p->options->weight_count > 0 && strcmp(name, IRC_MEMORY_FILE) == 0) {
+    list_given_weights(p, file);
+  } else if (!read_file(p, name, file)) {
     return false;
   }
   for (int i = 0; i < file->count; i++) {

@@ -15,6 +15,7 @@ typedef struct {
   bool is_factor; // of such a value, as a speed is
   int64_t length; // of the positions that it is a limit for, in such a value; or 0
   int64_t limit;  // as irc_fill's
+  int64_t rows;   // of the shortest table that all its elements index as they are, or 0
 } role;
 
 // Whether the operand's elements reach the result as they are, but for their type.
@@ -76,6 +77,25 @@ static int64_t operand_limit(const irc_function *function, const irc_instruction
   return passes_through(instruction, position) ? limit : 0;
 }
 
+static int64_t rows_indexed(const irc_function *function, const irc_instruction *instruction,
+                            int position, int64_t rows) {
+  irc_op op = instruction->op;
+  if (op == IRC_OP_GATHER && position == 1) {
+    bool fixed = !irc_type_varies(&irc_operand(function, instruction, 0)->type);
+    return fixed ? operand_limit(function, instruction, position, 0) : 0;
+  }
+  bool widens = op == IRC_OP_CAST && instruction->type.dtype == IRC_I64 &&
+                irc_is_integer(irc_operand(function, instruction, 0)->type.dtype);
+  return widens || op == IRC_OP_RESHAPE || op == IRC_OP_TRANSPOSE || op == IRC_OP_BROADCAST ? rows
+                                                                                            : 0;
+}
+
+static void tighten(int64_t *limit, int64_t other) {
+  if (other > 0 && (*limit == 0 || other < *limit)) {
+    *limit = other;
+  }
+}
+
 static void find_scores(const irc_function *function, role *roles) {
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
@@ -84,12 +104,6 @@ static void find_scores(const irc_function *function, role *roles) {
       roles[v].is_score |=
           is_elementwise(instruction, i) && roles[instruction->operands[i]].is_score;
     }
-  }
-}
-
-static void tighten(role *operand, int64_t limit) {
-  if (limit > 0 && (operand->limit == 0 || limit < operand->limit)) {
-    operand->limit = limit;
   }
 }
 
@@ -120,7 +134,8 @@ static void pass_roles_back(const irc_function *function, irc_value v, role *rol
   role user = roles[v];
   for (int i = 0; i < instruction->operand_count; i++) {
     role *operand = &roles[instruction->operands[i]];
-    tighten(operand, operand_limit(function, instruction, i, user.limit));
+    tighten(&operand->limit, operand_limit(function, instruction, i, user.limit));
+    tighten(&operand->rows, rows_indexed(function, instruction, i, user.rows));
     pass_extent_back(function, instruction, i, user, operand);
     operand->is_maximised |= instruction->op == IRC_OP_REDUCE_MAX;
     operand->is_mask |=
@@ -141,7 +156,7 @@ static void take_roles_in_bodies(const irc_module *module, const irc_instruction
     role *inner = find_roles(module, irc_nth_body(module, control, which));
     for (int i = 1; i < control->operand_count; i++) {
       role *operand = &roles[control->operands[i]];
-      tighten(operand, inner[i - 1].limit);
+      tighten(&operand->limit, inner[i - 1].limit);
       operand->is_mask |= inner[i - 1].is_mask;
     }
     free(inner);
@@ -173,6 +188,9 @@ void irc_infer_fills(const irc_module *module, const irc_function *function, irc
     } else if (irc_is_float(param->type.dtype) && roles[v].is_factor &&
                !irc_type_varies(&param->type) && irc_type_count(&param->type) <= MOST_FACTORS) {
       fills[v].kind = IRC_FILL_ONES;
+    } else if (fills[v].kind == IRC_FILL_RANDOM && roles[v].rows > 0 &&
+               roles[v].rows == roles[v].limit) {
+      fills[v].kind = IRC_FILL_INDICES;
     }
   }
   free(roles);

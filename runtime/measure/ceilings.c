@@ -202,7 +202,10 @@ static bool time_trials(irc_executor *executor, trial_list *list, const irc_prog
   int64_t start_ns = irc_now_ns();
   int64_t starved_ns = irc_host_starved_ns();
   for (int turn = 0; turn < ROUNDS * list->count; turn++) {
-    irc_progress_step(progress, "measuring the machine", (double)turn / ROUNDS / list->count);
+    if (!irc_progress_go_on(progress, "measuring the machine", (double)turn / ROUNDS / list->count,
+                            diag)) {
+      return false;
+    }
     int i = turn % list->count;
     // The first run of a turn fills the cache.
     int runs = shortest[i][0] > 2e6 && list->trials[i].footprint >= SMALLEST_MEMORY ? 1 : 4;

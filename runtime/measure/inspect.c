@@ -33,8 +33,10 @@ static bool time_alone(const irc_sampler *sampler, irc_run run, double *ms, irc_
 // In program order, so that each launch finds the operands that it would in a whole run.
 static bool isolate(const irc_sampler *sampler, irc_report *report, irc_diag *diag) {
   for (int i = 0; i < report->rows.count; i++) {
-    irc_progress_step(&sampler->subject->options.progress, "timing instructions alone",
-                      (double)i / report->rows.count);
+    if (!irc_progress_go_on(&sampler->subject->options.progress, "timing instructions alone",
+                            (double)i / report->rows.count, diag)) {
+      return false;
+    }
     double count = (double)irc_sampler_count(sampler, i);
     if (count == 0) {
       continue;

@@ -86,7 +86,9 @@ static bool take_rounds(irc_sampler *samplers, int count, irc_diag *diag) {
     int rounds = samplers[0].rounds;
     double spent_s = (double)(irc_sampler_now(samplers) - start) / 1e9;
     double done = fmax((double)rounds / most, options->iterations ? 0 : spent_s / budget_s);
-    irc_progress_step(&options->progress, "measuring", fmin(done, 1));
+    if (!irc_progress_go_on(&options->progress, "measuring", fmin(done, 1), diag)) {
+      return false;
+    }
     if (options->iterations != 0) {
       continue;
     }

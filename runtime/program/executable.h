@@ -31,8 +31,9 @@ typedef struct {
   enum {
     IRC_FILL_RANDOM,
     IRC_FILL_ONES,
-    IRC_FILL_LIMIT
-  } kind;        // the last makes each element the limit
+    IRC_FILL_LIMIT,   // each element is the limit
+    IRC_FILL_INDICES, // random, and each element picks one of the `limit` rows of a table
+  } kind;
   int64_t limit; // random integers lie in [0, limit); 0 when nothing in the program limits them
 } irc_fill;
 

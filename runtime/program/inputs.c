@@ -190,6 +190,25 @@ void irc_input_generate(const irc_port *port, int position, uint64_t seed, void 
   }
 }
 
+int64_t irc_port_table_rows(const irc_port *port) {
+  return port->fill.kind == IRC_FILL_INDICES ? port->fill.limit : 0;
+}
+
+bool irc_port_check_indices(const irc_port *port, const void *data, size_t count, irc_diag *diag) {
+  irc_diag_clear(diag);
+  irc_dtype dtype = port->type.dtype;
+  int64_t rows = irc_port_table_rows(port);
+  for (size_t i = 0; i < count && rows > 0; i++) {
+    double index = irc_scalar_to_double(dtype, irc_scalar_load(dtype, data, (int64_t)i));
+    if (index < -(double)rows || index >= (double)rows) {
+      return irc_fail(diag, IRC_BAD_INPUT,
+                      "element %zu of input '%s' is %.0f, but it indexes a table of %lld rows", i,
+                      port->name, index, (long long)rows);
+    }
+  }
+  return true;
+}
+
 bool irc_input_check_frozen(const irc_port *port, const void *data, irc_diag *diag) {
   size_t size = irc_type_bytes(&port->type);
   if (port->frozen == NULL || size == 0 || memcmp(port->frozen, data, size) == 0) {
@@ -263,6 +282,11 @@ static bool take_file(irc_inputs *inputs, const irc_tensor_file *file, const irc
   } else if (!(file->unpacked && (uintptr_t)file->tensor.data % IRC_ALIGNMENT == 0) &&
              !move_in(&inputs->store, &input->tensor, diag)) {
     return false;
+  }
+  irc_diag stray = {0};
+  if (!irc_port_check_indices(port, input->tensor.data, (size_t)irc_type_count(type), &stray)) {
+    irc_progress_note(
+        progress, irc_arena_format(&inputs->arena, "%s; the nearest row is used", stray.message));
   }
   return irc_input_check_frozen(port, input->tensor.data, diag);
 }

@@ -170,7 +170,7 @@ static void transfer_port_sizes(describer *d, irc_port *port) {
 static void transfer_port(describer *d, irc_port *port) {
   STRING(d, port->name);
   transfer_type(d, &port->type);
-  INTEGER(d, port->fill.kind, 0, IRC_FILL_LIMIT);
+  INTEGER(d, port->fill.kind, 0, IRC_FILL_INDICES);
   INTEGER(d, port->fill.limit, 0, INT64_MAX);
   if (irc_stream_integer(&d->stream, port->frozen != NULL, 0, 1, "port->frozen")) {
     transfer_block(d, &port->frozen, irc_type_bytes(&port->type));

@@ -133,6 +133,10 @@ bool irc_options_set(irc_options *options, const char *name, const char *value, 
 
 void irc_options_set_callbacks(irc_options *options, irc_progress_callback progress,
                                irc_note_callback note, irc_note_callback listing, void *user) {
-  options->progress = (irc_progress){progress, note, user};
+  options->progress = (irc_progress){progress, note, user, options->progress.stop};
   options->listing = listing;
+}
+
+void irc_options_set_stop_flag(irc_options *options, const volatile int *flag) {
+  options->progress.stop = flag;
 }

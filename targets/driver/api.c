@@ -63,6 +63,8 @@ irc_module *irc_compiler_read(const irc_compiler *compiler, irc_model model, irc
                            .keeps_past = options->keep_past,
                            .inputs = compiler->inputs.items,
                            .input_count = compiler->inputs.count,
+                           .weights = compiler->weights.items,
+                           .weight_count = compiler->weights.count,
                            .progress = options->progress,
                            .run = irc_run_trial,
                            .context = options};
@@ -236,4 +238,21 @@ irc_executable *irc_compile_text(const irc_compiler *compiler, const char *path,
 irc_executable *irc_compile_onnx(const irc_compiler *compiler, const char *path, const void *bytes,
                                  size_t size, irc_diag *diag) {
   return compile(compiler, (irc_model){IRC_MODEL_ONNX, path, {bytes, size}}, diag);
+}
+
+const char *irc_compiler_describe_onnx(irc_compiler *compiler, const char *path, const void *bytes,
+                                       size_t size, irc_diag *diag) {
+  irc_diag_clear(diag);
+  irc_store store = {0};
+  irc_text text = {0};
+  bytes = bytes != NULL ? bytes : irc_store_map(&store, path, &size, diag);
+  const char *description = NULL;
+  if (bytes != NULL && irc_onnx_describe(bytes, size, &text, diag)) {
+    description = irc_arena_string(&compiler->arena, text.data);
+  } else {
+    irc_diag_locate(diag, path, 0, 0);
+  }
+  irc_text_free(&text);
+  irc_store_free(&store);
+  return description;
 }

@@ -10,7 +10,7 @@
 
 struct irc_compiler {
   irc_options options;
-  IRC_VECTOR(irc_given_input) inputs;
+  IRC_VECTOR(irc_given_input) inputs, weights;
   irc_context *context; // or NULL
   irc_listing listing;
   const irc_pass *extra_passes; // more that the lists of passes may name

@@ -17,6 +17,7 @@ void irc_compiler_free(irc_compiler *compiler) {
   if (compiler != NULL) {
     irc_context_free(compiler->context);
     free(compiler->inputs.items);
+    free(compiler->weights.items);
     irc_arena_free(&compiler->arena);
     free(compiler);
   }
@@ -83,6 +84,26 @@ static bool read_type(const char *element_type, int rank, const int64_t *shape, 
   return irc_type_check(type, diag);
 }
 
+static bool read_tensor(const char *element_type, int rank, const int64_t *shape, const void *data,
+                        irc_tensor *tensor, irc_diag *diag) {
+  tensor->data = data != NULL ? data : "";
+  return read_type(element_type, rank, shape, &tensor->type, diag) &&
+         (data != NULL || irc_type_count(&tensor->type) == 0 ||
+          irc_fail(diag, IRC_BAD_INPUT, "a tensor of %s needs data",
+                   irc_type_name(&tensor->type).text));
+}
+
+bool irc_compiler_set_weight(irc_compiler *compiler, const char *name, const char *element_type,
+                             int rank, const int64_t *shape, const void *data, irc_diag *diag) {
+  irc_diag_clear(diag);
+  irc_given_input weight = {irc_arena_string(&compiler->arena, name), -1};
+  if (!read_tensor(element_type, rank, shape, data, &weight.tensor, diag)) {
+    return false;
+  }
+  IRC_PUSH(compiler->weights, weight);
+  return true;
+}
+
 bool irc_compiler_set_input(irc_compiler *compiler, const char *name, int position,
                             const char *element_type, int rank, const int64_t *shape,
                             const void *data, irc_diag *diag) {
@@ -90,13 +111,9 @@ bool irc_compiler_set_input(irc_compiler *compiler, const char *name, int positi
   if (name == NULL && position < 0) {
     return irc_fail(diag, IRC_BAD_INPUT, "an input needs a name or a position");
   }
-  irc_tensor tensor = {.data = data != NULL ? data : ""};
-  if (element_type != NULL && !read_type(element_type, rank, shape, &tensor.type, diag)) {
+  irc_tensor tensor = {0};
+  if (element_type != NULL && !read_tensor(element_type, rank, shape, data, &tensor, diag)) {
     return false;
-  }
-  if (element_type != NULL && data == NULL && irc_type_count(&tensor.type) > 0) {
-    return irc_fail(diag, IRC_BAD_INPUT, "an input of %s needs data",
-                    irc_type_name(&tensor.type).text);
   }
   forget_input(compiler, name, position);
   if (element_type != NULL) {
@@ -125,8 +142,8 @@ irc_compile_options irc_compile_options_of(const irc_compiler *compiler) {
       .pipeline = {.passes = options->passes,
                    .disabled = options->disabled_passes,
                    .print_after = options->print_after,
-                   .progress = {options->progress.step, options->listing,
-                                options->progress.context},
+                   .progress = {options->progress.step, options->listing, options->progress.context,
+                                options->progress.stop},
                    .extra = compiler->extra_passes,
                    .extra_count = compiler->extra_pass_count},
       .listing = compiler->listing,

@@ -417,9 +417,10 @@ static void note_progress(const planner *p, irc_value value) {
   const irc_plan *plan = p->plan;
   double entry = (double)(plan->entry - plan->executable->entries.items);
   if (p->outer == NULL) {
-    irc_progress_step(&p->backend->options->progress, "scheduling",
-                      (entry + ((double)value / p->function->instructions.count)) /
-                          irc_entry_count(plan->module));
+    irc_progress_go_on(&p->backend->options->progress, "scheduling",
+                       (entry + ((double)value / p->function->instructions.count)) /
+                           irc_entry_count(plan->module),
+                       plan->diag);
   }
 }
 

@@ -2,6 +2,8 @@
 #include "ir/read.h"
 #include "test/fuzz/fuzz.h"
 
+#include <assert.h>
+
 bool irc_fuzz_read(const void *bytes, size_t size, irc_diag *diag) {
   irc_module *module = irc_module_new(IRC_CORPUS "/model.onnx");
   bool accepted = irc_onnx_import(module, bytes, size, &(irc_read_options){.batch = 2}, diag);
@@ -9,5 +11,10 @@ bool irc_fuzz_read(const void *bytes, size_t size, irc_diag *diag) {
     irc_fuzz_check_module(module);
   }
   irc_module_free(module);
+  irc_text description = {0};
+  irc_diag refusal = {0};
+  bool described = irc_onnx_describe(bytes, size, &description, &refusal);
+  assert(described || !accepted);
+  irc_text_free(&description);
   return accepted;
 }

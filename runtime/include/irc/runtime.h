@@ -56,6 +56,9 @@ typedef void (*irc_progress_callback)(void *user, const char *stage, double frac
 typedef void (*irc_note_callback)(void *user, const char *text);
 void irc_options_set_callbacks(irc_options *options, irc_progress_callback progress,
                                irc_note_callback note, irc_note_callback listing, void *user);
+// Compiling and measuring fail with status 3 soon after a callback or a signal handler makes the
+// flag other than 0. It may be NULL.
+void irc_options_set_stop_flag(irc_options *options, const volatile int *flag);
 
 // A .ircx file holds machine code: load only one that you would run as a program.
 irc_executable *irc_executable_load(const char *path, irc_diag *diag);
@@ -116,6 +119,10 @@ const char *irc_port_extent_name(const irc_port *port, int axis);
 bool irc_port_follows_data(const irc_port *port);
 // The one value that an input may have, if it decides a shape or an axis; or NULL.
 const void *irc_port_frozen_value(const irc_port *port);
+// If all of an input's elements pick rows of one table, as token ids do, the number of rows; or 0.
+int64_t irc_port_table_rows(const irc_port *port);
+// A run takes the nearest row for an element outside that table. This fails for one, and names it.
+bool irc_port_check_indices(const irc_port *port, const void *data, size_t count, irc_diag *diag);
 
 // Fills a buffer of the input's size with what `irc --seed` makes up for it. Where its shape
 // varies, the buffer may be smaller.

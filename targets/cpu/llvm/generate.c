@@ -124,10 +124,11 @@ static void compile_kernel(const job_list *list, LLVMTargetMachineRef target, ke
 
 // A kernel's error is reported when it is linked, so that it is the first kernel's.
 static bool take_job(void *context, int index, irc_diag *diag) {
-  (void)diag;
   const job_list *list = context;
-  if (pthread_equal(pthread_self(), list->caller)) {
-    irc_progress_step(&list->options->progress, "generating code", (double)index / list->count);
+  double done = (double)index / list->count;
+  if (pthread_equal(pthread_self(), list->caller) &&
+      !irc_progress_go_on(&list->options->progress, "generating code", done, diag)) {
+    return false;
   }
   LLVMTargetMachineRef target = new_target_machine(list->machine);
   compile_kernel(list, target, list->queue[index]);

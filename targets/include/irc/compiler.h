@@ -29,6 +29,10 @@ bool irc_compiler_set_dim(irc_compiler *compiler, const char *name, int64_t valu
 bool irc_compiler_set_input(irc_compiler *compiler, const char *name, int position,
                             const char *element_type, int rank, const int64_t *shape,
                             const void *data, irc_diag *diag);
+// Gives a tensor that IR text can name, as in load(f32[3], "<memory>", "NAME"). Its data must last
+// likewise, and be aligned to its elements. The last of one name counts.
+bool irc_compiler_set_weight(irc_compiler *compiler, const char *name, const char *element_type,
+                             int rank, const int64_t *shape, const void *data, irc_diag *diag);
 // Compiles into the context from now on, and by default for its threads and device. NULL stops
 // that.
 void irc_compiler_set_context(irc_compiler *compiler, irc_context *context);
@@ -40,6 +44,12 @@ irc_executable *irc_compile_text(const irc_compiler *compiler, const char *path,
                                  size_t size, irc_diag *diag);
 irc_executable *irc_compile_onnx(const irc_compiler *compiler, const char *path, const void *bytes,
                                  size_t size, irc_diag *diag);
+
+// What an ONNX model declares, as JSON that lasts as long as the compiler: "inputs" and "outputs",
+// each with a "name", a "type" such as "f32", and a "shape" of numbers and dimensions' names. What
+// the model leaves open is null. With NULL bytes, the file is read.
+const char *irc_compiler_describe_onnx(irc_compiler *compiler, const char *path, const void *bytes,
+                                       size_t size, irc_diag *diag);
 
 #ifdef __cplusplus
 }
