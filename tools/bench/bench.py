@@ -21,6 +21,7 @@ from language_rows import language_rows
 from loop_rows import loop_rows
 from operator_rows import operator_rows
 from peers import ROOT, Stage, processor_name
+from python_rows import PYTHON_MEANS, python_rows
 from quantised_rows import QUANTISED_MEANS, quantised_rows
 from range_rows import range_rows
 from rows import MODELS, Result, Row, all_rows, own_model
@@ -63,7 +64,14 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     known = (
         list(all_gpu_rows())
         if options.gpu
-        else [*all_rows(), *quantised_rows(), *loop_rows(), *varying_rows(), *range_rows()]
+        else [
+            *all_rows(),
+            *quantised_rows(),
+            *python_rows(),
+            *loop_rows(),
+            *varying_rows(),
+            *range_rows(),
+        ]
     )
     known += language_rows(options.gpu)
     known += [] if options.gpu else operator_rows()
@@ -126,7 +134,7 @@ def main() -> int:
             print_result(row.name, results[row.name])
     if options.baseline is None and options.baseline_flags is None:
         print_mean(results, "models", len(MODELS), MEAN_TARGET)
-        for group, (count, target) in QUANTISED_MEANS.items():
+        for group, (count, target) in (QUANTISED_MEANS | PYTHON_MEANS).items():
             print_mean(results, group, count, target)
     for group, target in MEAN_TARGETS.items():
         print_mean(results, group, len(GPU_MODELS), target)

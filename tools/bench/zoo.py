@@ -9,6 +9,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,12 +18,16 @@ from typing import Any
 import numpy as np
 
 VARIANTS = ("dynamo", "torchscript", "dynamo-f16", "torchscript-f16")
+# These export nothing: they run the Python package's back end against eager PyTorch.
+COMPILED_VARIANTS = ("compile", "compile-dynamic")
 VOCABULARY = 4000
 # Relative, in the 2-norm. In f16 ONNX Runtime rounds less often than the model says.
 F32_TOLERANCE = 1e-4
 F16_TOLERANCE = 1e-2
 # The exporter gives a LayerNormalization in these mixed types, and ONNX Runtime refuses them.
 INVALID = {("modernbert", "torchscript-f16"), ("whisper", "torchscript-f16")}
+# Dynamo cannot trace these whole, whatever the back end.
+BROKEN_GRAPHS = {"segformer"}
 
 
 @dataclass
@@ -214,7 +219,46 @@ def check(folder: Path, command: list[str], tolerance: float) -> tuple[bool, str
         if run.returncode != 0:
             return False, f"status {run.returncode}: {run.stderr.strip()}"
         got = np.load(Path(scratch) / "output_0.npy")
-    want = np.load(folder / "output_0.npy")
+    return judge(got, np.load(folder / "output_0.npy"), tolerance)
+
+
+def check_export(
+    network: Network, variant: str, target: Path, command: list[str]
+) -> tuple[bool, str]:
+    if not target.exists():
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
+            partial = Path(scratch) / target.name
+            partial.mkdir()
+            export(network, variant, partial)
+            partial.rename(target)
+    return check(target, command, F16_TOLERANCE if variant.endswith("f16") else F32_TOLERANCE)
+
+
+def check_compiled(name: str, dynamic: bool) -> tuple[bool, str]:
+    """No operator may be left to PyTorch."""
+    import irc_compiler
+    import torch
+
+    torch.compiler.reset()
+    network = NETWORKS[name]
+    module = prepare(network)
+    fast = torch.compile(module, backend="irc", fullgraph=name not in BROKEN_GRAPHS)
+    with warnings.catch_warnings(), torch.no_grad(), torch._dynamo.config.patch(allow_rnn=True):
+        warnings.simplefilter("error", irc_compiler.Note)
+        try:
+            for stage in (0, 1) if dynamic else (1,):  # a second size makes Dynamo's graph dynamic
+                inputs = network.inputs(stage, torch.float32).values()
+                got = fast(*inputs)
+        except (
+            irc_compiler.Note,
+            irc_compiler.Error,
+            torch._dynamo.exc.TorchDynamoException,
+        ) as error:
+            return False, str(error).partition("\n\n")[0]
+        return judge(got.numpy(), module(*inputs).numpy(), F32_TOLERANCE)
+
+
+def judge(got: Any, want: Any, tolerance: float) -> tuple[bool, str]:
     if (got.shape, got.dtype) != (want.shape, want.dtype):
         return False, f"{got.dtype}{got.shape}, not {want.dtype}{want.shape}"
     exact = want.astype(np.float64)
@@ -226,7 +270,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a model that is already there is kept")
     parser.add_argument("networks", nargs="*", help=f"default: all of {', '.join(NETWORKS)}")
-    parser.add_argument("--variant", action="append", choices=VARIANTS, help="default: all")
+    parser.add_argument(
+        "--variant",
+        action="append",
+        choices=VARIANTS + COMPILED_VARIANTS,
+        help="default: the exports",
+    )
     parser.add_argument("--irc", default="build/bin/irc", help="the command, with any flags")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.networks) - set(NETWORKS):
@@ -238,14 +287,10 @@ def main() -> int:
             if (name, variant) in INVALID:
                 continue
             target = arguments.folder / f"{name}-{variant}"
-            if not target.exists():
-                with tempfile.TemporaryDirectory(dir=arguments.folder, prefix=".") as scratch:
-                    partial = Path(scratch) / name
-                    partial.mkdir()
-                    export(NETWORKS[name], variant, partial)
-                    partial.rename(target)
-            tolerance = F16_TOLERANCE if variant.endswith("f16") else F32_TOLERANCE
-            ok, remark = check(target, arguments.irc.split(), tolerance)
+            if variant in COMPILED_VARIANTS:
+                ok, remark = check_compiled(name, variant == "compile-dynamic")
+            else:
+                ok, remark = check_export(NETWORKS[name], variant, target, arguments.irc.split())
             failures += not ok
             print(f"{target.name:30}{'ok' if ok else 'FAILED':8}{remark}", flush=True)
     return 1 if failures else 0

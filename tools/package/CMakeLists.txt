@@ -2,6 +2,9 @@
 include(GNUInstallDirs)
 include(libraries.cmake)
 include(manual.cmake)
+if(SKBUILD)
+  add_subdirectory(../python python)
+endif()
 
 set(programs irc-run)
 if(IRC_COMPILER)

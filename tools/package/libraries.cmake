@@ -6,10 +6,11 @@ set(runtime_header ${PROJECT_SOURCE_DIR}/runtime/include/irc/runtime.h
 set(compiler_header ${PROJECT_SOURCE_DIR}/targets/include/irc/compiler.h
                     ${PROJECT_SOURCE_DIR}/targets/include/irc/tokenizer.h)
 
-# Makes lib`name`.so from a static library. It exports the functions that the headers declare, and
-# nothing else: in particular no LLVM, which a program or its GPU driver may have a copy of.
-function(irc_add_library name imported_name contents description)
-  set(functions "")
+# Makes a shared library from a static one. It exports the `more` functions and those that the
+# headers declare, and nothing else: in particular no LLVM, which a program or its GPU driver may
+# have a copy of.
+function(irc_add_exporting_library target contents more)
+  set(functions ${more})
   foreach(header IN LISTS ARGN)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
     file(STRINGS ${header} declarations REGEX "^[a-z].*\\(")
@@ -19,19 +20,25 @@ function(irc_add_library name imported_name contents description)
     get_filename_component(folder ${header}/../.. ABSOLUTE)
     list(APPEND include_folders $<BUILD_INTERFACE:${folder}>)
   endforeach()
-  set(exports ${CMAKE_CURRENT_BINARY_DIR}/${name}.map)
+  set(exports ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
   file(CONFIGURE OUTPUT ${exports} CONTENT "IRC_1 { global: ${functions}; local: *; };\n")
   list(TRANSFORM functions PREPEND "LINKER:--undefined=")
 
-  add_library(lib${name} SHARED ${PROJECT_SOURCE_DIR}/runtime/run/api.c)
-  target_link_libraries(lib${name} PRIVATE ${contents})
-  target_link_options(lib${name} PRIVATE LINKER:--version-script=${exports} ${functions})
+  add_library(${target} SHARED ${PROJECT_SOURCE_DIR}/runtime/run/api.c)
+  target_link_libraries(${target} PRIVATE ${contents})
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} ${functions})
   if(NOT IRC_SANITIZE)
-    target_link_options(lib${name} PRIVATE LINKER:-z,defs)
+    target_link_options(${target} PRIVATE LINKER:-z,defs)
   endif()
-  target_include_directories(lib${name} INTERFACE ${include_folders})
+  target_include_directories(${target} INTERFACE ${include_folders})
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+endfunction()
+
+# Makes and installs lib`name`.so.
+function(irc_add_library name imported_name contents description)
+  irc_add_exporting_library(lib${name} ${contents} "" ${ARGN})
   set_target_properties(lib${name} PROPERTIES
-    OUTPUT_NAME ${name} EXPORT_NAME ${imported_name} LINK_DEPENDS ${exports}
+    OUTPUT_NAME ${name} EXPORT_NAME ${imported_name}
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   install(TARGETS lib${name} EXPORT irc INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -21,4 +21,6 @@ bool irc_session_load(irc_session *session, irc_diag *diag);
 
 irc_command_function irc_command_run_or_prompt, irc_command_emit, irc_command_verify;
 
+int irc_command_main(int argc, char **argv);
+
 #endif
