@@ -4,9 +4,10 @@
 
 #include <assert.h>
 
-bool irc_fuzz_read(const void *bytes, size_t size, irc_diag *diag) {
+static bool import(const void *bytes, size_t size, const irc_read_options *options,
+                   irc_diag *diag) {
   irc_module *module = irc_module_new(IRC_CORPUS "/model.onnx");
-  bool accepted = irc_onnx_import(module, bytes, size, &(irc_read_options){.batch = 2}, diag);
+  bool accepted = irc_onnx_import(module, bytes, size, options, diag);
   if (accepted) {
     irc_fuzz_check_module(module);
   }
@@ -17,4 +18,12 @@ bool irc_fuzz_read(const void *bytes, size_t size, irc_diag *diag) {
   assert(described || !accepted);
   irc_text_free(&description);
   return accepted;
+}
+
+// A decoder among the seeds has the dimensions `steps` and `past`.
+bool irc_fuzz_read(const void *bytes, size_t size, irc_diag *diag) {
+  const irc_dim dims[] = {{"steps", 1, 4}, {"past", 0, 12}};
+  irc_read_options decoder = {.dims = dims, .dim_count = IRC_COUNT(dims), .keeps_past = true};
+  return import(bytes, size, &decoder, &(irc_diag){0}) ||
+         import(bytes, size, &(irc_read_options){.batch = 2}, diag);
 }

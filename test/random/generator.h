@@ -56,7 +56,8 @@ step_function step_unary, step_binary, step_select, step_cast, step_special, ste
     step_transpose, step_broadcast, step_slice, step_pad, step_window, step_concat, step_gather,
     step_scatter, step_update_slice, step_reduce, step_normalise, step_scan, step_matmul,
     step_contract, step_projections, step_conv, step_pool, step_attention, step_conv_layers,
-    step_large_product, step_long_chain, step_quantise, step_unpack, step_embedding, step_control;
+    step_large_product, step_long_chain, step_quantise, step_unpack, step_embedding, step_control,
+    step_draw;
 void add_step(generator *g);
 
 // Copies all but the draft's parameters, which `mapped` has already.

@@ -56,6 +56,14 @@ irc_value step_cast(generator *g) {
   return chance(g, 40) ? irc_cast(&g->b, x, pick_dtype(g)) : x;
 }
 
+irc_value step_draw(generator *g) {
+  irc_value like = earlier_float(g, 0);
+  irc_value key = any_value(g, (irc_type){IRC_U64});
+  irc_op op = chance(g, 50) ? IRC_OP_UNIFORM : IRC_OP_NORMAL;
+  return irc_emit(&g->b, op, IRC_OPERANDS(like, key),
+                  IRC_ATTRS(irc_int_attr("stream", between(g, 0, 9))));
+}
+
 // Puts NaN or an infinity in a few places.
 irc_value step_special(generator *g) {
   static const double specials[] = {NAN, INFINITY, -INFINITY};

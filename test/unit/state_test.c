@@ -42,5 +42,41 @@ START_TEST(mistakes_are_named) {
   irc_diag_free(diag);
 }
 
-IRC_TEST_MAIN(entries_share_their_instances_states, entries_and_states_are_listed,
-              mistakes_are_named)
+static float draw(irc_instance *instance, irc_diag *diag) {
+  float number = -1;
+  SUCCEEDS(irc_instance_bind_output(instance, 0, &number, sizeof number, diag) &&
+           irc_instance_run(instance, diag));
+  return number;
+}
+
+START_TEST(random_numbers_start_again_from_the_latest_seed) {
+  static const char text[] = "state %random_seed: u64[]\n"
+                             "func main() {\n"
+                             "  %like = const(f32[], 0)\n"
+                             "  %y = uniform(%like, %random_seed)\n"
+                             "  %next = add(%random_seed, 1000)\n"
+                             "  store %random_seed = %next\n"
+                             "  return %y\n"
+                             "}\n";
+  irc_diag *diag = irc_diag_new();
+  irc_compiler *compiler = irc_compiler_new();
+  irc_executable *executable = irc_compile_text(compiler, "draw.ir", text, strlen(text), diag);
+  SUCCEEDS(executable != NULL);
+  irc_instance *instance = irc_instance_new(executable, 1, -1, diag);
+  float unseeded = draw(instance, diag);
+  ck_assert(draw(instance, diag) != unseeded);
+  SUCCEEDS(irc_instance_seed(instance, 7, diag));
+  float seeded = draw(instance, diag);
+  ck_assert(seeded != unseeded);
+  SUCCEEDS(irc_instance_reset_states(instance, diag));
+  ck_assert(draw(instance, diag) == seeded);
+  SUCCEEDS(irc_instance_seed(instance, 0, diag));
+  ck_assert(draw(instance, diag) == unseeded);
+  irc_instance_free(instance);
+  irc_executable_free(executable);
+  irc_compiler_free(compiler);
+  irc_diag_free(diag);
+}
+
+IRC_TEST_MAIN(random_numbers_start_again_from_the_latest_seed, entries_share_their_instances_states,
+              entries_and_states_are_listed, mistakes_are_named)
