@@ -183,6 +183,7 @@ static irc_value advance(const cell *c, irc_value projected, irc_value time, sta
     return unsqueeze(n, next.hidden, 0);
   }
   irc_value lengths = cast(n, irc_onnx_along(n, input(n, LENGTHS), 0, 2), IRC_I64);
+  lengths = irc_onnx_fit_axis(n, lengths, 0, size_of(n, now->hidden, 0));
   irc_value running = binary(n, IRC_OP_GREATER, lengths, time);
   *now = (state){where(n, running, next.hidden, now->hidden),
                  where(n, running, next.memory, now->memory)};

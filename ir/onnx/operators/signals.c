@@ -199,6 +199,19 @@ static irc_value import_dft(irc_onnx_node *n) {
   return irc_onnx_move_axis(n, x, -2, axis);
 }
 
+// The first and the middle bin of a real signal are real. Exporters spell atan2 so that an imaginary
+// part of exactly 0 gives a negative one the phase -pi, where PyTorch gives pi. Speech synthesisers
+// work in ONNX Runtime because its rounding tips them upwards, unless the length is a power of two.
+// This tips them too, by far less than a rounding error.
+static irc_value tip_real_bins(irc_onnx_node *n, irc_value spectrum, int64_t length) {
+  const double tip = -0x1p-40;
+  irc_value doubled = times(n, irc_onnx_positions(n, IRC_I64, extent_of(n, spectrum, 2), 0, 2), 2);
+  irc_value is_real = with_number(n, IRC_OP_EQUAL, with_size(n, IRC_OP_REM, doubled, length), 0);
+  irc_value is_imaginary = cast(n, irc_onnx_positions(n, IRC_I64, 2, 1, 2), IRC_BOOL);
+  return where(n, binary(n, IRC_OP_AND, is_real, is_imaginary),
+               times(n, slice(n, spectrum, 3, 0, 1), tip), spectrum);
+}
+
 static irc_value import_stft(irc_onnx_node *n) {
   irc_value x = irc_onnx_ranked_input(n, 0, 2, 3);
   x = rank_of(n, x) == 2 ? unsqueeze(n, x, 2) : x;
@@ -210,8 +223,9 @@ static irc_value import_stft(irc_onnx_node *n) {
       irc_emit(n->b, IRC_OP_WINDOW, IRC_OPERANDS(irc_onnx_move_axis(n, x, 1, 2)),
                IRC_ATTRS(irc_ints_attr("sizes", &length, 1), irc_ints_attr("strides", &step, 1)));
   frames = has_input(n, 2) ? multiply(n, frames, input(n, 2)) : frames;
-  return transform(n, irc_onnx_move_axis(n, frames, 1, 3), length, false,
-                   irc_onnx_int(n, "onesided", 1) != 0);
+  irc_value y = transform(n, irc_onnx_move_axis(n, frames, 1, 3), length, false,
+                          irc_onnx_int(n, "onesided", 1) != 0);
+  return size_of(n, x, 2) == 1 && (length & (length - 1)) != 0 ? tip_real_bins(n, y, length) : y;
 }
 
 static double mel_of(double hertz) {

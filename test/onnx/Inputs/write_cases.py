@@ -202,6 +202,16 @@ def as_onnx_runtime_has_it():
         [[-1, 2]],
         [[1, 0]],
     )
+    case(
+        "negative_bins_have_phase_pi",
+        17,
+        """g (float[1,6,1] x) => (bool[2] y) <int64 six = {6}, int64[2] at = {1, 7}, float no = {0},
+            int64[1] flat = {-1}, float[6] w = {1, 1, 1, 1, 1, 1}> {
+            s = STFT(x, six, w) all = Reshape(s, flat) parts = Gather(all, at)
+            y = Greater(parts, no) }""",
+        [[-1, 0, 0, 0, 0, 0]],
+        [[True, True]],
+    )
     joined = "g (float[0] e, float[2,0] f, float[1,3] x) => (float[2,3] y) {%s}"
     joined %= "y = Concat<axis=-2>(e, x, f, x)"
     case("concat_with_empty_parts", 17, joined, [[], [], [1, 2, 3]], [[1, 2, 3] * 2])
