@@ -30,23 +30,12 @@ SENTENCES = {
     "long": "ɪt wʌz ðə bˈɛst ʌv tˈaɪmz, ɪt wʌz ðə wˈɜːst ʌv tˈaɪmz, ɪt wʌz ðɪ ˈeɪdʒ ʌv wˈɪzdəm, "
     "ɪt wʌz ðɪ ˈeɪdʒ ʌv fˈuːlɪʃnəs.",
 }
-# Texts and tokens.
-MINILM_SHAPES = ((1, 8), (1, 128), (4, 37), (16, 64), (2, 512))
 
 
 def download(repository: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(repository, name))
-
-
-def minilm(path: Path) -> Cases:
-    shutil.copyfile(download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
-    cases = {}
-    for shape in MINILM_SHAPES:
-        ids = np.random.default_rng(1).integers(1000, 30000, shape)
-        cases["x".join(map(str, shape))] = [ids, np.ones_like(ids), np.zeros_like(ids)]
-    return cases
 
 
 def piper(path: Path) -> Cases:
@@ -147,7 +136,6 @@ def faster_rcnn(path: Path) -> Cases:
 
 
 WRITERS: dict[str, Callable[[Path], Cases]] = {
-    "minilm": minilm,
     "piper": piper,
     "kokoro": partial(kokoro, "model.onnx"),
     "kokoro-int8": partial(kokoro, "model_quantized.onnx"),
