@@ -373,6 +373,14 @@ static bool divide_term(const term *t, const term *by, term *quotient) {
 }
 
 bool irc_size_quotient(irc_sizes *s, int64_t a, int64_t b, int64_t *quotient) {
+  if (is_plain(s, a) && is_plain(s, b)) {
+    int64_t whole = floor_div(a, b);
+    bool exact = b != 0 && times(whole, b) == a;
+    if (exact && quotient != NULL) {
+      *quotient = whole;
+    }
+    return exact;
+  }
   polynomial rest = expand(s, a);
   polynomial divisor = expand(s, b);
   polynomial whole = {0};
@@ -520,6 +528,9 @@ int irc_size_terms(irc_sizes *s, int64_t a, irc_size_term terms[IRC_MOST_SIZE_TE
 }
 
 int64_t irc_size_divisor(irc_sizes *s, int64_t a) {
+  if (is_plain(s, a)) {
+    return llabs(plus(a, 0));
+  }
   polynomial p = expand(s, a);
   int64_t divisor = 0;
   for (int i = 0; i < p.count; i++) {

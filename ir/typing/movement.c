@@ -121,6 +121,11 @@ static int64_t slice_varying_axis(irc_sizes *s, int64_t extent, int64_t *start, 
   return irc_size_ceil_div(s, span == extent ? span : irc_size_max(s, span, 0), llabs(*step));
 }
 
+static bool slice_varies(const irc_sizes *s, int64_t extent, int64_t start, int64_t end) {
+  return irc_varies(extent) || irc_size_node_of(s, start) != NULL ||
+         irc_size_node_of(s, end) != NULL;
+}
+
 bool irc_rule_slice(irc_typing *t) {
   int rank = t->result->rank;
   int64_t axes[IRC_MAX_RANK] = {0};
@@ -154,11 +159,14 @@ bool irc_rule_slice(irc_typing *t) {
     if (steps[d] == 0) {
       return irc_rule_fail(t, "a step must not be 0");
     }
-    int64_t *extent = &t->result->dims[d];
-    bool varies = irc_varies(*extent) || irc_size_node_of(t->sizes, starts[d]) != NULL ||
-                  irc_size_node_of(t->sizes, ends[d]) != NULL;
-    *extent = varies ? slice_varying_axis(t->sizes, *extent, &starts[d], &ends[d], &steps[d])
-                     : slice_axis(*extent, &starts[d], &ends[d], &steps[d]);
+    // What varies may clamp to plain numbers.
+    int64_t extent = t->result->dims[d];
+    if (slice_varies(t->sizes, extent, starts[d], ends[d])) {
+      t->result->dims[d] = slice_varying_axis(t->sizes, extent, &starts[d], &ends[d], &steps[d]);
+    }
+    if (!slice_varies(t->sizes, extent, starts[d], ends[d])) {
+      t->result->dims[d] = slice_axis(extent, &starts[d], &ends[d], &steps[d]);
+    }
   }
   irc_rule_set_ints(t, "axes", all, rank);
   irc_rule_set_ints(t, "starts", starts, rank);

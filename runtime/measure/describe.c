@@ -66,6 +66,7 @@ static void describe_rows(irc_report *report, const irc_executor *executor) {
     irc_launch launch = irc_launch_in_run(executor, &entry->launches.items[i]);
     irc_row row = describe_launch(report, executable, &launch);
     row.weight_bytes = weight_bytes_of(&launch, read_of_constant);
+    row.is_spare = !irc_launch_runs(executor, &launch);
     row.shared = irc_launch_is_shared(executor, i);
     IRC_PUSH(report->rows, row);
   }

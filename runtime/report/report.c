@@ -62,6 +62,9 @@ irc_summary_group *irc_report_summarise(const irc_report *report, irc_grouping g
   *count = 0;
   for (int i = 0; i < report->rows.count; i++) {
     const irc_row *row = &report->rows.items[i];
+    if (row->is_spare && row->count == 0) {
+      continue;
+    }
     const char *shapes = grouping != IRC_BY_OP ? row->shapes : "";
     key.size = 0;
     irc_text_format(&key, "%s\n%s\n", row->op, shapes);

@@ -55,6 +55,7 @@ typedef struct {
   double flops, issued_flops, bytes;
   double weight_bytes, written_bytes; // parts of `bytes`. After a flush, inputs count as weights
   bool is_delay;
+  bool is_spare; // it serves only other sizes than the run's
   const char *module; // the path of its heaviest source's module; empty at the top level
   bool shared; // CPU: several threads run it
 

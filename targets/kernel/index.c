@@ -172,6 +172,19 @@ static int64_t weight_of(const irc_indices *pool, irc_sum sum, int64_t id) {
   return weight;
 }
 
+int64_t irc_index_gather_terms(const irc_indices *pool, irc_sum sum, int position,
+                               const irc_atom **base) {
+  int64_t id = base_id(pool, sum.terms[position].atom);
+  *base = id == NO_ATOM ? NULL : &pool->atoms.items[id];
+  for (int i = 0; sum.varies && i < position; i++) {
+    if (base_id(pool, sum.terms[i].atom) == id) {
+      return 0;
+    }
+  }
+  sum.constant = 0;
+  return sum.varies ? weight_of(pool, sum, id) : sum.terms[position].factor;
+}
+
 // The base atom of a term, or NO_ATOM if it has none or an earlier term has the same.
 static int64_t new_base(const irc_indices *pool, irc_sum sum, int position) {
   int64_t id = base_id(pool, sum.terms[position].atom);

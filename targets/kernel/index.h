@@ -78,6 +78,11 @@ int64_t irc_index_stride(const irc_indices *pool, irc_index index, int axis);
 // The stride as a size, which it is unless the axis is irregular.
 int64_t irc_index_step(const irc_indices *pool, irc_index index, int axis);
 
+// Takes the terms that multiply one atom, by numbers or by sizes, as one. For the first of them it
+// returns their whole factor, and for the others 0. *base is the atom, or NULL for a scaled 1.
+int64_t irc_index_gather_terms(const irc_indices *pool, irc_sum sum, int position,
+                               const irc_atom **base);
+
 // Whether 0 <= index < extent is shown to hold in every run.
 bool irc_index_is_within(irc_indices *pool, irc_index index, int64_t extent);
 

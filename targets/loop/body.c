@@ -20,12 +20,14 @@ static body begin_body(const irc_point *point) {
 }
 
 void irc_point_unflatten(irc_point *point, irc_axes axes, irc_reg position) {
+  int64_t highest = irc_kernel_points(point->kernel, axes);
   while (axes) {
     int axis = irc_last_axis(axes);
     int64_t extent = irc_axis_size(point->kernel, axis);
     axes &= ~irc_axis_bit(axis);
-    point->at[axis] = axes ? irc_loop_remainder(point->b, position, extent) : position;
-    position = axes ? irc_loop_quotient(point->b, position, extent) : position;
+    point->at[axis] =
+        axes ? irc_loop_small_remainder(point->b, position, highest, extent) : position;
+    position = axes ? irc_loop_small_quotient(point->b, position, highest, extent) : position;
   }
 }
 
@@ -43,14 +45,21 @@ static irc_reg emit_index(body *e, irc_index index, bool each_lane) {
   if (*known) {
     return *known;
   }
-  irc_sum sum = irc_index_sum(&e->kernel->indices, index);
+  const irc_indices *pool = &e->kernel->indices;
+  irc_sum sum = irc_index_sum(pool, index);
   irc_reg uniform = irc_loop_int(b, sum.constant);
   irc_reg varying = irc_loop_int(b, 0);
   for (int i = 0; i < sum.term_count; i++) {
-    irc_atom atom = e->kernel->indices.atoms.items[sum.terms[i].atom];
-    int64_t factor = sum.terms[i].factor;
+    const irc_atom *base = NULL;
+    int64_t factor = irc_index_gather_terms(pool, sum, i, &base);
+    if (factor == 0 || base == NULL) {
+      uniform = irc_loop_plus(b, uniform, factor);
+      continue;
+    }
+    irc_atom atom = *base;
     irc_reg part = IRC_NO_REG;
     switch (atom.kind) {
+    case IRC_ATOM_SCALED: // never a base
     case IRC_ATOM_AXIS:
       part = e->point->at[atom.operand];
       assert(part);
@@ -60,13 +69,12 @@ static irc_reg emit_index(body *e, irc_index index, bool each_lane) {
       }
       break;
     case IRC_ATOM_DIV:
-      part = irc_loop_quotient(b, emit_index(e, atom.operand, each_lane), atom.amount);
+      part = irc_loop_small_quotient(b, emit_index(e, atom.operand, each_lane),
+                                     irc_index_sum(pool, atom.operand).high, atom.amount);
       break;
     case IRC_ATOM_MOD:
-      part = irc_loop_remainder(b, emit_index(e, atom.operand, each_lane), atom.amount);
-      break;
-    case IRC_ATOM_SCALED:
-      part = irc_loop_times(b, emit_index(e, atom.operand, each_lane), atom.amount);
+      part = irc_loop_small_remainder(b, emit_index(e, atom.operand, each_lane),
+                                      irc_index_sum(pool, atom.operand).high, atom.amount);
       break;
     case IRC_ATOM_NODE:
       part = emit_node(e, atom.operand);

@@ -1,4 +1,4 @@
-// Building loop IR: statements, reuse of equal values, and folding of index arithmetic.
+// Building loop IR: statements, reuse of equal values, and folding.
 #include "targets/loop/loop.h"
 
 #include <assert.h>
@@ -93,10 +93,6 @@ irc_reg irc_loop_number(irc_loops *b, irc_dtype dtype, double value) {
   return irc_loop_constant(b, dtype, irc_scalar_from_double(dtype, value));
 }
 
-static bool is_size(const irc_loops *b, int64_t value) {
-  return irc_size_node_of(b->sizes, value) != NULL;
-}
-
 // What is known to divide a size stays in the code, where it tells of alignment.
 static irc_reg load_size(irc_loops *b, int64_t size) {
   int64_t divisor = irc_size_divisor(b->sizes, size);
@@ -117,7 +113,7 @@ static irc_reg load_size(irc_loops *b, int64_t size) {
 }
 
 irc_reg irc_loop_int(irc_loops *b, int64_t value) {
-  return is_size(b, value) ? load_size(b, value)
+  return irc_loop_is_size(b, value) ? load_size(b, value)
                            : irc_loop_constant(b, b->index_type, (irc_scalar){.i = value});
 }
 
@@ -228,7 +224,7 @@ irc_reg irc_loop_binary(irc_loops *b, irc_loop_op op, irc_reg x, irc_reg y) {
 
 irc_reg irc_loop_binary_int(irc_loops *b, irc_loop_op op, irc_reg x, int64_t constant) {
   irc_dtype dtype = irc_loop_dtype(b, x);
-  if (is_size(b, constant)) {
+  if (irc_loop_is_size(b, constant)) {
     // A size of 0 divides only in lanes that are masked.
     bool divides = op == IRC_LOOP_QUOTIENT || op == IRC_LOOP_REMAINDER;
     irc_reg size = irc_loop_int(b, divides ? irc_size_max(b->sizes, constant, 1) : constant);
@@ -304,66 +300,6 @@ irc_reg irc_loop_dot(irc_loops *b, irc_dot_kind kind, irc_reg x, irc_reg y, irc_
 
 irc_reg irc_loop_lookup(irc_loops *b, irc_reg table, irc_reg places) {
   return add_like(b, IRC_LOOP_LOOKUP, places, table, places, 0);
-}
-
-// Splits x into a constant and the rest. The arithmetic below keeps the constant outermost, where
-// it becomes an address's displacement and lets neighbouring accesses share the rest.
-static irc_reg split_constant(irc_loops *b, irc_reg x, uint64_t *constant) {
-  irc_statement sum = *irc_loop_at(b, x);
-  irc_scalar value = {.u = 0};
-  irc_reg rest = x;
-  if (sum.op == IRC_LOOP_CONSTANT) {
-    value = sum.immediate;
-    rest = irc_loop_number(b, sum.dtype, 0);
-  } else if (sum.op == IRC_LOOP_ADD && irc_loop_is_constant(b, sum.args[1], &value)) {
-    rest = sum.args[0];
-  }
-  *constant = value.u;
-  return rest;
-}
-
-irc_reg irc_loop_add(irc_loops *b, irc_reg x, irc_reg y) {
-  uint64_t left = 0;
-  uint64_t right = 0;
-  x = split_constant(b, x, &left);
-  y = split_constant(b, y, &right);
-  irc_reg sum = irc_loop_binary(b, IRC_LOOP_ADD, x, y);
-  return irc_loop_binary_int(b, IRC_LOOP_ADD, sum, (int64_t)(left + right));
-}
-
-irc_reg irc_loop_plus(irc_loops *b, irc_reg x, int64_t constant) {
-  if (is_size(b, constant)) {
-    return irc_loop_add(b, x, irc_loop_convert(b, load_size(b, constant), irc_loop_dtype(b, x)));
-  }
-  uint64_t own = 0;
-  x = split_constant(b, x, &own);
-  return irc_loop_binary_int(b, IRC_LOOP_ADD, x, (int64_t)(own + (uint64_t)constant));
-}
-
-irc_reg irc_loop_times(irc_loops *b, irc_reg x, int64_t constant) {
-  if (is_size(b, constant)) {
-    return irc_loop_binary_int(b, IRC_LOOP_MUL, x, constant);
-  }
-  uint64_t own = 0;
-  x = split_constant(b, x, &own);
-  irc_reg product = irc_loop_binary_int(b, IRC_LOOP_MUL, x, constant);
-  return irc_loop_binary_int(b, IRC_LOOP_ADD, product, (int64_t)(own * (uint64_t)constant));
-}
-
-irc_reg irc_loop_scaled(irc_loops *b, irc_reg base, irc_reg x, int64_t factor) {
-  return irc_loop_add(b, base, irc_loop_times(b, x, factor));
-}
-
-irc_reg irc_loop_quotient(irc_loops *b, irc_reg x, int64_t divisor) {
-  return irc_loop_binary_int(b, IRC_LOOP_QUOTIENT, x, divisor);
-}
-
-irc_reg irc_loop_remainder(irc_loops *b, irc_reg x, int64_t divisor) {
-  return irc_loop_binary_int(b, IRC_LOOP_REMAINDER, x, divisor);
-}
-
-irc_reg irc_loop_below(irc_loops *b, irc_reg x, int64_t limit) {
-  return irc_loop_binary_int(b, IRC_LOOP_LT, x, limit);
 }
 
 irc_reg irc_loop_both(irc_loops *b, irc_reg x, irc_reg y) {
@@ -519,39 +455,6 @@ void irc_loop_stream(irc_loops *b, irc_reg memory, irc_reg offset, irc_reg value
 
 void irc_loop_prefetch(irc_loops *b, irc_reg memory, irc_reg offset, int cache_level) {
   add(b, IRC_LOOP_PREFETCH, irc_loop_dtype(b, memory), 0, memory, offset, cache_level);
-}
-
-enum { LARGEST_MULTIPLE = 1024 };
-
-static int64_t lowest_bit(uint64_t value) {
-  value |= LARGEST_MULTIPLE;
-  return (int64_t)(value & -value);
-}
-
-static int64_t known_multiple(const irc_loops *b, irc_reg x, int depth) {
-  const irc_statement *s = irc_loop_at(b, x);
-  if (s->op == IRC_LOOP_CONSTANT) {
-    return lowest_bit(s->immediate.u);
-  }
-  if (depth == 0) {
-    return 1;
-  }
-  if (s->op == IRC_LOOP_FOR) {
-    return irc_min(known_multiple(b, s->args[0], depth - 1), lowest_bit(s->immediate.u));
-  }
-  bool either = s->op == IRC_LOOP_ADD || s->op == IRC_LOOP_SUB || s->op == IRC_LOOP_MIN ||
-                s->op == IRC_LOOP_MAX || s->op == IRC_LOOP_REMAINDER || s->op == IRC_LOOP_SELECT;
-  if (!either && s->op != IRC_LOOP_MUL) {
-    return 1;
-  }
-  const irc_reg *args = s->args + (s->op == IRC_LOOP_SELECT);
-  int64_t left = known_multiple(b, args[0], depth - 1);
-  int64_t right = known_multiple(b, args[1], depth - 1);
-  return either ? irc_min(left, right) : irc_min(left * right, LARGEST_MULTIPLE);
-}
-
-int64_t irc_loop_known_multiple(const irc_loops *b, irc_reg x) {
-  return known_multiple(b, x, 24);
 }
 
 irc_reg irc_loop_for(irc_loops *b, irc_reg begin, irc_reg end, int64_t step) {

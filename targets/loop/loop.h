@@ -123,7 +123,14 @@ irc_reg irc_loop_times(irc_loops *b, irc_reg x, int64_t constant);
 irc_reg irc_loop_scaled(irc_loops *b, irc_reg base, irc_reg x, int64_t factor); // base + x * factor
 irc_reg irc_loop_quotient(irc_loops *b, irc_reg x, int64_t divisor);
 irc_reg irc_loop_remainder(irc_loops *b, irc_reg x, int64_t divisor);
+// The same for an x that is at most `highest`, or overshoots it by a tile. A size then divides by
+// way of a multiplication.
+irc_reg irc_loop_small_quotient(irc_loops *b, irc_reg x, int64_t highest, int64_t divisor);
+irc_reg irc_loop_small_remainder(irc_loops *b, irc_reg x, int64_t highest, int64_t divisor);
 irc_reg irc_loop_below(irc_loops *b, irc_reg x, int64_t limit); // x < limit
+static inline bool irc_loop_is_size(const irc_loops *b, int64_t value) {
+  return irc_size_node_of(b->sizes, value) != NULL;
+}
 // size - amount, as a size.
 static inline int64_t irc_loop_less(irc_loops *b, int64_t size, int64_t amount) {
   return irc_size_sub(b->sizes, size, amount);

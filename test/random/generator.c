@@ -24,7 +24,12 @@ int64_t pick_from(generator *g, const int64_t *items, int count) {
 }
 
 int64_t or_dimension(generator *g, int64_t extent) {
-  return g->dim_count > 0 && chance(g, 45) ? pick_from(g, g->dims, g->dim_count) : extent;
+  if (g->dim_count == 0 || chance(g, 55)) {
+    return extent;
+  }
+  int64_t dim = pick_from(g, g->dims, g->dim_count);
+  bool fills_vectors = irc_size_bound(dim) < 20 && chance(g, 25);
+  return fills_vectors ? irc_size_mul(g->b.module->sizes, dim, 16) : dim;
 }
 
 int64_t pick_extent(generator *g) {

@@ -118,6 +118,9 @@ static void write_each_row(irc_page *p) {
   write_headings(p, "  Row  Instruction            Op");
   for (int i = 0; i < report->rows.count; i++) {
     const irc_row *row = &report->rows.items[i];
+    if (row->is_spare && row->count == 0) {
+      continue;
+    }
     irc_text_format(p->text, "%5d  ", i);
     irc_text_add_column(p->text, names[i], NAME_WIDTH);
     irc_text_add(p->text, " ");

@@ -125,19 +125,37 @@ static irc_reg is_clear_in_run(const stencil *s, irc_point point, int tile) {
   return clear;
 }
 
-// Tiles that touch the padding or the end go a column at a time.
+// How many columns at the start of a row are known to touch the padding.
+static int64_t count_leading(const stencil *s) {
+  const irc_indices *pool = &s->kernel->indices;
+  int64_t count = 0;
+  for (int i = s->row_bounds; i < s->bound_count; i++) {
+    irc_index index = irc_kernel_node(s->kernel, s->bounds[i].node)->index;
+    int64_t step = irc_index_stride(pool, index, s->column_axis);
+    int64_t before = -irc_index_sum(pool, index).constant;
+    count = step > 0 && before > 0 ? irc_max(count, irc_ceil_div(before, step)) : count;
+  }
+  return count;
+}
+
+// Tiles that touch the padding or the end go a column at a time. The first starts before the row,
+// so that the next is just clear.
 static void emit_varying_row(stencil *s, irc_point point, int tile) {
   irc_loops *b = s->b;
   irc_visitor visitor = {emit_tile, s, s->lanes, s->lanes};
   irc_reg columns = irc_loop_int(b, irc_axis_size(s->kernel, s->column_axis));
-  irc_reg first = point.at[s->column_axis] = irc_loop_for(b, irc_loop_int(b, 0), columns, tile);
-  irc_loop_if(b, is_clear_in_run(s, point, tile));
+  int64_t leading = count_leading(s);
+  irc_reg start = irc_loop_int(b, leading - irc_round_up(leading, tile));
+  irc_reg first = point.at[s->column_axis] = irc_loop_for(b, start, columns, tile);
+  irc_reg inside = irc_loop_binary(b, IRC_LOOP_LT, irc_loop_int(b, -1), first);
+  irc_loop_if(b, irc_loop_both(b, inside, is_clear_in_run(s, point, tile)));
   s->width = tile;
   s->clear = true;
   irc_walk_part(point, &s->channels, s->piece, &visitor);
   irc_loop_else(b);
   irc_reg end = irc_loop_binary(b, IRC_LOOP_MIN, irc_loop_plus(b, first, tile), columns);
-  point.at[s->column_axis] = irc_loop_for(b, first, end, 1);
+  point.at[s->column_axis] =
+      irc_loop_for(b, irc_loop_binary_int(b, IRC_LOOP_MAX, first, 0), end, 1);
   s->width = 1;
   s->clear = false;
   irc_walk_part(point, &s->channels, s->piece, &visitor);

@@ -82,7 +82,7 @@ irc_point irc_point_along(irc_point point, int axis, irc_reg at, int lanes) {
   point.at[axis] = at;
   point.vector_axis = axis;
   point.lanes = lanes;
-  point.mask = irc_kernel_divides(point.kernel, irc_axis_bit(axis), lanes)
+  point.mask = !irc_varies(extent) && extent % lanes == 0
                    ? IRC_NO_REG
                    : irc_first_lanes(b, irc_loop_scaled(b, irc_loop_int(b, extent), at, -1), lanes);
   return point;
