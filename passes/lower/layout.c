@@ -382,6 +382,21 @@ static void prepare_reduced_reshape(planner *p) {
   }
 }
 
+// Sampling an image gathers all the channels of each pixel, which had better lie together. With one
+// axis of indices, the result follows the table instead.
+static void prepare_gather(planner *p) {
+  irc_rewrite *r = &p->r;
+  const irc_type *table = irc_type_of(&r->b, r->operands[0]);
+  const placement *place = &p->placements.items[r->operands[0]];
+  int last = table->rank - 1;
+  if (place->claim != FOLLOWS_NOTHING && irc_type_of(&r->b, r->operands[1])->rank > 1 &&
+      table->dims[last] >= FEW_CHANNELS &&
+      place->strides[last] > place->strides[irc_get_int(r->instruction, "axis")] &&
+      irc_type_count(&r->instruction->type) >= irc_type_count(table) / FEW_CHANNELS) {
+    r->operands[0] = copy_for_caller(p, r->operands[0]);
+  }
+}
+
 // Marks the operands of reductions. The caller frees the result.
 static bool *find_reduced(const irc_function *function) {
   bool *reduced = IRC_NEW(bool, function->instructions.count);
@@ -409,6 +424,8 @@ bool irc_pass_layout(irc_module *module, irc_function *function, const irc_pass_
       prepare_convolution(&p);
     } else if (r->instruction->op == IRC_OP_TRANSPOSE) {
       anticipate_transpose(&p, uses);
+    } else if (r->instruction->op == IRC_OP_GATHER) {
+      prepare_gather(&p);
     } else if (r->instruction->op == IRC_OP_RESHAPE && reduced[r->value]) {
       prepare_reduced_reshape(&p);
     } else if (irc_op_is(r->instruction->op, IRC_TRAIT_EFFECT | IRC_TRAIT_CONTROL)) {

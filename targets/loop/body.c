@@ -102,6 +102,34 @@ irc_reg irc_body_buffer(const irc_point *point, int buffer) {
   return irc_loop_buffer(point->b, buffer, point->kernel->buffers.items[buffer].dtype);
 }
 
+// The mask for one of those loads: that of the lane which wants each element, if any does.
+static irc_reg mask_every_other(irc_loops *b, irc_reg mask, int lanes, int second) {
+  if (!mask || irc_loop_lanes(b, mask) == 1) {
+    return mask;
+  }
+  int *picks = IRC_NEW(int, lanes);
+  for (int i = 0; i < lanes; i++) {
+    picks[i] = i % 2 == second ? (i + (second * (lanes - 1))) / 2 : lanes;
+  }
+  irc_reg none = irc_loop_splat(b, irc_loop_number(b, IRC_BOOL, 0), lanes);
+  mask = irc_loop_shuffle(b, mask, none, picks, lanes);
+  free(picks);
+  return mask;
+}
+
+// Test by test, so that those which are the same in every lane or every round stay cheap.
+static irc_reg guard_every_other(body *e, int guard, int second) {
+  if (guard == IRC_NO_NODE) {
+    return IRC_NO_REG;
+  }
+  const irc_node *node = irc_kernel_node(e->kernel, guard);
+  if (node->kind != IRC_NODE_POINTWISE || node->op != IRC_OP_AND) {
+    return mask_every_other(e->b, emit_node(e, guard), e->point->lanes, second);
+  }
+  irc_reg first = guard_every_other(e, node->operands[0], second);
+  return irc_loop_both(e->b, first, guard_every_other(e, node->operands[1], second));
+}
+
 // Two loads and a shuffle, which are far quicker than a gather. The second starts at the first's
 // last element, so that it ends at the last one that is wanted.
 static irc_reg load_every_other(body *e, const irc_node *node) {
@@ -109,16 +137,19 @@ static irc_reg load_every_other(body *e, const irc_node *node) {
   int lanes = e->point->lanes;
   irc_reg memory = irc_body_buffer(e->point, node->buffer);
   irc_reg first = emit_index(e, node->index, false);
-  irc_reg second = irc_loop_add(b, first, irc_loop_int(b, lanes - 1));
-  irc_reg low = irc_loop_load(b, memory, first, lanes, IRC_NO_REG);
-  irc_reg high = irc_loop_load(b, memory, second, lanes, IRC_NO_REG);
+  irc_reg halves[2];
+  for (int i = 0; i < 2; i++) {
+    irc_reg mask = guard_every_other(e, node->guard, i);
+    mask = irc_loop_both(b, mask, mask_every_other(b, e->point->mask, lanes, i));
+    irc_reg offset = irc_loop_plus(b, first, (int64_t)i * (lanes - 1));
+    halves[i] = irc_loop_convert(b, irc_loop_load(b, memory, offset, lanes, mask),
+                                 irc_working_type(node->dtype));
+  }
   int *picks = IRC_NEW(int, lanes);
   for (int i = 0; i < lanes; i++) {
     picks[i] = (2 * i) + (2 * i >= lanes);
   }
-  irc_dtype working = irc_working_type(node->dtype);
-  low = irc_loop_convert(b, low, working);
-  irc_reg value = irc_loop_shuffle(b, low, irc_loop_convert(b, high, working), picks, lanes);
+  irc_reg value = irc_loop_shuffle(b, halves[0], halves[1], picks, lanes);
   free(picks);
   return value;
 }
@@ -126,8 +157,7 @@ static irc_reg load_every_other(body *e, const irc_node *node) {
 static irc_reg emit_load(body *e, const irc_node *node) {
   irc_loops *b = e->b;
   const irc_point *point = e->point;
-  if (point->loads_unaligned && !point->mask && node->guard == IRC_NO_NODE &&
-      has_stride(e, node->index, 2)) {
+  if (point->loads_unaligned && has_stride(e, node->index, 2)) {
     return load_every_other(e, node);
   }
   bool contiguous = is_contiguous(e, node->index);

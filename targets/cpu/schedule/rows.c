@@ -99,6 +99,23 @@ static void accumulate(void *context, const irc_point *point) {
                irc_loop_combine(b, stage->combiner, irc_loop_get(b, r->narrow), value));
 }
 
+// A narrow window is written out, so that its tests for padding leave the loops.
+static bool is_narrow_window(const reducer *r) {
+  enum { WIDEST = 5, COSTLIEST = 16 };
+  return !r->along && !irc_varies(r->blocks.columns) && r->blocks.columns <= WIDEST &&
+         r->blocks.count == 1 &&
+         irc_kernel_cost(r->kernel, r->kernel->stages.items[r->stage].input) <= COSTLIEST;
+}
+
+static void accumulate_window(reducer *r, irc_point point) {
+  irc_point_unflatten(&point, r->blocks.outer, irc_loop_count(r->b, r->blocks.rows));
+  for (int64_t tap = 0; tap < r->blocks.columns; tap++) {
+    point.at[r->blocks.inner] = irc_loop_int(r->b, tap);
+    accumulate(r, &point);
+  }
+  irc_loop_end(r->b);
+}
+
 static irc_visitor row_visitor(reducer *r, void (*emit)(void *, const irc_point *)) {
   return (irc_visitor){emit, r, r->along ? r->lanes * r->unroll : 1, r->along ? r->lanes : 1};
 }
@@ -110,7 +127,11 @@ static irc_reg reduce_block(reducer *r, const irc_point *point, irc_reg block) {
   int wide = r->along ? visitor.widest : point->lanes;
   r->wide = irc_loop_variable(b, irc_cpu_stage_identity(point, stage, wide));
   r->narrow = irc_loop_variable(b, irc_cpu_stage_identity(point, stage, r->lanes));
-  irc_walk_part(*point, &r->blocks, block, &visitor);
+  if (is_narrow_window(r)) {
+    accumulate_window(r, *point);
+  } else {
+    irc_walk_part(*point, &r->blocks, block, &visitor);
+  }
   irc_reg total = irc_loop_get(b, r->wide);
   if (!r->along) {
     return total;
@@ -354,7 +375,9 @@ static void schedule_rows(const irc_cpu_context *c, irc_kernel *kernel, const ch
   }
   r.known = IRC_NEW(irc_known, kernel->stages.count + 1);
   keep_costly_value(c, &r, length);
-  irc_walk_part(irc_point_new(r.b, kernel), &rows, irc_loop_id_of(r.b, IRC_ID_GROUP_X), &visitor);
+  irc_point point = irc_point_new(r.b, kernel);
+  point.loads_unaligned = true;
+  irc_walk_part(point, &rows, irc_loop_id_of(r.b, IRC_ID_GROUP_X), &visitor);
   free(r.known);
   irc_launch_shape shape = {{irc_partition_count(&rows)}, .step = step};
   if (r.lanes == 1) {

@@ -102,8 +102,14 @@ static irc_value pad_from_itself(irc_onnx_node *n, irc_value x, int axis, pad_mo
   irc_value positions =
       plus_size(n, irc_onnx_positions(n, IRC_I64, count, 0, 1), size_sub(n, 0, before));
   bool is_near = irc_size_at_most(sizes_of(n), size_add(n, size_max(n, before, after), 1), extent);
-  return irc_gather(
-      n->b, x, padded_sources(n, mode, positions, irc_size_value(n->b, extent), is_near), axis);
+  irc_value sources = padded_sources(n, mode, positions, irc_size_value(n->b, extent), is_near);
+  if (axis < rank_of(n, x) - 1) {
+    return irc_gather(n->b, x, sources, axis);
+  }
+  // Along the last axis a gather goes an element at a time, so only the margins take one.
+  irc_value parts[] = {irc_gather(n->b, x, slice(n, sources, 0, 0, before), axis), x, IRC_NO_VALUE};
+  parts[2] = irc_gather(n->b, x, slice(n, sources, 0, size_add(n, before, extent), after), axis);
+  return irc_concat(n->b, parts, IRC_COUNT(parts), axis);
 }
 
 static irc_value computed_pad(irc_onnx_node *n, irc_value x, int axis, pad_mode mode,
