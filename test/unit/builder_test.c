@@ -127,7 +127,7 @@ START_TEST(footprints_count_what_is_alive) {
   irc_random(&b, &(irc_type){IRC_U8, 1, {5}}, 0, 1);
   irc_value y = irc_binary(&b, IRC_OP_ADD, X, irc_random(&b, &(irc_type){IRC_F32, 1, {10}}, 0, 1));
   irc_return(&b, irc_unary(&b, IRC_OP_NEG, irc_unary(&b, IRC_OP_EXP, y)), "y");
-  ck_assert(irc_generated_bytes(b.function) == 40);
+  ck_assert(irc_generated_bytes(b.function) == 40 + 40); // made, and then stored
   ck_assert(irc_interpreted_bytes(b.function) == 240 + 40 + 240);
   irc_module_free(b.module);
 }
