@@ -53,8 +53,8 @@ START_TEST(printing_fills_in_types_and_keeps_names) {
                   "dim n = 2\n"
                   "\n"
                   "func main(%\"a \\\"b\\\"\\x0a\": u8[2, 3]) {\n"
-                  "  %\"x.1\": u8[2, 3] = and(%\"a \\\"b\\\"\\x0a\", 240) from \"mask\"\n"
-                  "  %best: u8[2, 1], %i: i64[2, 1] = top_k(%\"x.1\", k=1, axis=1) from \"%v\"\n"
+                  "  %x.1: u8[2, 3] = and(%\"a \\\"b\\\"\\x0a\", 240) from \"mask\"\n"
+                  "  %best: u8[2, 1], %i: i64[2, 1] = top_k(%x.1, k=1, axis=1) from \"%v\"\n"
                   "  return %best, %i, %i as %again\n"
                   "}\n");
 }
