@@ -23,6 +23,7 @@ from operator_rows import operator_rows
 from peers import ROOT, Stage, processor_name
 from python_rows import PYTHON_MEANS, python_rows
 from quantised_rows import QUANTISED_MEANS, quantised_rows
+from range_rows import range_rows
 from rows import MODELS, Result, Row, all_rows, own_model
 from varying_rows import varying_rows
 
@@ -69,6 +70,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
             *python_rows(),
             *loop_rows(),
             *varying_rows(),
+            *range_rows(),
         ]
     )
     known += language_rows(options.gpu)
