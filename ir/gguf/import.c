@@ -47,6 +47,8 @@ static void enter_part(importer *m, const char *part) {
 static void begin(importer *m, const char *name, const char *op) {
   irc_source source = {FORMAT(m, "%s%s", m->origin_prefix, name)};
   m->b.origin = irc_origin_new(m->b.module, source, op);
+  // Each tensor is a module, which may have several steps.
+  irc_origin_place(m->b.module, m->b.origin, strchr(name, '/') == NULL ? source.name : NULL);
 }
 
 // A view is the work of the op that reads it.

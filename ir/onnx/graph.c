@@ -175,13 +175,26 @@ static void apply_operator(irc_onnx_node *n, const irc_onnx_operator *row) {
   }
 }
 
+// PyTorch lists a convolution under the batch norm that it has folded into it, and older exporters
+// say nothing. In both cases, the name of its weight still does.
+static const char *module_of(const irc_proto_node *node, irc_arena *arena) {
+  static const char suffix[] = ".weight";
+  const char *weight = node->inputs.count > 1 ? node->inputs.items[1] : "";
+  int length = (int)strlen(weight) - (int)strlen(suffix);
+  bool asks_weight = node->module != NULL ? strncmp(node->op_type, "Conv", strlen("Conv")) == 0
+                                          : strchr(node->name, '/') == NULL;
+  return asks_weight && length > 0 && strcmp(weight + length, suffix) == 0
+             ? irc_arena_format(arena, "%.*s", (int)irc_min(length, 300), weight)
+             : node->module;
+}
+
 static void import_node(irc_onnx_importer *importer, const irc_onnx_scope *scope,
                         const irc_proto_node *proto) {
   irc_arena *arena = &importer->arena;
   irc_onnx_node n = {importer, &importer->draft, scope, proto, .opset = scope->opset};
   n.source = IRC_ARENA_NEW(arena, irc_onnx_source, 1);
   n.source->name = irc_onnx_node_name(proto);
-  n.source->module = proto->module;
+  n.source->module = module_of(proto, arena);
   if (scope->call != NULL) {
     n.source->module = scope->call->source->module;
     n.source->name =

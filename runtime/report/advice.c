@@ -96,18 +96,26 @@ void irc_find_odd_layers(irc_report *report) {
   irc_arena_free(&tree.arena);
 }
 
-// What int8 does to a product on a CPU. `tools/bench/truth.py advice` checks the gains that follow.
+// What int8 does to a product on a CPU, and f16 on a GPU, as measured on a Zen 5 and an H200.
+// `tools/bench/truth.py advice` checks the gains that follow.
 #define DOTS_OVER_F32 4     // their peaks
 #define DOT_EFFICIENCY 0.72 // the part of its peak that a product reaches
 #define ROUNDING_FLOPS 16   // what rounding takes for each byte of activations, in f32 arithmetic
+#define SCALING_FLOPS 6     // likewise for scaling each byte of the result
+#define MATRIX_EFFICIENCY 0.22 // the part of the matrices' peak that a long product reaches
+#define MATRIX_START_MS 0.0025 // what any product takes to fill its units and to drain them
 #define LEAST_GAIN 1.2
 
-// A depthwise convolution is scheduled as a window, and stays as it is.
-static bool is_f32_product(const irc_row *row) {
+// On a CPU, only products with weights are rounded, and a depthwise convolution is a window.
+static bool would_narrow(const irc_report *report, const irc_row *row) {
   bool multiplies = strstr(row->op, "conv") || strstr(row->op, "matmul") ||
                     strstr(row->op, "contract") || strstr(row->op, "einsum");
-  return multiplies && row->dtype == IRC_F32 && row->weight_bytes > 0 && row->count > 0 &&
-         row->time.value > 0 && strstr(row->schedule, "window") == NULL;
+  if (row->dtype != IRC_F32 || row->flops == 0 || row->time.value <= 0) {
+    return false;
+  }
+  return report->target == IRC_TARGET_VULKAN
+             ? multiplies || strcmp(row->op, "attention") == 0
+             : multiplies && row->weight_bytes > 0 && strstr(row->schedule, "window") == NULL;
 }
 
 // The nearest level that holds this much.
@@ -124,16 +132,29 @@ static const irc_level *level_for(const irc_limits *limits, double bytes) {
 static double int8_ms(const irc_report *report, const irc_row *row) {
   const irc_limits *limits = row->shared ? &report->ceilings.machine : &report->ceilings.one_thread;
   double activations = fmax(row->bytes - row->weight_bytes - row->written_bytes, 0);
+  double converting = (ROUNDING_FLOPS * activations) + (SCALING_FLOPS * row->written_bytes);
   double compute_s = row->flops / (limits->flops_per_s * DOTS_OVER_F32 * DOT_EFFICIENCY);
   double weights_s =
       row->weight_bytes / 4 / level_for(limits, report->read_weight_bytes / 4)->read_bytes_per_s;
-  double ms =
-      1e3 * (hypot(compute_s, weights_s) + (ROUNDING_FLOPS * activations / limits->flops_per_s));
+  double ms = 1e3 * (hypot(compute_s, weights_s) + (converting / limits->flops_per_s));
   return fmax(ms, row->bound == IRC_BOUND_LAUNCH ? row->time.value : 0) + row->dispatch_ms;
 }
 
+static double matrix_rate(const irc_report *report) {
+  return report->ceilings.machine.narrow_per_s[irc_narrow_kind(IRC_F16)];
+}
+
+// A product that memory bounds takes at least half as long as it did.
+static double f16_ms(const irc_report *report, const irc_row *row) {
+  double ms = (1e3 * row->flops / (matrix_rate(report) * MATRIX_EFFICIENCY)) +
+              (MATRIX_START_MS * (double)row->count);
+  return fmin(fmax(ms, row->bound == IRC_BOUND_MEMORY ? row->time.value / 2 : 0), row->time.value);
+}
+
 void irc_find_narrower_precision(irc_report *report) {
-  if (!report->has_ceilings || !report->has_int8_dots || report->precision != IRC_PRECISION_F32 ||
+  bool on_gpu = report->target == IRC_TARGET_VULKAN;
+  bool has_units = on_gpu ? matrix_rate(report) > 0 : report->has_int8_dots;
+  if (!report->has_ceilings || !has_units || report->precision != IRC_PRECISION_F32 ||
       report->tokens > 0) {
     return;
   }
@@ -141,21 +162,21 @@ void irc_find_narrower_precision(irc_report *report) {
   double saved_ms = 0;
   for (int i = 0; i < report->rows.count; i++) {
     const irc_row *row = &report->rows.items[i];
-    if (is_f32_product(row)) {
+    if (would_narrow(report, row)) {
       products_ms += row->time.value;
-      saved_ms += row->time.value - int8_ms(report, row);
+      saved_ms += row->time.value - (on_gpu ? f16_ms : int8_ms)(report, row);
     }
   }
-  const char *options = "--precision int8";
+  const char *options = on_gpu ? "--precision f16" : "--precision int8";
   double whole_ms = irc_accounted_ms(report);
   double gain = whole_ms / (whole_ms - saved_ms);
   if (gain >= LEAST_GAIN) {
-    const char *message =
-        irc_arena_format(&report->arena,
-                         "Products in f32 take %.0f%% of a run, on a machine with int8 dots. %s "
-                         "would likely give %.1f times the speed. "
-                         "--explore measures that, and the error.",
-                         100 * products_ms / whole_ms, options, gain);
+    const char *message = irc_arena_format(
+        &report->arena,
+        "Products in f32 take %.0f%% of a run, on a machine with %s. %s "
+        "would likely give %.1f times the speed. "
+        "--explore measures that, and the error.",
+        100 * products_ms / whole_ms, on_gpu ? "f16 matrices" : "int8 dots", options, gain);
     irc_add_finding(report, (irc_finding){"precision", message,
                                           report->total.trimmed_mean.value * (1 - (1 / gain)),
                                           options, gain});

@@ -6,10 +6,14 @@
 
 enum { MOST_OPS_NAMED = 4 };
 
+// The part of RoPE that swaps the halves of a head, which is often a launch of its own.
+#define HALF_TURN "slice? slice? neg concat"
+
 // Functions that exporters spell out. A step is one of some ops, and with `?` may be absent. The
 // first spelling that fits wins.
 static const struct {
   const char *name, *steps;
+  enum { ALWAYS, IF_SELF_GATED, IF_READS_HALF_TURN } when;
 } spellings[] = {
     {"gelu", "div|mul erf add mul mul"},
     {"gelu", "mul div|mul erf add mul"},
@@ -19,8 +23,9 @@ static const struct {
     {"softmax", "reduce_max sub exp reduce_sum div"},
     {"rope", "mul? slice? slice? neg concat mul? mul add"},
     {"rope", "mul slice? slice? neg mul add"},
-    {"rope_half", "slice? slice? neg concat"},
-    {"silu", "sigmoid mul"},
+    {"rope", HALF_TURN},
+    {"rope", "mul mul add", IF_READS_HALF_TURN},
+    {"silu", "sigmoid mul", IF_SELF_GATED},
 };
 
 static bool is_among(const char *op, const char *choices, size_t size) {
@@ -74,13 +79,27 @@ static bool gates_itself(const irc_module *module, const irc_function *body,
   return false;
 }
 
+static bool reads_half_turn(const irc_plan *plan) {
+  irc_origin_list sources = {0};
+  bool found = false;
+  for (int i = 0; i < plan->instruction->operand_count && !found; i++) {
+    irc_origin_sources(plan->module, irc_operand(plan->function, plan->instruction, i)->origin,
+                       &sources);
+    found = match_steps(HALF_TURN, &sources, 0) == sources.count;
+  }
+  free(sources.items);
+  return found;
+}
+
 // The name of the source at *at, or of the function that starts there. It steps past them.
 static const char *take_name(const irc_plan *plan, const irc_function *body, int *at) {
   const irc_origin_entry *sources = plan->sources.items;
   for (int i = 0; i < IRC_COUNT(spellings); i++) {
     int end = match_steps(spellings[i].steps, &plan->sources, *at);
-    if (end > *at && (strcmp(spellings[i].name, "silu") != 0 ||
-                      gates_itself(plan->module, body, &sources[*at], &sources[end - 1]))) {
+    if (end > *at &&
+        (spellings[i].when != IF_SELF_GATED ||
+         gates_itself(plan->module, body, &sources[*at], &sources[end - 1])) &&
+        (spellings[i].when != IF_READS_HALF_TURN || reads_half_turn(plan))) {
       *at = end;
       return spellings[i].name;
     }

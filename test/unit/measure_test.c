@@ -435,6 +435,12 @@ START_TEST(products_in_f32_are_advised_to_use_the_dots_that_there_are) {
   assert_findings("precision");
   ck_assert_str_eq(report->findings.items[0].options, "--precision int8");
   ck_assert(report->findings.items[0].gain > 2 && report->findings.items[0].gain < 4.5);
+  report->target = IRC_TARGET_VULKAN;
+  irc_report_find(report);
+  assert_findings("");
+  report->ceilings.machine.narrow_per_s[irc_narrow_kind(IRC_F16)] = 1000e9;
+  irc_report_find(report);
+  ck_assert_str_eq(report->findings.items[0].options, "--precision f16");
   end();
 }
 END_TEST

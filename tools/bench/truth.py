@@ -77,7 +77,8 @@ class Bench:
 
     def models(self) -> Iterator[tuple[str, list[str]]]:
         for folder in self.options.model:
-            yield folder.name, [str(folder / "model.onnx"), "--data", str(folder)]
+            model = [str(folder / "model.onnx"), "--data", str(folder)]
+            yield folder.name, [*model, "--target", self.options.target]
 
     def irc(self, *arguments: str, may_fail: bool = False) -> subprocess.CompletedProcess[str]:
         command = [str(self.options.irc), *arguments]
@@ -225,6 +226,7 @@ def main() -> int:
     add("checks", nargs="*", help=f"any of {', '.join(CHECKS)}; default: all")
     add("--irc", type=Path, default=ROOT / "build/bin/irc")
     add("--model", type=Path, action="append", default=[], help="a folder with a model.onnx")
+    add("--target", default="cpu", help="for the models")
     add("--budget", help="irc's --budget, in seconds; default: irc's own")
     add("--trials", type=int, default=20, help="for the stopwatch and the gate")
     options = parser.parse_intermixed_args()

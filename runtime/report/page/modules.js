@@ -38,7 +38,7 @@ function icicle(report, rows, choose) {
 
   function box(node, trail, left, width, depth) {
     const share = percent(100 * node.size / root.size);
-    const name = node.count > 1 && node.name.includes("*") ? `${node.name} ×${node.count}` : node.name;
+    const name = node.count > 1 && node.name.includes("*") ? `${node.name} ×${node.count}` : node.name.replace(/\/\*$/, "");
     const letters = Math.floor((width - 10) / ICICLE.letter);
     return [
       make("rect.module", {

@@ -23,7 +23,9 @@ typedef struct {
 static parts parts_of(const char *name) {
   static const char suffix[] = "_output_0";
   const char *end = name + strlen(name);
-  end -= end - name > (ptrdiff_t)strlen(suffix) && strcmp(end - strlen(suffix), suffix) == 0 ? strlen(suffix) : 0;
+  end -= end - name > (ptrdiff_t)strlen(suffix) && strcmp(end - strlen(suffix), suffix) == 0
+             ? strlen(suffix)
+             : 0;
   parts p = {{name}};
   while (p.starts[p.count] < end) {
     const char *next = p.starts[p.count] + strcspn(p.starts[p.count], "/.") + 1;
@@ -76,7 +78,8 @@ static void shorten(const shortener *s, const char *name, irc_text *text) {
 static bool tell_apart(shortener *s, const char *a, const char *b) {
   parts sides[] = {parts_of(a), parts_of(b)};
   int i = 0;
-  while (i < sides[0].count && i < sides[1].count && size_of(&sides[0], i) == size_of(&sides[1], i) &&
+  while (i < sides[0].count && i < sides[1].count &&
+         size_of(&sides[0], i) == size_of(&sides[1], i) &&
          memcmp(sides[0].starts[i], sides[1].starts[i], size_of(&sides[0], i)) == 0) {
     i++;
   }
@@ -91,7 +94,8 @@ static bool tell_apart(shortener *s, const char *a, const char *b) {
 
 void irc_shorten_names(const char **names, int count, int width, irc_arena *arena) {
   shortener s = {.width = width};
-  const char **whole = (const char **)irc_arena_copy(arena, (const void *)names, (size_t)count * sizeof *names);
+  const char **whole =
+      (const char **)irc_arena_copy(arena, (const void *)names, (size_t)count * sizeof *names);
   for (int i = 0; i < count; i++) {
     parts p = parts_of(names[i]);
     for (int j = 0; j < p.count; j++) {
@@ -141,11 +145,22 @@ const char *irc_brief_shapes(const char *shapes, irc_arena *arena) {
   int lengths[MOST_PARTS];
   double sizes[MOST_PARTS] = {0};
   int count = 0;
-  for (const char *at = shapes, *end = NULL; count < MOST_PARTS && (end = strchr(at, ']')) != NULL && end < result; count++) {
+  for (const char *at = shapes, *end = NULL;
+       count < MOST_PARTS && (end = strchr(at, ']')) != NULL && end < result; count++) {
     starts[count] = at;
     lengths[count] = (int)(end + 1 - at);
     sizes[count] = elements_of(at, end);
     at = end + 1 + strspn(end + 1, ", ");
+  }
+  // A residual has the result's type, and says less than two other matrices do.
+  int matrices = 0;
+  int residual = -1;
+  for (int i = 0; i < count; i++) {
+    matrices += memchr(starts[i], ',', (size_t)lengths[i]) != NULL;
+    residual = strncmp(starts[i], result + strlen("-> "), (size_t)lengths[i]) == 0 ? i : residual;
+  }
+  if (residual >= 0 && matrices > MOST_OPERANDS) {
+    sizes[residual] = 0;
   }
   int *order = irc_order_by_size(sizes, count);
   irc_text text = {0};
@@ -157,7 +172,10 @@ const char *irc_brief_shapes(const char *shapes, irc_arena *arena) {
     }
   }
   const char *brief = irc_arena_format(arena, "%s%s%s", irc_text_string(&text),
-                                       count > MOST_OPERANDS ? ", .. " : count > 0 ? " " : "", result);
+                                       count > MOST_OPERANDS ? ", .. "
+                                       : count > 0           ? " "
+                                                             : "",
+                                       result);
   irc_text_free(&text);
   free(order);
   return brief;
