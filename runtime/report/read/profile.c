@@ -3,6 +3,7 @@
 #include "runtime/report/read/profile.h"
 
 #include "runtime/base/table.h"
+#include "runtime/base/text.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,8 +14,8 @@ enum { MOST_RUNS = 200, MOST_TIMES = 1 << 24 };
 
 typedef struct {
   irc_report *report;
-  int first_run;      // the earlier ones warm up
-  irc_table rows;     // by the node's name
+  int first_run;              // the earlier ones warm up
+  irc_table rows;             // by the node's name
   IRC_VECTOR(double *) times; // for each row, of each run that is kept
 } reader;
 
@@ -24,7 +25,8 @@ static const char *string_in(const json_t *object, const char *key) {
 }
 
 static bool is_run(const json_t *event) {
-  return strcmp(string_in(event, "cat"), "Session") == 0 && strcmp(string_in(event, "name"), "model_run") == 0;
+  return strcmp(string_in(event, "cat"), "Session") == 0 &&
+         strcmp(string_in(event, "name"), "model_run") == 0;
 }
 
 // The length of the node's name, or -1 unless the event is a kernel's. A branch or a loop spans
@@ -34,8 +36,11 @@ static int node_name_length(const json_t *event) {
   const char *name = string_in(event, "name");
   const char *op = string_in(json_object_get(event, "args"), "op_name");
   int length = (int)strlen(name) - (int)strlen(suffix);
-  bool is_kernel = strcmp(string_in(event, "cat"), "Node") == 0 && length >= 0 && strcmp(name + length, suffix) == 0;
-  return is_kernel && strcmp(op, "If") != 0 && strcmp(op, "Loop") != 0 && strcmp(op, "Scan") != 0 ? length : -1;
+  bool is_kernel = strcmp(string_in(event, "cat"), "Node") == 0 && length >= 0 &&
+                   strcmp(name + length, suffix) == 0;
+  return is_kernel && strcmp(op, "If") != 0 && strcmp(op, "Loop") != 0 && strcmp(op, "Scan") != 0
+             ? length
+             : -1;
 }
 
 static double duration_ms(const json_t *event, size_t position, irc_diag *diag) {
@@ -46,6 +51,21 @@ static double duration_ms(const json_t *event, size_t position, irc_diag *diag) 
     return 0;
   }
   return us / 1e3;
+}
+
+// The extents of a convolution's weights, as irc's shapes have them; otherwise "".
+static const char *weight_extents(irc_report *report, const json_t *args) {
+  json_t *type = json_array_get(json_object_get(args, "input_type_shape"), 1);
+  const json_t *extents = json_object_iter_value(json_object_iter(type));
+  size_t rank = strstr(string_in(args, "op_name"), "Conv") != NULL ? json_array_size(extents) : 0;
+  irc_text text = {0};
+  for (size_t i = 0; i < rank; i++) {
+    irc_text_format(&text, "%s%lld%s", i ? ", " : "[",
+                    json_integer_value(json_array_get(extents, i)), i + 1 == rank ? "]" : "");
+  }
+  const char *kept = irc_report_string(report, text.data);
+  irc_text_free(&text);
+  return kept;
 }
 
 static void add_node_time(reader *r, const json_t *event, int run, double ms, irc_diag *diag) {
@@ -60,7 +80,14 @@ static void add_node_time(reader *r, const json_t *event, int run, double ms, ir
     }
     irc_source *source = IRC_ARENA_NEW(&report->arena, irc_source, 1);
     source->name = irc_arena_format(&report->arena, "%.*s", length, name);
-    irc_row row = {source->name, irc_report_string(report, string_in(json_object_get(event, "args"), "op_name")), "", "", "", source, 1};
+    irc_row row = {source->name,
+                   irc_report_string(report, string_in(json_object_get(event, "args"), "op_name")),
+                   "",
+                   "",
+                   "",
+                   source,
+                   1};
+    row.shapes = weight_extents(report, json_object_get(event, "args"));
     row.module = irc_module_of_sources(report, &row);
     IRC_PUSH(report->rows, row);
     IRC_PUSH(r->times, IRC_ARENA_NEW(&report->arena, double, report->rounds));
@@ -86,7 +113,8 @@ static void add_up(const reader *r) {
   report->raw_ms = report->kernel.value;
   report->kernel.margin = irc_trimmed_mean(kernel_ms, report->rounds).margin;
   report->dispatch = irc_paired_difference(report->samples_ms, kernel_ms, report->rounds);
-  report->unattributed = (irc_estimate){report->total.trimmed_mean.value - report->kernel.value - report->dispatch.value, INFINITY};
+  report->unattributed = (irc_estimate){
+      report->total.trimmed_mean.value - report->kernel.value - report->dispatch.value, INFINITY};
   free(kernel_ms);
 }
 
@@ -100,14 +128,17 @@ irc_report *irc_read_profile(const json_t *events, const char *path, irc_diag *d
     runs += is_run(json_array_get(events, i));
   }
   if (runs == 0) {
-    irc_fail(diag, IRC_BAD_INPUT, "this is no report from --json, and no ONNX Runtime profile: it has no \"model_run\" event");
+    irc_fail(diag, IRC_BAD_INPUT,
+             "this is no report from --json, and no ONNX Runtime profile: it has no \"model_run\" "
+             "event");
     return report;
   }
   reader r = {report, (int)irc_max(runs > 1, runs - MOST_RUNS)};
   report->rounds = runs - r.first_run;
   report->samples_ms = IRC_ARENA_NEW(&report->arena, double, report->rounds);
   int run = -r.first_run;
-  for (size_t i = 0; i < json_array_size(events) && run < report->rounds && !irc_failed(diag); i++) {
+  for (size_t i = 0; i < json_array_size(events) && run < report->rounds && !irc_failed(diag);
+       i++) {
     const json_t *event = json_array_get(events, i);
     if (run >= 0 && is_run(event)) {
       report->samples_ms[run] = duration_ms(event, i, diag);
