@@ -13,6 +13,7 @@ typedef struct {
   int *visit;       // the last kernel that each old value was collected for, from 1
   irc_value *inner; // its value in that kernel's body
   int kernel_count;
+  bool copies_parts; // each concatenation keeps its launches
   IRC_VECTOR(irc_value) inputs, members;
 } outliner;
 
@@ -89,6 +90,9 @@ static void outline(outliner *o) {
     const irc_instruction *member = irc_at(r->old, o->members.items[i]);
     for (int j = 0; j < member->operand_count; j++) {
       r->operands[j] = o->inner[member->operands[j]];
+      if (member->op == IRC_OP_CONCAT && o->copies_parts) {
+        r->operands[j] = irc_unary(&body, IRC_OP_COPY, r->operands[j]);
+      }
     }
     irc_value copy = irc_clone(&body, member, r->operands);
     irc_at(body.function, copy)->has_layout = false;
@@ -164,7 +168,8 @@ static bool form_kernels(irc_module *module, irc_function *function, const irc_p
   bool *stored = irc_choose_stored(module->sizes, function, facts);
   outliner o = {irc_rewrite_begin(module, function, diag), stored,
                 IRC_NEW(int, function->instructions.count),
-                IRC_NEW(irc_value, function->instructions.count)};
+                IRC_NEW(irc_value, function->instructions.count),
+                .copies_parts = facts->fusion != IRC_FUSE_ALL};
   while (irc_rewrite_next(&o.r)) {
     fuse_instruction(&o);
   }

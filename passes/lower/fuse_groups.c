@@ -55,6 +55,7 @@ typedef struct {
   bool *stored;
   bool *has_epilogue;        // a group that the first walk found a contraction for
   bool *follows_contraction; // by pointwise ops, with no bytes on the way
+  bool *follows_reduction;   // by pointwise ops, reshapes and broadcasts
   bool *is_free;             // repeated for each user
   int *rows;                 // the rows of the reduction that the value is computed from, or -1
   irc_value *due; // the first update that overwrites what the value reads, or past the end
@@ -273,6 +274,11 @@ static bool admit(fuser *f, irc_value value) {
   if (irc_op_is(op, IRC_TRAIT_REDUCTION)) {
     return !f->epilogues_only && admit_reduction(f, value, c);
   }
+  // What follows a reduction is better in that kernel, which can write in a concatenation's buffer.
+  const irc_instruction *root = irc_at(f->function, c.group);
+  if (f->follows_reduction[value] && root->op == IRC_OP_CONCAT && !irc_type_varies(&root->type)) {
+    return false;
+  }
   // Of two quantised products that meet, the one that is stored should be stored as its codes.
   if (op == IRC_OP_CAST && irc_dtype_size(instruction->type.dtype) == 1 &&
       irc_is_integer(instruction->type.dtype) && f->follows_contraction[value] && !by.repeats) {
@@ -369,6 +375,9 @@ static void survey(fuser *f) {
           irc_op_is(op, IRC_TRAIT_POINTWISE) &&
           (irc_op_is(source->op, IRC_TRAIT_CONTRACTION) ||
            (f->follows_contraction[operand] && irc_dtype_size(source->type.dtype) > 1));
+      f->follows_reduction[v] |=
+          (irc_op_is(op, IRC_TRAIT_POINTWISE) || op == IRC_OP_RESHAPE || op == IRC_OP_BROADCAST) &&
+          (irc_op_is(source->op, IRC_TRAIT_REDUCTION) || f->follows_reduction[operand]);
       chain[v] += f->is_free[v] ? chain[operand] + 1 : 0;
       f->stored[operand] |=
           op == IRC_OP_KERNEL || irc_op_is(op, IRC_TRAIT_EFFECT | IRC_TRAIT_CONTROL);
@@ -456,6 +465,7 @@ bool *irc_choose_stored(irc_sizes *sizes, const irc_function *function,
              .stored = IRC_NEW(bool, count),
              .has_epilogue = IRC_NEW(bool, count),
              .follows_contraction = IRC_NEW(bool, count),
+             .follows_reduction = IRC_NEW(bool, count),
              .is_free = IRC_NEW(bool, count),
              .rows = IRC_NEW(int, count),
              .due = IRC_NEW(irc_value, count),
@@ -484,6 +494,7 @@ bool *irc_choose_stored(irc_sizes *sizes, const irc_function *function,
   free(f.stored);
   free(f.has_epilogue);
   free(f.follows_contraction);
+  free(f.follows_reduction);
   free(f.is_free);
   free(f.rows);
   free(f.due);

@@ -156,7 +156,10 @@ static placement place_stored(const planner *p, irc_instruction *instruction) {
     if (leader == IRC_NO_VALUE) {
       result.claim = FOLLOWS_NOTHING;
     } else {
-      set_layout(instruction, p->placements.items[leader].strides);
+      // The stride of an axis of extent 1, as parts are stacked along, says nothing.
+      if (op != IRC_OP_CONCAT || !p->placements.items[leader].row_major) {
+        set_layout(instruction, p->placements.items[leader].strides);
+      }
       result.claim = op == IRC_OP_CONCAT ? FOLLOWS_MEMORY : p->placements.items[leader].claim;
     }
   } else if (op == IRC_OP_GATHER && irc_type_of(&p->r.b, instruction->operands[1])->rank == 1) {

@@ -1,7 +1,9 @@
 // plan_memory: gives each intermediate value an offset in one arena, reusing the space of values
 // that are no longer needed. A result never shares space with an operand of its own instruction,
-// but for an update in place. A body has an arena of its own, beyond that of the function round it.
-#include "passes/lower/in_place.h"
+// but for an update in place. A concatenation takes its space when its first part is computed, and
+// keeps it until the last is done with. A body has an arena of its own, beyond that of the function
+// round it.
+#include "passes/lower/parts.h"
 #include "passes/pass.h"
 
 #include <string.h>
@@ -69,7 +71,8 @@ static int64_t footprint(const irc_instruction *instruction) {
 enum { NOT_IN_ARENA = -1 };
 
 // The last instruction that needs each value. What the caller reads has a buffer of its own.
-static irc_value *find_last_uses(const irc_function *function, const irc_residence *residences) {
+static irc_value *find_last_uses(const irc_function *function, const irc_residence *residences,
+                                 const irc_site *sites) {
   irc_value *last = IRC_NEW(irc_value, function->instructions.count);
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *user = irc_at(function, v);
@@ -86,6 +89,8 @@ static irc_value *find_last_uses(const irc_function *function, const irc_residen
   }
   for (irc_value v = 0; v < function->instructions.count; v++) {
     last[v] = last[residences[v].last];
+    irc_value *whole = &last[sites[v].whole];
+    *whole = *whole == NOT_IN_ARENA ? NOT_IN_ARENA : (irc_value)irc_max(*whole, last[v]);
   }
   return last;
 }
@@ -93,7 +98,9 @@ static irc_value *find_last_uses(const irc_function *function, const irc_residen
 typedef struct {
   const irc_function *function;
   irc_residence *residences;
+  irc_site *sites;
   irc_value *last;
+  bool *is_placed;
   free_space space;
 } planner;
 
@@ -101,12 +108,20 @@ static void place(planner *p, irc_value v) {
   irc_instruction *instruction = irc_at(p->function, v);
   if (p->residences[v].first != v) {
     instruction->offset = irc_at(p->function, p->residences[v].first)->offset;
-  } else {
-    instruction->offset = p->last[v] == NOT_IN_ARENA ? -1 : take(&p->space, footprint(instruction));
+    return;
   }
+  irc_value owner = p->sites[v].whole;
+  irc_instruction *whole = irc_at(p->function, owner);
+  if (!p->is_placed[owner]) {
+    whole->offset = p->last[owner] == NOT_IN_ARENA ? -1 : take(&p->space, footprint(whole));
+    p->is_placed[owner] = true;
+  }
+  int64_t start = p->sites[v].start * irc_dtype_size(whole->type.dtype);
+  instruction->offset = whole->offset < 0 ? -1 : whole->offset + start;
 }
 
-static void release_if_done(planner *p, irc_value used, irc_value end) {
+static void release_if_done(planner *p, irc_value value, irc_value end) {
+  irc_value used = p->sites[value].whole;
   if (p->last[used] != NOT_IN_ARENA && p->last[used] < end && p->residences[used].last == used) {
     const irc_instruction *instruction = irc_at(p->function, used);
     release(&p->space, (hole){instruction->offset, footprint(instruction)});
@@ -118,7 +133,9 @@ bool irc_pass_plan_memory(irc_module *module, irc_function *function, const irc_
                           irc_diag *diag) {
   (void)facts;
   planner p = {function, irc_find_residences(module, function)};
-  p.last = find_last_uses(function, p.residences);
+  p.sites = irc_find_sites(module, function, p.residences);
+  p.last = find_last_uses(function, p.residences, p.sites);
+  p.is_placed = IRC_NEW(bool, function->instructions.count);
   for (irc_value v = 0, end = 0; v < function->instructions.count && !irc_failed(diag); v = end) {
     const irc_instruction *instruction = irc_at(function, v);
     end = v + (irc_value)irc_max(instruction->result_count, 1);
@@ -138,6 +155,8 @@ bool irc_pass_plan_memory(irc_module *module, irc_function *function, const irc_
   }
   free(p.space.holes.items);
   free(p.last);
+  free(p.is_placed);
+  free(p.sites);
   free(p.residences);
   return !irc_failed(diag);
 }

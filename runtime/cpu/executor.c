@@ -270,6 +270,15 @@ static bool read_binding(irc_executor *executor, const irc_binding *binding, voi
          copy(data, address_of(cpu, binding), binding->size);
 }
 
+static bool clear_binding(irc_executor *executor, const irc_binding *binding, irc_diag *diag) {
+  cpu_executor *cpu = (cpu_executor *)executor;
+  bool fine = own_workspace(cpu, false, diag);
+  if (fine) {
+    memset(address_of(cpu, binding), 0, binding->size);
+  }
+  return fine;
+}
+
 static bool write_states(irc_executor *executor, const irc_state_part *parts, int count,
                          irc_diag *diag) {
   (void)diag;
@@ -435,6 +444,7 @@ irc_executor *irc_cpu_executor_new(const irc_executable *executable,
       .write_input = write_input,
       .read_output = read_output,
       .read_binding = read_binding,
+      .clear_binding = clear_binding,
       .write_states = write_states,
       .run = run,
       .flush_caches = flush_caches,

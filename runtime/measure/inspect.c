@@ -3,6 +3,7 @@
 #include "runtime/program/outputs.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MOST_SAMPLES = 9, FEWEST_SAMPLES = 3, PATIENCE_NS = 20000000 };
 
@@ -104,42 +105,79 @@ static bool holds_the_same(const irc_non_finite *output, irc_dtype dtype, const 
   return output->nans ? found.nans > 0 : found.infinities > 0;
 }
 
-static bool check_result(irc_executor *executor, const irc_launch *launch,
-                         const irc_non_finite *output, bool *found, irc_diag *diag) {
-  for (int i = 0; i < launch->binding_count && !*found && !irc_failed(diag); i++) {
-    irc_binding used = irc_binding_in_run(executor, launch, i);
-    const irc_binding *binding = &used;
-    if (binding->written && !binding->temporary && irc_is_float(binding->dtype)) {
-      irc_store store = {0};
-      void *data = irc_store_allocate(&store, binding->size, diag);
-      *found = data != NULL && executor->methods->read_binding(executor, binding, data, diag) &&
-               holds_the_same(output, binding->dtype, data, binding->size);
-      irc_store_free(&store);
+static bool holds_result(const irc_binding *binding) {
+  return binding->written && !binding->temporary && irc_is_float(binding->dtype);
+}
+
+// As a part of a concatenation does, or an update.
+static bool writes_part(const irc_launch *launch, const irc_binding *binding) {
+  return holds_result(binding) && launch->written_bytes < (double)binding->size;
+}
+
+// A part is told from the rest by what changes, so the last run's must not be there already.
+static bool clear_parts(irc_executor *executor, irc_diag *diag) {
+  for (int i = 0; executor->methods->clear_binding && i < executor->entry->launches.count; i++) {
+    const irc_launch *launch = &executor->entry->launches.items[i];
+    for (int j = 0; j < launch->binding_count; j++) {
+      const irc_binding *binding = &launch->bindings[j];
+      if (writes_part(launch, binding) && binding->space != IRC_SPACE_STATE &&
+          !executor->methods->clear_binding(executor, binding, diag)) {
+        return false;
+      }
     }
   }
-  return !irc_failed(diag);
+  return true;
+}
+
+// NULL after an error.
+static char *read_result(irc_executor *executor, const irc_binding *binding, irc_store *store,
+                         irc_diag *diag) {
+  char *data = irc_store_allocate(store, binding->size, diag);
+  return data && executor->methods->read_binding(executor, binding, data, diag) ? data : NULL;
+}
+
+static void zero_unchanged(const irc_binding *binding, const char *before, char *after) {
+  size_t size = (size_t)irc_dtype_size(binding->dtype);
+  for (size_t at = 0; at < binding->size; at += size) {
+    if (memcmp(before + at, after + at, size) == 0) {
+      memset(after + at, 0, size);
+    }
+  }
 }
 
 typedef struct {
   irc_executor *executor;
   irc_non_finite *output;
-  int first_part; // of the result in hand
 } maker_search;
 
-// Looks at each result once it is whole.
 static bool run_and_check(void *context, int i, irc_diag *diag) {
   maker_search *s = context;
   irc_executor *executor = s->executor;
-  const irc_launch *launches = executor->entry->launches.items;
-  bool found = false;
-  s->first_part = launches[i].joins_previous ? s->first_part : i;
-  bool is_whole = i + 1 == executor->entry->launches.count || !launches[i + 1].joins_previous;
-  is_whole = is_whole && (launches[i].joins_previous || irc_launch_runs(executor, &launches[i]));
-  bool fine = executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN, NULL, i, i + 1}, diag) &&
-              (!is_whole || s->output->row >= 0 ||
-               check_result(executor, &launches[i], s->output, &found, diag));
-  s->output->row = found ? s->first_part : s->output->row;
-  return fine;
+  const irc_launch *launch = &executor->entry->launches.items[i];
+  int count = s->output->row < 0 && irc_launch_runs(executor, launch) ? launch->binding_count : 0;
+  irc_store store = {0};
+  char **before = IRC_NEW(char *, count);
+  for (int j = 0; j < count && !irc_failed(diag); j++) {
+    irc_binding binding = irc_binding_in_run(executor, launch, j);
+    before[j] = writes_part(launch, &launch->bindings[j])
+                    ? read_result(executor, &binding, &store, diag)
+                    : NULL;
+  }
+  bool fine = !irc_failed(diag) &&
+              executor->methods->run(executor, &(irc_run){IRC_RUN_PLAIN, NULL, i, i + 1}, diag);
+  for (int j = 0; j < count && fine && !irc_failed(diag); j++) {
+    irc_binding binding = irc_binding_in_run(executor, launch, j);
+    char *after = holds_result(&binding) ? read_result(executor, &binding, &store, diag) : NULL;
+    if (after != NULL && before[j] != NULL) {
+      zero_unchanged(&binding, before[j], after);
+    }
+    if (after != NULL && holds_the_same(s->output, binding.dtype, after, binding.size)) {
+      s->output->row = i;
+    }
+  }
+  free((void *)before);
+  irc_store_free(&store);
+  return fine && !irc_failed(diag);
 }
 
 static bool examine_outputs(const irc_sampler *sampler, const irc_outputs *outputs,
@@ -168,8 +206,9 @@ static bool examine_outputs(const irc_sampler *sampler, const irc_outputs *outpu
     }
   }
   return report->target == IRC_TARGET_REF ||
-         irc_walk_singly(sampler->executor, run_and_check,
-                         &(maker_search){sampler->executor, worst}, diag);
+         (clear_parts(sampler->executor, diag) &&
+          irc_walk_singly(sampler->executor, run_and_check,
+                          &(maker_search){sampler->executor, worst}, diag));
 }
 
 bool irc_sampler_inspect(irc_sampler *sampler, irc_report *report, irc_diag *diag) {

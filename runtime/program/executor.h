@@ -68,6 +68,8 @@ typedef struct {
   void (*follow_entry)(irc_executor *executor);
   // Called when the chosen entry's sizes have changed.
   void (*follow_sizes)(irc_executor *executor);
+  // Zeroes a binding in the arena or an output.
+  bool (*clear_binding)(irc_executor *executor, const irc_binding *binding, irc_diag *diag);
   // Stops using the processor until the next run, so that something else can be timed.
   void (*rest)(irc_executor *executor);
   // Makes later runs use the caller's memory, aligned to IRC_ALIGNMENT, as an input or an output.

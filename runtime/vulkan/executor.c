@@ -86,6 +86,16 @@ static bool read_binding(irc_executor *base, const irc_binding *binding, void *d
   return done;
 }
 
+static bool clear_binding(irc_executor *base, const irc_binding *binding, irc_diag *diag) {
+  irc_region region = region_of(base, binding);
+  if (!begin_turn(base, diag)) {
+    return false;
+  }
+  bool done = irc_device_fill(((vulkan_executor *)base)->program.device, &region, 1, 0, diag);
+  irc_turn_end(turns_of(base));
+  return done;
+}
+
 static bool read_output(irc_executor *base, int index, void *data, irc_diag *diag) {
   size_t size = irc_port_bytes_in_run(base, &base->entry->outputs.items[index]);
   return read_binding(base, &(irc_binding){IRC_SPACE_OUTPUT, index, .size = size}, data, diag);
@@ -426,6 +436,7 @@ irc_executor *irc_vulkan_executor_new(const irc_executable *executable,
   static const irc_executor_methods methods = {.write_input = write_input,
                                                .read_output = read_output,
                                                .read_binding = read_binding,
+                                               .clear_binding = clear_binding,
                                                .write_states = write_states,
                                                .follow_entry = follow_entry,
                                                .follow_sizes = follow_sizes,

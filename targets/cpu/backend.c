@@ -39,7 +39,8 @@ static bool schedule(irc_backend *backend, irc_plan *plan, irc_kernel *kernel) {
     irc_cpu_map(&c, kernel, NULL);
     break;
   case IRC_KERNEL_CONTRACTION:
-    if (c.options->schedule == IRC_SCHEDULE_PLAIN || !irc_cpu_matmul(&c, kernel)) {
+    if (c.options->schedule == IRC_SCHEDULE_PLAIN ||
+        !(irc_cpu_grouped(&c, kernel) || irc_cpu_matmul(&c, kernel))) {
       irc_cpu_rows(&c, kernel);
     }
     break;

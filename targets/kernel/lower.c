@@ -2,7 +2,6 @@
 #include "targets/kernel/lower.h"
 
 #include "passes/lower/in_place.h"
-#include "passes/lower/layout.h"
 #include "passes/support/shape.h"
 #include "targets/kernel/lower_value.h"
 
@@ -16,7 +15,9 @@ typedef struct {
   irc_sizes *sizes;
 } splitter;
 
-static void add_buffer(irc_kernel *kernel, const irc_type *type) {
+static void add_buffer(const irc_lowering *l, const irc_site *site) {
+  irc_kernel *kernel = l->kernel;
+  const irc_type *type = &irc_at(l->entry, site->whole)->type;
   int64_t size = irc_size_count(kernel->indices.sizes, type);
   irc_kernel_add_buffer(kernel, (irc_buffer){type->dtype, irc_type_count(type),
                                              .varying = irc_varies(size) ? size : 0});
@@ -29,10 +30,10 @@ static irc_place begin_kernel(splitter *s, irc_kernel_kind kind, const irc_type 
   irc_kernel *kernel = s->l.kernel = irc_kernel_new(kind);
   kernel->indices.sizes = s->sizes;
   for (int i = 0; i < call->operand_count; i++) {
-    add_buffer(kernel, &irc_operand(s->l.entry, call, i)->type);
+    add_buffer(&s->l, &s->l.sites[call->operands[i]]);
   }
   kernel->output = call->operand_count;
-  add_buffer(kernel, &call->type);
+  add_buffer(&s->l, s->l.result);
   irc_place place = {IRC_NO_NODE};
   for (int d = 0; d < type->rank; d++) {
     place.at[d] = irc_lower_axis(kernel, type->dims[d], reduced && reduced[d]);
@@ -42,7 +43,7 @@ static irc_place begin_kernel(splitter *s, irc_kernel_kind kind, const irc_type 
 
 static void end_kernel(splitter *s, const irc_place *result_place) {
   irc_kernel *kernel = s->l.kernel;
-  kernel->store = irc_place_offset(kernel, result_place, s->l.call);
+  kernel->store = irc_place_offset(kernel, result_place, &s->l.call->type, s->l.result);
   // The accumulator may have gone unread, as when it only fed an empty tensor.
   if (kernel->kind != IRC_KERNEL_LINE && kernel->stages.count == 0) {
     kernel->kind = IRC_KERNEL_MAP;
@@ -116,8 +117,6 @@ static void lower_line(splitter *s, const irc_instruction *root) {
   bool reduced[IRC_MAX_RANK] = {0};
   reduced[axis] = true;
   irc_place place = begin_kernel(s, IRC_KERNEL_LINE, type, reduced);
-  int64_t strides[IRC_MAX_RANK];
-  irc_layout_steps(s->sizes, s->l.call, strides);
   irc_line *line = &s->l.kernel->line;
   line->op = root->op;
   line->combiner = scatters ? scatter_combiner(root) : IRC_OP_COPY;
@@ -125,7 +124,7 @@ static void lower_line(splitter *s, const irc_instruction *root) {
   line->input = irc_lower_value(&s->l, root->operands[scatters ? 2 : 0], &place);
   line->position = scatters ? irc_lower_value(&s->l, root->operands[1], &place) : IRC_NO_NODE;
   line->extent = root->type.dims[axis];
-  line->stride = strides[axis];
+  line->stride = s->l.result->strides[axis];
   place.at[axis] = 0;
   end_kernel(s, &place);
 }
@@ -178,13 +177,14 @@ static void lower_computed(splitter *s) {
   finish_at(s, &place, type);
 }
 
-void irc_lower_kernels(const irc_module *module, const irc_function *entry,
-                       const irc_instruction *call, bool in_place, irc_kernels *kernels) {
+void irc_lower_kernels(const irc_module *module, const irc_function *entry, const irc_site *sites,
+                       irc_value value, bool in_place, irc_kernels *kernels) {
+  const irc_instruction *call = irc_at(entry, value);
   if (irc_type_count(&call->type) == 0) {
     return;
   }
   const irc_function *body = irc_body(module, call);
-  splitter s = {{entry, call, body},
+  splitter s = {{entry, call, body, sites, &sites[value]},
                 body->outputs.items[0].value,
                 .kernels = kernels,
                 .sizes = module->sizes};
@@ -200,7 +200,9 @@ void irc_lower_kernels(const irc_module *module, const irc_function *entry,
     int axis = (int)irc_get_int(root, "axis");
     int64_t start = 0;
     for (int i = 0; i < root->operand_count; i++) {
-      lower_part(&s, root->operands[i], axis, start);
+      if (!irc_part_is_in_place(module, entry, sites, value, i, start)) {
+        lower_part(&s, root->operands[i], axis, start);
+      }
       start = irc_size_add(s.sizes, start, irc_operand(body, root, i)->type.dims[axis]);
     }
   } else if (irc_op_is(root->op, IRC_TRAIT_SEQUENTIAL)) {

@@ -90,7 +90,8 @@ static void notice_swap(irc_lowering *l, const irc_instruction *contract, const 
   }
   int64_t strides[IRC_MAX_RANK];
   irc_layout_strides(l->call, strides);
-  bool swaps = contract == l->product && (start == 0 || l->product_start == 0);
+  bool swaps = contract == l->product && irc_at(l->entry, l->result->whole) == l->call &&
+               (start == 0 || l->product_start == 0);
   for (int d = 0; d < l->call->type.rank; d++) {
     swaps &= l->call->type.dims[d] == 1 || strides[d] == irc_stride(&l->call->type, d);
   }

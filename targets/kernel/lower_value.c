@@ -1,7 +1,6 @@
 // The expression for one element of a value in a kernel's body.
 #include "targets/kernel/lower_value.h"
 
-#include "passes/lower/layout.h"
 #include "passes/support/shape.h"
 
 #include <assert.h>
@@ -48,14 +47,12 @@ irc_place irc_broadcast_place(const irc_place *place, const irc_type *to, const 
   return result;
 }
 
-irc_index irc_place_offset(irc_kernel *kernel, const irc_place *place,
-                           const irc_instruction *value) {
-  int64_t strides[IRC_MAX_RANK];
-  irc_layout_steps(kernel->indices.sizes, value, strides);
-  irc_index offset = 0;
-  for (int d = 0; d < value->type.rank; d++) {
-    if (value->type.dims[d] > 1) {
-      offset = irc_index_add(&kernel->indices, offset, place->at[d], strides[d]);
+irc_index irc_place_offset(irc_kernel *kernel, const irc_place *place, const irc_type *type,
+                           const irc_site *site) {
+  irc_index offset = irc_index_constant(&kernel->indices, site->start);
+  for (int d = 0; d < type->rank; d++) {
+    if (type->dims[d] > 1) {
+      offset = irc_index_add(&kernel->indices, offset, place->at[d], site->strides[d]);
     }
   }
   return offset;
@@ -268,8 +265,9 @@ static int lower_instruction(irc_lowering *l, irc_value value, const irc_place *
     return irc_node_constant(kernel, instruction->type.dtype, uniform);
   }
   if (op == IRC_OP_PARAM) {
-    const irc_instruction *source = irc_operand(l->entry, l->call, value);
-    return irc_node_load(kernel, value, irc_place_offset(kernel, place, source), place->guard);
+    irc_index offset =
+        irc_place_offset(kernel, place, &instruction->type, &l->sites[l->call->operands[value]]);
+    return irc_node_load(kernel, value, offset, place->guard);
   }
   if (op == IRC_OP_IOTA) {
     return irc_node_index(kernel, instruction->type.dtype,

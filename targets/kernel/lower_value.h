@@ -2,7 +2,7 @@
 #ifndef IRC_TARGETS_KERNEL_LOWER_VALUE_H
 #define IRC_TARGETS_KERNEL_LOWER_VALUE_H
 
-#include "ir/module.h"
+#include "passes/lower/parts.h"
 #include "targets/kernel/kernel.h"
 
 // An element of a tensor. Where the guard is false it may lie outside, and is not to be loaded.
@@ -15,6 +15,7 @@ typedef struct {
   const irc_function *entry;
   const irc_instruction *call;
   const irc_function *body;
+  const irc_site *sites, *result; // of the entry's values, and of the call
   irc_kernel *kernel;
   irc_table lowered; // (value, place) to node
 
@@ -35,8 +36,8 @@ irc_place irc_reshape_place(irc_kernel *kernel, const irc_place *place, const ir
 // The element of `from` that is broadcast to this one of `to`.
 irc_place irc_broadcast_place(const irc_place *place, const irc_type *to, const irc_type *from);
 // Where the element is in the buffer of one of the entry's values.
-irc_index irc_place_offset(irc_kernel *kernel, const irc_place *place,
-                           const irc_instruction *value);
+irc_index irc_place_offset(irc_kernel *kernel, const irc_place *place, const irc_type *type,
+                           const irc_site *site);
 
 // Adds an axis to the kernel, and returns it as an index.
 irc_index irc_lower_axis(irc_kernel *kernel, int64_t extent, bool reduced);

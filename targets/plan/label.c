@@ -153,7 +153,9 @@ static void note_fates(irc_plan *plan, const irc_function *function, irc_table *
     for (int i = 0; i < irc_body_count(instruction); i++) {
       note_fates(plan, irc_nth_body(plan->module, instruction, i), fates);
     }
-    bool is_view = irc_op_is(instruction->op, IRC_TRAIT_VIEW | IRC_TRAIT_DECODES);
+    // A concatenation has no launch when its parts are computed in their places.
+    bool is_view = irc_op_is(instruction->op, IRC_TRAIT_VIEW | IRC_TRAIT_DECODES) ||
+                   instruction->op == IRC_OP_CONCAT;
     if (!is_view && !irc_op_is(instruction->op, IRC_TRAIT_CONSTANT | IRC_TRAIT_NO_RESULT)) {
       continue;
     }

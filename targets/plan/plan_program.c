@@ -1,6 +1,6 @@
 // Walks a fused entry and its bodies: gives each value its memory, hands each kernel to the back
 // end, and lists the host's steps.
-#include "passes/lower/in_place.h"
+#include "passes/lower/parts.h"
 #include "passes/support/bodies.h"
 #include "passes/support/match.h"
 #include "targets/kernel/lower.h"
@@ -15,6 +15,7 @@ typedef struct planner {
   const irc_function *function;
   irc_binding *homes; // of the function's values
   irc_residence *residences;
+  irc_site *sites;
   irc_kernels kernels;
   const struct planner *outer; // of a body: that of the function round it
   irc_value control;           // its branch or loop, in that function
@@ -115,6 +116,7 @@ static planner begin_planning(irc_plan *plan, irc_backend *backend, const irc_fu
                .control = control,
                .has_steps =
                    outer != NULL || irc_has_bodies(plan->module, function) || sets_dims(function)};
+  p.sites = irc_find_sites(plan->module, function, p.residences);
   for (irc_value v = 0; v < function->instructions.count; v++) {
     p.homes[v] = first_home(&p, v);
   }
@@ -134,6 +136,7 @@ static planner begin_entry(irc_plan *plan, irc_backend *backend, int entry) {
 
 static void end_planning(planner *p) {
   free(p->residences);
+  free(p->sites);
   free(p->homes);
   free(p->kernels.items);
 }
@@ -157,7 +160,8 @@ static void find_homes(planner *p) {
       *home = p->homes[residence.last];
     } else if (residence.first != v) {
       *home = p->homes[residence.first];
-    } else if (home->space == IRC_SPACE_ARENA && instruction->result_count > 0 && !is_outer(p, v)) {
+    } else if (home->space == IRC_SPACE_ARENA && instruction->result_count > 0 && !is_outer(p, v) &&
+               p->sites[v].whole == v) {
       int64_t offset = instruction->offset < 0 ? end : start + instruction->offset;
       home->offset = (size_t)offset;
       end = irc_max(end, irc_round_up(offset + (int64_t)home->size, IRC_ALIGNMENT));
@@ -225,12 +229,12 @@ static void plan_kernels(planner *p, irc_value value) {
   bool copies = irc_is_update(root->op) && !in_place &&
                 irc_view_source(body, root->operands[0]) < body->param_count;
   irc_launch label = plan->label;
-  irc_lower_kernels(plan->module, p->function, call, in_place, &p->kernels);
+  irc_lower_kernels(plan->module, p->function, p->sites, value, in_place, &p->kernels);
   for (int k = 0; k < p->kernels.count; k++) {
     irc_kernel *kernel = p->kernels.items[k];
     for (int i = 0; i <= call->operand_count; i++) {
       irc_value bound = i < call->operand_count ? call->operands[i] : value;
-      kernel->buffers.items[i].binding = p->homes[bound];
+      kernel->buffers.items[i].binding = p->homes[p->sites[bound].whole];
       kernel->buffers.items[i].data = constant_data(p, bound);
     }
     plan->label = label;

@@ -209,6 +209,7 @@ static const struct {
     {step_conv, 7},          {step_pool, 3},       {step_attention, 4},    {step_conv_layers, 2},
     {step_large_product, 1}, {step_long_chain, 1}, {step_update_slice, 4}, {step_quantise, 2},
     {step_unpack, 1},        {step_embedding, 2},  {step_control, 6},      {step_draw, 1},
+    {step_grouped_conv, 2},  {step_growth, 3},
 };
 
 static step_function *pick_step(generator *g) {

@@ -57,7 +57,7 @@ step_function step_unary, step_binary, step_select, step_cast, step_special, ste
     step_scatter, step_update_slice, step_reduce, step_normalise, step_scan, step_matmul,
     step_contract, step_projections, step_conv, step_pool, step_attention, step_conv_layers,
     step_large_product, step_long_chain, step_quantise, step_unpack, step_embedding, step_control,
-    step_draw;
+    step_draw, step_grouped_conv, step_growth;
 void add_step(generator *g);
 
 // Copies all but the draft's parameters, which `mapped` has already.

@@ -298,6 +298,64 @@ irc_value step_conv_layers(generator *g) {
   return chance(g, 60) ? conv_layer(g, x, 1, false) : x;
 }
 
+// Groups that are narrower than a vector, and have as many outputs as inputs.
+irc_value step_grouped_conv(generator *g) {
+  int64_t size = PICK(g, 2, 4, 4, 8, 8, 16);
+  int64_t groups = PICK(g, 2, 3, 4, 7, 8);
+  irc_type type = {pick_float(g), (int)PICK(g, 3, 4, 4, 4, 5), {1, groups * size}};
+  type.dims[0] = PICK(g, 1, 1, 2);
+  irc_type filters = {type.dtype, type.rank, {groups * size, size}};
+  window w = pick_window(g, type.rank - 2);
+  for (int d = 2; d < type.rank; d++) {
+    type.dims[d] = between(g, 1, d == type.rank - 1 ? 40 : 6);
+    filters.dims[d] = w.sizes[d - 2];
+  }
+  irc_value x = any_value(g, type);
+  irc_value y = irc_emit(&g->b, IRC_OP_CONV, IRC_OPERANDS(x, new_constant(g, filters, 0.3)),
+                         IRC_ATTRS(WINDOW_ATTRS(w), irc_int_attr("groups", groups)));
+  return y == IRC_NO_VALUE ? y : epilogue(g, y, 1);
+}
+
+// What is joined to x: a product of it, or a value of its shape that has a kernel of its own.
+static irc_value new_part(generator *g, irc_value x, int axis) {
+  irc_type type = *irc_type_of(&g->b, x);
+  if (type.rank == 4 && axis == 1 && !irc_varies(type.dims[1]) && chance(g, 70)) {
+    return conv_layer(g, x, PICK(g, 1, 1, 3), false);
+  }
+  if (axis == type.rank - 1 && chance(g, 50)) {
+    irc_type matrix = {type.dtype, 2, {type.dims[axis], PICK(g, 3, 8, 9, 16, 33)}};
+    return irc_binary(&g->b, IRC_OP_MATMUL, x, right_factor(g, matrix, 0));
+  }
+  if (chance(g, 25)) {
+    return irc_emit(&g->b, IRC_OP_ATTENTION, IRC_OPERANDS(x, x, x), IRC_NO_ATTRS);
+  }
+  irc_op op = (irc_op)PICK(g, IRC_OP_SOFTMAX, IRC_OP_CUMSUM, IRC_OP_LAYER_NORM);
+  return along(g, op, x, pick_axis(g, x));
+}
+
+// A value that grows by concatenation, either of itself or of all its parts so far.
+irc_value step_growth(generator *g) {
+  enum { MOST_PARTS = 4 };
+  irc_value parts[MOST_PARTS] = {chance(g, 50) ? image(g) : earlier_float(g, 2)};
+  int rank = irc_type_of(&g->b, parts[0])->rank;
+  if (rank < 2) {
+    return IRC_NO_VALUE;
+  }
+  int axis = (int)(rank == 4 && chance(g, 70) ? 1 : pick_axis(g, parts[0]));
+  bool nests = chance(g, 50);
+  irc_value x = parts[0] = chance(g, 70) ? new_part(g, parts[0], axis) : parts[0];
+  for (int i = 1, count = (int)between(g, 2, MOST_PARTS); i < count && x != IRC_NO_VALUE; i++) {
+    if (irc_type_count(irc_type_of(&g->b, x)) > MOST_ELEMENTS / 2) {
+      break;
+    }
+    IRC_PUSH(g->pool, x);
+    parts[i] = new_part(g, chance(g, 70) ? x : parts[i - 1], axis);
+    x = nests ? irc_concat(&g->b, IRC_OPERANDS(x, parts[i]), axis)
+              : irc_concat(&g->b, parts, i + 1, axis);
+  }
+  return x;
+}
+
 // A product that takes several tiles, panels and blocks of depth.
 irc_value step_large_product(generator *g) {
   int64_t extents[3] = {between(g, 1, 330)};

@@ -105,10 +105,15 @@ void irc_convert_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *
   m->left = irc_node_load(kernel, wide, load.index, load.guard);
 }
 
+// Of its buffer, as a part of a long concatenation does.
+static bool reads_little(const irc_kernel *kernel, const irc_node *load) {
+  return irc_kernel_points(kernel, load->axes) < kernel->buffers.items[load->buffer].count / 4;
+}
+
 int irc_prepare_left(const irc_cpu_context *c, irc_kernel *kernel, irc_matmul *m) {
   int load = irc_kernel_load_under(kernel, m->left);
   int inner = load == IRC_NO_NODE ? -1 : irc_inner_axis(kernel, irc_kernel_node(kernel, load));
-  if (inner < 0) {
+  if (inner < 0 || (load != m->left && reads_little(kernel, irc_kernel_node(kernel, load)))) {
     irc_copy_left(c, kernel, m);
     return irc_inner_axis(kernel, irc_kernel_node(kernel, m->left));
   }

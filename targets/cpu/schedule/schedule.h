@@ -24,6 +24,7 @@ void irc_cpu_attention(const irc_cpu_context *c, irc_kernel *kernel);
 bool irc_cpu_transpose(const irc_cpu_context *c, const irc_kernel *kernel, const char *step);
 bool irc_cpu_stencil(const irc_cpu_context *c, const irc_kernel *kernel);
 bool irc_cpu_lines_across(const irc_cpu_context *c, const irc_kernel *kernel);
+bool irc_cpu_grouped(const irc_cpu_context *c, irc_kernel *kernel);
 bool irc_cpu_matmul(const irc_cpu_context *c, irc_kernel *kernel);
 
 // The lanes of one machine vector of the widest type that the kernel computes in.
