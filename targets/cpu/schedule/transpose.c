@@ -12,7 +12,7 @@ typedef struct {
   int lanes;
   int64_t rows, columns, pitch; // of a block
   // When the result bypasses the caches: the elements in a cache line, and how many columns a block
-  // reads beyond its own, so that each row can start on a line.
+  // has beyond its own, so that each row can start on a line. The next block starts with those.
   int line, overlap;
   irc_known loads[MOST_TRANSPOSED_LOADS];
   irc_reg blocks[MOST_TRANSPOSED_LOADS];
@@ -67,14 +67,14 @@ static void prefetch_tile(const transposer *t, irc_point point, int load) {
   }
 }
 
-static void read_block(const transposer *t, const irc_point *origin, int load) {
+static void read_block(const transposer *t, const irc_point *origin, irc_reg first, int load) {
   irc_loops *b = t->b;
   irc_reg column_end = block_end(t, origin, t->column_axis, t->columns + t->overlap);
   irc_reg row_end = block_end(t, origin, t->row_axis, t->rows);
-  irc_reg column = irc_loop_for(b, origin->at[t->column_axis], column_end, t->lanes);
+  irc_reg column = irc_loop_for(b, first, column_end, t->lanes);
   irc_point point = irc_point_along(*origin, t->column_axis, column, t->lanes);
   point.at[t->row_axis] = irc_loop_for(b, origin->at[t->row_axis], row_end, t->lanes);
-  if (t->line) {
+  if (t->line && !t->overlap) {
     prefetch_tile(t, point, t->loads[load].node);
   }
   irc_reg vectors[IRC_MOST_LANES];
@@ -126,6 +126,36 @@ static void stream_row(transposer *t, const irc_point *origin, irc_point point) 
   write_columns(t, origin, point, (irc_range){begin, end});
 }
 
+// Each row that is written fetches its share of the block beside this one, a run at a time, so that
+// memory moves both ways at once.
+static void prefetch_next_block(const transposer *t, irc_point next, irc_reg row, int load) {
+  irc_loops *b = t->b;
+  const irc_node *node = irc_kernel_node(t->kernel, load);
+  int64_t stride = irc_index_stride(&t->kernel->indices, node->index, t->column_axis);
+  int64_t line = IRC_ALIGNMENT / irc_dtype_size(node->dtype);
+  irc_reg done = irc_loop_times(b, irc_loop_scaled(b, row, next.at[t->row_axis], -1), t->columns);
+  next.at[t->column_axis] = irc_loop_plus(b, next.at[t->column_axis], t->columns + t->overlap);
+  irc_reg start = irc_body_index(&next, node->index);
+  for (int64_t i = 0; i < t->columns; i += line) {
+    irc_reg element = irc_loop_plus(b, done, i);
+    irc_reg run = irc_loop_scaled(b, start, irc_loop_quotient(b, element, t->rows), stride);
+    irc_loop_prefetch(b, irc_body_buffer(&next, node->buffer),
+                      irc_loop_add(b, run, irc_loop_remainder(b, element, t->rows)), 2);
+  }
+}
+
+static void carry_overlap(const transposer *t, const irc_point *origin, irc_point point) {
+  irc_loops *b = t->b;
+  irc_reg row = block_offset(t, origin, &point);
+  for (int i = 0; i < t->load_count; i++) {
+    for (int column = 0; column < t->overlap; column += t->lanes) {
+      irc_reg from = irc_loop_plus(b, row, t->columns + column);
+      irc_loop_store(b, t->blocks[i], irc_loop_plus(b, row, column),
+                     irc_loop_load(b, t->blocks[i], from, t->lanes, IRC_NO_REG), IRC_NO_REG);
+    }
+  }
+}
+
 static void write_block(transposer *t, const irc_point *origin) {
   irc_loops *b = t->b;
   irc_reg column_end = block_end(t, origin, t->column_axis, t->columns);
@@ -133,7 +163,11 @@ static void write_block(transposer *t, const irc_point *origin) {
   irc_point point = *origin;
   point.at[t->row_axis] = irc_loop_for(b, origin->at[t->row_axis], row_end, 1);
   if (t->line) {
+    for (int i = 0; t->overlap && i < t->load_count; i++) {
+      prefetch_next_block(t, *origin, point.at[t->row_axis], t->loads[i].node);
+    }
     stream_row(t, origin, point);
+    carry_overlap(t, origin, point);
   } else {
     irc_reg column = irc_loop_for(b, origin->at[t->column_axis], column_end, t->lanes);
     point = irc_point_along(point, t->column_axis, column, t->lanes);
@@ -159,7 +193,8 @@ static void choose_blocks(const irc_cpu_context *c, transposer *t, int64_t heigh
       t->overlap = shifts && term.factor % t->line ? t->line : t->overlap;
     }
     rows = IRC_CPU_STREAMED_READ_RUN;
-    columns = IRC_CPU_STREAMED_WRITE_RUN;
+    // The next block is then in the cache too.
+    columns = IRC_CPU_STREAMED_WRITE_RUN / (t->overlap ? 2 : 1);
   }
   int64_t granule = irc_max(t->lanes, t->line);
   t->rows = irc_round_up(irc_ceil_div(height, irc_ceil_div(height, rows)), granule);
@@ -202,12 +237,20 @@ bool irc_cpu_transpose(const irc_cpu_context *c, const irc_kernel *kernel, const
   irc_range share = irc_even_share(b, irc_loop_id_of(b, IRC_ID_GROUP_X), tasks, blocks);
   irc_reg block = irc_loop_for(b, share.begin, share.end, 1);
   irc_point origin = irc_point_new(b, kernel);
-  irc_reg strip = irc_loop_quotient(b, block, down);
-  origin.at[t.row_axis] = irc_loop_times(b, irc_loop_remainder(b, block, down), t.rows);
-  origin.at[t.column_axis] = irc_loop_times(b, irc_loop_remainder(b, strip, across), t.columns);
-  irc_point_unflatten(&origin, others, irc_loop_quotient(b, strip, across));
+  // Blocks follow the reads, unless each has something for the one beside it.
+  irc_reg row = t.overlap ? irc_loop_quotient(b, block, across) : block;
+  irc_reg column = t.overlap ? block : irc_loop_quotient(b, block, down);
+  origin.at[t.row_axis] = irc_loop_times(b, irc_loop_remainder(b, row, down), t.rows);
+  irc_reg first = irc_loop_times(b, irc_loop_remainder(b, column, across), t.columns);
+  origin.at[t.column_axis] = first;
+  irc_point_unflatten(&origin, others, irc_loop_quotient(b, block, irc_size_mul(s, down, across)));
+  if (t.overlap) {
+    irc_reg follows = irc_loop_both(b, irc_loop_binary_int(b, IRC_LOOP_NE, first, 0),
+                                    irc_loop_binary(b, IRC_LOOP_NE, block, share.begin));
+    first = irc_loop_select(b, follows, irc_loop_plus(b, first, t.overlap), first);
+  }
   for (int i = 0; i < t.load_count; i++) {
-    read_block(&t, &origin, i);
+    read_block(&t, &origin, first, i);
   }
   write_block(&t, &origin);
   irc_loop_end(b);
