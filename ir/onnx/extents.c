@@ -104,10 +104,13 @@ static const char *name_dimension(irc_onnx_node *n, int axis) {
       is_free_name(n, port->dims.items[axis].name)) {
     return port->dims.items[axis].name;
   }
-  const char *name = n->source->op;
-  for (int count = 2; irc_onnx_find_dim(n->importer->module, name) != NULL; count++) {
-    name = irc_arena_format(&n->importer->arena, "%s_%d", n->source->op, count);
+  const char *op = n->source->op;
+  const char *name = op;
+  int count = (int)irc_max(irc_table_find(&n->importer->name_counts, op, strlen(op)), 1);
+  while (irc_onnx_find_dim(n->importer->module, name) != NULL) {
+    name = irc_arena_format(&n->importer->arena, "%s_%d", op, ++count);
   }
+  irc_table_put(&n->importer->name_counts, op, strlen(op), count);
   return name;
 }
 

@@ -103,6 +103,7 @@ static void free_importer(irc_onnx_importer *importer) {
   irc_text_free(&importer->problems);
   free(importer->pending.items);
   free(importer->bounds.items);
+  irc_table_free(&importer->name_counts);
   irc_table_free(&importer->memory_numbers);
   free(importer->memories.items);
   free((void *)importer->notes.items);

@@ -51,7 +51,7 @@ typedef struct {
 typedef struct {
   const char *name, *op;
   const char *module; // as in irc_proto_node
-  irc_origin origin; // made once one of its instructions is kept
+  irc_origin origin;  // made once one of its instructions is kept
 } irc_onnx_source;
 
 // What a value may depend on, besides small constants.
@@ -110,6 +110,7 @@ typedef struct {
   bool is_trial;      // it ends at the first extent that `bounds` lacks, and has that as its output
   IRC_VECTOR(int64_t) bounds; // that trials have found, in order
   int bounds_used, computed_dims;
+  irc_table name_counts; // of the dimensions that are named for each operator
   irc_table memory_numbers;
   IRC_VECTOR(int64_t) memories;
   IRC_VECTOR(const char *) notes; // for the user, if the import succeeds

@@ -75,7 +75,7 @@ void irc_onnx_match_axis(irc_onnx_node *n, irc_value *values, int count, int fro
 // Prepares the values to broadcast together, but for their last `skipped` axes.
 void irc_onnx_match_broadcast(irc_onnx_node *n, irc_value *values, int count, int skipped);
 irc_value irc_onnx_binary(irc_onnx_node *n, irc_op op, irc_value x, irc_value y);
-irc_value irc_onnx_attend(irc_onnx_node *n, const irc_value *operands, int count,
+irc_value irc_onnx_attend(irc_onnx_node *n, const irc_value *given, int count,
                           const irc_attr *attrs, int attr_count);
 
 // NULL if the node does not have it.

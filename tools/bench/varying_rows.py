@@ -54,11 +54,12 @@ def same_numbers(got: Sequence[Any], want: Sequence[Any]) -> str:
 
 
 def same_sound(slack: float, got: Sequence[Any], want: Sequence[Any]) -> str:
-    """Kokoro takes the phase of near-silent bins, which rounding decides. So runtimes agree in
-    length, but only roughly in loudness: ONNX Runtime's moves by 11% with its optimisations off."""
+    """Kokoro takes the phase of near-silent bins, which rounding decides, so runtimes agree only in
+    length and loudness. That is the median magnitude: a seeded voice has spikes far past full
+    scale, which would decide a mean."""
     length = got[0].size / want[0].size - 1
-    loudness = got[0].std() / want[0].std() - 1
-    if not (abs(length) <= slack and abs(loudness) <= 1 / 3):
+    loudness = np.median(np.abs(got[0])) / np.median(np.abs(want[0])) - 1
+    if not (abs(length) <= slack and abs(loudness) <= 0.2):
         raise BenchError(f"the length is off by {length:.1%}, and the loudness by {loudness:.0%}")
     return f"length {length:+.1%}, loudness {loudness:+.0%}"
 
