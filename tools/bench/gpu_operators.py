@@ -21,6 +21,21 @@ def product(rows: int, dtype: str) -> tuple[str, str]:
     return f"%x: {dtype}[{rows}, 8192]", weights + "%y = matmul(%x, %w)"
 
 
+def compact(bits: int) -> tuple[str, str]:
+    return (
+        "%x: f32[1, 8192]",
+        f"%bytes = random(u8[32768, {1024 * bits}], seed=1, scale=255)\n"
+        + (
+            "%codes = unpack(%bytes, bits=4)\n"
+            if bits == 4
+            else "%codes = bitcast(%bytes, to=i8)\n"
+        )
+        + "%halves = random(f16[32768, 256], seed=2)\n%scales = cast(%halves, to=f32)\n"
+        "%w = dequantize(%codes, %scales, block=32)\n"
+        "%y = contract(%x, %w, lhs=[0, 2], rhs=[1, 2], result=[0, 1])",
+    )
+
+
 def integers(x: str, w: str, op: str) -> tuple[str, str]:
     widened = "%one = const(i32[], 1)\n%a = dequantize(%x, %one)\n%b = dequantize(%w, %one)\n"
     return f"%x: u8[{x}]", f"%w = random(i8[{w}], seed=1, scale=127)\n{widened}%y = {op}"
@@ -69,6 +84,7 @@ OPERATORS: dict[str, tuple[str, str]] = {
         for rows in (1, 8)
         for dtype in ("f32", "f16")
     },
+    **{f"matmul-1-{bits}-bit": compact(bits) for bits in (4, 8)},
     "matmul-int8": integers("4096, 4096", "4096, 4096", "matmul(%a, %b)"),
     "matmul-i32": ("%x: i32[1024, 1024]", "%y = matmul(%x, %x)"),
     "conv-int8": integers("32, 128, 28, 28", "128, 128, 3, 3", "conv(%a, %b, pads=[1, 1])"),

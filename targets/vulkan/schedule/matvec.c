@@ -18,6 +18,7 @@ enum {
   MOST_FETCHED_REGISTERS = 112,
   FEWEST_COLUMNS = 32, // with fewer, or less depth, plain weights are better read as rows
   LEAST_DEPTH = 32,
+  AMPLE_BYTES = 48 << 10, // on their way to one multiprocessor
 };
 
 typedef struct {
@@ -518,12 +519,13 @@ typedef struct {
   irc_gpu_choices *choices;
   int accesses;     // for one span of four columns, of all the products
   double registers; // that those fill
+  double bytes;     // that they read
 } planner;
 
 // Returns false if some weights cannot be read in spans of this depth.
 static bool measure_span(planner *p, int depth) {
   p->accesses = 0;
-  p->registers = 0;
+  p->registers = p->bytes = 0;
   for (int i = 0; i < p->m.product_count; i++) {
     const irc_packed *packed =
         irc_find_packed(p->job, p->m.products[i].weights, p->m.column_axes, depth);
@@ -532,6 +534,10 @@ static bool measure_span(planner *p, int depth) {
     }
     p->accesses += packed != NULL ? irc_packed_accesses(packed, depth) : 4;
     p->registers += packed != NULL ? irc_packed_registers(p->job, packed, depth) : 16;
+    int load = irc_kernel_largest_load(p->job->kernel, p->m.products[i].weights);
+    irc_dtype stored = load == IRC_NO_NODE ? IRC_F32 : irc_kernel_node(p->job->kernel, load)->dtype;
+    p->bytes += packed != NULL ? 4 * irc_packed_registers(p->job, packed, depth)
+                               : 16 * irc_dtype_size(stored);
   }
   return true;
 }
@@ -563,7 +569,11 @@ static double estimate(const planner *p, const irc_gpu_choice *c, int vectors, i
   double issue = (work + lines) * each * c->threads / 128;
   double waits =
       ceil(each / resident) * (1000 + (turns * (250 + (110 * m->prologue_count))) + (1.7 * work));
-  return hypot(issue, waits) + (0.2 * c->unroll * span);
+  // With too few bytes on their way, the memory waits for the next requests.
+  double in_flight = resident * c->threads * vectors * c->unroll * p->bytes;
+  double rounds = turns * each / resident;
+  double starved = 700 * (rounds - 1) * fmax(0, 1 - (in_flight / AMPLE_BYTES));
+  return hypot(issue, waits) + starved + (0.2 * c->unroll * span);
 }
 
 static int fewest_vectors(const planner *p) {
