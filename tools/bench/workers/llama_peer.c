@@ -27,9 +27,11 @@ static void log_errors(enum ggml_log_level level, const char *text, void *unused
   fputs(level == GGML_LOG_LEVEL_ERROR ? text : "", stderr);
 }
 
-static struct llama_model *load(const char *path, bool vocabulary_only) {
+static struct llama_model *load(const char *path, bool vocabulary_only, bool on_cpu) {
+  static ggml_backend_dev_t no_devices[1];
   struct llama_model_params settings = llama_model_default_params();
   settings.vocab_only = vocabulary_only;
+  settings.devices = on_cpu ? no_devices : NULL;
   struct llama_model *model = llama_model_load_from_file(path, settings);
   require(model != NULL, "load the model");
   return model;
@@ -37,7 +39,9 @@ static struct llama_model *load(const char *path, bool vocabulary_only) {
 
 static engine *engine_open(const language_job *job, size_t *vocabulary) {
   static engine e;
-  struct llama_model *model = load(job->model, false);
+  // The Vulkan back end rounds even f32 operands.
+  bool exact = job->settings[0] != NULL && strcmp(job->settings[0], "exact") == 0;
+  struct llama_model *model = load(job->model, false, exact);
   struct llama_context_params settings = llama_context_default_params();
   settings.n_ctx = (uint32_t)(job->count + job->more);
   settings.n_batch = LARGEST_BATCH;
@@ -91,7 +95,7 @@ static void engine_close(engine *e) {
 static void tokenize(const char *model, char **paths) {
   static char text[MOST_TOKENS];
   static llama_token tokens[4 * MOST_TOKENS];
-  const struct llama_vocab *vocabulary = llama_model_get_vocab(load(model, true));
+  const struct llama_vocab *vocabulary = llama_model_get_vocab(load(model, true, true));
   for (; *paths != NULL; paths++) {
     FILE *file = fopen(*paths, "rb");
     require(file != NULL, "read a text");
