@@ -51,7 +51,7 @@ static void emit_scan(walker *w) {
   irc_loop_end(b);
 }
 
-irc_reg irc_line_begin_update(const irc_point *point) {
+irc_reg irc_line_target(const irc_point *point, irc_reg *inside) {
   irc_loops *b = point->b;
   const irc_line *line = &point->kernel->line;
   irc_reg target = irc_body_value(point, line->position, NULL, 0);
@@ -63,8 +63,15 @@ irc_reg irc_line_begin_update(const irc_point *point) {
     target = irc_loop_select(b, irc_loop_below(b, target, 0), wrapped, target);
   }
   target = irc_loop_convert(b, target, wide ? IRC_U64 : IRC_U32);
-  irc_loop_if(b, irc_loop_below(b, target, line->extent));
+  *inside = irc_loop_both(b, *inside, irc_loop_below(b, target, line->extent));
   return irc_loop_convert(b, target, b->index_type);
+}
+
+irc_reg irc_line_begin_update(const irc_point *point) {
+  irc_reg inside = IRC_NO_REG;
+  irc_reg target = irc_line_target(point, &inside);
+  irc_loop_if(point->b, inside);
+  return target;
 }
 
 static void update(walker *w, irc_reg target) {

@@ -10,6 +10,8 @@ void irc_emit_line(const irc_point *point);
 // The same for a part of a scatter's updates.
 void irc_emit_scatter(const irc_point *point, int64_t first, int64_t end);
 
+// The place of the point's update on the line. Narrows *inside to whether that is in range.
+irc_reg irc_line_target(const irc_point *point, irc_reg *inside);
 // Opens an `if` for whether the point's update is in range, and returns its place on the line.
 irc_reg irc_line_begin_update(const irc_point *point);
 

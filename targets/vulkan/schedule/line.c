@@ -73,22 +73,6 @@ static void emit_in_order(irc_gpu_job *job, const irc_gpu_choice *choice) {
   end_lines(&shader, NULL);
 }
 
-// Where an update goes, and in *valid whether that is inside the line.
-static irc_reg read_target(const irc_point *point, irc_reg *valid) {
-  irc_loops *b = point->b;
-  const irc_line *line = &point->kernel->line;
-  irc_reg target = irc_body_value(point, line->position, NULL, 0);
-  bool wide = irc_dtype_size(irc_loop_dtype(b, target)) == 8 || b->index_type == IRC_I64;
-  if (irc_is_signed(irc_loop_dtype(b, target))) {
-    target = irc_loop_convert(b, target, wide ? IRC_I64 : IRC_I32);
-    irc_reg wrapped = irc_loop_binary_int(b, IRC_LOOP_ADD, target, line->extent);
-    target = irc_loop_select(b, irc_loop_below(b, target, 0), wrapped, target);
-  }
-  target = irc_loop_convert(b, target, wide ? IRC_U64 : IRC_U32);
-  *valid = irc_loop_both(b, *valid, irc_loop_below(b, target, line->extent));
-  return irc_loop_convert(b, target, b->index_type);
-}
-
 // An update that has the same target as an earlier one of the batch goes on from that one's result.
 static void scatter_batch(irc_point point, irc_reg first, int64_t end) {
   irc_loops *b = point.b;
@@ -100,7 +84,7 @@ static void scatter_batch(irc_point point, irc_reg first, int64_t end) {
     masks[i] = IRC_NO_REG;
     point.at[line_axis(point.kernel)] = irc_clamp_position(b, irc_loop_plus(b, first, i), INT32_MAX,
                                                            irc_loop_less(b, end, 1), &masks[i]);
-    irc_reg offset = result_offset(&point, read_target(&point, &masks[i]));
+    irc_reg offset = result_offset(&point, irc_line_target(&point, &masks[i]));
     offsets[i] = irc_loop_select(b, masks[i], offset, irc_loop_int(b, -1));
     values[i] = irc_body_value(&point, line->input, NULL, 0);
     if (line->combiner != IRC_OP_COPY) {

@@ -6,7 +6,9 @@
 
 enum {
   MOST_AHEAD = 4,
+  FEW_STEPS = 8,
   VECTORS_AT_ONCE = 4, // whose epilogues are computed before any is stored
+  MOST_PRELOADED = 16, // vectors of a round through shared memory, whose operands are loaded ahead
 };
 
 // A place in the result, with what its epilogue has already loaded.
@@ -39,7 +41,7 @@ typedef struct {
   int partials;                            // the buffer that a split sum goes to
   irc_index flat;                          // the place in each split's part of it
   bool prepared; // `vectors` are all that this thread finishes, and were placed before the loop
-  output_vector vectors[VECTORS_AT_ONCE];
+  output_vector vectors[2 * MOST_PRELOADED];
 } tiler;
 
 static int step_depths(const tiler *t) {
@@ -88,6 +90,16 @@ static void multiply(const tiler *t, irc_reg shift, int first, int end) {
   irc_registers_set(t->b, &t->sums.values, sums.values);
 }
 
+// With no branch round the next fetch, the driver can mix it with the arithmetic, and the last step
+// fetches itself again. That pays where a workgroup has its multiprocessor to itself. It lost time
+// with smaller tiles, deeper pipelines and operands that are not along the depth.
+static bool fetches_among_products(const tiler *t) {
+  const irc_gpu_choice *c = t->choice;
+  return c->matrices && c->ahead == 1 && t->steps >= FEW_STEPS &&
+         c->rows * c->columns > 128 * 128 && t->m.left.along_depth && t->m.right.along_depth &&
+         t->m.right.packed == NULL;
+}
+
 static void emit_step(const tiler *t, irc_reg counter, int slot) {
   irc_loops *b = t->b;
   const irc_gpu_choice *choice = t->choice;
@@ -99,9 +111,13 @@ static void emit_step(const tiler *t, irc_reg counter, int slot) {
   irc_loop_barrier(b);
   if (t->steps > slot + choice->ahead) {
     irc_reg later = irc_loop_plus(b, counter, slot + choice->ahead);
-    irc_loop_if(b, irc_loop_below(b, later, t->steps));
-    refetch(t, slot, later);
-    irc_loop_end(b);
+    if (fetches_among_products(t)) {
+      refetch(t, slot, irc_loop_binary_int(b, IRC_LOOP_MIN, later, t->steps - 1));
+    } else {
+      irc_loop_if(b, irc_loop_below(b, later, t->steps));
+      refetch(t, slot, later);
+      irc_loop_end(b);
+    }
   }
   multiply(t, shift, 0, choice->depth / choice->slices);
 }
@@ -192,18 +208,18 @@ static void store_output(const tiler *t, const irc_point *point, irc_reg value) 
   irc_loop_store(t->b, irc_body_buffer(point, t->partials), offset, value, point->mask);
 }
 
-static void finish_vectors(tiler *t, const irc_reg *sums, int count) {
+static void finish_vectors(const tiler *t, output_vector *vectors, const irc_reg *sums, int count) {
   irc_reg values[VECTORS_AT_ONCE][4] = {0};
   for (int i = 0; i < count; i++) {
-    output_vector *c = &t->vectors[i];
+    output_vector *c = &vectors[i];
     for (int j = 0; j < c->count; j++) {
       irc_reg sum = c->count == 1 ? sums[i] : irc_loop_extract(t->b, sums[i], j);
       values[i][j] = run_epilogue(t, &c->outputs[j], sum);
     }
   }
   for (int i = 0; i < count; i++) {
-    for (int j = 0; j < t->vectors[i].count; j++) {
-      store_output(t, &t->vectors[i].outputs[j].point, values[i][j]);
+    for (int j = 0; j < vectors[i].count; j++) {
+      store_output(t, &vectors[i].outputs[j].point, values[i][j]);
     }
   }
 }
@@ -222,7 +238,7 @@ static void finish_from_registers(tiler *t) {
     if (!t->prepared) {
       place_own_vectors(t, first, count);
     }
-    finish_vectors(t, &t->sums.values.items[first], count);
+    finish_vectors(t, t->vectors, &t->sums.values.items[first], count);
   }
 }
 
@@ -231,8 +247,8 @@ static int epilogue_passes(const tiler *t) {
 }
 
 // `first_pass` and the `count` after it are below `reach`.
-static void place_staged_vectors(tiler *t, int first_row, irc_reg first_pass, int count,
-                                 int reach) {
+static void place_staged_vectors(const tiler *t, output_vector *vectors, int first_row,
+                                 irc_reg first_pass, int count, int reach) {
   irc_loops *b = t->b;
   int threads = t->choice->threads;
   int across = t->choice->columns / 4;
@@ -245,8 +261,8 @@ static void place_staged_vectors(tiler *t, int first_row, irc_reg first_pass, in
     row = irc_clamp_position(b, irc_loop_scaled(b, row, pass, regular ? threads / across : 0),
                              irc_ceil_div((int64_t)reach * threads, across),
                              t->layout.epilogue_rows - 1, &valid);
-    place_vector(t, irc_loop_plus(b, row, first_row), column, valid, &t->vectors[i]);
-    t->vectors[i].offset = irc_panel_offset(b, &t->epilogue, row, column);
+    place_vector(t, irc_loop_plus(b, row, first_row), column, valid, &vectors[i]);
+    vectors[i].offset = irc_panel_offset(b, &t->epilogue, row, column);
   }
 }
 
@@ -258,6 +274,67 @@ static irc_reg sum_slices(const tiler *t, irc_reg offset) {
     sum = irc_loop_binary(t->b, IRC_LOOP_ADD, sum, part);
   }
   return sum;
+}
+
+static void preload_vectors(const tiler *t, output_vector *vectors, int count) {
+  const irc_kernel *kernel = t->shader.point.kernel;
+  bool *marks = IRC_NEW(bool, kernel->nodes.count);
+  irc_kernel_mark(kernel, kernel->result, marks);
+  for (output_vector *c = vectors; c < vectors + count; c++) {
+    for (output *o = c->outputs; o < c->outputs + c->count; o++) {
+      irc_point point = o->point;
+      point.mask = IRC_NO_REG;
+      irc_preload(&point, marks, irc_kernel_axes(kernel, false), &o->knowns);
+    }
+  }
+  free(marks);
+}
+
+// Whether a large tile's epilogue reads an operand as large as the result, such as a residual, and
+// has the registers to load it ahead.
+static bool streams_operand(const tiler *t) {
+  const irc_kernel *kernel = t->shader.point.kernel;
+  irc_axes axes = irc_node_axes(kernel, irc_kernel_largest_load(kernel, kernel->result));
+  return t->choice->matrices && !t->shader.job->gpu->replicates_factors && !t->prepared &&
+         t->choice->splits == 1 && epilogue_passes(t) <= MOST_PRELOADED &&
+         irc_natural_lanes(kernel, t->m.right.axes) > 1 && (axes & t->m.left.axes) &&
+         (axes & t->m.right.axes);
+}
+
+static output_vector *round_vectors(tiler *t, int row) {
+  return &t->vectors[row / t->layout.epilogue_rows % 2 == 0 ? 0 : MOST_PRELOADED];
+}
+
+static void preload_round(tiler *t, int row) {
+  int passes = epilogue_passes(t);
+  place_staged_vectors(t, round_vectors(t, row), row, irc_loop_int(t->b, 0), passes, passes);
+  preload_vectors(t, round_vectors(t, row), passes);
+}
+
+static bool preloads_before_steps(const tiler *t) {
+  return streams_operand(t) && t->steps <= FEW_STEPS;
+}
+
+// A tile's few threads must each have many loads on their way, or the memory waits for them.
+static void finish_streaming(tiler *t) {
+  int passes = epilogue_passes(t);
+  int rows = t->layout.epilogue_rows;
+  if (!preloads_before_steps(t)) {
+    preload_round(t, 0);
+  }
+  for (int row = 0; row < t->choice->rows; row += rows) {
+    irc_loop_barrier(t->b);
+    irc_mma_store(&t->mma, &t->sums, row, &t->epilogue);
+    if (row + rows < t->choice->rows) {
+      preload_round(t, row + rows);
+    }
+    irc_loop_barrier(t->b);
+    for (int i = 0; i < passes; i++) {
+      output_vector *vector = &round_vectors(t, row)[i];
+      irc_reg sum = sum_slices(t, vector->offset);
+      finish_vectors(t, vector, &sum, 1);
+    }
+  }
 }
 
 // Through shared memory, where slices meet and a matrix's elements find their places.
@@ -272,20 +349,19 @@ static void finish_through_memory(tiler *t) {
     irc_reg zero = irc_loop_int(b, 0);
     irc_reg pass = irc_loop_for(b, zero, irc_loop_int(b, passes), count);
     if (!t->prepared) {
-      place_staged_vectors(t, row, pass, count, (int)irc_round_up(passes, count));
+      place_staged_vectors(t, t->vectors, row, pass, count, (int)irc_round_up(passes, count));
     }
     irc_reg sums[VECTORS_AT_ONCE];
     for (int i = 0; i < count; i++) {
       sums[i] = sum_slices(t, t->vectors[i].offset);
     }
-    finish_vectors(t, sums, count);
+    finish_vectors(t, t->vectors, sums, count);
     irc_loop_end(b);
   }
 }
 
 // A small tile is over so soon that waiting for a bias or a residual afterwards would show.
 static void prepare_epilogue(tiler *t) {
-  const irc_kernel *kernel = t->shader.point.kernel;
   const irc_gpu_choice *choice = t->choice;
   bool direct = t->layout.epilogue_rows == 0;
   int count = direct ? choice->rows * choice->columns / 4 / choice->threads : epilogue_passes(t);
@@ -297,18 +373,9 @@ static void prepare_epilogue(tiler *t) {
   if (direct) {
     place_own_vectors(t, 0, count);
   } else {
-    place_staged_vectors(t, 0, irc_loop_int(t->b, 0), count, count);
+    place_staged_vectors(t, t->vectors, 0, irc_loop_int(t->b, 0), count, count);
   }
-  bool *marks = IRC_NEW(bool, kernel->nodes.count);
-  irc_kernel_mark(kernel, kernel->result, marks);
-  for (output_vector *c = t->vectors; c < t->vectors + count; c++) {
-    for (output *o = c->outputs; o < c->outputs + c->count; o++) {
-      irc_point point = o->point;
-      point.mask = IRC_NO_REG;
-      irc_preload(&point, marks, irc_kernel_axes(kernel, false), &o->knowns);
-    }
-  }
-  free(marks);
+  preload_vectors(t, t->vectors, count);
 }
 
 static void begin_tile(tiler *t, irc_gpu_job *job) {
@@ -390,9 +457,14 @@ void irc_gpu_matmul_emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
     }
   }
   prepare_epilogue(t);
+  if (preloads_before_steps(t)) {
+    preload_round(t, 0);
+  }
   emit_steps(t);
   if (t->layout.epilogue_rows == 0) {
     finish_from_registers(t);
+  } else if (streams_operand(t)) {
+    finish_streaming(t);
   } else {
     finish_through_memory(t);
   }

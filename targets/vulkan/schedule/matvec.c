@@ -1,85 +1,13 @@
 // Products with few rows. A cluster of threads shares some columns, and each thread takes spans of
 // their depth straight from memory. It asks for its first weights before anything else, so the
 // stages that prepare the rows, such as a norm's, run while those are on their way.
+#include "targets/vulkan/schedule/matvec.h"
+
 #include "targets/loop/pointwise.h"
-#include "targets/vulkan/schedule/iterations.h"
-#include "targets/vulkan/schedule/panel.h"
-
-#include <math.h>
-#include <string.h>
-
-enum {
-  MOST_ROWS = 4,
-  MOST_STAGES = 8,
-  MOST_VECTORS = 4,   // of four columns, for one thread
-  MOST_UNROLLED = 8,  // spans that a thread fetches together
-  MOST_FETCHED = 192, // accesses, likewise
-  // Registers that those may fill. Lower leaves the memory idle, and higher leaves too few threads.
-  MOST_FETCHED_REGISTERS = 112,
-  FEWEST_COLUMNS = 32, // with fewer, or less depth, plain weights are better read as rows
-  LEAST_DEPTH = 32,
-  AMPLE_BYTES = 48 << 10, // on their way to one multiprocessor
-};
-
-typedef struct {
-  int stage, left, weights;
-  bool along_depth; // plain weights: as they lie in memory
-} product;
-
-typedef struct {
-  product products[IRC_MOST_PRODUCTS];
-  int product_count;
-  int prologue_count; // the stages before them
-  irc_axes row_axes, column_axes, batch_axes, depth_axes;
-  int64_t rows, columns, depth;
-  irc_dtype dtype;
-} matvec;
-
-static bool describe(const irc_kernel *kernel, matvec *m) {
-  irc_axes parallel = irc_kernel_axes(kernel, false);
-  *m = (matvec){.depth_axes = irc_kernel_axes(kernel, true)};
-  if (kernel->stages.count > MOST_STAGES ||
-      (irc_index_sum(&kernel->indices, kernel->store).axes & m->depth_axes)) {
-    return false;
-  }
-  irc_axes prologue_axes = 0;
-  for (int stage = 0; stage < kernel->stages.count - (kernel->swap_distance != 0); stage++) {
-    product p = {stage};
-    if (!irc_stage_product(kernel, stage, &p.left, &p.weights)) {
-      prologue_axes |= irc_node_axes(kernel, kernel->stages.items[stage].input);
-      if (m->prologue_count++ < stage) {
-        return false;
-      }
-      continue;
-    }
-    irc_axes left = irc_node_axes(kernel, p.left) & parallel;
-    irc_axes weights = irc_node_axes(kernel, p.weights) & parallel;
-    irc_dtype dtype = irc_kernel_node(kernel, p.left)->dtype;
-    if (m->product_count == IRC_MOST_PRODUCTS ||
-        (m->product_count > 0 && (m->column_axes != (weights & ~left) || dtype != m->dtype ||
-                                  m->batch_axes != (weights & left))) ||
-        irc_needs_accumulator(kernel, p.weights)) {
-      return false;
-    }
-    m->column_axes = weights & ~left;
-    m->batch_axes = weights & left;
-    m->row_axes = parallel & ~weights;
-    m->dtype = dtype;
-    p.along_depth = irc_runs_along_depth(kernel, p.weights, m->column_axes, m->depth_axes) ||
-                    irc_natural_lanes(kernel, m->column_axes) == 1;
-    m->products[m->product_count++] = p;
-  }
-  m->rows = irc_kernel_points(kernel, m->row_axes);
-  m->columns = irc_kernel_points(kernel, m->column_axes);
-  m->depth = irc_kernel_points(kernel, m->depth_axes);
-  return m->product_count > 0 && !irc_kernel_varying(kernel) && m->rows <= MOST_ROWS &&
-         !(prologue_axes & m->column_axes) && irc_natural_lanes(kernel, m->depth_axes) == 4 &&
-         (m->dtype == IRC_F32 || m->dtype == IRC_I32);
-}
 
 // All that a thread loads for one turn of its loop.
 typedef struct {
-  irc_reg items[MOST_FETCHED];
+  irc_reg items[IRC_MATVEC_FETCHED];
   int count;
 } fetched;
 
@@ -88,15 +16,15 @@ typedef struct {
   irc_loops *b;
   const irc_kernel *kernel;
   const irc_gpu_choice *choice;
-  matvec m;
+  irc_matvec m;
   irc_packed_reader readers[IRC_MOST_PRODUCTS];
   int vectors;
   int64_t spacing;      // from one of a thread's vectors of columns to the next
   int stride;           // between the threads of a cluster
   int64_t steps, reach; // a thread's spans, and the columns that the whole grid covers
   irc_reg member, first_column;
-  irc_known totals[MOST_ROWS][MOST_STAGES]; // of the prologue
-  irc_reg sums[IRC_MOST_PRODUCTS][MOST_ROWS * MOST_VECTORS];
+  irc_known totals[IRC_MATVEC_ROWS][IRC_MATVEC_STAGES]; // of the prologue
+  irc_reg sums[IRC_MOST_PRODUCTS][IRC_MATVEC_ROWS * IRC_MATVEC_VECTORS];
 } writer;
 
 static irc_point at_row(const writer *w, irc_point point, int row) {
@@ -104,7 +32,7 @@ static irc_point at_row(const writer *w, irc_point point, int row) {
   return point;
 }
 
-static irc_point at_depth(irc_point point, const matvec *m, int depth) {
+static irc_point at_depth(irc_point point, const irc_matvec *m, int depth) {
   int inner = irc_last_axis(m->depth_axes);
   point.at[inner] = irc_loop_plus(point.b, point.at[inner], depth);
   point.vector_axis = inner;
@@ -134,8 +62,8 @@ static irc_point at_column(const writer *w, irc_point point, irc_reg column) {
 }
 
 // Plain weights come in spans of four depths, which makes four accesses either way.
-static void fetch_plain(const writer *w, const product *p, irc_point point, irc_reg column,
-                        irc_reg *items) {
+static void fetch_plain(const writer *w, const irc_matvec_product *p, irc_point point,
+                        irc_reg column, irc_reg *items) {
   irc_loops *b = w->b;
   for (int i = 0; i < 4; i++) {
     irc_point at = at_depth(point, &w->m, p->along_depth ? 0 : i);
@@ -147,6 +75,11 @@ static void fetch_plain(const writer *w, const product *p, irc_point point, irc_
       irc_point_place(&at, w->m.column_axes, column, 4);
     }
     items[i] = irc_body_value(&at, p->weights, NULL, 0);
+    // To widen them here would be to wait for them here.
+    const irc_statement *last = irc_loop_at(b, items[i]);
+    if (last->op == IRC_LOOP_CONVERT && irc_loop_at(b, last->args[0])->op == IRC_LOOP_LOAD) {
+      items[i] = last->args[0];
+    }
   }
 }
 
@@ -184,12 +117,14 @@ static irc_reg add_product(irc_loops *b, irc_reg sum, irc_reg x, irc_reg y) {
   return sum ? irc_loop_binary(b, IRC_LOOP_ADD, sum, term) : term;
 }
 
-static irc_reg plain_weights(irc_loops *b, const product *p, const irc_reg *items, int depth) {
+static irc_reg plain_weights(const writer *w, const irc_matvec_product *p, const irc_reg *items,
+                             int depth) {
   irc_reg lanes[4];
   for (int i = 0; i < 4; i++) {
-    lanes[i] = irc_loop_extract(b, items[i], depth);
+    lanes[i] = irc_loop_extract(w->b, irc_loop_convert(w->b, items[i], w->m.dtype), depth);
   }
-  return p->along_depth ? irc_loop_join_four(b, lanes) : items[depth];
+  return p->along_depth ? irc_loop_join_four(w->b, lanes)
+                        : irc_loop_convert(w->b, items[depth], w->m.dtype);
 }
 
 // One row's elements in a span, and their sum, once something has needed it.
@@ -215,13 +150,13 @@ static void multiply_vector(writer *w, int p, int vector, const irc_point *point
     irc_point at = at_column(w, *point, vector_column(w, vector));
     span = irc_packed_span(&w->readers[p], &at, items);
   }
-  irc_reg parts[MOST_ROWS] = {0};
+  irc_reg parts[IRC_MATVEC_ROWS] = {0};
   for (int r = 0; r < w->m.rows && !span.scale; r++) {
     parts[r] = w->sums[p][(r * w->vectors) + vector];
   }
   for (int k = 0; k < w->choice->depth; k++) {
     irc_reg weights =
-        span.b ? irc_span_centred(&span, k) : plain_weights(b, &w->m.products[p], items, k);
+        span.b ? irc_span_centred(&span, k) : plain_weights(w, &w->m.products[p], items, k);
     for (int r = 0; r < w->m.rows; r++) {
       parts[r] = add_product(b, parts[r], rows[r].elements[k], weights);
     }
@@ -235,7 +170,7 @@ static void multiply_vector(writer *w, int p, int vector, const irc_point *point
 }
 
 // What each row's factors load at each four depths of a turn.
-typedef irc_knowns turn_knowns[MOST_UNROLLED][MOST_ROWS][IRC_LONGEST_SPAN / 4];
+typedef irc_knowns turn_knowns[IRC_MATVEC_UNROLLED][IRC_MATVEC_ROWS][IRC_LONGEST_SPAN / 4];
 
 static void preload_rows(const writer *w, turn_knowns *knowns) {
   bool *marks = IRC_NEW(bool, w->kernel->nodes.count);
@@ -269,7 +204,7 @@ static void multiply(writer *w, irc_reg first_step, const fetched *f, turn_known
     irc_reg valid = IRC_NO_REG;
     irc_point point =
         at_step(w, irc_loop_plus(w->b, first_step, slot), step_reach(w, slot), &valid);
-    row_span rows[MOST_ROWS];
+    row_span rows[IRC_MATVEC_ROWS];
     for (int p = 0; p < w->m.product_count; p++) {
       int left = w->m.products[p].left;
       for (int r = 0; r < w->m.rows && (p == 0 || left != w->m.products[p - 1].left); r++) {
@@ -322,7 +257,7 @@ static int sum_count(const writer *w) {
 static void multiply_in_turns(writer *w, fetched f, turn_knowns *knowns) {
   irc_loops *b = w->b;
   int unroll = w->choice->unroll;
-  irc_reg running[IRC_MOST_PRODUCTS][MOST_ROWS * MOST_VECTORS];
+  irc_reg running[IRC_MOST_PRODUCTS][IRC_MATVEC_ROWS * IRC_MATVEC_VECTORS];
   fetched carried = f;
   for (int i = 0; i < f.count; i++) {
     carried.items[i] = irc_loop_variable(b, f.items[i]);
@@ -417,7 +352,7 @@ static void place_outputs(const writer *w, int owners, outputs *o) {
 
 static void finish(writer *w, int owners, outputs *o) {
   irc_loops *b = w->b;
-  irc_reg totals[MOST_STAGES];
+  irc_reg totals[IRC_MATVEC_STAGES];
   for (int stage = 0; stage < w->m.prologue_count; stage++) {
     totals[stage] = w->totals[0][stage].value;
     for (int r = 1; r < w->m.rows; r++) {
@@ -479,13 +414,13 @@ static void begin(writer *w, irc_gpu_job *job) {
   }
 }
 
-static void emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
+void irc_matvec_emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
   writer *w = IRC_NEW(writer, 1);
   turn_knowns *knowns = IRC_NEW(turn_knowns, 1);
   outputs *o = IRC_NEW(outputs, 1);
   w->kernel = job->kernel;
   w->choice = choice;
-  describe(job->kernel, &w->m);
+  irc_matvec_describe(job->kernel, &w->m);
   begin(w, job);
   irc_reg zero = irc_loop_int(w->b, 0);
   bool loops = w->steps > choice->unroll;
@@ -511,130 +446,4 @@ static void emit(irc_gpu_job *job, const irc_gpu_choice *choice) {
   free(o);
   free(knowns);
   free(w);
-}
-
-typedef struct {
-  const irc_gpu_job *job;
-  matvec m;
-  irc_gpu_choices *choices;
-  int accesses;     // for one span of four columns, of all the products
-  double registers; // that those fill
-  double bytes;     // that they read
-} planner;
-
-// Returns false if some weights cannot be read in spans of this depth.
-static bool measure_span(planner *p, int depth) {
-  p->accesses = 0;
-  p->registers = p->bytes = 0;
-  for (int i = 0; i < p->m.product_count; i++) {
-    const irc_packed *packed =
-        irc_find_packed(p->job, p->m.products[i].weights, p->m.column_axes, depth);
-    if (packed == NULL && depth > 4) {
-      return false;
-    }
-    p->accesses += packed != NULL ? irc_packed_accesses(packed, depth) : 4;
-    p->registers += packed != NULL ? irc_packed_registers(p->job, packed, depth) : 16;
-    int load = irc_kernel_largest_load(p->job->kernel, p->m.products[i].weights);
-    irc_dtype stored = load == IRC_NO_NODE ? IRC_F32 : irc_kernel_node(p->job->kernel, load)->dtype;
-    p->bytes += packed != NULL ? 4 * irc_packed_registers(p->job, packed, depth)
-                               : 16 * irc_dtype_size(stored);
-  }
-  return true;
-}
-
-// In instructions for each of a multiprocessor's lanes, with waits counted as so many. The
-// constants were fitted to the products of a 3B model, in 4 bits, on an H100 and an H200.
-static double estimate(const planner *p, const irc_gpu_choice *c, int vectors, int64_t steps) {
-  const matvec *m = &p->m;
-  const irc_gpu *gpu = p->job->gpu;
-  double rows = (double)m->rows;
-  double turns = (double)irc_ceil_div(steps, c->unroll);
-  double sums = 4.0 * vectors * m->product_count;
-  double span = (sums * (c->depth * (2.2 + rows) + 2)) + (6.0 * vectors * p->accesses) +
-                (rows * c->depth * (1 + (4 * m->prologue_count)));
-  double joins =
-      (3 * sums * rows) + (6 * log2(c->cluster) * (m->product_count + m->prologue_count));
-  double work = (turns * c->unroll * span) + joins + 12;
-  double groups = (double)(irc_ceil_div(m->columns, c->columns) *
-                           irc_kernel_points(p->job->kernel, m->batch_axes));
-  double each = ceil(groups / gpu->processors);
-  if (gpu->software) {
-    return work * c->threads * each * (1 + (c->unroll * span / 100));
-  }
-  double registers = 32 + (p->registers * vectors * c->unroll * (turns > 1 ? 2 : 1)) +
-                     (rows * c->depth * (turns > 1 ? 1 : c->unroll));
-  double resident = fmax(1, fmin(each, floor(fmin(65536 / registers, 2048) / c->threads)));
-  // The longer a span, the more cache lines each of a subgroup's loads of a row touches.
-  double lines = 0.3 * (double)(steps * c->depth * c->depth) * rows * (1 + (2 * m->prologue_count));
-  double issue = (work + lines) * each * c->threads / 128;
-  double waits =
-      ceil(each / resident) * (1000 + (turns * (250 + (110 * m->prologue_count))) + (1.7 * work));
-  // With too few bytes on their way, the memory waits for the next requests.
-  double in_flight = resident * c->threads * vectors * c->unroll * p->bytes;
-  double rounds = turns * each / resident;
-  double starved = 700 * (rounds - 1) * fmax(0, 1 - (in_flight / AMPLE_BYTES));
-  return hypot(issue, waits) + starved + (0.2 * c->unroll * span);
-}
-
-static int fewest_vectors(const planner *p) {
-  return p->job->kernel->swap_distance > 1 ? 2 : 1;
-}
-
-static void offer_unrolls(planner *p, irc_gpu_choice c, int vectors) {
-  int64_t spans = p->m.depth / c.depth;
-  int64_t steps = irc_ceil_div(spans, c.cluster);
-  int owners = (int)irc_power_of_two_above(p->m.rows * vectors);
-  if (c.cluster < owners || (c.cluster >= 2 * spans && c.cluster > owners) ||
-      steps * (p->m.prologue_count * p->m.rows + 1) > irc_gpu_most_steps(p->job) ||
-      c.threads * 48 > p->job->gpu->shared_memory) {
-    return;
-  }
-  for (c.unroll = 1; c.unroll <= irc_min(steps, MOST_UNROLLED); c.unroll++) {
-    double registers = p->registers * vectors * c.unroll * (steps > c.unroll ? 2 : 1);
-    bool least = vectors == fewest_vectors(p) && c.unroll == 1;
-    if (steps % c.unroll == 0 && p->accesses * vectors * c.unroll <= MOST_FETCHED &&
-        (least || registers + (double)(p->m.rows * c.depth * c.unroll) <= MOST_FETCHED_REGISTERS)) {
-      c.cost = estimate(p, &c, vectors, steps);
-      irc_gpu_offer(p->choices, c, "%d columns, %d of %d threads a sum, %dx%d deep", c.columns,
-                    c.cluster, c.threads, c.unroll, c.depth);
-    }
-  }
-}
-
-static void offer_clusters(planner *p, irc_gpu_choice c) {
-  int fewest = fewest_vectors(p);
-  int most = c.along && fewest == 1 ? MOST_VECTORS : fewest;
-  for (c.threads = 64; c.threads <= irc_gpu_threads(p->job->gpu, 512); c.threads *= 2) {
-    // Across the columns, two neighbouring threads read 32 bytes of f32 together.
-    for (int clusters = c.along ? 1 : 2; clusters <= 16; clusters *= 2) {
-      c.cluster = c.threads / clusters;
-      for (int vectors = fewest; vectors <= most; vectors *= 2) {
-        c.columns = 4 * vectors * clusters;
-        if ((c.columns < 2 * p->m.columns || vectors == fewest) &&
-            (!c.along || clusters == 1 || c.threads <= 128)) {
-          offer_unrolls(p, c, vectors);
-        }
-      }
-    }
-  }
-}
-
-void irc_offer_matvec(const irc_gpu_job *job, irc_gpu_choices *choices) {
-  planner p = {job, .choices = choices};
-  if (!describe(job->kernel, &p.m)) {
-    return;
-  }
-  const product *first = &p.m.products[0];
-  bool packed = irc_find_packed(job, first->weights, p.m.column_axes, 4) != NULL;
-  bool plain = job->packed_count == 0 && job->kernel->stages.count == 1;
-  if (p.m.depth > (int64_t)IRC_LONGEST_SPAN * 1024 * irc_max(p.m.columns / 128, 1) ||
-      (plain &&
-       (p.m.columns < FEWEST_COLUMNS || p.m.depth < LEAST_DEPTH || p.m.rows == MOST_ROWS))) {
-    return;
-  }
-  irc_gpu_choice choice = {emit, .along = packed || first->along_depth};
-  for (choice.depth = 4; choice.depth <= IRC_LONGEST_SPAN && measure_span(&p, choice.depth);
-       choice.depth *= 2) {
-    offer_clusters(&p, choice);
-  }
 }

@@ -160,14 +160,14 @@ static void change_scores(holder *h, irc_reg first_key, score_step *step) {
   irc_loop_end(b);
 }
 
-// Only a block at an end of the keys has any that some query does not see.
-static void hide_unseen(holder *h, irc_reg first_key) {
+// Whether the block has keys that some query does not see; IRC_NO_REG if none can.
+static irc_reg is_at_edge(const holder *h, irc_reg first_key) {
   irc_loops *b = h->b;
   const irc_attender *t = h->t;
   int block = t->layout.key.lines;
   if (!irc_attention_is_positional(t->a) &&
       irc_kernel_divides(t->kernel, irc_axis_bit(t->a->key_axis), block)) {
-    return;
+    return IRC_NO_REG;
   }
   const irc_point *head = &t->shader.point;
   irc_reg last = irc_loop_plus(b, t->first_query, t->layout.query.lines - 1);
@@ -175,9 +175,7 @@ static void hide_unseen(holder *h, irc_reg first_key) {
   irc_reg end = irc_attention_keys(head, t->start, t->first_query, t->first_query).end;
   irc_reg early = irc_loop_binary(b, IRC_LOOP_LT, first_key, begin);
   irc_reg late = irc_loop_binary(b, IRC_LOOP_LT, end, irc_loop_plus(b, first_key, block));
-  irc_loop_if(b, irc_loop_binary(b, IRC_LOOP_OR, early, late));
-  change_scores(h, first_key, hide);
-  irc_loop_end(b);
+  return irc_loop_binary(b, IRC_LOOP_OR, early, late);
 }
 
 static irc_reg passes_peak(holder *h) {
@@ -247,11 +245,19 @@ static void raise_peaks(holder *h, irc_sums *factors) {
   irc_loop_end(b);
 }
 
-// The results are scaled outside the branch, where NVIDIA's driver would copy them in and out.
-static void follow_peaks(holder *h) {
+// Each branch keeps the driver from overlapping what lies around it, so both rare cases share one.
+// The results are scaled outside it, where NVIDIA's driver would copy them in and out.
+static void follow_peaks(holder *h, irc_reg first_key) {
   irc_loops *b = h->b;
   irc_sums factors = filled_variables(h, 1);
-  irc_loop_if(b, passes_peak(h));
+  irc_reg at_edge = is_at_edge(h, first_key);
+  irc_reg passes = passes_peak(h);
+  irc_loop_if(b, at_edge ? irc_loop_binary(b, IRC_LOOP_OR, at_edge, passes) : passes);
+  if (at_edge) {
+    irc_loop_if(b, at_edge);
+    change_scores(h, first_key, hide);
+    irc_loop_end(b);
+  }
   raise_peaks(h, &factors);
   irc_loop_end(b);
   irc_reg e = irc_loop_for_elements(b, h->places);
@@ -327,8 +333,7 @@ static void attend(holder *h, bool in_place) {
   irc_mma_multiply_held(&t->mma, &h->queries, &l->key, &sums);
   h->scores = new_variables(h, sums);
   change_scores(h, first_key, scale_and_mask);
-  hide_unseen(h, first_key);
-  follow_peaks(h);
+  follow_peaks(h, first_key);
   weigh_scores(h);
   irc_registers weights = in_place ? convert_in_place(h) : convert_through_memory(h);
   irc_loop_barrier(b);
