@@ -385,7 +385,8 @@ static void make_parameters(const input_list *list, const irc_onnx_scope *scope)
     irc_onnx_check(importer);
     irc_onnx_record_sources(importer);
     importer->facts.items[param].given = list->inputs[i].given;
-    irc_onnx_bind(importer, scope, inputs[i].name, (irc_onnx_value){IRC_ONNX_TENSOR, param});
+    irc_onnx_bind(importer, scope, inputs[i].name,
+                  (irc_onnx_value){IRC_ONNX_TENSOR, param, list->inputs[i].packed});
   }
   if (importer->options->keeps_past) {
     irc_onnx_bind_pasts(importer, scope);

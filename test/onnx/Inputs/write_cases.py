@@ -266,6 +266,14 @@ def structure():
 
 
 def newer_than_debian():
+    narrow = parse(
+        """g (float[3] x, int8 zero) => (int8[3] q, int8[3] c) <float one = {1}> {
+            q = QuantizeLinear(x, one, zero) c = CastLike(x, zero) }""",
+        21,
+    )
+    narrow.graph.input[1].type.tensor_type.elem_type = 22  # int4
+    given = [np.float32([-20, 3, 7]), np.array(1, np.int8)]
+    save_case(sys.argv[1], "int4", narrow, given, [np.int8([-8, 4, 7]), np.int8([0, 3, 7])])
     case(
         "grouped_causal_attention",
         23,
