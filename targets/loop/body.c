@@ -154,6 +154,35 @@ static irc_reg load_every_other(body *e, const irc_node *node) {
   return value;
 }
 
+// Those of a guard's tests that are the same in every lane.
+static irc_reg uniform_tests(body *e, int guard) {
+  const irc_node *node = irc_kernel_node(e->kernel, guard);
+  if (node->kind == IRC_NODE_POINTWISE && node->op == IRC_OP_AND) {
+    irc_reg first = uniform_tests(e, node->operands[0]);
+    return irc_loop_both(e->b, first, uniform_tests(e, node->operands[1]));
+  }
+  irc_reg test = emit_node(e, guard);
+  return irc_loop_lanes(e->b, test) == 1 ? test : IRC_NO_REG;
+}
+
+// A CPU's gather takes as long whatever its mask, so a row of padding branches round it.
+static irc_reg gather_guarded(body *e, const irc_node *node, irc_reg offsets, irc_reg mask) {
+  irc_loops *b = e->b;
+  int lanes = e->point->lanes;
+  irc_dtype working = irc_working_type(node->dtype);
+  irc_reg memory = irc_body_buffer(e->point, node->buffer);
+  irc_reg needed = uniform_tests(e, node->guard);
+  if (!needed) {
+    return irc_loop_convert(b, irc_loop_load(b, memory, offsets, lanes, mask), working);
+  }
+  irc_reg value = irc_loop_variable(b, irc_loop_splat(b, irc_loop_number(b, working, 0), lanes));
+  irc_loop_if(b, needed);
+  irc_loop_set(b, value,
+               irc_loop_convert(b, irc_loop_load(b, memory, offsets, lanes, mask), working));
+  irc_loop_end(b);
+  return irc_loop_get(b, value);
+}
+
 static irc_reg emit_load(body *e, const irc_node *node) {
   irc_loops *b = e->b;
   const irc_point *point = e->point;
@@ -170,6 +199,9 @@ static irc_reg emit_load(body *e, const irc_node *node) {
   } else if (point->mask) {
     // The lanes that exist come first, so the first tells whether any does.
     mask = irc_loop_both(b, mask, irc_loop_extract(b, point->mask, 0));
+  }
+  if (point->loads_unaligned && vector && !contiguous && node->guard != IRC_NO_NODE) {
+    return gather_guarded(e, node, offset, mask);
   }
   irc_reg memory = irc_body_buffer(point, node->buffer);
   irc_reg value = irc_loop_load(b, memory, offset, vector ? point->lanes : 1, mask);

@@ -210,12 +210,22 @@ static void find_bounds(stencil *s, irc_axes axes) {
   free(needed);
 }
 
+// The taps that neighbouring results share. Where the vectors lie along an image's rows, not its
+// channels, a tile goes down the image, and so do these.
+static int choose_tap_axis(const irc_kernel *kernel) {
+  irc_axes reduced = irc_kernel_axes(kernel, true);
+  int last = irc_last_axis(reduced);
+  int before = irc_last_axis(reduced & ~irc_axis_bit(last));
+  bool follows_vectors = irc_read_stride(kernel, kernel->stages.items[0].input, last) == 1;
+  return before >= 0 && follows_vectors ? before : last;
+}
+
 bool irc_cpu_stencil(const irc_cpu_context *c, const irc_kernel *kernel) {
   irc_axes parallel = irc_kernel_axes(kernel, false);
   irc_axes reduced = irc_kernel_axes(kernel, true);
-  stencil s = {kernel, .channel_axis = irc_last_axis(parallel), .tap_axis = irc_last_axis(reduced),
-               .lanes = irc_cpu_lanes(c, kernel)};
+  stencil s = {kernel, .channel_axis = irc_last_axis(parallel), .lanes = irc_cpu_lanes(c, kernel)};
   s.column_axis = s.channel_axis - 1;
+  s.tap_axis = choose_tap_axis(kernel);
   s.tap_rows = reduced & ~irc_axis_bit(s.tap_axis);
   int64_t taps = irc_kernel_points(kernel, reduced);
   int input = kernel->stages.items[0].input;
