@@ -35,8 +35,8 @@ static irc_reg extremum(irc_loops *b, irc_loop_op op, irc_reg x, irc_reg y) {
   if (is_ordinary_constant(b, y)) {
     return irc_loop_binary(b, op, y, x);
   }
-  irc_reg result = irc_loop_binary(b, op, x, y);
-  return irc_loop_select(b, is_nan(b, x), x, result);
+  // With the selection last, LLVM would join the two tests, and not use the machine's own op.
+  return irc_loop_binary(b, op, x, irc_loop_select(b, is_nan(b, x), x, y));
 }
 
 irc_reg irc_loop_combine(irc_loops *b, irc_op combiner, irc_reg x, irc_reg y) {
