@@ -193,10 +193,11 @@ static const char *modules_in_list(reader *r, const irc_wire_field *value) {
   char *last = NULL;
   for (char *rest = list; strsep(&rest, "'") != NULL && rest != NULL;) {
     const char *item = strsep(&rest, "'");
-    size_t size = strlen(item);
     last = end;
     *end++ = '/';
-    end = (char *)memmove(end, item, size) + size;
+    while (*item != '\0') {
+      *end++ = *item++;
+    }
   }
   if (last == NULL) {
     return NULL;

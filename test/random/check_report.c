@@ -125,8 +125,7 @@ static bool check_rows(const irc_report *report, const irc_entry *entry, bool is
 enum { NOT_A_NUMBER, APART, OVERLAPPING, TOO_SMALL, TOO_LARGE, PATTERN_COUNT };
 static const char *const patterns[PATTERN_COUNT] = {
     [NOT_A_NUMBER] = "(^| )[-+]?(nan|inf)( |%|$)",
-    [APART] = "^(Unattributed|Profiler overhead|Transfers|Compile time)|busy|add up to|spans|than "
-              "the total",
+    [APART] = "^(Unattributed|Profiler|Transfers|Compile)|busy|add up to|spans|than the total",
     [OVERLAPPING] = "^(Total instructions|Overlap|  Wait|Dispatch|  Launches)",
     [TOO_SMALL] = "-[0-9.]+( [mun]s|%)|[ ~]0\\.[01][0-9]* ns",
     [TOO_LARGE] = "(^| )(11[1-9]|1[2-9][0-9]|[2-9][0-9][0-9]|[0-9]{4,})(\\.[0-9])?%",
