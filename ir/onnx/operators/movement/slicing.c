@@ -88,6 +88,14 @@ static irc_value padded_sources(irc_onnx_node *n, pad_mode mode, irc_value posit
   return subtract(n, last, unary(n, IRC_OP_ABS, subtract(n, last, positions)));
 }
 
+// The padded axis from position `first` on.
+static irc_value padded_run(irc_onnx_node *n, irc_value x, int axis, pad_mode mode, int64_t first,
+                            int64_t count, bool is_near) {
+  irc_value positions = plus_size(n, irc_onnx_positions(n, IRC_I64, count, 0, 1), first);
+  irc_value extent = irc_size_value(n->b, size_of(n, x, axis));
+  return irc_gather(n->b, x, padded_sources(n, mode, positions, extent, is_near), axis);
+}
+
 static irc_value pad_from_itself(irc_onnx_node *n, irc_value x, int axis, pad_mode mode,
                                  int64_t before, int64_t after) {
   x = irc_onnx_pad_axis(n, x, axis, size_min(n, before, 0), size_min(n, after, 0), 0);
@@ -98,17 +106,15 @@ static irc_value pad_from_itself(irc_onnx_node *n, irc_value x, int axis, pad_mo
   }
   int64_t extent = size_of(n, x, axis);
   REQUIRE(n, extent != 0, "an empty axis has nothing to pad with");
-  int64_t count = size_add(n, extent, size_add(n, before, after));
-  irc_value positions =
-      plus_size(n, irc_onnx_positions(n, IRC_I64, count, 0, 1), size_sub(n, 0, before));
   bool is_near = irc_size_at_most(sizes_of(n), size_add(n, size_max(n, before, after), 1), extent);
-  irc_value sources = padded_sources(n, mode, positions, irc_size_value(n->b, extent), is_near);
+  int64_t first = size_sub(n, 0, before);
   if (axis < rank_of(n, x) - 1) {
-    return irc_gather(n->b, x, sources, axis);
+    int64_t count = size_add(n, extent, size_add(n, before, after));
+    return padded_run(n, x, axis, mode, first, count, is_near);
   }
   // Along the last axis a gather goes an element at a time, so only the margins take one.
-  irc_value parts[] = {irc_gather(n->b, x, slice(n, sources, 0, 0, before), axis), x, IRC_NO_VALUE};
-  parts[2] = irc_gather(n->b, x, slice(n, sources, 0, size_add(n, before, extent), after), axis);
+  irc_value parts[3] = {padded_run(n, x, axis, mode, first, before, is_near), x};
+  parts[2] = padded_run(n, x, axis, mode, extent, after, is_near);
   return irc_concat(n->b, parts, IRC_COUNT(parts), axis);
 }
 
