@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { MOST_COMPUTED_DIMS = 4096, MOST_TRIALS = 256 };
+enum { LEAST_FURTHER_BOUND = 8, MOST_COMPUTED_DIMS = 4096, MOST_TRIALS = 256 };
 
 bool irc_onnx_is_fixed(irc_onnx_node *n, irc_value x, irc_onnx_freezing freezing) {
   int depends = irc_onnx_dependence(n->importer, x);
@@ -131,9 +131,9 @@ static double room_wanted(const irc_onnx_importer *importer) {
 }
 
 // Bounds are 2 or 3 times a power of two, so that similar inputs find one program in the cache.
-static int64_t with_room(const irc_onnx_importer *importer, int64_t needed) {
+static int64_t with_room(const irc_onnx_importer *importer, int64_t needed, int64_t least) {
   double wanted = (double)needed * room_wanted(importer);
-  int64_t bound = IRC_ONNX_LEAST_FOUND_BOUND;
+  int64_t bound = least;
   while ((double)bound < wanted && bound < IRC_ONNX_UNBOUNDED) {
     bound += (bound & (bound - 1)) == 0 ? bound / 2 : bound / 3;
   }
@@ -147,8 +147,10 @@ static int64_t find_bound(irc_onnx_node *n, const char *name, irc_value count) {
         n, importer->bounds.count < MOST_TRIALS,
         "more than %d extents depend on data and have no bound: give --dim %s=0..N and the like",
         MOST_TRIALS, name);
+    // The bounds of one node's result multiply, so only the first is generous.
+    int64_t least = n->bounds_found++ == 0 ? IRC_ONNX_LEAST_FOUND_BOUND : LEAST_FURTHER_BOUND;
     int64_t needed = irc_onnx_try(importer, name, count);
-    IRC_PUSH(importer->bounds, with_room(importer, needed));
+    IRC_PUSH(importer->bounds, with_room(importer, needed, least));
     irc_onnx_note(importer,
                   "dimension '%s' is computed by node '%.200s'. These inputs need %" PRId64
                   ", and it may reach %" PRId64 "; for another bound, use --dim %s=0..N",

@@ -133,6 +133,7 @@ struct irc_onnx_node {
   int variant; // from the operator's row
   irc_onnx_value *inputs, *outputs;
   int input_count, output_count;
+  int bounds_found; // by trials
 };
 
 // Ends the import with this error, unless one is recorded already. The node's name is added.

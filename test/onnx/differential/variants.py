@@ -68,7 +68,7 @@ def needs_fixed_axes(node, feeds):
     }.get(node.op_type, False)
 
 
-def varying(draw, model, feeds):
+def varying(draw, model, feeds, widest=40):
     """An extent of the first input varies. So may equal ones of the others, under any name."""
     model = copy.deepcopy(model)
     ranges = {}
@@ -83,7 +83,7 @@ def varying(draw, model, feeds):
                 continue
             name = f"n{extent}" + ("_again" if is_shared and draw.int(0, 2) == 0 else "")
             low = draw.pick(0, 1, 1, 2, extent)
-            ranges.setdefault(name, [low, draw.pick(extent + 1, 2 * extent + 1, 40 + extent)])
+            ranges.setdefault(name, [low, extent + min(draw.pick(1, extent + 1, 40), widest)])
             axes[axis].dim_param = name
     return (model, feeds, ranges) if ranges else None
 
@@ -94,7 +94,9 @@ def computed(draw, model, feeds):
     tensors = [t for t in model.graph.initializer if t.name in names and all(t.dims)]
     if not tensors or (draw.op == "Resize" and needs_fixed_axes(model.graph.node[0], feeds)):
         return None
-    model, feeds, ranges = varying(draw, model, feeds) or (copy.deepcopy(model), feeds, {})
+    # The bound of every computed axis grows with the ranges, and those bounds multiply.
+    ranged = varying(draw, model, feeds, widest=1)
+    model, feeds, ranges = ranged or (copy.deepcopy(model), feeds, {})
     feeds = {**feeds, "nothing": np.array([1, -1], np.float32)}
     graph = model.graph
     graph.input.append(port("nothing", feeds["nothing"]))

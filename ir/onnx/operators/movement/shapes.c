@@ -125,8 +125,12 @@ static irc_value import_expand(irc_onnx_node *n) {
     int64_t own = back <= type->rank ? type->dims[type->rank - back] : 1;
     int64_t wanted = back <= asked.rank ? asked.dims[asked.rank - back] : 1;
     bool stretches = irc_size_high(sizes_of(n), own) == 1;
-    if (wanted == IRC_ONNX_COMPUTED && (stretches || irc_varies(own))) {
+    if (wanted == IRC_ONNX_COMPUTED && stretches) {
       wanted = irc_onnx_extent_from(n, input(n, 1), asked.rank - back, IRC_ONNX_UNBOUNDED, axis);
+    } else if (wanted == IRC_ONNX_COMPUTED && irc_varies(own)) {
+      irc_value count = irc_onnx_element(n, input(n, 1), asked.rank - back);
+      count = where(n, with_number(n, IRC_OP_EQUAL, count, 1), size_like(n, count, own), count);
+      wanted = irc_onnx_new_extent(n, count, own, axis);
     }
     bool yields = wanted == 1 || wanted == IRC_ONNX_COMPUTED ||
                   (irc_varies(wanted) && !irc_varies(own) && own != 1);
