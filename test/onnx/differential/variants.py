@@ -37,6 +37,7 @@ AXES = {
     "SkipLayerNormalization SkipSimplifiedLayerNormalization": [OUTER, OUTER],
     "GatherND ScatterND GridSample": [range(9), OUTER, OUTER],
     "LSTM GRU RNN DynamicQuantizeLSTM": [(0, 1)],
+    "QLinearMatMul DynamicQuantizeMatMul MatMulIntegerToFloat": [OUTER],
     "STFT": [(0, 1)],
     "Det GatherBlockQuantized": [],
 }

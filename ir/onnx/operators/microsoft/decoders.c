@@ -91,8 +91,14 @@ static void prepare_queries_and_keys(const decoding *d, irc_value *parts) {
     positions = irc_onnx_ranked_input(n, POSITIONS, 2, 2);
   }
   // A prompt's positions count on from the first one given.
-  if (has_input(n, POSITIONS) && d->is_prompt) {
-    positions = add(n, cast(n, slice(n, slice(n, positions, 0, 0, 1), 1, 0, 1), IRC_I32), steps);
+  int64_t earlier = size_sub(n, d->longest, d->tokens);
+  if (has_input(n, POSITIONS) && !has_input(n, QUERY_COUNTS) &&
+      irc_size_low(sizes_of(n), earlier) <= 0) {
+    positions = cast(n, positions, IRC_I32);
+    irc_value counted = add(n, slice(n, slice(n, positions, 0, 0, 1), 1, 0, 1), steps);
+    positions = d->is_prompt
+                    ? counted
+                    : where(n, irc_size_number(n->b, IRC_BOOL, earlier), positions, counted);
   }
   for (int i = Q; i <= K; i++) {
     if (has_input(n, QUERY_NORM) || has_input(n, KEY_NORM)) {
