@@ -8,7 +8,7 @@ struct irc_origin_node {
   const char *op;
   irc_origin left, right; // a union has both, a fork only `left`, and a leaf neither
   irc_origin first;       // the earliest leaf in the set
-  const char *place; // a leaf's own, or a fork's caller; or NULL
+  const char *place;      // a leaf's own, or a fork's caller; or NULL
   unsigned visit;         // the last walk that reached it; node 0 counts the walks
 };
 
@@ -48,8 +48,10 @@ irc_origin irc_origin_fork_within(irc_module *module, irc_origin origin, const c
   }
   const struct irc_origin_node *node = &module->origins.items[origin];
   bool is_fork = node->left != 0 && node->right == 0;
-  return add_node(module, (struct irc_origin_node){.left = is_fork ? node->left : origin, .first = node->first,
-     .place = caller == NULL && is_fork ? node->place : caller});
+  return add_node(
+      module, (struct irc_origin_node){.left = is_fork ? node->left : origin,
+                                       .first = node->first,
+                                       .place = caller == NULL && is_fork ? node->place : caller});
 }
 
 irc_origin irc_origin_fork(irc_module *module, irc_origin origin) {
@@ -57,7 +59,8 @@ irc_origin irc_origin_fork(irc_module *module, irc_origin origin) {
 }
 
 void irc_origin_place(irc_module *module, irc_origin source, const char *place) {
-  module->origins.items[source].place = place != NULL ? irc_arena_string(&module->arena, place) : NULL;
+  module->origins.items[source].place =
+      place != NULL ? irc_arena_string(&module->arena, place) : NULL;
 }
 
 irc_origin irc_origin_step(irc_module *module, irc_origin origin, const char *op) {

@@ -15,7 +15,8 @@ irc_origin irc_origin_merge(irc_module *module, irc_origin a, irc_origin b);
 // An equal set with an identity of its own, for each inlined copy of an instruction.
 irc_origin irc_origin_fork(irc_module *module, irc_origin origin);
 
-// The same for a copy within a call. `caller` is a module path, and has to last as long as the module.
+// The same for a copy within a call. `caller` is a module path, and has to last as long as the
+// module.
 irc_origin irc_origin_fork_within(irc_module *module, irc_origin origin, const char *caller);
 
 // Says which modules a new source lies in, where its name does not: see irc_module_path_extend.
@@ -27,7 +28,7 @@ irc_origin irc_origin_step(irc_module *module, irc_origin origin, const char *op
 typedef struct {
   irc_source source;
   const char *op;
-  int id; // the same for a source and all its forks, rising in program order
+  int id;                     // the same for a source and all its forks, rising in program order
   const char *place, *caller; // either may be NULL
 } irc_origin_entry;
 

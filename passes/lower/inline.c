@@ -19,8 +19,10 @@ typedef struct {
   int *copies;        // of each function so far, which numbers them; -1 for one with a single use
 } inliner;
 
-static inliner inliner_for(irc_builder *b, const irc_call_summary *summaries, int function_count, int *copies) {
-  return (inliner){b, summaries, function_count, IRC_NEW(irc_value *, function_count), .copies = copies};
+static inliner inliner_for(irc_builder *b, const irc_call_summary *summaries, int function_count,
+                           int *copies) {
+  return (inliner){b, summaries, function_count, IRC_NEW(irc_value *, function_count),
+                   .copies = copies};
 }
 
 // The caller frees the array.
@@ -52,7 +54,8 @@ static const char *path_of_copy(inliner *in, int64_t index) {
   const char *name = module->functions.items[index]->name;
   return in->copies[index] < 0
              ? irc_arena_format(&module->arena, "%.200s%s%.50s", outer, slash, name)
-             : irc_arena_format(&module->arena, "%.200s%s%.50s/%d", outer, slash, name, in->copies[index]++);
+             : irc_arena_format(&module->arena, "%.200s%s%.50s/%d", outer, slash, name,
+                                in->copies[index]++);
 }
 
 static void inliner_free(inliner *in) {

@@ -55,12 +55,14 @@ static irc_estimate difference(const irc_sampler *sampler, int kind, int less_ki
                                      sampler->rounds));
 }
 
-// What a round's run would take if its kernels ran one at a time, as the rows are timed. The barriers
-// that it takes to make them do so are no part of the program, so their cost is taken off.
+// What a round's run would take if its kernels ran one at a time, as the rows are timed. The
+// barriers that it takes to make them do so are no part of the program, so their cost is taken off.
 static double serial_ns_in(const irc_sampler *sampler, int round) {
   double *const *ns = sampler->total_ns;
-  return !sampler->executor->overlaps ? ns[IRC_RUN_PLAIN][round]
-    : ns[IRC_RUN_SERIAL][round] - (ns[IRC_RUN_EMPTY_SERIAL][round] - ns[IRC_RUN_EMPTY][round]);
+  return !sampler->executor->overlaps
+             ? ns[IRC_RUN_PLAIN][round]
+             : ns[IRC_RUN_SERIAL][round] -
+                   (ns[IRC_RUN_EMPTY_SERIAL][round] - ns[IRC_RUN_EMPTY][round]);
 }
 
 static void account_for_runs(const irc_sampler *sampler, irc_report *report) {

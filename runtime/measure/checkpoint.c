@@ -84,7 +84,8 @@ static void list_changes(irc_checkpoint *checkpoint, const irc_state_part *piece
     size_t size = piece->size - at < IRC_ALIGNMENT ? piece->size - at : IRC_ALIGNMENT;
     bool differs = memcmp(checkpoint->scratch + at, old + at, size) != 0;
     if (differs && !continues) {
-      IRC_PUSH(checkpoint->changed, (irc_state_part){piece->state, piece->offset + at, 0, old + at});
+      IRC_PUSH(checkpoint->changed,
+               (irc_state_part){piece->state, piece->offset + at, 0, old + at});
     }
     if (differs) {
       checkpoint->changed.items[checkpoint->changed.count - 1].size += size;

@@ -54,7 +54,8 @@ static irc_row describe_launch(irc_report *report, const irc_executable *executa
   for (int i = 0; i < launch->source_count; i++) {
     row.sources[i] = copy_source(report, launch->sources[i]);
   }
-  row.module = launch->module_path != NULL ? irc_report_string(report, launch->module_path) : irc_module_of_sources(report, &row);
+  row.module = launch->module_path != NULL ? irc_report_string(report, launch->module_path)
+                                           : irc_module_of_sources(report, &row);
   return row;
 }
 

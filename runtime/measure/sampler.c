@@ -128,7 +128,8 @@ static irc_run request_for(irc_sampler *sampler, int kind) {
 static void choose_kinds(irc_sampler *sampler) {
   const irc_executable *executable = sampler->executor->executable;
   for (int kind = 0; kind < IRC_SAMPLED_KINDS; kind++) {
-    bool wanted = kind == IRC_RUN_SERIAL || kind == IRC_RUN_EMPTY_SERIAL ? sampler->executor->overlaps
+    bool wanted = kind == IRC_RUN_SERIAL || kind == IRC_RUN_EMPTY_SERIAL
+                      ? sampler->executor->overlaps
                   : kind == IRC_RUN_BARE ? executable->target == IRC_TARGET_VULKAN &&
                                                sampler->executor->entry->launches.count > 0
                                          : true;

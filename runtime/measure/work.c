@@ -58,8 +58,10 @@ static void count_cold_bytes(const irc_executor *executor, irc_report *report) {
     for (int j = 0; j < launch->binding_count && row->count > 0; j++) {
       const irc_binding *binding = &launch->bindings[j];
       int key[] = {(int)binding->space, binding->index};
-      bool is_first = binding->space != IRC_SPACE_ARENA && irc_table_intern(&touched, key, sizeof key, i) == i;
-      *(is_first ? &cold : &cached) += binding->written ? 0 : (double)irc_binding_in_run(executor, launch, j).size;
+      bool is_first =
+          binding->space != IRC_SPACE_ARENA && irc_table_intern(&touched, key, sizeof key, i) == i;
+      *(is_first ? &cold : &cached) +=
+          binding->written ? 0 : (double)irc_binding_in_run(executor, launch, j).size;
     }
     // Where it reads only a part of what it binds, as little as can be is cold.
     row->weight_bytes = fmax(fmin(cold, row->bytes - row->written_bytes - cached), 0);

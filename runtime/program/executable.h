@@ -120,16 +120,16 @@ typedef struct {
   bool joins_previous; // writes a part of the previous launch's result that is disjoint from it
   double delay_us;
 
-  const char *name;     // "%y", or "%y.pack" for a step towards it
-  const char *op;       // the summary group, such as "conv+add+relu"; "copy" only moves data
-  const char *shapes;   // operand and result types, which --detailed splits the groups by
-  const char *schedule; // what the scheduler chose, in a few words
+  const char *name;        // "%y", or "%y.pack" for a step towards it
+  const char *op;          // the summary group, such as "conv+add+relu"; "copy" only moves data
+  const char *shapes;      // operand and result types, which --detailed splits the groups by
+  const char *schedule;    // what the scheduler chose, in a few words
   const char *module_path; // of its heaviest source; NULL in a file from before there were any
-  irc_dtype dtype;      // of the arithmetic
-  double flops;         // useful ones, as the plain algorithm counts them
-  double issued_flops;  // the ones performed, which Winograd makes fewer
-  double bytes;         // read plus written, each byte once
-  double written_bytes; // the part of those that is written; 0 if it is not known
+  irc_dtype dtype;         // of the arithmetic
+  double flops;            // useful ones, as the plain algorithm counts them
+  double issued_flops;     // the ones performed, which Winograd makes fewer
+  double bytes;            // read plus written, each byte once
+  double written_bytes;    // the part of those that is written; 0 if it is not known
   irc_source *sources;
   int source_count;
   // The work above is the most that it can be. A run does the product of these shares of it.

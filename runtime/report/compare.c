@@ -282,7 +282,8 @@ int irc_exploration_best(const irc_exploration *exploration) {
   for (int i = 1; i < exploration->count; i++) {
     const irc_variant *variant = &exploration->variants[i];
     bool is_clear = variant->change.high < 0 || !isfinite(variant->change.high);
-    if (variant->error <= exploration->max_error && is_clear && variant->change.percent < exploration->variants[best].change.percent) {
+    if (variant->error <= exploration->max_error && is_clear &&
+        variant->change.percent < exploration->variants[best].change.percent) {
       best = i;
     }
   }

@@ -98,16 +98,18 @@ static void write_comparison(const irc_comparison *comparison, irc_text *text) {
 
 static void write_modules(const irc_report *const *reports, int count, irc_text *text) {
   irc_module_tree tree = irc_modules_of(reports, count);
-  irc_text_add(text, count == 1 ? "path,depth,count,time_ms,margin_ms,launches,flops,bytes,ceiling_percent\r\n"
-                                : "path,depth,count,old_ms,new_ms,change_ms,margin_ms\r\n");
+  irc_text_add(text,
+               count == 1
+                   ? "path,depth,count,time_ms,margin_ms,launches,flops,bytes,ceiling_percent\r\n"
+                   : "path,depth,count,old_ms,new_ms,change_ms,margin_ms\r\n");
   for (int i = 0; i < tree.count; i++) {
     const irc_module_time *module = &tree.items[i];
     irc_estimate change = irc_module_change(module);
     add_field(text, module->path);
     ADD_NUMBERS(text, module->depth, module->count, module->time[0].value);
     if (count == 1) {
-      ADD_NUMBERS(text, module->time[0].margin, (double)module->launches, module->flops, module->bytes,
-                  irc_percent_of_ceiling(module->ceiling_ms, module->time[0].value));
+      ADD_NUMBERS(text, module->time[0].margin, (double)module->launches, module->flops,
+                  module->bytes, irc_percent_of_ceiling(module->ceiling_ms, module->time[0].value));
     } else {
       ADD_NUMBERS(text, module->time[1].value, change.value, change.margin);
     }
@@ -122,8 +124,9 @@ static void write_exploration(const irc_exploration *exploration, irc_text *text
     const irc_variant *variant = &exploration->variants[i];
     const irc_report *report = irc_first_part(variant->report);
     add_field(text, variant->options);
-    ADD_NUMBERS(text, irc_variant_ms(exploration, i), irc_change_speed(variant->change.percent), report->weight_bytes,
-                report->arena_bytes + report->state_bytes, variant->error, i == irc_exploration_best(exploration));
+    ADD_NUMBERS(text, irc_variant_ms(exploration, i), irc_change_speed(variant->change.percent),
+                report->weight_bytes, report->arena_bytes + report->state_bytes, variant->error,
+                i == irc_exploration_best(exploration));
     irc_text_add(text, "\r\n");
   }
 }
@@ -174,7 +177,8 @@ void irc_document_csv(const irc_document *document, irc_text *text) {
   } else if (document->sweep != NULL) {
     write_sweep(document->sweep, text);
   } else if (document->rows == IRC_ROWS_MODULES) {
-    write_modules(document->report ? &document->report : document->comparison->reports, document->report ? 1 : 2, text);
+    write_modules(document->report ? &document->report : document->comparison->reports,
+                  document->report ? 1 : 2, text);
   } else if (document->comparison != NULL) {
     write_comparison(document->comparison, text);
   } else {

@@ -48,7 +48,8 @@ static double percent_of_run(const irc_report *report, double ms) {
 void irc_add_finding(irc_report *report, irc_finding finding) {
   IRC_PUSH(report->findings, finding);
   irc_finding *findings = report->findings.items;
-  for (int i = report->findings.count - 1; i > 0 && findings[i - 1].stake_ms < finding.stake_ms; i--) {
+  for (int i = report->findings.count - 1; i > 0 && findings[i - 1].stake_ms < finding.stake_ms;
+       i--) {
     findings[i] = findings[i - 1];
     findings[i - 1] = finding;
   }
@@ -86,9 +87,9 @@ static void find_non_finite(irc_report *report) {
                              irc_row_label(report, found->row));
   }
   IRC_FIND(report, "non_finite", total_ms(report),
-       "Output %s holds %s in %" PRId64 " of its %" PRId64 " elements.%s", found->output,
-       found->nans ? "NaN" : "an infinity", found->nans ? found->nans : found->infinities,
-       found->elements, cause);
+           "Output %s holds %s in %" PRId64 " of its %" PRId64 " elements.%s", found->output,
+           found->nans ? "NaN" : "an infinity", found->nans ? found->nans : found->infinities,
+           found->elements, cause);
 }
 
 static void find_overhead(irc_report *report) {
@@ -100,11 +101,11 @@ static void find_overhead(irc_report *report) {
   bool once_a_run =
       irc_report_launches(report) == 1 || report->submit_ms + report->dry_run.value > ms / 2;
   IRC_FIND(report, "overhead", ms, "Overhead takes %.0f%% of a run, %s", percent_of_run(report, ms),
-       report->decisions_ms > ms / 2
-           ? "mostly in waits for conditions. Give loops their counts, or each round more work."
-       : once_a_run
-           ? "mostly to start and finish it. Give each run more work, as a larger --batch does."
-           : "mostly in launches. Fuse more, or give each launch more work.");
+           report->decisions_ms > ms / 2
+               ? "mostly in waits for conditions. Give loops their counts, or each round more work."
+           : once_a_run
+               ? "mostly to start and finish it. Give each run more work, as a larger --batch does."
+               : "mostly in launches. Fuse more, or give each launch more work.");
 }
 
 static const char *bound_text(irc_report *report, const irc_row *row) {
@@ -136,10 +137,10 @@ static void find_distance_from_ceiling(irc_report *report) {
     const irc_row *slowest = &report->rows.items[group->slowest_row];
     if (gaps[order[i]] > CEILING_GAP_THRESHOLD * total_ms(report)) {
       IRC_FIND(report, "ceiling", gaps[order[i]],
-           "%s runs at %.0f%% of its ceiling. Its %s is %s, which is bound by %s.", group->op,
-           irc_percent_of_ceiling(group->ceiling_ms, group->ms),
-           group->count == 1 ? "one launch" : "slowest launch",
-           irc_row_label(report, group->slowest_row), bound_text(report, slowest));
+               "%s runs at %.0f%% of its ceiling. Its %s is %s, which is bound by %s.", group->op,
+               irc_percent_of_ceiling(group->ceiling_ms, group->ms),
+               group->count == 1 ? "one launch" : "slowest launch",
+               irc_row_label(report, group->slowest_row), bound_text(report, slowest));
     }
   }
   free(order);
@@ -156,9 +157,9 @@ static void find_copies(irc_report *report) {
   }
   if (copies.count < report->rows.count && copies.ms > COPY_THRESHOLD * total_ms(report)) {
     IRC_FIND(report, "copies", copies.ms,
-         "%d %s data, into another layout or a copy, in %.0f%% of a run. The largest is %s.",
-         copies.count, copies.count == 1 ? "launch only moves" : "launches only move",
-         percent_of_run(report, copies.ms), irc_row_label(report, copies.worst));
+             "%d %s data, into another layout or a copy, in %.0f%% of a run. The largest is %s.",
+             copies.count, copies.count == 1 ? "launch only moves" : "launches only move",
+             percent_of_run(report, copies.ms), irc_row_label(report, copies.worst));
   }
 }
 
@@ -175,14 +176,14 @@ static void find_idle_threads(irc_report *report) {
   }
   if (waits.ms > WAIT_THRESHOLD * total_ms(report)) {
     IRC_FIND(report, "imbalance", waits.ms,
-         "Threads wait for each other for %.0f%% of a run, longest in %s. Tasks are uneven or "
-         "too few, or a core is busy with something else. --explore tries fewer threads.",
-         percent_of_run(report, waits.ms), irc_row_label(report, waits.worst));
+             "Threads wait for each other for %.0f%% of a run, longest in %s. Tasks are uneven or "
+             "too few, or a core is busy with something else. --explore tries fewer threads.",
+             percent_of_run(report, waits.ms), irc_row_label(report, waits.worst));
   }
   if (serial.ms > WAIT_THRESHOLD * total_ms(report)) {
     IRC_FIND(report, "serial", serial.ms, "%d long %s on one thread of %d. The longest is %s.",
-         serial.count, serial.count == 1 ? "launch runs" : "launches run", report->threads,
-         irc_row_label(report, serial.worst));
+             serial.count, serial.count == 1 ? "launch runs" : "launches run", report->threads,
+             irc_row_label(report, serial.worst));
   }
 }
 
@@ -190,18 +191,19 @@ static void find_noise(irc_report *report) {
   double spread = report->total.p75 - report->total.p25;
   if (report->rounds >= ROUNDS_FOR_A_SHAPE && spread > NOISE_THRESHOLD * total_ms(report)) {
     IRC_FIND(report, "noise", spread,
-         "The machine is noisy: the middle half of the runs spans %.0f%% of the total. Judge a "
-         "change with --compare on two models, which alternates them.",
-         percent_of_total(report, spread));
+             "The machine is noisy: the middle half of the runs spans %.0f%% of the total. Judge a "
+             "change with --compare on two models, which alternates them.",
+             percent_of_total(report, spread));
   }
 }
 
 static void find_contention(irc_report *report) {
   if (report->starved > IRC_BUSY_MACHINE) {
-    IRC_FIND(report, "contention", report->starved * total_ms(report),
-         "Threads were ready but had no CPU for %.0f%% of the time. Other programs are running, or "
-         "--threads is more than the free cores.",
-         100 * report->starved);
+    IRC_FIND(
+        report, "contention", report->starved * total_ms(report),
+        "Threads were ready but had no CPU for %.0f%% of the time. Other programs are running, or "
+        "--threads is more than the free cores.",
+        100 * report->starved);
   }
 }
 
@@ -210,7 +212,7 @@ static void find_too_few_samples(irc_report *report) {
   int percentile = report->rounds < 10 ? 90 : report->rounds < 20 ? 95 : 99;
   if (report->rounds < 100) {
     IRC_FIND(report, "samples", 0, "%d %s too few for the %dth percentile: use --iterations 100.",
-         report->rounds, report->rounds == 1 ? "sample is" : "samples are", percentile);
+             report->rounds, report->rounds == 1 ? "sample is" : "samples are", percentile);
   }
 }
 
@@ -254,9 +256,9 @@ static void find_growth_in_slow_runs(irc_report *report) {
                     usual_ms < 0.9 * report->kernel.value;
   if (excess > SLOW_RUN_THRESHOLD * total_ms(report) && stands_out) {
     IRC_FIND(report, "slow_runs", growth.worst_ms / 10,
-         "The slowest tenth of the runs take %s longer, mostly because %s grows from %s to %s.",
-         irc_duration(excess).text, irc_row_label(report, growth.worst), irc_duration(usual_ms).text,
-         irc_duration(usual_ms + growth.worst_ms).text);
+             "The slowest tenth of the runs take %s longer, mostly because %s grows from %s to %s.",
+             irc_duration(excess).text, irc_row_label(report, growth.worst),
+             irc_duration(usual_ms).text, irc_duration(usual_ms + growth.worst_ms).text);
   }
   free(slowest);
   free(totals);
@@ -266,11 +268,13 @@ static void find_unattributed(irc_report *report) {
   double ms = fabs(report->unattributed.value);
   if (ms - report->unattributed.margin > UNATTRIBUTED_THRESHOLD * total_ms(report)) {
     IRC_FIND(report, "unattributed", ms,
-         "The rows and overheads add up to %.0f%% %s than the total: timing changes how these "
-         "launches run, so trust the total over the rows.",
-         percent_of_total(report, ms), report->unattributed.value > 0 ? "less" : "more");
+             "The rows and overheads add up to %.0f%% %s than the total: timing changes how these "
+             "launches run, so trust the total over the rows.",
+             percent_of_total(report, ms), report->unattributed.value > 0 ? "less" : "more");
   } else if (ms > UNCLOSED_THRESHOLD * total_ms(report)) {
-    IRC_FIND(report, "unattributed", ms, "The timed runs and the plain ones are too unlike for their number, so the rows are uncertain. A larger --iterations or --budget would settle them.");
+    IRC_FIND(report, "unattributed", ms,
+             "The timed runs and the plain ones are too unlike for their number, so the rows are "
+             "uncertain. A larger --iterations or --budget would settle them.");
   }
 }
 
@@ -286,7 +290,8 @@ void irc_report_find(irc_report *report) {
   find_copies(report);
   find_noise(report);
   find_unattributed(report);
-  if (report->starved < STARVED_THRESHOLD && fabs(report->unattributed.value) < UNCLOSED_THRESHOLD * total_ms(report)) {
+  if (report->starved < STARVED_THRESHOLD &&
+      fabs(report->unattributed.value) < UNCLOSED_THRESHOLD * total_ms(report)) {
     irc_find_odd_layers(report);
     irc_find_narrower_precision(report);
     find_distance_from_ceiling(report);

@@ -7,8 +7,9 @@
 // Keeps them in order of their stakes.
 void irc_add_finding(irc_report *report, irc_finding finding);
 
-#define IRC_FIND(report, kind, stake_ms, ...) \
-  irc_add_finding(report, (irc_finding){kind, irc_arena_format(&(report)->arena, __VA_ARGS__), stake_ms})
+#define IRC_FIND(report, kind, stake_ms, ...)                                                      \
+  irc_add_finding(report,                                                                          \
+                  (irc_finding){kind, irc_arena_format(&(report)->arena, __VA_ARGS__), stake_ms})
 
 // "row 3 (%y)".
 const char *irc_row_label(irc_report *report, int index);

@@ -42,7 +42,8 @@ void irc_text_add_rate(irc_text *text, double rate, int width) {
 void irc_text_add_ceiling(irc_text *text, double ceiling_ms, double ms, int width) {
   enum { MOST_PERCENT = 110 };
   double percent = irc_percent_of_ceiling(ceiling_ms, ms);
-  irc_text_format(text, " %*s", width, percent > MOST_PERCENT ? "over" : irc_number_or_dash(percent, 0, "%").text);
+  irc_text_format(text, " %*s", width,
+                  percent > MOST_PERCENT ? "over" : irc_number_or_dash(percent, 0, "%").text);
 }
 
 irc_figure irc_duration_interval(irc_estimate estimate, bool signed_value) {

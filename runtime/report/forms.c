@@ -19,7 +19,7 @@ static void write_text(const irc_document *document, irc_text *text) {
   } else if (document->comparison != NULL) {
     irc_comparison_text(document, text);
   } else if (document->exploration != NULL) {
- irc_exploration_text(document->exploration, text);
+    irc_exploration_text(document->exploration, text);
   } else if (document->sweep != NULL) {
     irc_sweep_text(document->sweep, text);
   } else {

@@ -25,7 +25,8 @@ typedef struct {
 // Adds the document to `text`, the same under any locale.
 void irc_document_write(const irc_document *document, irc_report_form form, irc_text *text);
 
-// Reads what a comparison needs of a JSON report, or of ONNX Runtime's profile. `path` names it, in errors and as its model.
+// Reads what a comparison needs of a JSON report, or of ONNX Runtime's profile. `path` names it, in
+// errors and as its model.
 irc_report *irc_report_read_json(irc_bytes json, const char *path, irc_diag *diag);
 
 #endif

@@ -195,7 +195,9 @@ static void write_findings(irc_json *json, const irc_report *report) {
     irc_json_number(json, "stake_ms", report->findings.items[i].stake_ms);
     irc_json_string(json, "message", report->findings.items[i].message);
     irc_json_string(json, "options", report->findings.items[i].options);
-    irc_json_number(json, "gain", report->findings.items[i].options != NULL ? report->findings.items[i].gain : NAN);
+    irc_json_number(json, "gain",
+                    report->findings.items[i].options != NULL ? report->findings.items[i].gain
+                                                              : NAN);
     irc_json_end(json);
   }
   irc_json_end(json);
@@ -203,7 +205,8 @@ static void write_findings(irc_json *json, const irc_report *report) {
 
 static void write_summary(irc_json *json, const irc_report *report, bool detailed) {
   int count = 0;
-  irc_summary_group *groups = irc_report_summarise(report, detailed ? IRC_BY_SHAPES : IRC_BY_OP, &count);
+  irc_summary_group *groups =
+      irc_report_summarise(report, detailed ? IRC_BY_SHAPES : IRC_BY_OP, &count);
   irc_json_array(json, "summary");
   for (int i = 0; i < count; i++) {
     irc_json_object(json, NULL);
@@ -232,7 +235,8 @@ static void write_modules(irc_json *json, const irc_report *report) {
     irc_json_number(json, "launches", (double)module->launches);
     irc_json_number(json, "flops", round(module->flops));
     irc_json_number(json, "bytes", round(module->bytes));
-    irc_json_number(json, "ceiling_percent", irc_percent_of_ceiling(module->ceiling_ms, module->time[0].value));
+    irc_json_number(json, "ceiling_percent",
+                    irc_percent_of_ceiling(module->ceiling_ms, module->time[0].value));
     irc_json_end(json);
   }
   irc_json_end(json);
@@ -385,7 +389,10 @@ static void write_variant(irc_json *json, const irc_exploration *exploration, in
   irc_json_number(json, "working_bytes", report->arena_bytes + report->state_bytes);
   irc_json_number(json, "error", variant->error);
   irc_json_number(json, "speed", irc_change_speed(variant->change.percent));
-  irc_json_numbers(json, "speed_interval", (const double[]){irc_change_speed(variant->change.high), irc_change_speed(variant->change.low)}, 2);
+  irc_json_numbers(json, "speed_interval",
+                   (const double[]){irc_change_speed(variant->change.high),
+                                    irc_change_speed(variant->change.low)},
+                   2);
   irc_json_string(json, "target", irc_target_name(report->target));
   irc_json_string(json, "device", report->device);
   irc_json_number(json, "threads", report->threads);

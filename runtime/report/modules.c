@@ -44,7 +44,8 @@ static int find_child(builder *b, int parent, const irc_text *path, size_t name_
     int depth = b->nodes.items[parent].module.depth + 1;
     IRC_PUSH(b->nodes, (node){{kept, kept + name_start, depth, .slowest_row = -1}});
     node *above = &b->nodes.items[parent];
-    *(above->last_child ? &b->nodes.items[above->last_child].next_sibling : &above->first_child) = child;
+    *(above->last_child ? &b->nodes.items[above->last_child].next_sibling : &above->first_child) =
+        child;
     above->last_child = child;
   }
   return child;
@@ -56,7 +57,8 @@ static void add_work(irc_module_time *module, const irc_report *report, int inde
   module->flops += row->flops;
   module->bytes += row->is_delay ? 0 : row->bytes;
   module->ceiling_ms += row->ceiling_ms;
-  if (module->slowest_row < 0 || row->time.value > report->rows.items[module->slowest_row].time.value) {
+  if (module->slowest_row < 0 ||
+      row->time.value > report->rows.items[module->slowest_row].time.value) {
     module->slowest_row = index;
   }
 }

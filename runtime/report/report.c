@@ -55,7 +55,8 @@ static int compare_groups(const void *a, const void *b) {
   return x->ms != y->ms ? (x->ms < y->ms) - (x->ms > y->ms) : x->slowest_row - y->slowest_row;
 }
 
-irc_summary_group *irc_report_summarise(const irc_report *report, irc_grouping grouping, int *count) {
+irc_summary_group *irc_report_summarise(const irc_report *report, irc_grouping grouping,
+                                        int *count) {
   irc_summary_group *groups = IRC_NEW(irc_summary_group, report->rows.count);
   irc_table known = {0};
   irc_text key = {0};
@@ -88,8 +89,8 @@ irc_summary_group *irc_report_summarise(const irc_report *report, irc_grouping g
   irc_text_free(&key);
   irc_table_free(&known);
   if (grouping != IRC_BY_MODULE) {
-  qsort(groups, (size_t)*count, sizeof *groups, compare_groups);
-}
+    qsort(groups, (size_t)*count, sizeof *groups, compare_groups);
+  }
   return groups;
 }
 

@@ -55,9 +55,9 @@ typedef struct {
   double flops, issued_flops, bytes;
   double weight_bytes, written_bytes; // parts of `bytes`. After a flush, inputs count as weights
   bool is_delay;
-  bool is_spare; // it serves only other sizes than the run's
+  bool is_spare;      // it serves only other sizes than the run's
   const char *module; // the path of its heaviest source's module; empty at the top level
-  bool shared; // CPU: several threads run it
+  bool shared;        // CPU: several threads run it
 
   irc_estimate time; // in the kernel
   double raw_ms;     // between its timestamps
@@ -202,7 +202,8 @@ typedef struct {
 } irc_summary_group;
 
 // Largest first, but by module in the order run. Release it with free.
-irc_summary_group *irc_report_summarise(const irc_report *report, irc_grouping grouping, int *count);
+irc_summary_group *irc_report_summarise(const irc_report *report, irc_grouping grouping,
+                                        int *count);
 
 // Sets the report's ceilings, and what bounds each row.
 void irc_report_apply_ceilings(irc_report *report, const irc_ceilings *ceilings);

@@ -196,8 +196,9 @@ const char *irc_report_as(irc_report *report, const char *form, irc_diag *diag) 
 
 const char *irc_report_as_with(irc_report *report, const char *form, const irc_options *options,
                                irc_diag *diag) {
-  return write_document(&(irc_document){.report = report, .detailed = options->detailed, .rows = options->rows}, form,
-                        report, diag);
+  return write_document(
+      &(irc_document){.report = report, .detailed = options->detailed, .rows = options->rows}, form,
+      report, diag);
 }
 
 const char *irc_report_compare(const irc_report *before, irc_report *after, bool paired,

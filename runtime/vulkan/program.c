@@ -239,7 +239,8 @@ static void record_round(const irc_device_program *program, const irc_executor *
                          VkCommandBuffer commands) {
   const irc_vulkan *vk = &program->device->vk;
   const irc_launch *launches = executor->entry->launches.items;
-  bool empty = run->kind == IRC_RUN_EMPTY || run->kind == IRC_RUN_EMPTY_TIMED || run->kind == IRC_RUN_EMPTY_SERIAL;
+  bool empty = run->kind == IRC_RUN_EMPTY || run->kind == IRC_RUN_EMPTY_TIMED ||
+               run->kind == IRC_RUN_EMPTY_SERIAL;
   bool serial = run->kind != IRC_RUN_PLAIN && run->kind != IRC_RUN_EMPTY;
   int group = 0;
   const irc_launch *last = NULL;

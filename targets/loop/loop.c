@@ -114,7 +114,7 @@ static irc_reg load_size(irc_loops *b, int64_t size) {
 
 irc_reg irc_loop_int(irc_loops *b, int64_t value) {
   return irc_loop_is_size(b, value) ? load_size(b, value)
-                           : irc_loop_constant(b, b->index_type, (irc_scalar){.i = value});
+                                    : irc_loop_constant(b, b->index_type, (irc_scalar){.i = value});
 }
 
 bool irc_loop_is_constant(const irc_loops *b, irc_reg reg, irc_scalar *value) {

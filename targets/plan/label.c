@@ -28,7 +28,7 @@ void irc_label_instruction(irc_plan *plan) {
   int count = plan->sources.count;
   irc_launch *label = &plan->label;
   *label = (irc_launch){.op = irc_name_group(plan),
-.module_path = irc_name_module(plan),
+                        .module_path = irc_name_module(plan),
                         .shapes = shapes_of(plan),
                         .sources = IRC_ARENA_NEW(arena, irc_source, count),
                         .source_count = count};

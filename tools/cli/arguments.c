@@ -119,8 +119,8 @@ bool irc_arguments_parse(irc_arguments *arguments, int count, char *const *words
 
 // The flags that choose any of a set of commands.
 static const char *command_flags(const irc_arguments *arguments, unsigned commands) {
-  static const char *const flags[] = {"",          "--perf-report", "--sweep",
-                                      "--compare", "--explore", "--verify",      "--emit"};
+  static const char *const flags[] = {"",          "--perf-report", "--sweep", "--compare",
+                                      "--explore", "--verify",      "--emit"};
   const char *first = flags[__builtin_ctz(commands)];
   unsigned rest = commands & (commands - 1);
   return rest ? irc_arena_format(arguments->options.arena, "%s or %s", first,
@@ -217,7 +217,8 @@ bool irc_arguments_finish(irc_arguments *arguments, irc_diag *diag) {
   if (!settle_command(arguments, diag) || !check_models(arguments, diag)) {
     return false;
   }
-  if (arguments->target_count > 1 && arguments->command != IRC_COMMAND_SWEEP && arguments->command != IRC_COMMAND_EXPLORE) {
+  if (arguments->target_count > 1 && arguments->command != IRC_COMMAND_SWEEP &&
+      arguments->command != IRC_COMMAND_EXPLORE) {
     return irc_fail(diag, IRC_BAD_INPUT, "only --sweep and --explore take several targets");
   }
   return check_destinations(arguments, diag);

@@ -38,9 +38,9 @@ static bool differ_as_a_whole(const irc_arguments *a, const irc_arguments *b) {
          a->options.iterations != b->options.iterations ||
          a->options.budget_s != b->options.budget_s ||
          a->options.fail_above != b->options.fail_above ||
-         a->options.detailed != b->options.detailed || a->options.rows != b->options.rows || a->json != b->json || a->csv != b->csv ||
-         a->trace != b->trace || a->html != b->html || a->side_options[0] != b->side_options[0] ||
-         a->side_options[1] != b->side_options[1];
+         a->options.detailed != b->options.detailed || a->options.rows != b->options.rows ||
+         a->json != b->json || a->csv != b->csv || a->trace != b->trace || a->html != b->html ||
+         a->side_options[0] != b->side_options[0] || a->side_options[1] != b->side_options[1];
 }
 
 static bool apply_side_options(const irc_arguments *common, int side, irc_arguments *arguments,
@@ -65,10 +65,12 @@ static bool apply_side_options(const irc_arguments *common, int side, irc_argume
   return !irc_failed(diag);
 }
 
-bool irc_measure_sessions(irc_session *before, irc_session *after, irc_report *reports[2], irc_diag *diag) {
+bool irc_measure_sessions(irc_session *before, irc_session *after, irc_report *reports[2],
+                          irc_diag *diag) {
   irc_instance *instances[] = {before->instance, after->instance};
   const irc_options *options[] = {&before->arguments.options, &after->arguments.options};
-  return irc_instance_measure_pair(instances, options, reports, diag) && irc_session_take_shapes(before, diag) && irc_session_take_shapes(after, diag);
+  return irc_instance_measure_pair(instances, options, reports, diag) &&
+         irc_session_take_shapes(before, diag) && irc_session_take_shapes(after, diag);
 }
 
 double irc_output_distance(const irc_session *before, const irc_session *after) {
@@ -90,10 +92,12 @@ static bool have_equal_inputs(const irc_session *a, const irc_session *b) {
   for (int i = 0; equal && i < a->inputs.count; i++) {
     const irc_tensor *x = &a->inputs.items[i].tensor;
     const irc_tensor *y = &b->inputs.items[i].tensor;
-    equal = irc_same_shape(&x->type, &y->type) && irc_tensor_compare(x, y, (irc_tolerance){0}).mismatches == 0;
+    equal = irc_same_shape(&x->type, &y->type) &&
+            irc_tensor_compare(x, y, (irc_tolerance){0}).mismatches == 0;
   }
   const irc_options *options[] = {&a->arguments.options, &b->arguments.options};
-  return equal && (!a->is_language_model || (options[0]->seed == options[1]->seed && options[0]->prefill == options[1]->prefill));
+  return equal && (!a->is_language_model || (options[0]->seed == options[1]->seed &&
+                                             options[0]->prefill == options[1]->prefill));
 }
 
 static void compare_outputs(const irc_session sessions[2], sides *s) {
@@ -136,23 +140,27 @@ static bool measure_models(const irc_arguments *common, sides *s, irc_diag *diag
 // Only another runtime's profile can stand beside a model, which is then measured by itself.
 static bool measure_beside(const irc_arguments *common, int side, sides *s, irc_diag *diag) {
   if (!s->reports[!side]->is_foreign) {
-    return irc_fail(diag, IRC_BAD_INPUT, "'%s' is a saved report and '%s' is not: give two reports or two models",
+    return irc_fail(diag, IRC_BAD_INPUT,
+                    "'%s' is a saved report and '%s' is not: give two reports or two models",
                     common->models[!side], common->models[side]);
   }
   irc_arguments arguments;
-  if (apply_side_options(common, side, &arguments, diag) && (s->reports[side] = irc_measure_model(common->models[side], &arguments, diag)) != NULL) {
+  if (apply_side_options(common, side, &arguments, diag) &&
+      (s->reports[side] = irc_measure_model(common->models[side], &arguments, diag)) != NULL) {
     s->reports[side]->options = irc_report_string(s->reports[side], common->side_options[side]);
   }
   return s->reports[side] != NULL;
 }
 
 static bool gather(const irc_arguments *arguments, sides *s, irc_diag *diag) {
-  bool saved[] = {is_saved_report(arguments->models[0]), is_saved_report(arguments->models[arguments->model_count - 1])};
+  bool saved[] = {is_saved_report(arguments->models[0]),
+                  is_saved_report(arguments->models[arguments->model_count - 1])};
   if (!saved[IRC_BEFORE] && !saved[IRC_AFTER]) {
     return measure_models(arguments, s, diag);
   }
   int first = saved[IRC_BEFORE] ? IRC_BEFORE : IRC_AFTER;
-  if (!read_report(arguments, first, s, diag) || !(saved[!first] ? read_report : measure_beside)(arguments, !first, s, diag)) {
+  if (!read_report(arguments, first, s, diag) ||
+      !(saved[!first] ? read_report : measure_beside)(arguments, !first, s, diag)) {
     return false;
   }
   for (int side = 0; side < 2; side++) {
@@ -166,7 +174,8 @@ static bool gather(const irc_arguments *arguments, sides *s, irc_diag *diag) {
 static bool judge(const irc_arguments *arguments, const sides *s, irc_diag *diag) {
   irc_comparison comparison = irc_compare(s->reports[IRC_BEFORE], s->reports[IRC_AFTER], s->paired);
   // A language model's outputs are its prompt's last logits.
-  irc_comparison *part = comparison.phases[IRC_PREFILL] != NULL ? comparison.phases[IRC_PREFILL] : &comparison;
+  irc_comparison *part =
+      comparison.phases[IRC_PREFILL] != NULL ? comparison.phases[IRC_PREFILL] : &comparison;
   part->output_error = s->output_error;
   part->unlike_outputs = s->unlike_outputs;
   bool fine = irc_publish(arguments, (irc_document){.comparison = &comparison}, diag);
@@ -186,7 +195,8 @@ static bool judge(const irc_arguments *arguments, const sides *s, irc_diag *diag
 bool irc_command_compare(const irc_arguments *arguments, irc_diag *diag) {
   sides s = {.output_error = NAN};
   bool fine = irc_check_destinations(arguments, diag) && gather(arguments, &s, diag) &&
-              irc_check_comparable(s.reports[IRC_BEFORE], s.reports[IRC_AFTER], s.paired, diag) && judge(arguments, &s, diag);
+              irc_check_comparable(s.reports[IRC_BEFORE], s.reports[IRC_AFTER], s.paired, diag) &&
+              judge(arguments, &s, diag);
   irc_report_free(s.reports[IRC_BEFORE]);
   irc_report_free(s.reports[IRC_AFTER]);
   return fine;

@@ -51,8 +51,10 @@ static irc_change change_between(const irc_report *before, const irc_report *aft
     const irc_report *part = before->phases[phase];
     if (part != NULL) {
       irc_change own = change_between(part, after->phases[phase]);
-      double share = irc_report_total_ms(part) * (double)part->tokens / (double)part->batch / irc_report_total_ms(before);
-      whole = (irc_change){whole.percent + (share * own.percent), whole.low + (share * own.low), whole.high + (share * own.high)};
+      double share = irc_report_total_ms(part) * (double)part->tokens / (double)part->batch /
+                     irc_report_total_ms(before);
+      whole = (irc_change){whole.percent + (share * own.percent), whole.low + (share * own.low),
+                           whole.high + (share * own.high)};
     }
   }
   return whole;
@@ -67,10 +69,13 @@ static void try_variant(explorer *e, irc_arguments choice) {
   if (irc_session_open(&session, choice.models[0], &choice, &diag) &&
       irc_measure_sessions(&e->reference, &session, reports, &diag)) {
     double error = irc_output_distance(&e->reference, &session);
-    add_variant(e, &choice, (irc_variant){NULL, reports[1], change_between(reports[0], reports[1]), isnan(error) ? INFINITY : error});
+    add_variant(e, &choice,
+                (irc_variant){NULL, reports[1], change_between(reports[0], reports[1]),
+                              isnan(error) ? INFINITY : error});
     IRC_PUSH(e->reference_ms, irc_report_total_ms(reports[0]));
   } else {
-    irc_diag_prefix(&diag, "%s on %s is left out: ", irc_precision_name(choice.options.precision), irc_target_name(choice.options.target));
+    irc_diag_prefix(&diag, "%s on %s is left out: ", irc_precision_name(choice.options.precision),
+                    irc_target_name(choice.options.target));
     irc_console_note(choice.console, diag.message);
   }
   IRC_PUSH(e->reports, reports[0]);
@@ -80,7 +85,8 @@ static void try_variant(explorer *e, irc_arguments choice) {
 
 static irc_exploration exploration_of(const explorer *e) {
   return (irc_exploration){e->variants.items, e->variants.count,
-                           irc_trimmed_mean(e->reference_ms.items, e->reference_ms.count).value, e->arguments->max_error};
+                           irc_trimmed_mean(e->reference_ms.items, e->reference_ms.count).value,
+                           e->arguments->max_error};
 }
 
 // Half of the threads, a quarter and one, in the precision that has done best on the CPU.
@@ -88,7 +94,8 @@ static void try_fewer_threads(explorer *e) {
   int best = -1;
   for (int i = 0; i < e->variants.count; i++) {
     const irc_variant *variant = &e->variants.items[i];
-    if (e->choices.items[i].options.target == IRC_TARGET_CPU && variant->error <= e->arguments->max_error &&
+    if (e->choices.items[i].options.target == IRC_TARGET_CPU &&
+        variant->error <= e->arguments->max_error &&
         (best < 0 || variant->change.high < e->variants.items[best].change.percent)) {
       best = i;
     }
@@ -116,7 +123,9 @@ static int choose_targets(const irc_arguments *arguments, irc_target *targets) {
   irc_diag absent = {0};
   bool has_device = irc_gpu_choose((int)arguments->options.device, &gpu, &absent);
   if (has_device && gpu.software) {
-    irc_console_note(arguments->console, "the only Vulkan device is software, so it is left out; --target cpu,vulkan takes it in");
+    irc_console_note(
+        arguments->console,
+        "the only Vulkan device is software, so it is left out; --target cpu,vulkan takes it in");
   }
   targets[0] = IRC_TARGET_CPU;
   targets[1] = IRC_TARGET_VULKAN;
@@ -138,10 +147,12 @@ static bool measure_reference(explorer *e, irc_target target, irc_diag *diag) {
 
 bool irc_command_explore(const irc_arguments *arguments, irc_diag *diag) {
   if (arguments->options.precision >= 0) {
-    return irc_fail(diag, IRC_BAD_INPUT, "--precision does not go with --explore, which tries each");
+    return irc_fail(diag, IRC_BAD_INPUT,
+                    "--precision does not go with --explore, which tries each");
   }
   if (irc_is_ircx(arguments->models[0])) {
-    return irc_fail(diag, IRC_BAD_INPUT, "'%s' is already compiled; --explore needs the model", arguments->models[0]);
+    return irc_fail(diag, IRC_BAD_INPUT, "'%s' is already compiled; --explore needs the model",
+                    arguments->models[0]);
   }
   explorer e = {arguments};
   irc_target targets[IRC_TARGET_COUNT];

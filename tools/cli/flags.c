@@ -35,7 +35,11 @@ static bool take_sweep(irc_arguments *arguments, const irc_flag *flag, const cha
                        irc_diag *diag) {
   irc_arena *arena = arguments->options.arena;
   if (arguments->sweep.name != NULL) {
-    return irc_fail(diag, IRC_BAD_INPUT, "--sweep varies one dimension, and already has '%s'; bind others with --dim", arguments->sweep.name);
+    irc_progress_note(&arguments->options.progress,
+                      irc_arena_format(arena,
+                                       "only the last --sweep counts, so the one of '%s' is "
+                                       "dropped; bind other dimensions with --dim",
+                                       arguments->sweep.name));
   }
   char *rest = irc_option_read_name(&flag->option, value, &arguments->sweep.name, arena, diag);
   if (rest == NULL) {

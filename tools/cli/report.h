@@ -10,7 +10,8 @@ irc_report *irc_measure_session(irc_session *session, irc_diag *diag);
 irc_report *irc_measure_model(const char *path, const irc_arguments *arguments, irc_diag *diag);
 
 // Measures two open sessions in alternation.
-bool irc_measure_sessions(irc_session *before, irc_session *after, irc_report *reports[2], irc_diag *diag);
+bool irc_measure_sessions(irc_session *before, irc_session *after, irc_report *reports[2],
+                          irc_diag *diag);
 
 // After that: the largest relative error of an output of `after`, or NaN if their shapes differ.
 double irc_output_distance(const irc_session *before, const irc_session *after);

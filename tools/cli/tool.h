@@ -23,7 +23,7 @@ struct irc_tool {
 
 int irc_tool_main(const irc_tool *tool, int argc, char **argv);
 
-irc_command_function irc_command_run, irc_command_report, irc_command_sweep, irc_command_compare, irc_command_explore,
-    irc_command_devices;
+irc_command_function irc_command_run, irc_command_report, irc_command_sweep, irc_command_compare,
+    irc_command_explore, irc_command_devices;
 
 #endif

@@ -199,10 +199,10 @@ static irc_value import_dft(irc_onnx_node *n) {
   return irc_onnx_move_axis(n, x, -2, axis);
 }
 
-// The first and the middle bin of a real signal are real. Exporters spell atan2 so that an imaginary
-// part of exactly 0 gives a negative one the phase -pi, where PyTorch gives pi. Speech synthesisers
-// work in ONNX Runtime because its rounding tips them upwards, unless the length is a power of two.
-// This tips them too, by far less than a rounding error.
+// The first and the middle bin of a real signal are real. Exporters spell atan2 so that an
+// imaginary part of exactly 0 gives a negative one the phase -pi, where PyTorch gives pi. Speech
+// synthesisers work in ONNX Runtime because its rounding tips them upwards, unless the length is a
+// power of two. This tips them too, by far less than a rounding error.
 static irc_value tip_real_bins(irc_onnx_node *n, irc_value spectrum, int64_t length) {
   const double tip = -0x1p-40;
   irc_value doubled = times(n, irc_onnx_positions(n, IRC_I64, extent_of(n, spectrum, 2), 0, 2), 2);

@@ -78,7 +78,9 @@ static void read_row(irc_report *report, const json_t *object, irc_diag *diag) {
     const json_t *source = json_array_get(sources, (size_t)i);
     row.sources[i] = (irc_source){name_of(report, source, diag), count_at(source, "line", 0)};
   }
-  row.module = json_is_string(json_object_get(object, "module")) ? string_at(report, object, "module") : irc_module_of_sources(report, &row);
+  row.module = json_is_string(json_object_get(object, "module"))
+                   ? string_at(report, object, "module")
+                   : irc_module_of_sources(report, &row);
   IRC_PUSH(report->rows, row);
 }
 
@@ -197,8 +199,9 @@ irc_report *irc_report_read_json(irc_bytes json, const char *path, irc_diag *dia
     irc_diag_locate(diag, path, (int)irc_max(error.line, 0), (int)irc_max(error.column, 1));
     return NULL;
   }
-  irc_report *report = json_is_array(root) ? irc_read_profile(root, path, diag) : json_object_get(root, "phases") ? read_phases(root, path, diag)
-                                                       : read_report(root, path, diag);
+  irc_report *report = json_is_array(root)               ? irc_read_profile(root, path, diag)
+                       : json_object_get(root, "phases") ? read_phases(root, path, diag)
+                                                         : read_report(root, path, diag);
   json_decref(root);
   if (irc_failed(diag)) {
     irc_diag_locate(diag, path, 0, 0);

@@ -13,12 +13,13 @@ static irc_figure time_or_dash(double ms) {
 }
 
 void irc_text_add_change(irc_text *text, const char *name, double before_ms, double after_ms,
-                        irc_estimate change) {
+                         irc_estimate change) {
   irc_text_add(text, "  ");
   irc_text_add_column(text, name, IRC_CHANGE_NAME_WIDTH);
   irc_text_format(text, " %10s %10s  ", time_or_dash(before_ms).text, time_or_dash(after_ms).text);
   irc_text_add_column(text, irc_duration_interval(change, true).text, 20);
-  double percent = before_ms >= IRC_RESOLUTION_MS && after_ms >= 0 ? 100 * change.value / before_ms : NAN;
+  double percent =
+      before_ms >= IRC_RESOLUTION_MS && after_ms >= 0 ? 100 * change.value / before_ms : NAN;
   irc_text_format(text, "%8s %s\n", irc_number_or_dash(percent, 1, "%").text,
                   irc_change_verdict(change.value - change.margin, change.value + change.margin));
 }
@@ -57,20 +58,23 @@ static void write_match(irc_text *text, const irc_comparison *comparison, const 
   irc_arena_free(&scratch);
 }
 
-static void write_matches(irc_text *text, const irc_comparison *comparison, bool detailed, bool lists_all) {
+static void write_matches(irc_text *text, const irc_comparison *comparison, bool detailed,
+                          bool lists_all) {
   irc_arena scratch = {0};
   const char **names = IRC_ARENA_NEW(&scratch, const char *, comparison->matches.count);
   for (int i = 0; i < comparison->matches.count; i++) {
     names[i] = comparison->matches.items[i].name;
   }
   irc_shorten_names(names, comparison->matches.count, IRC_CHANGE_NAME_WIDTH, &scratch);
-  irc_text_format(text, "\n  %-*s %10s %10s  Change\n", IRC_CHANGE_NAME_WIDTH, "Instruction", "Old", "New");
+  irc_text_format(text, "\n  %-*s %10s %10s  Change\n", IRC_CHANGE_NAME_WIDTH, "Instruction", "Old",
+                  "New");
   int listed = 0;
   double rest_ms = 0;
   for (int i = 0; i < comparison->matches.count; i++) {
     const irc_match *match = &comparison->matches.items[i];
     bool clear = fabs(match->change_ms.value) > match->change_ms.margin;
-    if (lists_all || comparison->matches.count <= MOST_MATCHES || (clear && listed < MOST_MATCHES)) {
+    if (lists_all || comparison->matches.count <= MOST_MATCHES ||
+        (clear && listed < MOST_MATCHES)) {
       write_match(text, comparison, match, names[i], detailed);
       listed++;
     } else {
@@ -87,8 +91,9 @@ static void write_matches(irc_text *text, const irc_comparison *comparison, bool
 }
 
 static void write_part(irc_text *text, const char *name, irc_estimate before, irc_estimate after) {
-  irc_text_add_change(text, name, before.value, after.value,
-              (irc_estimate){after.value - before.value, hypot(before.margin, after.margin)});
+  irc_text_add_change(
+      text, name, before.value, after.value,
+      (irc_estimate){after.value - before.value, hypot(before.margin, after.margin)});
 }
 
 static void write_verdict(irc_text *text, const irc_comparison *comparison) {
@@ -120,7 +125,8 @@ static void write_outputs(irc_text *text, const irc_comparison *comparison) {
   } else if (isinf(error)) {
     irc_text_add(text, "Outputs: apart without bound\n");
   } else if (!isnan(error)) {
-    irc_text_format(text, "Outputs: %.1e apart (the worst one's relative error, in the 2-norm)\n", error);
+    irc_text_format(text, "Outputs: %.1e apart (the worst one's relative error, in the 2-norm)\n",
+                    error);
   }
 }
 
@@ -134,16 +140,19 @@ void irc_comparison_text(const irc_document *document, irc_text *text) {
     irc_text_format(text, "Measured in alternation, %d rounds; ± gives 95%% intervals.\n",
                     before->rounds);
   } else if (before->is_foreign || after->is_foreign) {
-    irc_text_add(text, "Nodes are matched by name. ONNX Runtime's times include its profiler's own cost, and drift of\n"
+    irc_text_add(text, "Nodes are matched by name. ONNX Runtime's times include its profiler's own "
+                       "cost, and drift of\n"
                        "the machine between the two runs is not accounted for.\n");
   } else {
     irc_text_add(text, "These are saved reports: drift of the machine between the two runs is "
                        "not accounted for.\nCompare the models themselves to rule it out.\n");
   }
   if (document->rows != IRC_ROWS_MODULES) {
-    write_matches(text, comparison, document->detailed, document->detailed || document->rows == IRC_ROWS_ALL);
+    write_matches(text, comparison, document->detailed,
+                  document->detailed || document->rows == IRC_ROWS_ALL);
   }
-  irc_comparison_modules(comparison, document->detailed || document->rows == IRC_ROWS_MODULES, text);
+  irc_comparison_modules(comparison, document->detailed || document->rows == IRC_ROWS_MODULES,
+                         text);
   irc_text_add(text, "\n");
   write_part(text, "Total instructions time", before->kernel, after->kernel);
   write_part(text, "Dispatch overhead", before->dispatch, after->dispatch);

@@ -28,6 +28,7 @@ void irc_comparison_modules(const irc_comparison *comparison, bool whole, irc_te
 
 // comparison.c: one line of its tables.
 enum { IRC_CHANGE_NAME_WIDTH = 36 };
-void irc_text_add_change(irc_text *text, const char *name, double before_ms, double after_ms, irc_estimate change);
+void irc_text_add_change(irc_text *text, const char *name, double before_ms, double after_ms,
+                         irc_estimate change);
 
 #endif

@@ -79,18 +79,25 @@ typedef enum { PART, DIFFERENCE, APART } line_kind;
 // Sampling noise allows a part this much more.
 #define MOST_OF_THE_WHOLE 1.05
 
-static void write_line(irc_page *p, const char *label, irc_estimate estimate, line_kind kind, const char *meaning) {
+static void write_line(irc_page *p, const char *label, irc_estimate estimate, line_kind kind,
+                       const char *meaning) {
   const irc_report *report = p->report;
   irc_text_format(p->text, "%-*s", LABEL_WIDTH, label);
   if (kind != DIFFERENCE && estimate.value < IRC_RESOLUTION_MS) {
     irc_text_format(p->text, "%-30s %s\n", IRC_BELOW_RESOLUTION, meaning);
     return;
   }
-  double most = MOST_OF_THE_WHOLE * (report->total.trimmed_mean.value + fmax(report->overlap.value, 0));
-  bool is_noise = isfinite(estimate.margin) && estimate.margin > (kind == PART ? estimate.value : fmax(most, fabs(estimate.value)));
+  double most =
+      MOST_OF_THE_WHOLE * (report->total.trimmed_mean.value + fmax(report->overlap.value, 0));
+  bool is_noise =
+      isfinite(estimate.margin) &&
+      estimate.margin > (kind == PART ? estimate.value : fmax(most, fabs(estimate.value)));
   irc_text_add_column(p->text, irc_duration_interval(estimate, kind == DIFFERENCE).text, 20);
-  irc_text_format(p->text, "%9s  %s\n", is_noise || (kind == PART && estimate.value > most) ? "uncertain" :
-                  irc_number_or_dash(percent_of_total(p, estimate.value), 1, "%").text, meaning);
+  irc_text_format(p->text, "%9s  %s\n",
+                  is_noise || (kind == PART && estimate.value > most)
+                      ? "uncertain"
+                      : irc_number_or_dash(percent_of_total(p, estimate.value), 1, "%").text,
+                  meaning);
 }
 
 static void write_part(irc_page *p, const char *label, double ms, const char *meaning) {
@@ -105,14 +112,16 @@ static void write_dispatch(irc_page *p) {
   const irc_report *report = p->report;
   double launches_ms = report->dispatch.value - report->submit_ms - report->decisions_ms;
   int64_t count = irc_report_launches(report);
-  const char *launches = irc_arena_format(&p->scratch, "%" PRId64 " launch%s", count, count == 1 ? "" : "es");
+  const char *launches =
+      irc_arena_format(&p->scratch, "%" PRId64 " launch%s", count, count == 1 ? "" : "es");
   double each_ms = launches_ms / (double)count;
   bool is_clear = !isfinite(report->dispatch.margin) || launches_ms > report->dispatch.margin;
   if (count > 0 && each_ms >= IRC_RESOLUTION_MS && is_clear) {
     launches = irc_arena_format(&p->scratch, "%s at %s", launches, irc_duration(each_ms).text);
   }
   bool split = report->target == IRC_TARGET_VULKAN || report->decisions > 0;
-  write_line(p, "Dispatch overhead:", report->dispatch, PART, split ? "with kernels that do nothing" : launches);
+  write_line(p, "Dispatch overhead:", report->dispatch, PART,
+             split ? "with kernels that do nothing" : launches);
   if (report->target == IRC_TARGET_VULKAN) {
     write_part(p, "  Submit and wait:", report->submit_ms, "once a run");
   }
@@ -134,18 +143,21 @@ static void write_account(irc_page *p) {
   }
   write_dispatch(p);
   write_line(p, "Dry run overhead:", report->dry_run, PART,
-                     report->tokens > 0 ? "the host's walk, and transfers" : "the host's own walk");
+             report->tokens > 0 ? "the host's walk, and transfers" : "the host's own walk");
   if (report->overlaps) {
     write_line(p, "Overlap:", report->overlap, PART, "saved by running kernels at once");
   }
-  write_line(p, "Unattributed:", report->unattributed, DIFFERENCE, "the total less the lines above");
-  write_line(p, "Profiler overhead:", report->profiler_overhead, DIFFERENCE, "timestamps; not in the total");
+  write_line(p, "Unattributed:", report->unattributed, DIFFERENCE,
+             "the total less the lines above");
+  write_line(p, "Profiler overhead:", report->profiler_overhead, DIFFERENCE,
+             "timestamps; not in the total");
   if (report->tokens == 0) {
     bool has_both = fmin(report->upload_ms, report->download_ms) >= IRC_RESOLUTION_MS;
-    write_apart(p, "Transfers:", report->upload_ms + report->download_ms, !has_both ? "not in the total" :
-               irc_arena_format(&p->scratch, "%s in, %s out; not in the total",
-                                irc_duration(report->upload_ms).text,
-                                irc_duration(report->download_ms).text));
+    write_apart(p, "Transfers:", report->upload_ms + report->download_ms,
+                !has_both ? "not in the total"
+                          : irc_arena_format(&p->scratch, "%s in, %s out; not in the total",
+                                             irc_duration(report->upload_ms).text,
+                                             irc_duration(report->download_ms).text));
   }
   if (report->sync_each) {
     write_apart(p, "Sum with waits:", report->raw_ms, "what timing from the host would report");

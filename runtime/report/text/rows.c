@@ -19,7 +19,8 @@ enum {
 };
 
 // Returns false, after saying how many are left, once the list has had its lines.
-static bool add_name(irc_page *p, irc_flow *flow, const char *separator, const char *name, int left) {
+static bool add_name(irc_page *p, irc_flow *flow, const char *separator, const char *name,
+                     int left) {
   bool full = flow->lines + (flow->column + irc_printable_width(name) + 16 > IRC_PAGE_WIDTH) >=
               LINES_OF_NAMES;
   bool stop = full && !p->detailed && left > 1 && separator[0] == ',';
@@ -39,10 +40,11 @@ static void write_row_note(irc_page *p, const irc_row *row) {
   size_t start = p->text->size;
   irc_text_format(p->text, "%*s", NOTE_INDENT, "");
   if (row->count > 1) {
-    irc_flow_add(
-        &flow, ";",
-        irc_resolved_ms(row) > 0 ? irc_arena_format(&p->scratch, "%" PRId64 " times, at %s", row->count,
-                         irc_duration(row->time.value / (double)row->count).text) : irc_arena_format(&p->scratch, "%" PRId64 " times", row->count));
+    irc_flow_add(&flow, ";",
+                 irc_resolved_ms(row) > 0
+                     ? irc_arena_format(&p->scratch, "%" PRId64 " times, at %s", row->count,
+                                        irc_duration(row->time.value / (double)row->count).text)
+                     : irc_arena_format(&p->scratch, "%" PRId64 " times", row->count));
   }
   if (report->isolate) {
     irc_flow_add(
@@ -50,8 +52,9 @@ static void write_row_note(irc_page *p, const irc_row *row) {
         irc_arena_format(&p->scratch, "alone %s", irc_measured_duration(row->isolated_ms).text));
   }
   if (report->sync_each) {
-    irc_flow_add(&flow, ";",
-                 irc_arena_format(&p->scratch, "with its wait %s", irc_measured_duration(row->raw_ms).text));
+    irc_flow_add(
+        &flow, ";",
+        irc_arena_format(&p->scratch, "with its wait %s", irc_measured_duration(row->raw_ms).text));
   }
   if (p->detailed && row->shapes[0] != '\0') {
     irc_flow_add(&flow, ";", row->shapes);
@@ -87,7 +90,8 @@ static void write_figures(irc_page *p, const irc_summary_group *group, int share
     irc_text_format(p->text, " %18s\n", group->count == 0 ? "not run" : IRC_BELOW_RESOLUTION);
     return;
   }
-  const char *time = irc_arena_format(&p->scratch, "%s%s", group->estimated ? "~" : "", irc_duration(group->ms).text);
+  const char *time = irc_arena_format(&p->scratch, "%s%s", group->estimated ? "~" : "",
+                                      irc_duration(group->ms).text);
   irc_text_format(p->text, " %10s %5.1f%%", time, share / 10.0);
   if (isfinite(group->margin_ms) && group->margin_ms > group->ms) {
     irc_text_add(p->text, "  uncertain\n");
@@ -102,7 +106,8 @@ static void write_figures(irc_page *p, const irc_summary_group *group, int share
 }
 
 static void write_headings(irc_page *p, const char *first) {
-  irc_text_format(p->text, "\n%-52s %10s %6s %8s %7s%s\n", first, "Time", "Share", "GFLOP/s", "GB/s", p->report->has_ceilings ? "   Of ceiling" : "");
+  irc_text_format(p->text, "\n%-52s %10s %6s %8s %7s%s\n", first, "Time", "Share", "GFLOP/s",
+                  "GB/s", p->report->has_ceilings ? "   Of ceiling" : "");
 }
 
 static void write_each_row(irc_page *p) {
@@ -125,8 +130,11 @@ static void write_each_row(irc_page *p) {
     irc_text_add_column(p->text, names[i], NAME_WIDTH);
     irc_text_add(p->text, " ");
     irc_text_add_column(p->text, row->op, NAME_WIDTH);
-    write_figures(p, &(irc_summary_group){row->op, row->shapes, row->count, i, i, row->time.value, row->time.margin,
-       row->flops, row->bytes, row->ceiling_ms, row->estimated}, shares[i]);
+    write_figures(p,
+                  &(irc_summary_group){row->op, row->shapes, row->count, i, i, row->time.value,
+                                       row->time.margin, row->flops, row->bytes, row->ceiling_ms,
+                                       row->estimated},
+                  shares[i]);
     write_row_note(p, row);
   }
   free(shares);
@@ -136,12 +144,15 @@ static const char *folded_name(irc_page *p, const irc_summary_group *group) {
   const irc_row *row = &p->report->rows.items[group->first_row];
   irc_text path = {0};
   irc_add_folded_path(&path, row->module);
-  const char *name = path.size == 0 ? row->name : group->count == 1 ? row->module : irc_arena_string(&p->scratch, path.data);
+  const char *name = path.size == 0      ? row->name
+                     : group->count == 1 ? row->module
+                                         : irc_arena_string(&p->scratch, path.data);
   irc_text_free(&path);
   return name;
 }
 
-static void write_folded_row(irc_page *p, const irc_summary_group *group, const char *name, int share) {
+static void write_folded_row(irc_page *p, const irc_summary_group *group, const char *name,
+                             int share) {
   irc_text_format(p->text, "%5d %5" PRId64 "  ", group->first_row, group->count);
   irc_text_add_column(p->text, name, PATH_WIDTH);
   write_figures(p, group, share);
@@ -182,10 +193,13 @@ static void write_folded_rows(irc_page *p) {
     }
   }
   if (count > MOST_FOLDED) {
-    irc_text_format(p->text, "%5s %5" PRId64 "  %-*s %16s %5.1f%%\n", "", rest.count, PATH_WIDTH - 6, "(the shorter ones)",
-      irc_measured_duration(rest.ms).text, rest_share / 10.0);
+    irc_text_format(p->text, "%5s %5" PRId64 "  %-*s %16s %5.1f%%\n", "", rest.count,
+                    PATH_WIDTH - 6, "(the shorter ones)", irc_measured_duration(rest.ms).text,
+                    rest_share / 10.0);
   }
-  irc_text_format(p->text, "Folded from %d rows. --rows all lists each, with its schedule and its sources.\n", p->report->rows.count);
+  irc_text_format(
+      p->text, "Folded from %d rows. --rows all lists each, with its schedule and its sources.\n",
+      p->report->rows.count);
   free(order);
   free(shares);
   free(groups);
@@ -203,7 +217,8 @@ static void write_elided(irc_page *p) {
     if (left == 0) {
       continue;
     }
-    irc_flow flow = irc_page_line(p, irc_arena_format(&p->scratch, "%s (%d): ", labels[fate], left));
+    irc_flow flow =
+        irc_page_line(p, irc_arena_format(&p->scratch, "%s (%d): ", labels[fate], left));
     for (int i = 0; i < report->elided.count; i++) {
       const irc_elided *elided = &report->elided.items[i];
       if ((int)elided->fate == fate &&
@@ -224,7 +239,8 @@ void irc_page_rows(irc_page *p) {
     any_estimated = any_estimated || report->rows.items[i].estimated;
   }
   if (any_estimated) {
-    irc_text_format(p->text, "%s~ marks an estimate: a launch too short to time by itself.\n", folds ? "" : "\n");
+    irc_text_format(p->text, "%s~ marks an estimate: a launch too short to time by itself.\n",
+                    folds ? "" : "\n");
   }
   if (!folds) {
     write_elided(p);
@@ -258,7 +274,8 @@ static void write_summary_group(irc_page *p, const irc_summary_group *group, int
 
 void irc_page_summary(irc_page *p) {
   int count = 0;
-  irc_summary_group *groups = irc_report_summarise(p->report, p->detailed ? IRC_BY_SHAPES : IRC_BY_OP, &count);
+  irc_summary_group *groups =
+      irc_report_summarise(p->report, p->detailed ? IRC_BY_SHAPES : IRC_BY_OP, &count);
   double *times = IRC_NEW(double, count);
   for (int i = 0; i < count; i++) {
     times[i] = groups[i].ms;
@@ -274,4 +291,3 @@ void irc_page_summary(irc_page *p) {
   free(times);
   free(groups);
 }
-

@@ -48,7 +48,8 @@ static void add_lines(outline *o, int first, int end, int indent) {
     const irc_module_time *module = &o->tree.items[inner];
     const char *name = module->path + (outer->name - outer->path);
     irc_shorten_names(&name, 1, o->width - indent, &o->tree.arena);
-    IRC_PUSH(o->lines, (tree_line){module, irc_arena_format(&o->tree.arena, "%*s%s", indent, "", name)});
+    IRC_PUSH(o->lines,
+             (tree_line){module, irc_arena_format(&o->tree.arena, "%*s%s", indent, "", name)});
     add_lines(o, inner + 1, outer->end, (int)irc_min(indent + 2, DEEPEST_INDENT));
   }
 }
@@ -56,8 +57,11 @@ static void add_lines(outline *o, int first, int end, int indent) {
 static outline outline_of(const irc_report *const *reports, int count, bool whole, int width) {
   outline o = {irc_modules_of(reports, count), -INFINITY, width};
   add_lines(&o, 0, o.tree.count, 0);
-  double least_ms = fmax(LEAST_SHARE * fmax(reports[0]->kernel.value, reports[count - 1]->kernel.value), IRC_RESOLUTION_MS);
-  for (bool again = !whole && o.lines.count > MOST_LINES / 2; again; again = o.lines.count > MOST_LINES) {
+  double least_ms =
+      fmax(LEAST_SHARE * fmax(reports[0]->kernel.value, reports[count - 1]->kernel.value),
+           IRC_RESOLUTION_MS);
+  for (bool again = !whole && o.lines.count > MOST_LINES / 2; again;
+       again = o.lines.count > MOST_LINES) {
     o.lines.count = o.hidden = 0;
     o.least_ms = least_ms;
     add_lines(&o, 0, o.tree.count, 0);
@@ -68,14 +72,15 @@ static outline outline_of(const irc_report *const *reports, int count, bool whol
 
 static void end_outline(outline *o, irc_text *text) {
   if (o->hidden > 0) {
-    irc_text_format(text, "  %d of under %s each %s left out; --rows modules lists all.\n", o->hidden,
-                    irc_duration(o->least_ms).text, o->hidden == 1 ? "is" : "are");
+    irc_text_format(text, "  %d of under %s each %s left out; --rows modules lists all.\n",
+                    o->hidden, irc_duration(o->least_ms).text, o->hidden == 1 ? "is" : "are");
   }
   free(o->lines.items);
   irc_arena_free(&o->tree.arena);
 }
 
-static void write_module(irc_page *p, const char *label, const irc_module_time *module, double whole_ms) {
+static void write_module(irc_page *p, const char *label, const irc_module_time *module,
+                         double whole_ms) {
   double ms = module->time[0].value;
   irc_text_add(p->text, "  ");
   irc_text_add_column(p->text, label, NAME_WIDTH);
@@ -84,7 +89,8 @@ static void write_module(irc_page *p, const char *label, const irc_module_time *
     irc_text_format(p->text, " %21s\n", module->launches == 0 ? "not run" : IRC_BELOW_RESOLUTION);
     return;
   }
-  irc_text_format(p->text, " %10s %10s %5.1f%%", irc_duration(ms).text, irc_duration(ms / module->count).text, 100 * ms / whole_ms);
+  irc_text_format(p->text, " %10s %10s %5.1f%%", irc_duration(ms).text,
+                  irc_duration(ms / module->count).text, 100 * ms / whole_ms);
   irc_text_add_rate(p->text, irc_giga_rate(module->flops, ms), 8);
   if (p->report->has_ceilings) {
     irc_text_add_ceiling(p->text, module->ceiling_ms, ms, 7);
@@ -108,7 +114,8 @@ void irc_page_modules(irc_page *p) {
     }
   }
   if (o.tree.count > 0) {
-    irc_text_format(p->text, "\nModules:\n  %-*s %5s %10s %10s %6s %8s%s\n", NAME_WIDTH, "Path", "Count", "Time", "Each", "Share", "GFLOP/s",
+    irc_text_format(p->text, "\nModules:\n  %-*s %5s %10s %10s %6s %8s%s\n", NAME_WIDTH, "Path",
+                    "Count", "Time", "Each", "Share", "GFLOP/s",
                     report->has_ceilings ? " Ceiling" : "");
   } else if (p->rows == IRC_ROWS_MODULES) {
     irc_text_add(p->text, "\nModules: the model names none.\n");
@@ -125,11 +132,13 @@ void irc_page_modules(irc_page *p) {
 void irc_comparison_modules(const irc_comparison *comparison, bool whole, irc_text *text) {
   outline o = outline_of(comparison->reports, 2, whole, IRC_CHANGE_NAME_WIDTH);
   if (o.tree.count > 0) {
-    irc_text_format(text, "\n  %-*s %10s %10s  Change\n", IRC_CHANGE_NAME_WIDTH, "Module", "Old", "New");
+    irc_text_format(text, "\n  %-*s %10s %10s  Change\n", IRC_CHANGE_NAME_WIDTH, "Module", "Old",
+                    "New");
   }
   for (int i = 0; i < o.lines.count; i++) {
     const irc_module_time *module = o.lines.items[i].module;
-    irc_text_add_change(text, o.lines.items[i].label, module->time[IRC_BEFORE].value, module->time[IRC_AFTER].value, irc_module_change(module));
+    irc_text_add_change(text, o.lines.items[i].label, module->time[IRC_BEFORE].value,
+                        module->time[IRC_AFTER].value, irc_module_change(module));
   }
   end_outline(&o, text);
 }

@@ -52,8 +52,8 @@ void irc_walk_part(irc_point point, const irc_partition *partition, irc_reg part
 // The mask of the lanes below `count`, or IRC_NO_REG if that is known to be all of them.
 irc_reg irc_first_lanes(irc_loops *b, irc_reg count, int lanes);
 
-// The point with lanes along an axis, from `at`, masked if the axis varies or may end among them. `at` is a
-// multiple of `lanes`.
+// The point with lanes along an axis, from `at`, masked if the axis varies or may end among them.
+// `at` is a multiple of `lanes`.
 irc_point irc_point_along(irc_point point, int axis, irc_reg at, int lanes);
 
 // How far apart the node's largest load reads along an axis; INT64_MAX if that is irregular.

@@ -50,7 +50,8 @@ static void follow(hunter *h, irc_value value, void *data) {
 
 static void record(void *context, irc_value value, const irc_tensor *tensor) {
   hunter *h = context;
-  irc_progress_step(&h->progress, "tracing the interpreter's values", (double)value / h->trace.function->instructions.count);
+  irc_progress_step(&h->progress, "tracing the interpreter's values",
+                    (double)value / h->trace.function->instructions.count);
   const irc_instruction *instruction = irc_at(h->trace.function, value);
   h->trace.values[value] = *tensor;
   if (instruction->op == IRC_OP_PARAM || instruction->op == IRC_OP_LOAD || irc_failed(h->diag)) {

@@ -152,7 +152,8 @@ static bool add_rounding(const irc_verifier *v, const irc_rounding_account *acco
 static bool hunt(irc_verifier *v, irc_culprit *finding, irc_text *text, irc_diag *diag) {
   const irc_options *options = &v->session.arguments.options;
   if (irc_entry_function(v->module, v->entry)->instructions.count > LONG_SEARCH) {
-    irc_progress_note(&options->progress, "looking for the cause, which may take minutes; --no-search leaves that out");
+    irc_progress_note(&options->progress,
+                      "looking for the cause, which may take minutes; --no-search leaves that out");
   }
   int64_t run = 1;
   if (v->module->states.count > 0 && !v->session.is_language_model &&
