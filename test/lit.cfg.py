@@ -27,7 +27,11 @@ config.environment["PATH"] = os.pathsep.join(
 )
 config.environment["XDG_CACHE_HOME"] = os.path.join(built, "cache")
 config.environment.update(
-    {name: value for name, value in os.environ.items() if name.startswith(("VK_", "LP_", "LSAN_"))}
+    {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(("VK_", "LP_", "MESA_", "ASAN_", "LSAN_"))
+    }
 )
 
 config.substitutions += [
