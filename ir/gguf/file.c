@@ -153,7 +153,7 @@ static bool place_tensor(reader *r, irc_gguf_tensor *tensor, size_t start, uint6
 static void place_tensors(reader *r, const uint64_t *offsets) {
   double given = irc_gguf_number(r->gguf, "general.alignment", DEFAULT_ALIGNMENT, r->diag);
   int64_t alignment = given >= 1 && given <= INT32_MAX ? (int64_t)given : 0;
-  if (__builtin_popcountll((uint64_t)alignment) != 1) {
+  if (alignment == 0 || (alignment & (alignment - 1)) != 0) {
     irc_fail(r->diag, IRC_BAD_INPUT, "the file is damaged: its alignment, %g, is no power of 2",
              given);
     return;

@@ -64,7 +64,8 @@ static size_t unfinished(const irc_text *bytes) {
   for (size_t back = 1; back <= 3 && back <= bytes->size; back++) {
     uint8_t byte = (uint8_t)bytes->data[bytes->size - back];
     if ((byte & 0xc0) != 0x80) {
-      return (size_t)((byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0)) >= back ? back : 0;
+      int following = (byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0);
+      return following >= (int)back ? back : 0;
     }
   }
   return 0;

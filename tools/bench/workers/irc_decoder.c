@@ -1,7 +1,7 @@
 // Greedy decoding with an ONNX decoder that keeps its past, through the public API alone. A run is
 // a prompt from an empty past, and then one token at a time. onnx_decoder.py does the same.
 // Usage: irc-decoder THREADS FOLDER RESULTS PROMPT_LENGTH NEW_TOKENS [OPTION=VALUE...]
-#include "irc/compiler.h"
+#include "tools/bench/workers/embedding.h"
 #include "tools/bench/workers/serve.h"
 
 #include <string.h>
@@ -18,21 +18,6 @@ typedef struct {
   int64_t vocabulary;
   irc_diag *diag;
 } decoder;
-
-static void require(bool done, const irc_diag *diag) {
-  if (!done) {
-    fprintf(stderr, "irc-decoder: %s\n", irc_diag_message(diag));
-    exit(EXIT_FAILURE);
-  }
-}
-
-static float *new_buffer(const irc_port *port) {
-  float *buffer = aligned_alloc(64, (irc_port_size(port) + 63) / 64 * 64);
-  if (buffer == NULL) {
-    abort();
-  }
-  return buffer;
-}
 
 static void bind_row(const decoder *d, int index, const int64_t *row, int64_t count) {
   require(irc_instance_bind_shaped_input(d->instance, index, row, (size_t)count * sizeof *row, 2,

@@ -1,7 +1,7 @@
 // A service that keeps many shapes of a text model in one context, through the public API alone. A
 // run is one of each shape. Shape S reads its input P from FOLDER/input_S_P.bin.
 // Usage: irc-shapes THREADS MODEL FOLDER RESULTS BATCHxTOKENS...
-#include "irc/compiler.h"
+#include "tools/bench/workers/embedding.h"
 #include "tools/bench/workers/serve.h"
 
 enum { FIRST_SHAPE = 5, MOST_SHAPES = 64 };
@@ -11,21 +11,6 @@ typedef struct {
   int count;
   irc_diag *diag;
 } service;
-
-static void require(bool done, const irc_diag *diag) {
-  if (!done) {
-    fprintf(stderr, "irc-shapes: %s\n", irc_diag_message(diag));
-    exit(EXIT_FAILURE);
-  }
-}
-
-static float *new_buffer(const irc_port *port) {
-  float *buffer = aligned_alloc(64, (irc_port_size(port) + 63) / 64 * 64);
-  if (buffer == NULL) {
-    abort();
-  }
-  return buffer;
-}
 
 // What it makes lasts as long as the process.
 static irc_instance *open_shape(irc_compiler *compiler, char **argv, int shape, irc_diag *diag) {
