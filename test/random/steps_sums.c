@@ -109,7 +109,7 @@ irc_value step_scan(generator *g) {
 static irc_value epilogue(generator *g, irc_value y, int channel_axis) {
   irc_type type = *irc_type_of(&g->b, y);
   irc_type channels = {type.dtype, type.rank - channel_axis};
-  for (int d = 0; d < channels.rank; d++) {
+  for (int d = 0; channel_axis >= 0 && d < channels.rank; d++) {
     channels.dims[d] = d == 0 ? type.dims[channel_axis] : 1;
   }
   while (channel_axis >= 0 && chance(g, 40)) {
