@@ -3,7 +3,6 @@
 import array
 import gc
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -214,11 +213,18 @@ def test_a_report_in_each_form(add, tmp_path):
     assert json.loads(report.compare(report, "json"))["change_percent"] == 0
 
 
-def test_ctrl_c_stops_a_report(add):
+@pytest.fixture
+def ctrl_c():
+    """A process that a shell starts in the background ignores the signal."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_stops_a_report(add, ctrl_c):
     def interrupt(stage, _done):
         if stage == "measuring":
-            os.kill(os.getpid(), signal.SIGINT)
-            time.sleep(60)
+            signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
         add.report(
@@ -229,7 +235,7 @@ def test_ctrl_c_stops_a_report(add):
 
 
 @pytest.mark.parametrize("stop_at", ["cse", "scheduling", "generating code"])
-def test_ctrl_c_stops_compiling(stop_at):
+def test_ctrl_c_stops_compiling(stop_at, ctrl_c):
     stages = []
 
     def interrupt(stage, _done):
