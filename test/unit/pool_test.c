@@ -133,9 +133,10 @@ START_TEST(own_tasks_rise_and_stolen_ones_fall) {
 }
 END_TEST
 
-// The caller's task ends as soon as the worker's has begun, and the worker's takes 10 ms.
+// The caller's task ends as soon as a worker's has begun, and that one takes 10 ms. Either worker
+// may be the first to reach it, so each task marks its thread's scratch memory.
 static void lopsided(void *const *buffers, int64_t task, void *scratch) {
-  (void)scratch;
+  ((char *)scratch)[task] = 1;
   atomic_bool *begun = buffers[0];
   if (task == 1) {
     atomic_store(begun, true);
@@ -147,15 +148,17 @@ static void lopsided(void *const *buffers, int64_t task, void *scratch) {
 }
 
 START_TEST(a_sleeping_caller_is_woken_and_busy_time_goes_to_its_thread) {
-  char scratch[3 * STRIDE];
-  irc_pool *pool = new_pool(3, scratch);
+  char scratch[3][STRIDE] = {0};
+  irc_pool *pool = new_pool(3, (char *)scratch);
   atomic_bool begun = false;
   void *buffers[] = {&begun};
   double busy_ns[3] = {0};
   run_one(pool, (irc_pool_job){lopsided, buffers, 2}, busy_ns);
   irc_pool_free(pool);
-  ck_assert_double_ge(busy_ns[1], 1e7);
-  ck_assert_double_eq(busy_ns[2], 0);
+  ck_assert_int_eq(scratch[0][1] + scratch[1][1] + scratch[2][1], 1);
+  for (int i = 0; i < 3; i++) {
+    ck_assert(scratch[i][1] ? busy_ns[i] >= 1e7 : scratch[i][0] || busy_ns[i] == 0);
+  }
 }
 END_TEST
 
