@@ -1,5 +1,5 @@
 // Walking a graph: names and their scopes, nodes, subgraphs, and calls of the model's functions.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 #include <inttypes.h>
 #include <string.h>

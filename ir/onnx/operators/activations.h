@@ -2,7 +2,7 @@
 #ifndef IRC_IR_ONNX_OPERATORS_ACTIVATIONS_H
 #define IRC_IR_ONNX_OPERATORS_ACTIVATIONS_H
 
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 typedef struct {
   int kind;

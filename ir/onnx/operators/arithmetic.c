@@ -1,5 +1,5 @@
 // Arithmetic, logic, comparisons, elementary functions and casts.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 static irc_value import_unary(irc_onnx_node *n) {
   return unary(n, (irc_op)n->variant, input(n, 0));

@@ -2,7 +2,7 @@
 #ifndef IRC_IR_ONNX_OPERATORS_ATTENTION_H
 #define IRC_IR_ONNX_OPERATORS_ATTENTION_H
 
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 // [batch, token, head * size] as [batch, head, token, size], and back.
 irc_value irc_onnx_split_heads(irc_onnx_node *n, irc_value x, int64_t heads);

@@ -1,5 +1,5 @@
 // Operators that make a tensor from attributes, or from another tensor's shape.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // Branches and loops. A condition that is known picks its branch, and a short loop is unrolled. The
 // rest run with the model, unless their shapes or sequences forbid it: then they too are decided
 // when importing, which freezes the inputs that decide them.
-#include "ir/onnx/outline.h"
+#include "ir/onnx/node/outline.h"
 #include "ir/onnx/past.h"
 
 #include <string.h>

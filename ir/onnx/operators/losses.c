@@ -1,5 +1,5 @@
 // Classification losses.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 static irc_value negative_log_likelihood(irc_onnx_node *n, irc_value log_probabilities) {
   enum { MEAN, SUM, NONE };

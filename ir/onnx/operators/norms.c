@@ -1,5 +1,5 @@
 // Normalisation.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 static double epsilon_of(irc_onnx_node *n) {
   return irc_onnx_float(n, "epsilon", 1e-5);

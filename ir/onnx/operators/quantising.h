@@ -2,7 +2,7 @@
 #ifndef IRC_IR_ONNX_OPERATORS_QUANTISING_H
 #define IRC_IR_ONNX_OPERATORS_QUANTISING_H
 
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 // Integer codes, and what makes numbers of them. `zero` may be IRC_NO_VALUE.
 typedef struct {

@@ -1,5 +1,5 @@
 // Random operators. All draw on the model's one seed, a state that each run moves on.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 #include "runtime/program/executable.h"
 

@@ -1,9 +1,9 @@
 // RNN, GRU and LSTM: one product for all the inputs, and then a loop over the sequence.
 #include "ir/onnx/operators/recurrent.h"
 
+#include "ir/onnx/node/outline.h"
 #include "ir/onnx/operators/activations.h"
 #include "ir/onnx/operators/quantising.h"
-#include "ir/onnx/outline.h"
 
 typedef enum { RNN, GRU, LSTM } cell_kind;
 enum {

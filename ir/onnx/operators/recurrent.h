@@ -2,7 +2,7 @@
 #ifndef IRC_IR_ONNX_OPERATORS_RECURRENT_H
 #define IRC_IR_ONNX_OPERATORS_RECURRENT_H
 
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 irc_value irc_onnx_import_quantised_lstm(irc_onnx_node *n);
 

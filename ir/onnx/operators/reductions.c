@@ -1,5 +1,5 @@
 // Reductions, running totals and selection along an axis.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 #include <string.h>
 

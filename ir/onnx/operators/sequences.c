@@ -1,5 +1,5 @@
 // Sequences and optionals. They are lists of values that exist only while importing.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 static irc_value give(irc_onnx_node *n, irc_onnx_value value) {
   REQUIRE(n, n->output_count == 1, "it should have one output");

@@ -1,5 +1,5 @@
 // Windows and Fourier transforms. A complex number is a last axis of two.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 enum { HANN, HAMMING, BLACKMAN };
 

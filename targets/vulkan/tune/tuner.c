@@ -2,7 +2,7 @@
 #include "targets/vulkan/tune/tuner.h"
 
 #include "runtime/base/cache_folder.h"
-#include "targets/vulkan/schedule/matmul.h"
+#include "targets/vulkan/schedule/product/matmul.h"
 #include "targets/vulkan/tune/trial.h"
 
 #include <inttypes.h>
@@ -154,7 +154,7 @@ static void log_facts(FILE *log, const irc_gpu_job *job, const irc_gpu_choice *c
   }
 }
 
-// Every candidate's estimate and time, for targets/vulkan/schedule/fit_estimate.py.
+// Every candidate's estimate and time, for targets/vulkan/schedule/product/fit_estimate.py.
 static void log_trial(const irc_gpu_job *job, const char *shape, uint64_t key,
                       const irc_gpu_choices *candidates, const double *microseconds) {
   const char *path = getenv("IRC_TUNE_LOG");

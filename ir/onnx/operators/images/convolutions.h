@@ -2,7 +2,7 @@
 #ifndef IRC_IR_ONNX_OPERATORS_CONVOLUTIONS_H
 #define IRC_IR_ONNX_OPERATORS_CONVOLUTIONS_H
 
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 typedef struct {
   int count; // of spatial axes

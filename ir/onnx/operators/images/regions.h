@@ -2,7 +2,7 @@
 #ifndef IRC_IR_ONNX_OPERATORS_REGIONS_H
 #define IRC_IR_ONNX_OPERATORS_REGIONS_H
 
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 // Along one axis of the image, in pixels.
 typedef struct {

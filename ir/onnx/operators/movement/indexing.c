@@ -1,5 +1,5 @@
 // Gathers and scatters.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 static irc_value import_gather(irc_onnx_node *n) {
   irc_value x = input(n, 0);

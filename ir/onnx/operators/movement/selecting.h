@@ -2,7 +2,7 @@
 #ifndef IRC_IR_ONNX_OPERATORS_MOVEMENT_SELECTING_H
 #define IRC_IR_ONNX_OPERATORS_MOVEMENT_SELECTING_H
 
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 // For each row of a mask, the i32 positions of its first `count` true elements, then zeros.
 irc_value irc_onnx_first_places(irc_onnx_node *n, irc_value mask, int64_t count);

@@ -1,5 +1,5 @@
 // Operators that rearrange, split or join tensors.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 static irc_value import_identity(irc_onnx_node *n) {
   REQUIRE(n, n->input_count == 1 && n->output_count == 1, "it takes one input and one output");

@@ -1,5 +1,5 @@
 // Operators that cut a tensor or pad it. Where a run computes how far, they are gathers.
-#include "ir/onnx/node.h"
+#include "ir/onnx/node/node.h"
 
 enum { DATA, STARTS, ENDS, AXES, STEPS };
 

@@ -1,8 +1,8 @@
 // NonMaxSuppression, as a loop whose every round is parallel. A round takes the best boxes that are
 // still open. One that overlaps no better one among them is sure to be kept, and closes all that it
 // overlaps. That keeps the same boxes as taking them one by one.
+#include "ir/onnx/node/outline.h"
 #include "ir/onnx/operators/movement/selecting.h"
-#include "ir/onnx/outline.h"
 
 enum { BOXES, SCORES, MOST_KEPT, MOST_OVERLAP, LEAST_SCORE };
 
