@@ -4,8 +4,8 @@ import functools
 
 import ml_dtypes
 import numpy as np
-import standard
 from drawing import BYTES, Fixed, Node, operators
+from standard import elementwise, images, layers, movement, products, quantising
 
 microsoft = functools.partial(operators, types="float32 float32 float16", domain="com.microsoft")
 
@@ -34,9 +34,9 @@ def fused_matmul(d):
 
 @microsoft("FusedGemm", types="float32")
 def fused_gemm(d):
-    node = standard.gemm(d)
+    node = products.gemm(d)
     name = d.pick("Relu", "Tanh", "Sigmoid", "Softplus", "Elu", "HardSigmoid", "LeakyRelu", "Selu")
-    parameters = standard.PARAMETERS.get(name, "").split()
+    parameters = elementwise.PARAMETERS.get(name, "").split()
     node.attributes |= {f"activation_{each}": d.pick(0.3, 1.5) for each in parameters}
     node.attributes["activation"] = name
     return node
@@ -44,7 +44,7 @@ def fused_gemm(d):
 
 @microsoft("FusedConv", types="float32")
 def fused_convolution(d):
-    node = standard.convolution(d)
+    node = images.convolution(d)
     choices = {"LeakyRelu": [0.2], "Clip": [0.0, 6.0], "HardSigmoid": [0.3, 0.4]}
     name = d.pick("Relu", "Tanh", "Sigmoid", "HardSwish", *choices)
     node.attributes |= {"activation": name, "activation_params": choices.get(name)}
@@ -62,7 +62,7 @@ def skip_norm(d):
     inputs = [d.array(shape), d.array(d.pick(shape, shape[-2:], [1, *shape[-2:]][-len(shape) :]))]
     inputs.append(d.either(d.array(shape[-1:])))
     inputs += [d.maybe(d.array(shape[-1:])) for _ in range(1 if "Simplified" in d.op else 2)]
-    return Node(inputs, standard.epsilon(d), d.pick(1, 4, [True, False, False, True]))
+    return Node(inputs, layers.epsilon(d), d.pick(1, 4, [True, False, False, True]))
 
 
 @microsoft("EmbedLayerNormalization", types="float32")
@@ -77,9 +77,9 @@ def embed_norm(d):
     if d.op.startswith("Q"):
         inputs += [size and d.scale() for size in sizes]
         inputs += [size and Fixed(d.levels([])) for size in sizes]
-        return Node(inputs, standard.epsilon(d), 2)
+        return Node(inputs, layers.epsilon(d), 2)
     positions = d.maybe(d.array([d.pick(1, shape[0]), shape[1]], 0, 5, "int32"))
-    return Node([*inputs, positions], standard.epsilon(d), d.int(2, 3))
+    return Node([*inputs, positions], layers.epsilon(d), d.int(2, 3))
 
 
 def head_attributes(d, heads):
@@ -222,7 +222,7 @@ def gather_blocks(d):
         codes, zeros = (
             d.array(s, lowest, lowest + 15, "int8").astype(dtype) for s in (shape, blocks)
         )
-    indices = standard.indices_into(d, d.shape(1, 2), shape[gathered] + 1)
+    indices = movement.indices_into(d, d.shape(1, 2), shape[gathered] + 1)
     inputs = [Fixed(codes), indices, d.scale(blocks, dtype=d.dtype), d.maybe(Fixed(zeros))]
     attributes = {"bits": bits, "block_size": block, "gather_axis": gathered, "quantize_axis": axis}
     return Node(inputs, attributes)
@@ -231,7 +231,7 @@ def gather_blocks(d):
 @microsoft("QuantizeLinear", types=BYTES + " uint16 int16")
 @microsoft("DequantizeLinear", types=BYTES + " uint16 int16")
 def linear_quantisation(d):
-    return standard.linear_quantisation(d)
+    return quantising.linear_quantisation(d)
 
 
 def parameters(d, size=0.02, optional=True):
@@ -274,7 +274,7 @@ def quantised_concat(d):
 
 @microsoft("QLinearAveragePool QLinearGlobalAveragePool NhwcMaxPool", types=BYTES)
 def quantised_pool(d):
-    attributes, extents = standard.window(d, d.int(1, 3), d.op == "NhwcMaxPool")
+    attributes, extents = images.window(d, d.int(1, 3), d.op == "NhwcMaxPool")
     if d.op == "NhwcMaxPool":
         return Node([d.levels([2, *extents, 3])], attributes)
     attributes = {} if "Global" in d.op else attributes | {"count_include_pad": d.flag()}
@@ -289,7 +289,7 @@ def quantised_pool(d):
 
 @microsoft("QLinearConv", types=BYTES)
 def quantised_convolution(d):
-    node = standard.quantised_product(d)
+    node = quantising.quantised_product(d)
     node.attributes["channels_last"] = d.flag()
     if node.attributes["channels_last"]:
         node.inputs[0] = np.ascontiguousarray(np.moveaxis(node.inputs[0], 1, -1))
@@ -315,7 +315,7 @@ def quantised_gemm(d):
 @microsoft("DynamicQuantizeMatMul", types="float32")
 @microsoft("MatMulIntegerToFloat", types=BYTES)
 def product_to_float(d):
-    a, b = standard.matmul_shapes(d)
+    a, b = products.matmul_shapes(d)
     # For a batch of matrices, ONNX Runtime scales the bias too by the columns' scales.
     codes, scale, zero = quantised_weights(d, b, b[-1:] if len(b) == 2 else [])
     bias = d.maybe(d.array(b[-1:], dtype="float32"))
@@ -327,7 +327,7 @@ def product_to_float(d):
 
 @microsoft("DynamicQuantizeLSTM", types="float32")
 def quantised_lstm(d):
-    node = standard.recurrent(d)
+    node = layers.recurrent(d)
     dtype, by_column = d.pick(*BYTES.split()), d.int(0, 1)
     for position in (1, 2):
         count, columns, depth = node.inputs[position].array.shape
