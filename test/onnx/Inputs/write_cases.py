@@ -172,6 +172,17 @@ def half_precision():
 def as_onnx_runtime_has_it():
     steps = "g (float a, float b, float c) => (float[4] y) { y = Range(a, b, c) }"
     case("range_in_doubles", 17, steps, [0, 0.3, 0.1], [[0, 0.1, 0.2, 0.3]])
+    pool = """g (float[1,1,4] x) => (float[1,1,2] y) {
+        y = MaxPool<kernel_shape=[3], strides=[2], auto_pad="VALID", ceil_mode=1>(x) }"""
+    case("valid_pool_rounds_up", 17, pool, [[1, 2, 3, 4]], [[3, 4]])
+    backwards = """g (float[3] x, int64[2] s) => (float[3] y, float[2] z)
+        <int64[1] back = {-1}, int64[1] open = {%d}> {
+        y = Slice(x, back, open, back, back)
+        computed = ReduceSum(s)
+        z = Slice(x, computed, open, back, back) }"""
+    for bits in (31, 63):
+        given, sliced = [[1, 2, 3], [0, 1]], [[3, 2, 1], [2, 1]]
+        case(f"slice_back_to_{bits}_bits", 17, backwards % (2**bits - 1), given, sliced)
     for op, gates, last in (("GRU", 3, 2), ("LSTM", 4, 0)):
         layer = f"""g (float[1,2,1] x, float[1,{gates},1] w, float[1,{2 * gates}] b, int32[2] n,
             float[1,2,1] h) => (float[1,2,1] y) {{ all, y = {op}(x, w, w, b, n, h) }}"""

@@ -34,8 +34,10 @@ static irc_onnx_window read_steps(irc_onnx_node *n, int count) {
   irc_onnx_sizes(n, "dilations", count, 1, 1, window.dilations);
   if (auto_pad_of(n) == PADS_GIVEN) {
     irc_onnx_sizes(n, "pads", 2 * count, 0, 0, window.pads);
-    window.ceil_mode = irc_onnx_int(n, "ceil_mode", 0) != 0;
   }
+  // ONNX's shape inference rounds up under VALID too, whatever its text says.
+  bool may_round_up = auto_pad_of(n) == PADS_GIVEN || auto_pad_of(n) == VALID;
+  window.ceil_mode = may_round_up && irc_onnx_int(n, "ceil_mode", 0) != 0;
   return window;
 }
 

@@ -10,12 +10,24 @@ static irc_value value_of(irc_onnx_node *n, irc_ints list, int position, int ind
              : irc_size_value(n->b, list.items[index]);
 }
 
+// The highest integer stands for the far end in either direction, as in ONNX Runtime.
+static bool is_open_end(int64_t end) {
+  return end == INT32_MAX || end == INT64_MAX;
+}
+
+static irc_value far_end_if_open(irc_onnx_node *n, irc_value end) {
+  irc_value is_open = binary(n, IRC_OP_OR, with_size(n, IRC_OP_EQUAL, end, INT32_MAX),
+                             with_size(n, IRC_OP_EQUAL, end, INT64_MAX));
+  return where(n, is_open, size_like(n, end, -INT64_MAX), end);
+}
+
 static irc_value computed_slice(irc_onnx_node *n, irc_value x, int axis, irc_value start,
                                 irc_value end, int64_t step) {
   REQUIRE(n, step != 0, "a step is 0");
   step = irc_max(irc_min(step, IRC_ONNX_UNBOUNDED), -IRC_ONNX_UNBOUNDED);
   int64_t extent = size_of(n, x, axis);
   int64_t highest = size_sub(n, extent, step < 0);
+  end = step < 0 ? far_end_if_open(n, end) : end;
   start = clamp_to_sizes(n, irc_onnx_from_start(n, start, extent), 0, highest);
   end = clamp_to_sizes(n, irc_onnx_from_start(n, end, extent), -(step < 0), highest);
   irc_value span = step > 0 ? subtract(n, end, start) : subtract(n, start, end);
@@ -55,7 +67,8 @@ static irc_value import_slice(irc_onnx_node *n) {
       x = computed_slice(n, x, axis, start, value_of(n, ends, ENDS, i), step);
     }
     plain[0][i] = computed ? 0 : from_first(n, starts.items[i], size_of(n, x, axis), step);
-    plain[1][i] = computed ? INT64_MAX : ends.items[i];
+    int64_t end = step < 0 && is_open_end(ends.items[i]) ? -INT64_MAX : ends.items[i];
+    plain[1][i] = computed ? INT64_MAX : end;
     plain[2][i] = computed ? 1 : step;
     forwards = forwards && plain[2][i] > 0;
   }
