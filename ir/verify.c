@@ -161,18 +161,32 @@ static bool check_known(const irc_sizes *sizes, bool *known, irc_ints used, irc_
 static bool follow_sizes(const irc_module *module, const irc_function *function, bool *known,
                          irc_diag *diag);
 
-// The functions of one instruction are alternatives, so each may set the same dimension.
+static bool sets_dim(const irc_sizes *sizes, const bool *before, const bool *after) {
+  for (int n = 0; n < sizes->nodes.count; n++) {
+    if (after[n] && !before[n] && sizes->nodes.items[n].op == IRC_SIZE_DIM) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// The functions of one instruction are alternatives, so each may set the same dimension. A loop may
+// have no rounds, so what its body sets has no value after it.
 static void follow_bodies(const irc_module *module, const irc_instruction *instruction, bool *known,
                           irc_diag *diag) {
   size_t count = (size_t)module->sizes->nodes.count;
   bool *before = memcpy(IRC_NEW(bool, 2 * count), known, count);
-  for (int i = 0; i < instruction->attr_count; i++) {
-    if (instruction->attrs[i].kind == IRC_ATTR_FUNCTION) {
-      bool *after = memcpy(before + count, before, count);
-      follow_sizes(module, module->functions.items[instruction->attrs[i].integer], after, diag);
-      for (size_t n = 0; n < count; n++) {
-        known[n] = after[n] && (i == 0 || known[n]);
-      }
+  int64_t times = instruction->op == IRC_OP_REPEAT ? irc_get_int(instruction, "times") : 1;
+  bool surely_runs = times > 0 && instruction->op != IRC_OP_FOR && instruction->op != IRC_OP_WHILE;
+  for (int i = 0; i < irc_body_count(instruction); i++) {
+    const irc_function *body = irc_nth_body(module, instruction, i);
+    bool *after = memcpy(before + count, before, count);
+    follow_sizes(module, body, after, diag);
+    if (times > 1 && sets_dim(module->sizes, before, after)) {
+      follow_sizes(module, body, after, diag); // which finds it set twice
+    }
+    for (size_t n = 0; surely_runs && n < count; n++) {
+      known[n] = after[n] && (i == 0 || known[n]);
     }
   }
   free(before);
