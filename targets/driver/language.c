@@ -2,6 +2,7 @@
 #include "targets/driver/language.h"
 
 #include "ir/gguf/import.h"
+#include "ir/text/cut.h"
 #include "ir/verify.h"
 
 enum {
@@ -46,12 +47,18 @@ irc_module *irc_read_language_model(const char *path, const irc_options *options
              options->dims.items[0].name);
     return NULL;
   }
+  if (options->outputs != NULL && options->entry == NULL) {
+    irc_fail(diag, IRC_BAD_INPUT,
+             "on a GGUF model, --output needs --entry main or --entry prefill");
+    return NULL;
+  }
+  irc_read_options cut = {.entry = options->entry, .outputs = options->outputs};
   irc_module *module = irc_module_new(path);
   irc_gguf_options settings = gguf_options_of(options);
   irc_bytes bytes = {0};
   bytes.data = irc_store_map(&module->store, path, &bytes.size, diag);
-  if (bytes.data != NULL &&
-      !(irc_gguf_import(module, bytes, &settings, diag) && irc_verify(module, diag))) {
+  if (bytes.data != NULL && !(irc_gguf_import(module, bytes, &settings, diag) &&
+                              irc_cut_program(module, &cut, diag) && irc_verify(module, diag))) {
     irc_diag_locate(diag, path, 0, 0);
   }
   if (irc_failed(diag)) {
