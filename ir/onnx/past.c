@@ -109,6 +109,11 @@ static void find_witness(irc_onnx_importer *importer, irc_onnx_model_input *inpu
   }
 }
 
+static bool is_named_for_tokens(const char *name) {
+  return strcmp(name, "input_ids") == 0 || strcmp(name, "decoder_input_ids") == 0 ||
+         strcmp(name, "inputs_embeds") == 0;
+}
+
 void irc_onnx_choose_pasts(irc_onnx_importer *importer, irc_onnx_model_input *inputs, int count) {
   irc_onnx_pasts *pasts = importer->pasts = IRC_ARENA_NEW(&importer->arena, irc_onnx_pasts, 1);
   *pasts = (irc_onnx_pasts){IRC_ARENA_NEW(&importer->arena, past, count), .counter = -1,
@@ -118,8 +123,8 @@ void irc_onnx_choose_pasts(irc_onnx_importer *importer, irc_onnx_model_input *in
     input->is_kept = present != NULL;
     if (input->is_kept) {
       pasts->items[pasts->count++] = (past){input->name, present, input->type, -1};
-    } else if (pasts->room == 0 && input->type.rank > 1) {
-      // A decoder's first such input is its tokens, after their batch.
+    } else if (input->type.rank > 1 && (pasts->room == 0 || is_named_for_tokens(input->name))) {
+      // The tokens come first if no name tells them, and their batch comes before them.
       pasts->room = irc_size_bound(input->type.dims[1]);
     }
   }
