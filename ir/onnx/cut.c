@@ -73,6 +73,11 @@ static bool is_initializer(const irc_proto_graph *graph, const char *name) {
       return true;
     }
   }
+  for (int i = 0; i < graph->sparse_initializers.count; i++) {
+    if (same(graph->sparse_initializers.items[i].values->name, name)) {
+      return true;
+    }
+  }
   return false;
 }
 
