@@ -330,6 +330,20 @@ int64_t irc_size_dim(irc_sizes *s, const char *name, int64_t low, int64_t high) 
                      : irc_sizes_add(s, (irc_size_node){IRC_SIZE_DIM, {0}, low, high, name, order});
 }
 
+void irc_size_rewind(irc_sizes *s, int count) {
+  if (count == s->nodes.count) {
+    return;
+  }
+  s->nodes.count = count;
+  irc_table_free(&s->ids);
+  s->ids = (irc_table){0};
+  for (int i = 0; i < count; i++) {
+    const irc_size_node *node = &s->nodes.items[i];
+    int64_t key[] = {node->op, node->operands[0], node->operands[1], node->operands[2]};
+    irc_table_put(&s->ids, key, sizeof key, i);
+  }
+}
+
 int64_t irc_size_add(irc_sizes *s, int64_t a, int64_t b) {
   if (a == 0 || b == 0 || (is_plain(s, a) && is_plain(s, b))) {
     return a == 0 ? b : b == 0 ? a : plus(a, b);

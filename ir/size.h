@@ -9,6 +9,9 @@
 // Declares a dimension, whose name must be new. 0 <= low <= high; if they are equal, it is that.
 int64_t irc_size_dim(irc_sizes *s, const char *name, int64_t low, int64_t high);
 
+// Forgets all but the first `count` nodes.
+void irc_size_rewind(irc_sizes *s, int count);
+
 // A number from a model, which must not be taken for a handle.
 static inline int64_t irc_size_literal(int64_t number) {
   return irc_varies(number) ? INT64_C(1) << 62 : number;

@@ -124,6 +124,9 @@ const irc_tensor *irc_onnx_evaluate(irc_onnx_importer *importer, irc_value value
       importer->pending.count--;
       if (facts[next].value == NULL) {
         compute(importer, next);
+        for (int i = 0; i < instruction->result_count; i++) {
+          IRC_PUSH(importer->evaluations, next + i);
+        }
       }
     }
   }

@@ -24,7 +24,8 @@ extern const irc_onnx_family irc_onnx_quantising;
 extern const irc_onnx_family irc_onnx_losses;
 extern const irc_onnx_family irc_onnx_signals;
 extern const irc_onnx_family irc_onnx_random;
-extern const irc_onnx_family irc_onnx_control;
+extern const irc_onnx_family irc_onnx_branches;
+extern const irc_onnx_family irc_onnx_loops;
 extern const irc_onnx_family irc_onnx_sequences;
 
 // ONNX Runtime's own, under operators/microsoft/.

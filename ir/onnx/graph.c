@@ -47,8 +47,8 @@ static irc_onnx_value look_up(irc_onnx_importer *importer, const irc_onnx_scope 
   }
   for (; scope != NULL; scope = scope->outer) {
     irc_onnx_binding *binding = find_binding(importer, scope, name);
-    if (binding != NULL && binding->unread != NULL) {
-      *binding = (irc_onnx_binding){irc_onnx_import_tensor(importer, binding->unread)};
+    if (binding != NULL && binding->initializer != NULL && binding->value.kind == IRC_ONNX_ABSENT) {
+      binding->value = irc_onnx_import_tensor(importer, binding->initializer);
       irc_set_name(&importer->draft, binding->value.tensor, name);
     }
     if (binding != NULL) {
@@ -209,13 +209,14 @@ static void import_node(irc_onnx_importer *importer, const irc_onnx_scope *scope
   n.output_count = proto->outputs.count;
   n.inputs = irc_onnx_allocate(&n, n.input_count, sizeof *n.inputs);
   n.outputs = irc_onnx_allocate(&n, n.output_count, sizeof *n.outputs);
+  const irc_onnx_operator *row = irc_onnx_find_operator(importer, proto);
+  const irc_proto_function *function = irc_onnx_find_function(importer, proto);
   bool computable = true;
-  for (int i = 0; i < n.input_count; i++) {
+  // An unsupported operator's weights may be of an unsupported type too, and are left unread.
+  for (int i = 0; (row != NULL || function != NULL) && i < n.input_count; i++) {
     n.inputs[i] = look_up(importer, scope, proto->inputs.items[i]);
     computable = computable && n.inputs[i].kind != IRC_ONNX_UNSUPPORTED;
   }
-  const irc_onnx_operator *row = irc_onnx_find_operator(importer, proto);
-  const irc_proto_function *function = irc_onnx_find_function(importer, proto);
   if (row != NULL && computable) {
     apply_operator(&n, row);
   } else if (function != NULL) {
@@ -240,7 +241,7 @@ static void bind_initializers(irc_onnx_importer *importer, const irc_onnx_scope 
     const irc_proto_tensor *tensor = &graph->initializers.items[i];
     count_work(importer);
     if (find_binding(importer, scope, tensor->name) == NULL) {
-      add_binding(importer, scope, tensor->name, (irc_onnx_binding){.unread = tensor});
+      add_binding(importer, scope, tensor->name, (irc_onnx_binding){.initializer = tensor});
     }
   }
   for (int i = 0; i < graph->sparse_initializers.count; i++) {

@@ -23,8 +23,8 @@ void irc_onnx_fail(irc_onnx_importer *importer, const char *format, ...) {
 }
 
 void irc_onnx_check(irc_onnx_importer *importer) {
-  if (irc_failed(importer->diag) ||
-      importer->draft.function->instructions.count > MOST_DRAFT_INSTRUCTIONS) {
+  int64_t built = importer->draft.function->instructions.count + importer->instructions_undone;
+  if (irc_failed(importer->diag) || built > MOST_DRAFT_INSTRUCTIONS) {
     irc_onnx_fail(importer, "the model takes more than %d instructions once it is unrolled",
                   MOST_DRAFT_INSTRUCTIONS);
   }
@@ -101,6 +101,7 @@ static void free_importer(irc_onnx_importer *importer) {
   irc_store_free(&importer->evaluated);
   irc_text_free(&importer->key);
   irc_text_free(&importer->problems);
+  free(importer->evaluations.items);
   free(importer->pending.items);
   free(importer->bounds.items);
   irc_table_free(&importer->name_counts);

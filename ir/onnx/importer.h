@@ -42,10 +42,10 @@ typedef struct irc_onnx_scope {
   const irc_proto_function *function; // that function
 } irc_onnx_scope;
 
-// An initializer is read when it is first used.
+// An initializer is read when it is first used, and its value is absent until then.
 typedef struct {
   irc_onnx_value value;
-  const irc_proto_tensor *unread;
+  const irc_proto_tensor *initializer;
 } irc_onnx_binding;
 
 typedef struct {
@@ -115,12 +115,13 @@ typedef struct {
   IRC_VECTOR(int64_t) memories;
   IRC_VECTOR(const char *) notes; // for the user, if the import succeeds
 
-  int64_t nodes_imported, elements_evaluated;
+  int64_t nodes_imported, elements_evaluated, instructions_undone;
 
   irc_arena arena;
   irc_store evaluated;
   irc_text key, problems;
-  IRC_VECTOR(irc_value) pending; // evaluation's stack
+  IRC_VECTOR(irc_value) evaluations; // the values that have been evaluated, in order
+  IRC_VECTOR(irc_value) pending;     // evaluation's stack
 } irc_onnx_importer;
 
 struct irc_onnx_node {

@@ -6,13 +6,13 @@
 
 const irc_onnx_family *irc_onnx_family_at(int position) {
   static const irc_onnx_family *const families[] = {
-      &irc_onnx_arithmetic, &irc_onnx_activations,  &irc_onnx_constants,   &irc_onnx_shapes,
-      &irc_onnx_slicing,    &irc_onnx_indexing,     &irc_onnx_selecting,   &irc_onnx_reductions,
-      &irc_onnx_products,   &irc_onnx_convolutions, &irc_onnx_norms,       &irc_onnx_resizing,
-      &irc_onnx_sampling,   &irc_onnx_attention,    &irc_onnx_recurrent,   &irc_onnx_quantising,
-      &irc_onnx_losses,     &irc_onnx_signals,      &irc_onnx_random,      &irc_onnx_control,
-      &irc_onnx_sequences,  &irc_onnx_fused,        &irc_onnx_fused_norms, &irc_onnx_multi_head,
-      &irc_onnx_decoders,   &irc_onnx_blocks,       &irc_onnx_qlinear,
+      &irc_onnx_arithmetic, &irc_onnx_activations,  &irc_onnx_constants, &irc_onnx_shapes,
+      &irc_onnx_slicing,    &irc_onnx_indexing,     &irc_onnx_selecting, &irc_onnx_reductions,
+      &irc_onnx_products,   &irc_onnx_convolutions, &irc_onnx_norms,     &irc_onnx_resizing,
+      &irc_onnx_sampling,   &irc_onnx_attention,    &irc_onnx_recurrent, &irc_onnx_quantising,
+      &irc_onnx_losses,     &irc_onnx_signals,      &irc_onnx_random,    &irc_onnx_branches,
+      &irc_onnx_loops,      &irc_onnx_sequences,    &irc_onnx_fused,     &irc_onnx_fused_norms,
+      &irc_onnx_multi_head, &irc_onnx_decoders,     &irc_onnx_blocks,    &irc_onnx_qlinear,
   };
   return position < IRC_COUNT(families) ? families[position] : NULL;
 }

@@ -64,6 +64,13 @@ enum { IRC_ONNX_ITS_NON_ZEROS = -1 };
 const int64_t *irc_onnx_recall(irc_onnx_node *n, irc_value x, int index);
 int64_t irc_onnx_remember(irc_onnx_node *n, irc_value x, int index, int64_t result);
 
+// attempt.c. A way to import a node sets all its outputs. One that the model does not allow is
+// undone, and the reason goes in `refusal`.
+typedef void irc_onnx_way(irc_onnx_node *n);
+bool irc_onnx_attempt(irc_onnx_node *n, irc_onnx_way *way, irc_diag *refusal);
+// If neither way works, the error has both reasons.
+void irc_onnx_run_or_decide(irc_onnx_node *n, irc_onnx_way *run, irc_onnx_way *decide);
+
 // matching.c. These leave fixed extents that differ for the op to refuse.
 irc_value irc_onnx_fit_axis(irc_onnx_node *n, irc_value x, int axis, int64_t size);
 // Prepares x to broadcast to the shape.

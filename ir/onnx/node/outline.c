@@ -129,7 +129,8 @@ irc_onnx_loop irc_onnx_begin_loop(irc_onnx_node *n, int most_carried) {
   return (irc_onnx_loop){{irc_onnx_draft_end(n), .results = values},
                          values + most_carried,
                          values + (2 * (int64_t)most_carried),
-                         .capacity = most_carried};
+                         .capacity = most_carried,
+                         .first_size = sizes_of(n)->nodes.count};
 }
 
 irc_value irc_onnx_carry(irc_onnx_node *n, irc_onnx_loop *loop, irc_value initial,
@@ -190,8 +191,22 @@ irc_value irc_onnx_final(const irc_onnx_loop *loop, irc_value current) {
   return loop->body.end + position_of(loop, current);
 }
 
+static bool is_set_by_round(const irc_sizes *sizes, const irc_onnx_loop *loop, int64_t size) {
+  bool *involved = irc_sizes_involved(sizes, size);
+  bool found = false;
+  for (int i = loop->first_size; i < sizes->nodes.count; i++) {
+    found |= involved[i] && sizes->nodes.items[i].op == IRC_SIZE_DIM;
+  }
+  free(involved);
+  return found;
+}
+
 irc_value irc_onnx_collect(irc_onnx_node *n, irc_onnx_loop *loop, irc_value item,
                            irc_value position, int64_t extent) {
+  for (int axis = 0; axis < rank_of(n, item); axis++) {
+    REQUIRE(n, !is_set_by_round(sizes_of(n), loop, size_of(n, item, axis)),
+            "each round computes the shape of a scan output, %s", type_text(n, item).text);
+  }
   irc_value row = unsqueeze(n, item, 0);
   irc_type all = *type_of(n, row);
   all.dims[0] = extent;
@@ -199,45 +214,4 @@ irc_value irc_onnx_collect(irc_onnx_node *n, irc_onnx_loop *loop, irc_value item
   irc_value items = irc_onnx_carry(n, loop, zeros, "collected");
   irc_onnx_pass_on(n, loop, items, irc_update_slice(n->b, items, row, position, 0));
   return items;
-}
-
-static bool run_guarded(irc_onnx_node *n, void (*way)(irc_onnx_node *n)) {
-  if (setjmp(n->importer->on_error) != 0) {
-    return false;
-  }
-  way(n);
-  irc_onnx_check(n->importer);
-  return true;
-}
-
-// What a failed attempt has put in the draft stays there, and nothing needs it.
-bool irc_onnx_attempt(irc_onnx_node *n, void (*way)(irc_onnx_node *n), irc_diag *refusal) {
-  irc_onnx_importer *importer = n->importer;
-  irc_onnx_check(importer);
-  jmp_buf outer;
-  memcpy(outer, importer->on_error, sizeof outer);
-  int function_count = importer->module->functions.count;
-  irc_value round = importer->round;
-  irc_value start = irc_onnx_draft_end(n);
-  bool done = run_guarded(n, way);
-  memcpy(importer->on_error, outer, sizeof outer);
-  importer->round = round;
-  if (done) {
-    return true;
-  }
-  if (importer->diag->status != IRC_BAD_INPUT) {
-    longjmp(importer->on_error, 1);
-  }
-  *refusal = *importer->diag;
-  *importer->diag = (irc_diag){0};
-  importer->node = n;
-  importer->pending.count = 0;
-  irc_onnx_claim_dims(n, &(irc_onnx_body){.results = irc_onnx_allocate(n, 1, sizeof(irc_value))},
-                      start);
-  irc_table_free(&importer->memory_numbers);
-  importer->memory_numbers = (irc_table){0};
-  while (importer->module->functions.count > function_count) {
-    irc_function_free(importer->module->functions.items[--importer->module->functions.count]);
-  }
-  return false;
 }

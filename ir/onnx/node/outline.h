@@ -16,6 +16,7 @@ typedef struct {
   irc_onnx_body body;
   irc_value *initial, *current; // of each carried value, whose next is the body's result
   int count, capacity;
+  int first_size; // the dimensions from this node on are set by each round
 } irc_onnx_loop;
 
 static inline irc_value irc_onnx_draft_end(const irc_onnx_node *n) {
@@ -42,8 +43,5 @@ irc_value irc_onnx_final(const irc_onnx_loop *loop, irc_value current);
 // Carries a tensor of zeros, and puts each round's item at its position along a new first axis.
 irc_value irc_onnx_collect(irc_onnx_node *n, irc_onnx_loop *loop, irc_value item,
                            irc_value position, int64_t extent);
-
-// Tries one way to import a node. If the model does not allow it, the reason goes in `refusal`.
-bool irc_onnx_attempt(irc_onnx_node *n, void (*way)(irc_onnx_node *n), irc_diag *refusal);
 
 #endif

@@ -1,8 +1,6 @@
-// Branches and loops. A condition that is known picks its branch, and a short loop is unrolled. The
-// rest run with the model, unless their shapes or sequences forbid it: then they too are decided
-// when importing, which freezes the inputs that decide them.
-#include "ir/onnx/node/outline.h"
-#include "ir/onnx/past.h"
+// Loops. A short one is unrolled. The rest run with the model, unless their shapes or sequences
+// forbid it: then they too are unrolled, which freezes the inputs that decide them.
+#include "ir/onnx/operators/control/subgraphs.h"
 
 #include <string.h>
 
@@ -11,146 +9,8 @@ enum { MOST_UNROLLED_ROUNDS = 16 };
 // Scan outputs have room for a loop's limit, unless that is so high that it stands for none.
 enum { HIGHEST_REAL_LIMIT = 1 << 16, ROOM_WITHOUT_LIMIT = 1024 };
 
-static bool is_known(irc_onnx_node *n, irc_value value) {
-  return irc_onnx_dependence(n->importer, value) == 0;
-}
-
-// If neither way works, the error has both reasons.
-static void run_or_decide(irc_onnx_node *n, void (*run)(irc_onnx_node *n),
-                          void (*decide)(irc_onnx_node *n)) {
-  irc_diag *refusals = irc_onnx_allocate(n, 2, sizeof *refusals);
-  if (irc_onnx_attempt(n, run, &refusals[0]) || irc_onnx_attempt(n, decide, &refusals[1])) {
-    return;
-  }
-  if (strcmp(refusals[0].message, refusals[1].message) == 0) {
-    *n->importer->diag = refusals[0];
-  } else {
-    irc_fail(n->importer->diag, IRC_BAD_INPUT, "%s. Deciding it when compiling fails too: %s",
-             refusals[0].message, refusals[1].message);
-  }
-  longjmp(n->importer->on_error, 1);
-}
-
-static void require_outputs(irc_onnx_node *n, const irc_proto_graph *graph, int count) {
-  REQUIRE(n, graph->outputs.count == count, "its subgraph should give %d outputs, but gives %d",
-          count, graph->outputs.count);
-}
-
-static irc_value tensor_of(irc_onnx_node *n, irc_onnx_value value) {
-  REQUIRE(n, value.kind == IRC_ONNX_TENSOR && !value.packed, "its subgraph should give a tensor");
-  return value.tensor;
-}
-
-static irc_value condition_of(irc_onnx_node *n, irc_onnx_value condition) {
-  const irc_type *type = type_of(n, tensor_of(n, condition));
-  REQUIRE(n, type->dtype == IRC_BOOL && irc_type_count(type) == 1,
-          "the condition should be one bool, but is %s", irc_type_name(type).text);
-  return irc_reshape(n->b, condition.tensor, NULL, 0);
-}
-
-static bool is_true(irc_onnx_node *n, irc_onnx_value condition) {
-  return irc_scalar_load(IRC_BOOL, irc_onnx_evaluate(n->importer, condition_of(n, condition))->data,
-                         0)
-             .u != 0;
-}
-
 static bool is_surely_true(irc_onnx_node *n, irc_onnx_value condition) {
   return is_known(n, condition_of(n, condition)) && is_true(n, condition);
-}
-
-static irc_onnx_value *import_branch(irc_onnx_node *n, bool taken) {
-  const irc_proto_graph *branch = irc_onnx_graph(n, taken ? "then_branch" : "else_branch");
-  require_outputs(n, branch, n->output_count);
-  return irc_onnx_import_subgraph(n, branch, NULL, 0);
-}
-
-static void decide_if(irc_onnx_node *n) {
-  n->outputs = import_branch(n, is_true(n, tensor_value(input(n, 0))));
-}
-
-// A dimension for each axis on which the branches' results differ. Equal pairs share one.
-static irc_type common_type(irc_onnx_node *n, const irc_onnx_body *branches,
-                            const irc_type *earlier, int output) {
-  irc_value taken = branches[0].results[output];
-  irc_value other = branches[1].results[output];
-  irc_type type = *type_of(n, taken);
-  bool may_differ = type.dtype == dtype_of(n, other) && type.rank == rank_of(n, other) &&
-                    !irc_onnx_is_fixed(n, input(n, 0), IRC_ONNX_FREEZE_GIVEN);
-  REQUIRE(n, may_differ || irc_same_type(&type, type_of(n, other)),
-          "its output %d is %s in one branch and %s in the other", output, type_text(n, taken).text,
-          type_text(n, other).text);
-  for (int axis = 0; axis < type.rank; axis++) {
-    int64_t own[] = {type.dims[axis], size_of(n, other, axis)};
-    bool found = own[0] == own[1];
-    for (int i = 0; !found && i < output; i++) {
-      found = axis < earlier[i].rank && size_of(n, branches[0].results[i], axis) == own[0] &&
-              size_of(n, branches[1].results[i], axis) == own[1];
-      type.dims[axis] = found ? earlier[i].dims[axis] : own[0];
-    }
-    if (!found) {
-      type.dims[axis] = irc_onnx_new_dim(n, size_max(n, own[0], own[1]), output == 0 ? axis : -1);
-    }
-  }
-  return type;
-}
-
-static void give_types(irc_onnx_node *n, irc_onnx_body *branch, const irc_type *types) {
-  irc_value start = irc_onnx_draft_end(n);
-  for (int i = 0; i < n->output_count; i++) {
-    irc_value x = branch->results[i];
-    if (irc_same_type(type_of(n, x), &types[i])) {
-      continue;
-    }
-    for (int axis = 0; axis < types[i].rank; axis++) {
-      if (size_of(n, x, axis) != types[i].dims[axis]) {
-        irc_set_dim(n->b, types[i].dims[axis], irc_size_value(n->b, size_of(n, x, axis)));
-      }
-    }
-    branch->results[i] = count_of(n, x) == 0 ? irc_splat(n->b, &types[i], (irc_scalar){0})
-                                             : irc_reshape(n->b, x, types[i].dims, types[i].rank);
-    branch->end = irc_onnx_draft_end(n);
-  }
-  irc_onnx_claim_dims(n, branch, start);
-}
-
-static void run_if(irc_onnx_node *n) {
-  irc_value condition = condition_of(n, tensor_value(input(n, 0)));
-  irc_onnx_body branches[2];
-  for (int which = 0; which < IRC_COUNT(branches); which++) {
-    irc_onnx_body *branch = &branches[which];
-    branch->start = irc_onnx_draft_end(n);
-    branch->results = irc_onnx_allocate(n, n->output_count + 1, sizeof(irc_value));
-    const irc_onnx_value *outputs = import_branch(n, which == 0);
-    for (int i = 0; i < n->output_count; i++) {
-      branch->results[i] = tensor_of(n, outputs[i]);
-    }
-    branch->results[n->output_count] = irc_onnx_branch_pasts(n, branch->results);
-    branch->end = irc_onnx_draft_end(n);
-    irc_onnx_claim_dims(n, branch, branch->start);
-  }
-  irc_type *types = irc_onnx_allocate(n, n->output_count, sizeof *types);
-  for (int i = 0; i < n->output_count; i++) {
-    types[i] = common_type(n, branches, types, i);
-  }
-  give_types(n, &branches[0], types);
-  give_types(n, &branches[1], types);
-  bool has_length = branches[0].results[n->output_count] != IRC_NO_VALUE;
-  irc_value first = irc_onnx_emit_if(n, condition, branches, n->output_count + has_length);
-  if (has_length) {
-    irc_onnx_set_past_length(n->importer, first + n->output_count);
-  }
-  for (int i = 0; i < n->output_count; i++) {
-    irc_onnx_set_output(n, i, first + i);
-  }
-}
-
-static irc_value import_if(irc_onnx_node *n) {
-  if (is_known(n, input(n, 0))) {
-    decide_if(n);
-  } else {
-    run_or_decide(n, run_if, decide_if);
-  }
-  return IRC_NO_VALUE;
 }
 
 // What each round of a loop gave.
@@ -300,6 +160,13 @@ static bool goes_on(irc_onnx_node *n, irc_onnx_value condition, bool may_freeze)
   return !has_input(n, CONDITION) || is_true(n, condition);
 }
 
+// Whether the first round has passed its condition on, or given a constant, as a counted loop does.
+static bool never_stops(irc_onnx_node *n, irc_onnx_value before, irc_onnx_value after) {
+  irc_value condition = tensor_of(n, after);
+  return !has_input(n, CONDITION) || condition == before.tensor ||
+         (irc_at(n->b->function, condition)->op == IRC_OP_CONST && is_true(n, after));
+}
+
 // Unless it `must`, it freezes no input and gives up on a long loop.
 static void unroll(irc_onnx_node *n, bool must) {
   const irc_proto_graph *body = irc_onnx_graph(n, "body");
@@ -318,6 +185,11 @@ static void unroll(irc_onnx_node *n, bool must) {
   while (count < limit && goes_on(n, inputs[CONDITION], must)) {
     REQUIRE(n, must || count < MOST_UNROLLED_ROUNDS, "it has many rounds");
     latest = run_round(n, body, inputs, FIRST_CARRIED + carried, latest);
+    // Finding out late would cost nested loops a power of MOST_UNROLLED_ROUNDS.
+    REQUIRE(n,
+            must || count > 0 || limit <= MOST_UNROLLED_ROUNDS ||
+                !never_stops(n, inputs[CONDITION], latest->outputs[0]),
+            "it has many rounds");
     memcpy(inputs + CONDITION, latest->outputs, (size_t)(1 + carried) * sizeof *inputs);
     inputs[COUNTER] = as_declared(n, irc_number(n->b, IRC_I64, (double)++count), counter);
   }
@@ -343,7 +215,7 @@ static irc_value import_loop(irc_onnx_node *n) {
   REQUIRE(n, has_input(n, COUNTER) || has_input(n, CONDITION), "the loop never ends");
   require_outputs(n, irc_onnx_graph(n, "body"), 1 + n->output_count);
   if (!irc_onnx_attempt(n, unroll_if_short, irc_onnx_allocate(n, 1, sizeof(irc_diag)))) {
-    run_or_decide(n, run_loop, unroll_anyway);
+    irc_onnx_run_or_decide(n, run_loop, unroll_anyway);
   }
   return IRC_NO_VALUE;
 }
@@ -364,6 +236,12 @@ static int carried_by_scan(irc_onnx_node *n, int count) {
 
 static int scanned_axis(irc_onnx_node *n, irc_value x, int position) {
   return irc_onnx_axis(n, list_item(n, "scan_input_axes", position), rank_of(n, x));
+}
+
+static irc_value with_steps(irc_onnx_node *n, irc_value x, int axis, int64_t steps) {
+  x = irc_onnx_fit_axis(n, x, axis, steps);
+  REQUIRE(n, size_of(n, x, axis) == steps, "its scanned inputs differ in length");
+  return x;
 }
 
 // From the rounds' order along the first axis.
@@ -387,6 +265,7 @@ static irc_onnx_value *scan(irc_onnx_node *n, const irc_value *given, int count)
     for (int i = 0; i < scanned; i++) {
       irc_value x = given[carried + i];
       int axis = scanned_axis(n, x, i);
+      x = with_steps(n, x, axis, steps);
       bool backwards = list_item(n, n->opset < 9 ? "directions" : "scan_input_directions", i) != 0;
       inputs[carried + i] = tensor_value(pick(n, x, axis, backwards ? steps - 1 - step : step));
     }
@@ -444,8 +323,7 @@ static int64_t steps_of_scan(irc_onnx_node *n) {
 
 static irc_value scanned_item(irc_onnx_node *n, irc_value x, int position, irc_value counter) {
   int axis = scanned_axis(n, x, position);
-  x = irc_onnx_fit_axis(n, x, axis, steps_of_scan(n));
-  REQUIRE(n, size_of(n, x, axis) == steps_of_scan(n), "its scanned inputs differ in length");
+  x = with_steps(n, x, axis, steps_of_scan(n));
   x = list_item(n, "scan_input_directions", position) != 0 ? irc_onnx_reverse(n, x, axis) : x;
   return irc_gather(n->b, x, counter, axis);
 }
@@ -485,7 +363,7 @@ static irc_value import_scan(irc_onnx_node *n) {
   } else if (!irc_varies(steps_of_scan(n)) && steps_of_scan(n) <= MOST_UNROLLED_ROUNDS) {
     unroll_scan(n);
   } else {
-    run_or_decide(n, run_scan, unroll_scan);
+    irc_onnx_run_or_decide(n, run_scan, unroll_scan);
   }
   return IRC_NO_VALUE;
 }
@@ -511,10 +389,9 @@ static irc_value import_sequence_map(irc_onnx_node *n) {
 }
 
 static const irc_onnx_operator operators[] = {
-    {"If", import_if},
     {"Loop", import_loop},
     {"Scan", import_scan, .note = "no `sequence_lens`"},
     {"SequenceMap", import_sequence_map, .note = "unrolled"},
 };
 
-IRC_ONNX_FAMILY(irc_onnx_control, "Control flow", operators);
+IRC_ONNX_FAMILY(irc_onnx_loops, "Loops", operators);
