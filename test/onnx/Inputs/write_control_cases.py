@@ -134,3 +134,34 @@ for op, gates, step, more in (
         [inputs, w, r, b, lengths],
         [y, last],
     )
+
+
+def suppress(corners, scores, most, least):
+    """For squares of side 1, which may share a third of their union."""
+    kept = []
+    for box in np.argsort(-scores, kind="stable"):
+        shared = np.maximum(1 - abs(corners[kept] - corners[box]), 0).prod(1)
+        if len(kept) < most and scores[box] > least and (shared < 0.5).all():
+            kept.append(box)
+    return kept
+
+
+# In the first class the best boxes lie apart. In the second they lie on each other, so the floor is
+# lowered, and in the third too few score enough. Many scores are equal.
+corners = generator.integers(0, 40, (1100, 2)).astype(np.float32) / 2 + np.float32([0, 0.125])
+corners[:900] = corners[0]
+scores = floats(3, 1100).round(2)
+scores[0, 900:] += 2
+scores[1, :900] += 2
+scores[2, :-3] -= 2
+scores[2, -3:] = 1
+chosen = [[0, i, box] for i, row in enumerate(scores) for box in suppress(corners, row, 6, 0)]
+case(
+    "suppression_of_few",
+    """g (float[1, 1100, 4] boxes, float[1, 3, 1100] scores) => (int64[n, 3] y)
+        <int64[1] most = {6}, float[1] overlap = {0.33}, float[1] least = {0}> {
+      y = NonMaxSuppression(boxes, scores, most, overlap, least)
+    }""",
+    [np.hstack([corners, corners + 1])[None], scores[None]],
+    [np.int64(chosen)],
+)

@@ -5,14 +5,18 @@ static irc_value zeros(irc_onnx_node *n, irc_dtype dtype, int64_t count) {
   return irc_broadcast(n->b, irc_number(n->b, dtype, 0), &count, 1);
 }
 
-// A scatter leaves out the places that are past its end.
+irc_value irc_onnx_ranks(irc_onnx_node *n, irc_value mask) {
+  int last = rank_of(n, mask) - 1;
+  REQUIRE(n, irc_size_high(sizes_of(n), size_of(n, mask, last)) < INT32_MAX,
+          "%s has too many elements to select from", type_text(n, mask).text);
+  irc_value counts = on_axis(n, IRC_OP_CUMSUM, cast(n, mask, IRC_I32), last);
+  return masked(n, mask, plus(n, counts, -1), INT32_MAX);
+}
+
 irc_value irc_onnx_first_places(irc_onnx_node *n, irc_value mask, int64_t count) {
   irc_type shape = *type_of(n, mask);
   int last = shape.rank - 1;
-  REQUIRE(n, irc_size_high(sizes_of(n), shape.dims[last]) < INT32_MAX,
-          "%s has too many elements to select from", type_text(n, mask).text);
-  irc_value ranks = on_axis(n, IRC_OP_CUMSUM, cast(n, mask, IRC_I32), last);
-  irc_value places = masked(n, mask, plus(n, ranks, -1), INT32_MAX);
+  irc_value places = irc_onnx_ranks(n, mask);
   irc_value sources = irc_onnx_positions(n, IRC_I32, shape.dims[last], last, shape.rank);
   shape.dims[last] = count;
   irc_value empty = irc_broadcast(n->b, irc_number(n->b, IRC_I32, 0), shape.dims, shape.rank);

@@ -4,6 +4,10 @@
 
 #include "ir/onnx/node/node.h"
 
+// How many true elements come before each true one along the last axis. The others get a place past
+// any end, which a scatter leaves out.
+irc_value irc_onnx_ranks(irc_onnx_node *n, irc_value mask);
+
 // For each row of a mask, the i32 positions of its first `count` true elements, then zeros.
 irc_value irc_onnx_first_places(irc_onnx_node *n, irc_value mask, int64_t count);
 

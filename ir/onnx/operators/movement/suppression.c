@@ -10,6 +10,9 @@ enum { BOXES, SCORES, MOST_KEPT, MOST_OVERLAP, LEAST_SCORE };
 // of those are wasted on boxes that a better one closes.
 enum { BOXES_A_ROUND = 128 };
 
+// The scores from which floors are taken, and how many times more boxes pass each than the last.
+enum { SAMPLED_SCORES = 128, WIDENING = 4 };
+
 // Each is [image, class, box].
 typedef struct {
   irc_value low[2], high[2];
@@ -28,12 +31,18 @@ static boxes take(irc_onnx_node *n, boxes all, irc_value places) {
   return all;
 }
 
-static boxes read_boxes(irc_onnx_node *n, irc_value given, irc_value scores) {
+// Those of the given boxes that `order` names.
+static boxes read_boxes(irc_onnx_node *n, irc_value given, irc_value scores, irc_value order) {
   bool centred = irc_onnx_int(n, "center_point_box", 0) != 0;
+  irc_value numbers[4];
+  for (int i = 0; i < IRC_COUNT(numbers); i++) {
+    irc_value column = broadcast_like(n, unsqueeze(n, pick(n, given, 2, i), 1), scores);
+    numbers[i] = gather_elements(n, column, order, 2);
+  }
   boxes all;
   for (int axis = 0; axis < 2; axis++) {
-    irc_value a = broadcast_like(n, unsqueeze(n, pick(n, given, 2, axis), 1), scores);
-    irc_value b = broadcast_like(n, unsqueeze(n, pick(n, given, 2, 2 + axis), 1), scores);
+    irc_value a = numbers[axis];
+    irc_value b = numbers[2 + axis];
     b = centred ? times(n, b, 0.5) : b;
     all.low[axis] = binary(n, centred ? IRC_OP_SUB : IRC_OP_MIN, a, b);
     all.high[axis] = binary(n, centred ? IRC_OP_ADD : IRC_OP_MAX, a, b);
@@ -129,13 +138,18 @@ static irc_value best_first(irc_onnx_node *n, irc_value scores) {
                   IRC_ATTRS(irc_int_attr("descending", true)));
 }
 
-// Leaves out the boxes that score too little before it sorts, but for those that fill up a row.
-static irc_value order_candidates(irc_onnx_node *n, irc_value scores, irc_value *is_candidate) {
-  if (!has_input(n, LEAST_SCORE)) {
+// Some boxes of each row, best first, and those of them that are kept.
+typedef struct {
+  irc_value order, kept;
+} verdict;
+
+// Leaves out the boxes that do not pass before it sorts, but for those that fill up a row.
+static irc_value order_candidates(irc_onnx_node *n, irc_value scores, irc_value passes,
+                                  irc_value *is_candidate) {
+  if (passes == IRC_NO_VALUE) {
     *is_candidate = broadcast_like(n, irc_number(n->b, IRC_BOOL, 1), scores);
     return best_first(n, scores);
   }
-  irc_value passes = binary(n, IRC_OP_GREATER, scores, scalar_input(n, LEAST_SCORE, IRC_F32));
   irc_value counts = count_in_rows(n, passes);
   irc_value longest = irc_reduce(n->b, IRC_OP_REDUCE_MAX, counts, IRC_INTS(0, 1, 2), false);
   int64_t width =
@@ -144,6 +158,63 @@ static irc_value order_candidates(irc_onnx_node *n, irc_value scores, irc_value 
   *is_candidate = binary(n, IRC_OP_LESS, irc_onnx_positions(n, IRC_I32, width, 2, 3), counts);
   irc_value keys = masked(n, *is_candidate, gather_elements(n, scores, places, 2), -INFINITY);
   return gather_elements(n, places, best_first(n, keys), 2);
+}
+
+// `passes` may be IRC_NO_VALUE, for all.
+static verdict suppress(irc_onnx_node *n, irc_value given, irc_value scores, irc_value passes,
+                        irc_value limit) {
+  irc_value candidates = IRC_NO_VALUE;
+  irc_value order = order_candidates(n, scores, passes, &candidates);
+  if (irc_type_count(type_of(n, order)) == 0) {
+    return (verdict){order, candidates};
+  }
+  return (verdict){order, find_kept(n, read_boxes(n, given, scores, order), candidates, limit)};
+}
+
+// The place in a sorted sample of the score that lets about 2.5 boxes pass for each that is wanted,
+// or 0 if that leaves out too few to gain.
+static int64_t first_floor(irc_onnx_node *n, irc_value scores, int64_t most) {
+  int64_t count = size_of(n, scores, 2);
+  if (irc_varies(count) || count < (int64_t)SAMPLED_SCORES * WIDENING) {
+    return 0;
+  }
+  int64_t place = irc_ceil_div(most * 5, 2 * (count / SAMPLED_SCORES));
+  return place * WIDENING < SAMPLED_SCORES ? place : 0;
+}
+
+// Whether a box is kept depends on better ones alone. So where few are wanted, only those above a
+// floor are sorted and compared, and the floor is lowered until they give enough.
+static verdict suppress_from_the_top(irc_onnx_node *n, irc_value given, irc_value scores,
+                                     irc_value passes, irc_value limit, int64_t most) {
+  int64_t step = size_of(n, scores, 2) / SAMPLED_SCORES;
+  irc_value sample = irc_slice_axis(n->b, scores, 2, 0, step * SAMPLED_SCORES, step);
+  irc_value floors = gather_elements(n, sample, best_first(n, sample), 2);
+  irc_value yes = irc_number(n->b, IRC_BOOL, 1);
+  passes = passes == IRC_NO_VALUE ? broadcast_like(n, yes, scores) : passes;
+  irc_value shape = slice(n, scores, 2, 0, most);
+  irc_value none = broadcast_like(n, irc_number(n->b, IRC_I32, -1), shape);
+  irc_value first = irc_number(n->b, IRC_I32, (double)first_floor(n, scores, most));
+  irc_value rounds = irc_size_value(n->b, SAMPLED_SCORES);
+  irc_onnx_loop loop = irc_onnx_begin_loop(n, 3);
+  irc_value goes_on = irc_onnx_carry(n, &loop, yes, "goes_on");
+  irc_value place = irc_onnx_carry(n, &loop, first, "place");
+  irc_value chosen = irc_onnx_carry(n, &loop, none, "chosen");
+
+  irc_value floor = unsqueeze(n, irc_gather(n->b, floors, place, 2), 2);
+  floor = masked(n, with_number(n, IRC_OP_LESS, place, SAMPLED_SCORES), floor, -INFINITY);
+  irc_value is_low = binary(n, IRC_OP_LESS, scores, floor);
+  verdict v = suppress(n, given, scores, both(n, passes, unary(n, IRC_OP_NOT, is_low)), limit);
+  irc_value counts = count_in_rows(n, v.kept);
+  irc_value boxes_kept = scatter(n, none, irc_onnx_ranks(n, v.kept), v.order, 2, "none");
+  irc_value has_more = with_number(n, IRC_OP_GREATER, count_in_rows(n, both(n, passes, is_low)), 0);
+
+  irc_onnx_pass_on(n, &loop, goes_on,
+                   in_any(n, both(n, has_more, binary(n, IRC_OP_LESS, counts, limit))));
+  irc_onnx_pass_on(n, &loop, place, times(n, place, WIDENING));
+  irc_onnx_pass_on(n, &loop, chosen, boxes_kept);
+  irc_onnx_end_loop(n, &loop, rounds, goes_on);
+  chosen = irc_onnx_final(&loop, chosen);
+  return (verdict){chosen, with_number(n, IRC_OP_GREATER_EQUAL, chosen, 0)};
 }
 
 irc_value irc_onnx_import_suppression(irc_onnx_node *n) {
@@ -158,21 +229,24 @@ irc_value irc_onnx_import_suppression(irc_onnx_node *n) {
   bool is_limited = most < irc_size_bound(size_of(n, scores, 2)) ||
                     !irc_onnx_is_fixed(n, limit, IRC_ONNX_FREEZE_NOTHING);
   most = irc_min(most, INT32_MAX);
-  irc_value candidates = IRC_NO_VALUE;
-  irc_value order = order_candidates(n, scores, &candidates);
-  if (most <= 0 || irc_type_count(type_of(n, order)) == 0) {
+  if (most <= 0 || irc_type_count(type_of(n, scores)) == 0) {
     return irc_broadcast(n->b, irc_number(n->b, IRC_I64, 0), IRC_INTS(0, 3));
   }
   limit = is_limited ? cast(n, clamp(n, limit, 0, (double)most), IRC_I32) : IRC_NO_VALUE;
-  irc_value kept = find_kept(n, take(n, read_boxes(n, given, scores), order), candidates, limit);
+  irc_value passes = has_input(n, LEAST_SCORE)
+                         ? binary(n, IRC_OP_GREATER, scores, scalar_input(n, LEAST_SCORE, IRC_F32))
+                         : IRC_NO_VALUE;
+  verdict v = first_floor(n, scores, most) > 0
+                  ? suppress_from_the_top(n, given, scores, passes, limit, most)
+                  : suppress(n, given, scores, passes, limit);
 
-  int64_t highest =
-      irc_onnx_product(n, irc_onnx_span(n, kept, 0, 2), size_min(n, size_of(n, kept, 2), most));
-  irc_value places = irc_onnx_find_non_zero(n, kept, highest, 0);
-  irc_value rows = with_size(n, IRC_OP_DIV, places, size_max(n, size_of(n, kept, 2), 1));
-  int64_t classes = size_max(n, size_of(n, kept, 1), 1);
+  int64_t width = size_of(n, v.kept, 2);
+  int64_t highest = irc_onnx_product(n, irc_onnx_span(n, v.kept, 0, 2), size_min(n, width, most));
+  irc_value places = irc_onnx_find_non_zero(n, v.kept, highest, 0);
+  irc_value rows = with_size(n, IRC_OP_DIV, places, size_max(n, width, 1));
+  int64_t classes = size_max(n, size_of(n, v.kept, 1), 1);
   irc_value columns[3] = {with_size(n, IRC_OP_DIV, rows, classes)};
   columns[1] = with_size(n, IRC_OP_REM, rows, classes);
-  columns[2] = cast(n, irc_gather(n->b, irc_onnx_along(n, order, 0, 1), places, 0), IRC_I64);
+  columns[2] = cast(n, irc_gather(n->b, irc_onnx_along(n, v.order, 0, 1), places, 0), IRC_I64);
   return irc_onnx_stack(n, columns, 3, 1);
 }
