@@ -35,8 +35,9 @@ irc_reg irc_cpu_accumulate(const irc_point *point, const irc_stage *stage, irc_r
     irc_reg y = irc_body_value(point, input->operands[1], known, known_count);
     return irc_loop_fma(b, x, y, total);
   }
+  // The first operand of a maximum is tested for NaN, and that test should not wait for the total.
   irc_reg value = irc_body_value(point, stage->input, known, known_count);
-  return irc_loop_combine(b, stage->combiner, total, value);
+  return irc_loop_combine(b, stage->combiner, value, total);
 }
 
 irc_reg irc_cpu_stage_identity(const irc_point *point, const irc_stage *stage, int lanes) {

@@ -229,12 +229,13 @@ bool irc_cpu_stencil(const irc_cpu_context *c, const irc_kernel *kernel) {
   s.tap_rows = reduced & ~irc_axis_bit(s.tap_axis);
   int64_t taps = irc_kernel_points(kernel, reduced);
   int input = kernel->stages.items[0].input;
+  int64_t stride = irc_read_stride(kernel, input, s.channel_axis);
   if (s.column_axis < 0 ||
       (irc_kernel_varying(kernel) & (reduced | irc_axis_bit(s.channel_axis))) ||
       kernel->stages.count > 1 || taps > MOST_TAPS ||
       kernel->axes[s.tap_axis].extent > WIDEST_WINDOW ||
       (irc_index_sum(&kernel->indices, kernel->store).axes & reduced) ||
-      irc_read_stride(kernel, input, s.channel_axis) != 1 || irc_kernel_cost(kernel, input) > 16) {
+      (stride != 1 && stride != 2) || irc_kernel_cost(kernel, input) > 16) {
     return false;
   }
   int64_t columns = kernel->axes[s.column_axis].extent;
@@ -263,6 +264,7 @@ bool irc_cpu_stencil(const irc_cpu_context *c, const irc_kernel *kernel) {
   s.row_bounds = s.bound_count;
   find_bounds(&s, irc_axis_bit(s.column_axis) | irc_axis_bit(s.tap_axis));
   irc_point point = irc_point_new(b, kernel);
+  point.loads_unaligned = true;
   irc_range share = irc_even_share(b, irc_loop_id_of(b, IRC_ID_GROUP_X), tasks, units);
   irc_reg unit = irc_loop_for(b, share.begin, share.end, 1);
   irc_point_unflatten(&point, outer, irc_loop_quotient(b, unit, pieces));
