@@ -176,7 +176,7 @@ typedef struct irc_entry {
   IRC_VECTOR(irc_elided) elided;
 } irc_entry;
 
-// ircx_description.c lists every field that is stored.
+// ircx_records.c lists every field that is stored.
 typedef struct irc_executable {
   irc_target target;
   const char *model;    // the path that it was compiled from

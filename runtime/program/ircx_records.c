@@ -1,16 +1,14 @@
-// The part of a .ircx file that describes the executable: its sections and their records. Each is
-// spelt out once, in a function that both writes and reads it.
+// The records of a .ircx file's description. Each is spelt out once, in a function that both writes
+// and reads it.
 //
-// A new field goes at the end of its record, under irc_record_has_more. A new section goes in the
-// table below. Nothing that has been released may move or change its meaning.
-#include "runtime/program/ircx.h"
+// A new field goes at the end of its record, under irc_record_has_more. Nothing that has been
+// released may move or change its meaning.
+#include "runtime/program/ircx_records.h"
 
-#include "runtime/program/ircx_stream.h"
 #include "runtime/program/walk.h"
 
 #include <limits.h>
 #include <math.h>
-#include <string.h>
 
 // No size or count comes near this, and a sum or a product with a thread count cannot overflow.
 #define LARGEST (INT64_C(1) << 48)
@@ -19,26 +17,11 @@ _Static_assert(sizeof(irc_port) == 40 + sizeof(irc_type) && sizeof(irc_binding) 
                    sizeof(irc_code) == 48 && sizeof(irc_launch) == 176,
                "a record has changed: store its new fields below, then correct these sizes");
 
-// Something's reference to a block.
-typedef struct {
-  int number;
-  irc_ircx_block block;
-} claim;
-
-typedef struct {
-  irc_stream stream;
-  irc_executable *executable;
-  irc_entry *entry; // the one in hand
-  int entries_done;
-  IRC_VECTOR(claim) claims;
-  irc_ircx_blocks *blocks;
-} describer;
-
-static bool reads(const describer *d) {
+static bool reads(const irc_describer *d) {
   return irc_stream_reads(&d->stream);
 }
 
-static void require(describer *d, bool condition, const char *field) {
+static void require(irc_describer *d, bool condition, const char *field) {
   irc_stream_require(&d->stream, condition, field);
 }
 
@@ -76,27 +59,27 @@ static void require(describer *d, bool condition, const char *field) {
   RECORDS(d, (vector).items, (vector).count,                                                       \
           IRC_NEW(__typeof__(*(vector).items), (vector).capacity = (vector).count), transfer)
 
-static int64_t choice(describer *d, int64_t value, int64_t last, const char *field) {
+static int64_t choice(irc_describer *d, int64_t value, int64_t last, const char *field) {
   value = irc_stream_integer(&d->stream, value, 0, INT_MAX, field);
   irc_stream_require_known(&d->stream, value <= last, field);
   return irc_min(value, last);
 }
 
 // The block's number, which version 1 leaves out.
-static void transfer_block(describer *d, const void **data, size_t size) {
+static void transfer_block(irc_describer *d, const void **data, size_t size) {
   int number = d->claims.count;
   if (d->stream.version > 1) {
     INTEGER(d, number, 0, INT_MAX);
   }
-  IRC_PUSH(d->claims, (claim){number, {data, size, IRC_ALIGNMENT}});
+  IRC_PUSH(d->claims, (irc_block_claim){number, {data, size, IRC_ALIGNMENT}});
 }
 
-static void transfer_bytes(describer *d, irc_bytes *bytes) {
+static void transfer_bytes(irc_describer *d, irc_bytes *bytes) {
   INTEGER(d, bytes->size, 0, LARGEST);
   transfer_block(d, &bytes->data, bytes->size);
 }
 
-static void transfer_type(describer *d, irc_type *type) {
+static void transfer_type(irc_describer *d, irc_type *type) {
   CHOICE(d, type->dtype, IRC_DTYPE_COUNT - 1);
   INTEGER(d, type->rank, 0, IRC_MAX_RANK);
   int64_t room = INT64_MAX;
@@ -108,7 +91,7 @@ static void transfer_type(describer *d, irc_type *type) {
 }
 
 // A plain number, or one of the first `count` sizes of the table.
-static int64_t size_among(describer *d, int64_t size, int count, const char *field) {
+static int64_t size_among(irc_describer *d, int64_t size, int count, const char *field) {
   size = irc_stream_integer(&d->stream, size, INT64_MIN, INT64_MAX, field);
   bool sound = !irc_varies(size) ||
                (irc_size_position(size) < count && irc_size_is_valid(&d->executable->sizes, size));
@@ -118,13 +101,13 @@ static int64_t size_among(describer *d, int64_t size, int count, const char *fie
 #define SIZE(d, place) TRANSFER(d, place, size_among(d, place, INT_MAX, #place))
 
 // Whether a record ends with its sizes.
-static bool has_sizes(describer *d, const void *sizes) {
+static bool has_sizes(irc_describer *d, const void *sizes) {
   return irc_record_has_more(&d->stream) &&
          irc_stream_integer(&d->stream, sizes != NULL, 0, d->executable->sizes.nodes.count > 0,
                             "a record's sizes");
 }
 
-static void transfer_size_node(describer *d, irc_size_node *node) {
+static void transfer_size_node(irc_describer *d, irc_size_node *node) {
   int position = (int)(node - d->executable->sizes.nodes.items);
   CHOICE(d, node->op, IRC_SIZE_OP_COUNT - 1);
   for (int i = 0; i < IRC_COUNT(node->operands); i++) {
@@ -138,20 +121,20 @@ static void transfer_size_node(describer *d, irc_size_node *node) {
   }
 }
 
-static void transfer_loaded_size(describer *d, int64_t *size) {
+static void transfer_loaded_size(irc_describer *d, int64_t *size) {
   SIZE(d, *size);
 }
 
-static void transfer_nodes(describer *d) {
+static void transfer_nodes(irc_describer *d) {
   VECTOR(d, d->executable->sizes.nodes, transfer_size_node)
 }
 
-static void transfer_sizes(describer *d) {
+void irc_transfer_sizes(irc_describer *d) {
   transfer_nodes(d);
   VECTOR(d, d->executable->loaded_sizes, transfer_loaded_size)
 }
 
-static void transfer_port_sizes(describer *d, irc_port *port) {
+static void transfer_port_sizes(irc_describer *d, irc_port *port) {
   if (reads(d)) {
     port->sizes = IRC_ARENA_NEW(d->stream.arena, irc_port_sizes, 1);
   }
@@ -167,7 +150,7 @@ static void transfer_port_sizes(describer *d, irc_port *port) {
   require(d, port->frozen == NULL, "port->frozen");
 }
 
-static void transfer_port(describer *d, irc_port *port) {
+static void transfer_port(irc_describer *d, irc_port *port) {
   STRING(d, port->name);
   transfer_type(d, &port->type);
   INTEGER(d, port->fill.kind, 0, IRC_FILL_INDICES);
@@ -180,12 +163,12 @@ static void transfer_port(describer *d, irc_port *port) {
   }
 }
 
-static void transfer_state(describer *d, irc_port *state) {
+static void transfer_state(irc_describer *d, irc_port *state) {
   STRING(d, state->name);
   transfer_type(d, &state->type);
 }
 
-static void transfer_check(describer *d, irc_check *check) {
+static void transfer_check(irc_describer *d, irc_check *check) {
   const irc_port *outputs = d->entry->outputs.items;
   INTEGER(d, check->got, 0, d->entry->outputs.count - 1);
   INTEGER(d, check->want, 0, d->entry->outputs.count - 1);
@@ -199,7 +182,7 @@ static void transfer_check(describer *d, irc_check *check) {
   OPTIONAL_STRING(d, check->excerpt);
 }
 
-static void transfer_kernel(describer *d, irc_code *kernel) {
+static void transfer_kernel(irc_describer *d, irc_code *kernel) {
   const irc_executable *executable = d->executable;
   STRING(d, kernel->name);
   INTEGER(d, kernel->offset, 0, (int64_t)executable->code.size - 1);
@@ -219,7 +202,7 @@ static int64_t port_size(const irc_port *ports, int count, int index) {
 }
 
 // The bytes that a binding may reach, or less than 0 if it names nothing.
-static int64_t room_for(const describer *d, const irc_binding *binding) {
+static int64_t room_for(const irc_describer *d, const irc_binding *binding) {
   const irc_executable *executable = d->executable;
   int i = binding->index;
   switch (binding->space) {
@@ -241,7 +224,7 @@ static int64_t room_for(const describer *d, const irc_binding *binding) {
   return (int64_t)executable->arena_size - (int64_t)binding->offset;
 }
 
-static void transfer_binding(describer *d, irc_binding *binding) {
+static void transfer_binding(irc_describer *d, irc_binding *binding) {
   CHOICE(d, binding->space, IRC_SPACE_SIZES);
   require(d, binding->space != IRC_SPACE_SIZES || d->executable->sizes.nodes.count > 0,
           "binding->space");
@@ -255,7 +238,7 @@ static void transfer_binding(describer *d, irc_binding *binding) {
   INTEGER(d, binding->temporary, 0, 1);
 }
 
-static void transfer_source(describer *d, irc_source *source) {
+static void transfer_source(irc_describer *d, irc_source *source) {
   STRING(d, source->name);
   INTEGER(d, source->line, 0, INT_MAX);
 }
@@ -265,13 +248,13 @@ static bool is_sound_delay(const irc_launch *launch) {
          launch->bindings[0].size >= launch->bindings[1].size && isfinite(launch->delay_us);
 }
 
-static void transfer_work_point(describer *d, irc_work_point *point) {
+static void transfer_work_point(irc_describer *d, irc_work_point *point) {
   INTEGER(d, point->value, 0, LARGEST);
   AMOUNT(d, point->share.flops);
   AMOUNT(d, point->share.bytes);
 }
 
-static void transfer_scaling(describer *d, irc_work_scaling *scaling) {
+static void transfer_scaling(irc_describer *d, irc_work_scaling *scaling) {
   INTEGER(d, scaling->binding, 0, INT_MAX);
   INTEGER(d, scaling->first, 0, LARGEST);
   INTEGER(d, scaling->count, 1, LARGEST);
@@ -288,7 +271,7 @@ static bool is_sound_scaling(const irc_launch *launch, const irc_work_scaling *s
          scaling->first + scaling->count <= (int64_t)binding->size / irc_dtype_size(binding->dtype);
 }
 
-static void transfer_launch_sizes(describer *d, irc_launch *launch) {
+static void transfer_launch_sizes(irc_describer *d, irc_launch *launch) {
   if (reads(d)) {
     launch->sizes = IRC_ARENA_NEW(d->stream.arena, irc_launch_sizes, 1);
     launch->sizes->used = IRC_ARENA_NEW(d->stream.arena, int64_t, launch->binding_count);
@@ -304,7 +287,7 @@ static void transfer_launch_sizes(describer *d, irc_launch *launch) {
   }
 }
 
-static void transfer_launch(describer *d, irc_launch *launch) {
+static void transfer_launch(irc_describer *d, irc_launch *launch) {
   const irc_executable *executable = d->executable;
   INTEGER(d, launch->kernel, executable->target == IRC_TARGET_CPU ? IRC_KERNEL_DELAY : 0,
           executable->kernels.count - 1);
@@ -342,12 +325,12 @@ static void transfer_launch(describer *d, irc_launch *launch) {
   }
 }
 
-static void transfer_elided(describer *d, irc_elided *elided) {
+static void transfer_elided(irc_describer *d, irc_elided *elided) {
   transfer_source(d, &elided->source);
   INTEGER(d, elided->fate, 0, IRC_FATE_DEAD);
 }
 
-static void transfer_ports(describer *d) {
+static void transfer_ports(irc_describer *d) {
   irc_entry *entry = d->entry;
   VECTOR(d, entry->inputs, transfer_port)
   VECTOR(d, entry->outputs, transfer_port)
@@ -355,13 +338,13 @@ static void transfer_ports(describer *d) {
   VECTOR(d, entry->checks, transfer_check)
 }
 
-static void transfer_launches(describer *d) {
+static void transfer_launches(irc_describer *d) {
   irc_entry *entry = d->entry;
   VECTOR(d, entry->launches, transfer_launch)
   VECTOR(d, entry->elided, transfer_elided)
 }
 
-static void transfer_model(describer *d) {
+void irc_transfer_model(irc_describer *d) {
   irc_executable *executable = d->executable;
   CHOICE(d, executable->target, IRC_TARGET_VULKAN);
   STRING(d, executable->model);
@@ -371,7 +354,7 @@ static void transfer_model(describer *d) {
   CHOICE(d, executable->precision, IRC_PRECISION_INT8_ACTIVATIONS);
 }
 
-static void transfer_code(describer *d) {
+void irc_transfer_code(irc_describer *d) {
   irc_executable *executable = d->executable;
   STRING(d, executable->machine);
   STRING(d, executable->features);
@@ -380,17 +363,17 @@ static void transfer_code(describer *d) {
   INTEGER(d, executable->thread_scratch_size, 0, LARGEST);
 }
 
-static void transfer_ceilings(describer *d) {
+void irc_transfer_ceilings(irc_describer *d) {
   irc_executable *owner = d->executable;
   if (reads(d)) {
     owner->ceiling_kernels = irc_executable_new(owner->target);
   }
   d->executable = owner->ceiling_kernels;
-  transfer_code(d);
+  irc_transfer_code(d);
   d->executable = owner;
 }
 
-static void transfer_memory(describer *d) {
+void irc_transfer_memory(irc_describer *d) {
   irc_executable *executable = d->executable;
   VECTOR(d, executable->constants, transfer_bytes)
   INTEGER(d, executable->arena_size, 0, LARGEST);
@@ -399,7 +382,7 @@ static void transfer_memory(describer *d) {
   }
 }
 
-static void transfer_entry(describer *d) {
+void irc_transfer_entry(irc_describer *d) {
   irc_executable *executable = d->executable;
   if (d->entries_done == executable->entries.count) {
     IRC_PUSH(executable->entries, (irc_entry){0});
@@ -410,14 +393,14 @@ static void transfer_entry(describer *d) {
   transfer_launches(d);
 }
 
-static void transfer_decider(describer *d, irc_binding *binding, size_t size) {
+static void transfer_decider(irc_describer *d, irc_binding *binding, size_t size) {
   if (irc_stream_integer(&d->stream, binding->size > 0, 0, 1, "a step's binding")) {
     transfer_binding(d, binding);
     require(d, binding->size == size, "a step's binding");
   }
 }
 
-static void transfer_step(describer *d, irc_host_step *step) {
+static void transfer_step(irc_describer *d, irc_host_step *step) {
   CHOICE(d, step->kind, IRC_STEP_SET_DIM);
   INTEGER(d, step->first, 0, d->entry->launches.count);
   INTEGER(d, step->end, step->first, d->entry->launches.count);
@@ -432,15 +415,7 @@ static void transfer_step(describer *d, irc_host_step *step) {
           "step->limit");
 }
 
-static bool has_steps(const irc_executable *executable) {
-  bool found = false;
-  for (int i = 0; i < executable->entries.count; i++) {
-    found = found || executable->entries.items[i].steps.count > 0;
-  }
-  return found;
-}
-
-static void transfer_steps(describer *d) {
+void irc_transfer_steps(irc_describer *d) {
   for (int e = 0; e < d->executable->entries.count; e++) {
     d->entry = &d->executable->entries.items[e];
     VECTOR(d, d->entry->steps, transfer_step)
@@ -448,20 +423,20 @@ static void transfer_steps(describer *d) {
   }
 }
 
-static void transfer_place(describer *d, irc_ircx_block *block) {
+static void transfer_place(irc_describer *d, irc_ircx_block *block) {
   INTEGER(d, block->size, 0, LARGEST);
   INTEGER(d, block->alignment, IRC_ALIGNMENT, INT_MAX);
   require(d, block->alignment % IRC_ALIGNMENT == 0, "block->alignment");
 }
 
-static void list_claimed_blocks(describer *d, int first) {
+static void list_claimed_blocks(irc_describer *d, int first) {
   for (int i = 0; i < d->claims.count; i++) {
     IRC_PUSH(*d->blocks, d->claims.items[(first + i) % d->claims.count].block);
   }
 }
 
 // A block that nothing claims belongs to a section or a field that was passed over.
-static void transfer_blocks(describer *d) {
+void irc_transfer_blocks(irc_describer *d) {
   irc_ircx_blocks *blocks = d->blocks;
   if (!reads(d)) {
     list_claimed_blocks(d, 0);
@@ -472,7 +447,7 @@ static void transfer_blocks(describer *d) {
   }
   VECTOR(d, *blocks, transfer_place)
   for (int i = 0; reads(d) && i < d->claims.count; i++) {
-    claim c = d->claims.items[i];
+    irc_block_claim c = d->claims.items[i];
     bool fits = c.number < blocks->count && blocks->items[c.number].data == NULL &&
                 blocks->items[c.number].size == c.block.size;
     require(d, fits, "a block's number");
@@ -482,128 +457,18 @@ static void transfer_blocks(describer *d) {
   }
 }
 
-typedef struct {
-  char tag[8];
-  void (*transfer)(describer *d);
-  enum { ONCE, AT_MOST_ONCE, FOR_EACH_ENTRY } appears;
-} section;
-
-// In the order of a file, in which each comes after all that it refers to but its blocks.
-static const section sections[] = {
-    {"model", transfer_model, ONCE},
-    {"code", transfer_code, ONCE},
-    {"ceilings", transfer_ceilings, AT_MOST_ONCE},
-    {"memory", transfer_memory, ONCE},
-    {"sizes", transfer_sizes, AT_MOST_ONCE},
-    {"entry", transfer_entry, FOR_EACH_ENTRY},
-    {"steps", transfer_steps, AT_MOST_ONCE},
-    {"blocks", transfer_blocks, ONCE},
-};
-
-enum { MUST_UNDERSTAND = 1 }; // of a section's flags
-
-static void write_section(describer *d, const section *kind) {
-  irc_text_append(d->stream.output, kind->tag, sizeof kind->tag);
-  irc_stream_integer(&d->stream, kind->transfer == transfer_ceilings ? 0 : MUST_UNDERSTAND, 0, 0,
-                     NULL);
-  irc_record record = irc_record_begin(&d->stream, NULL);
-  kind->transfer(d);
-  irc_record_end(&d->stream, record, NULL);
-}
-
-void irc_ircx_describe(const irc_executable *executable, irc_text *description,
-                       irc_ircx_blocks *blocks) {
-  describer d = {{description, IRC_IRCX_VERSION}, (irc_executable *)executable, .blocks = blocks};
-  for (const section *kind = sections; kind < sections + IRC_COUNT(sections); kind++) {
-    int count = kind->appears == FOR_EACH_ENTRY       ? executable->entries.count
-                : kind->transfer == transfer_ceilings ? executable->ceiling_kernels != NULL
-                : kind->transfer == transfer_sizes    ? executable->sizes.nodes.count > 0
-                : kind->transfer == transfer_steps    ? has_steps(executable)
-                                                      : 1;
-    for (int i = 0; i < count; i++) {
-      write_section(&d, kind);
-    }
-  }
-  free(d.claims.items);
-}
-
-static const section *find_section(const char *tag) {
-  for (int i = 0; i < IRC_COUNT(sections); i++) {
-    if (memcmp(sections[i].tag, tag, sizeof sections[i].tag) == 0) {
-      return &sections[i];
-    }
-  }
-  return NULL;
-}
-
-// Checks that the sections from `first` up to `end` may be absent.
-static void pass_by(describer *d, const section *first, const section *end) {
-  for (const section *kind = first; kind < end; kind++) {
-    require(d, kind->appears == AT_MOST_ONCE, "the order of the sections");
-  }
-}
-
-static void read_sections(describer *d) {
-  irc_stream *s = &d->stream;
-  const section *expected = sections;
-  while (s->next < s->end && s->fault == NULL) {
-    int64_t word = irc_stream_integer(s, 0, INT64_MIN, INT64_MAX, "a section's tag");
-    int64_t flags = irc_stream_integer(s, 0, INT64_MIN, INT64_MAX, "a section's flags");
-    const char *tag = (const char *)&word;
-    const char *name = irc_arena_format(s->arena, "the section '%.8s'", tag);
-    const section *kind = find_section(tag);
-    irc_record record = irc_record_begin(s, name);
-    if (kind == NULL) {
-      irc_stream_require_known(s, !(flags & MUST_UNDERSTAND), name);
-      s->next = s->end;
-    } else {
-      bool repeats = kind + 1 == expected && kind->appears == FOR_EACH_ENTRY;
-      require(d, kind >= expected || repeats, "the order of the sections");
-      pass_by(d, expected, kind);
-      expected = kind + 1;
-      if (s->fault == NULL) {
-        kind->transfer(d);
-      }
-    }
-    irc_record_end(s, record, name);
-  }
-  pass_by(d, expected, sections + IRC_COUNT(sections));
-}
-
-// One entry, no state and no sections. The frozen inputs' blocks come last.
-static void read_version_1(describer *d) {
+// The frozen inputs' blocks come last.
+void irc_read_version_1(irc_describer *d) {
   d->entry = irc_main_entry(d->executable);
-  transfer_model(d);
+  irc_transfer_model(d);
   transfer_ports(d);
   int frozen_count = d->claims.count;
-  transfer_code(d);
+  irc_transfer_code(d);
   if (irc_stream_integer(&d->stream, 0, 0, 1, "executable->ceiling_kernels")) {
-    transfer_ceilings(d);
+    irc_transfer_ceilings(d);
   }
-  transfer_memory(d);
+  irc_transfer_memory(d);
   transfer_launches(d);
   require(d, d->stream.next == d->stream.end, "the end");
   list_claimed_blocks(d, frozen_count);
-}
-
-bool irc_ircx_read_description(irc_bytes description, int version, irc_executable *executable,
-                               irc_ircx_blocks *blocks, irc_diag *diag) {
-  const char *start = description.data;
-  describer d = {{NULL, version, start, start + description.size, .arena = &executable->arena},
-                 executable,
-                 .blocks = blocks};
-  if (version == 1) {
-    read_version_1(&d);
-  } else {
-    read_sections(&d);
-  }
-  free(d.claims.items);
-  if (d.stream.is_newer) {
-    return irc_fail(diag, IRC_BAD_INPUT,
-                    "the file needs a later irc than %s, which does not know all of %s",
-                    IRC_VERSION, d.stream.fault);
-  }
-  return d.stream.fault == NULL ||
-         irc_fail(diag, IRC_BAD_INPUT, "the file is malformed, at %s in its description",
-                  d.stream.fault);
 }
