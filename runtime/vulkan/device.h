@@ -70,7 +70,8 @@ bool irc_device_read(irc_device *device, irc_region region, void *data, irc_diag
 // Records a copy of a few bytes to the start of `mapped`, where they are once it has run.
 bool irc_device_record_read(irc_device *device, irc_region region, VkCommandBuffer commands,
                             irc_diag *diag);
-// Sets every word of regions that irc_device_allocate made. All ones is NaN in every float type.
+// Sets every word of regions that irc_device_allocate made, or of parts of them, and on to the next
+// place where a region could start. All ones is NaN in every float type.
 bool irc_device_fill(irc_device *device, const irc_region *regions, int count, uint32_t word,
                      irc_diag *diag);
 

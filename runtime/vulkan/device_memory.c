@@ -277,7 +277,8 @@ bool irc_device_fill(irc_device *device, const irc_region *regions, int count, u
     return false;
   }
   for (const irc_region *region = regions; region < regions + count; region++) {
-    device->vk.CmdFillBuffer(commands, region->buffer, region->offset, padded(region), word);
+    VkDeviceSize end = irc_round_up(region->offset + irc_max(1, region->size), REGION_ALIGNMENT);
+    device->vk.CmdFillBuffer(commands, region->buffer, region->offset, end - region->offset, word);
   }
   return irc_device_run_once(device, commands, diag);
 }
