@@ -142,8 +142,7 @@ __attribute__((always_inline)) static inline void run_range(cpu_executor *cpu,
     walk_dry(cpu, request->first, end);
   } else if (cpu->pool != NULL) {
     irc_pool_run(cpu->pool, &(irc_pool_walk){cpu->entry->jobs, request->first, end, empty,
-                                             timed ? request->probes : NULL, cpu->base.threads,
-                                             request->backwards});
+                                             timed ? request->probes : NULL, request->backwards});
   } else if (timed) {
     walk_timed(cpu, request, empty);
   } else {

@@ -60,7 +60,8 @@ static int pieces_of(uint64_t gate) {
 typedef struct {
   irc_pool_job job;
   int64_t tasks_per_piece;
-  double *busy_ns;
+  double *busy_ns; // the first thread's, for this group; or NULL
+  int busy_stride;
   bool backwards;
 } assignment;
 
@@ -169,7 +170,8 @@ static void open_next(irc_pool *pool) {
     work.job.tasks = irc_min(work.job.tasks, pool->count);
   }
   if (walk->probes != NULL && walk->probes->busy_ns != NULL) {
-    work.busy_ns = walk->probes->busy_ns + ((int64_t)pool->cursor.group * walk->probed_threads);
+    work.busy_ns = walk->probes->busy_ns + pool->cursor.group;
+    work.busy_stride = walk->probes->busy_stride;
   }
   int64_t pieces = work.job.tasks;
   int64_t most = irc_min((int64_t)pool->count * MOST_IN_RANGE, MOST_PIECES);
@@ -296,7 +298,7 @@ static void drain(visit *v, member *owner) {
     }
   }
   if (work.busy_ns) {
-    work.busy_ns[self->index] += (double)(irc_now_ns() - start_ns);
+    work.busy_ns[(int64_t)self->index * work.busy_stride] += (double)(irc_now_ns() - start_ns);
   }
   report(v, owner, done);
 }

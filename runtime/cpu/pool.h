@@ -35,7 +35,6 @@ typedef struct {
   // nothing.
   bool empty;
   const irc_probes *probes; // may be NULL
-  int probed_threads;       // the length of a row of their `busy_ns`
   bool backwards;           // each owner goes down its range
 } irc_pool_walk;
 

@@ -17,7 +17,7 @@ static bool run_timed(irc_executor *inner, const irc_run *run, int first, int en
   }
   int *ends = IRC_NEW(int, whole->group_count);
   irc_probes part = {ends, 0, IRC_NEW(double, whole->group_count),
-                     whole->busy_ns ? whole->busy_ns + ((size_t)start * inner->threads) : NULL};
+                     whole->busy_ns ? whole->busy_ns + start : NULL, whole->busy_stride};
   for (int reached = first; reached < end; part.group_count++) {
     reached = (int)irc_min(whole->group_ends[start + part.group_count], end);
     ends[part.group_count] = reached - first;

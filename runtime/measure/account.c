@@ -12,7 +12,7 @@ typedef struct {
   const int *rounds; // the middle half
   int round_count;
   double *group_ms; // [group]
-  double *busy_ms;  // [group][thread], or NULL
+  double *busy_ms;  // [thread][group], or NULL
 } typical_run;
 
 static double *mean_over(const double *table, size_t width, const int *rounds, int count,
@@ -126,7 +126,7 @@ static void account_for_threads(irc_report *report, irc_row *row, const typical_
   }
   row->busy_ms = IRC_ARENA_NEW(&report->arena, double, report->threads);
   for (int thread = 0; thread < report->threads; thread++) {
-    size_t at = (size_t)row->group * report->threads + thread;
+    size_t at = (size_t)thread * report->group_count + row->group;
     double busy_ms = fmax(timed->busy_ms[at] - empty->busy_ms[at], 0);
     double wait_ms = fmax(row->time.value - busy_ms, 0);
     row->busy_ms[thread] = busy_ms;

@@ -173,6 +173,7 @@ static bool allocate_samples(irc_sampler *sampler, irc_diag *diag) {
   sampler->empty = (irc_readings){next, busy ? next + rounds * groups : NULL};
   next += rounds * (groups + busy);
   sampler->probes.busy_ns = busy ? next : NULL;
+  sampler->probes.busy_stride = sampler->probes.group_count;
   return true;
 }
 
@@ -239,14 +240,14 @@ static bool take_sample(irc_sampler *sampler, int kind, irc_diag *diag) {
   return true;
 }
 
-// The order rotates each round and reverses each full turn, so that no kind always has the same
-// place or the same predecessor.
+// The order rotates and reverses each round, so that no kind always has the same place or the same
+// predecessor, and a steady drift cancels within the few rounds that a long program gets.
 bool irc_sampler_round(irc_sampler *sampler, irc_diag *diag) {
   if (sampler->subject->begin_round != NULL) {
     sampler->subject->begin_round(sampler->executor);
   }
   int count = sampler->kind_count;
-  int step = sampler->rounds / count % 2 ? count - 1 : 1;
+  int step = sampler->rounds % 2 ? count - 1 : 1;
   for (int i = 0; i < count; i++) {
     if (!take_sample(sampler, sampler->kinds[(sampler->rounds + i * step) % count], diag)) {
       return false;

@@ -13,7 +13,7 @@ enum { IRC_RUN_BARE = IRC_RUN_EMPTY_SERIAL + 1, IRC_SAMPLED_KINDS };
 // What the timestamps of one timed kind of run read.
 typedef struct {
   double *group_ns; // [round][group]
-  double *busy_ns;  // [round][group][thread]; NULL unless threads share launches
+  double *busy_ns;  // [round][thread][group]; NULL unless threads share launches
 } irc_readings;
 
 // Times are nanoseconds for one run.

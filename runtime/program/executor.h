@@ -22,9 +22,10 @@ typedef struct {
   const int *group_ends; // one past each group's last launch, rising
   int group_count;
   double *group_ns; // out: [group_count]
-  // CPU only, may be NULL: [group_count][threads]. Each thread adds its time on the tasks of
-  // launches that several threads share.
+  // CPU only, may be NULL: [threads][busy_stride]. Each thread adds its time on the tasks of
+  // launches that several threads share. In a row of its own, that seldom waits for a cache line.
   double *busy_ns;
+  int busy_stride;
 } irc_probes;
 
 typedef struct {

@@ -49,7 +49,6 @@ typedef struct {
   irc_run_kind kind;  // of the ranges
   irc_probes *probes; // NULL unless the run is timed
   double *range_ns;   // for the groups of one range
-  int threads;
   bool reads, backwards;
   irc_path *recorded;       // may be NULL
   const irc_path *followed; // likewise
@@ -80,7 +79,7 @@ static bool launch_timed(const walk *w, irc_run range, int64_t rounds) {
   own.group_ends += first;
   own.group_count = group_of(all, range.end) - first;
   own.group_ns = w->range_ns;
-  own.busy_ns = all->busy_ns != NULL ? all->busy_ns + ((int64_t)first * w->threads) : NULL;
+  own.busy_ns = all->busy_ns != NULL ? all->busy_ns + first : NULL;
   range.probes = &own;
   bool done = w->walker->launch(w->walker->context, &range, rounds, w->diag);
   for (int i = 0; i < own.group_count; i++) {
@@ -234,7 +233,6 @@ bool irc_walk(irc_executor *executor, const irc_run *run, const irc_walker *walk
   walk w = {executor->entry->steps.items,
             walker,
             kind == IRC_RUN_DECIDING ? IRC_RUN_DRY : kind,
-            .threads = executor->threads,
             .reads = kind != IRC_RUN_DRY,
             .recorded = computes && path != NULL && path->is_recording ? path : NULL,
             .followed = !computes && path != NULL && !path->is_recording ? path : NULL,

@@ -150,12 +150,16 @@ static void find_distance_from_ceiling(irc_report *report) {
 
 static void find_copies(irc_report *report) {
   tally copies = {0};
+  bool computes = false;
   for (int i = 0; i < report->rows.count; i++) {
-    if (strcmp(report->rows.items[i].op, "copy") == 0) {
-      count_row(&copies, i, report->rows.items[i].time.value);
+    const irc_row *row = &report->rows.items[i];
+    if (row->count > 0 && strcmp(row->op, "copy") == 0) {
+      count_row(&copies, i, row->time.value);
+    } else {
+      computes = computes || row->count > 0;
     }
   }
-  if (copies.count < report->rows.count && copies.ms > COPY_THRESHOLD * total_ms(report)) {
+  if (computes && copies.ms > COPY_THRESHOLD * total_ms(report)) {
     IRC_FIND(report, "copies", copies.ms,
              "%d %s data, into another layout or a copy, in %.0f%% of a run. The largest is %s.",
              copies.count, copies.count == 1 ? "launch only moves" : "launches only move",
@@ -170,7 +174,8 @@ static void find_idle_threads(irc_report *report) {
     const irc_row *row = &report->rows.items[i];
     if (row->shared) {
       count_row(&waits, i, row->wait_ms);
-    } else if (!row->is_delay && row->time.value > WORTH_SHARING_MS) {
+    } else if (!row->is_delay && row->count > 0 &&
+               row->time.value > WORTH_SHARING_MS * (double)row->count) {
       count_row(&serial, i, row->time.value * (1 - 1.0 / report->threads));
     }
   }

@@ -84,8 +84,8 @@ static inline bool fake_launch_range(void *context, const irc_run *run, int64_t 
     int64_t kernel_ns = empty ? 0 : fake_kernel_ns(fake, i);
     group_ns += LAUNCH_NS + kernel_ns;
     if (run->probes != NULL && run->probes->busy_ns != NULL) {
-      run->probes->busy_ns[2 * (size_t)group] += (double)kernel_ns;
-      run->probes->busy_ns[2 * (size_t)group + 1] += (double)kernel_ns / 4;
+      run->probes->busy_ns[group] += (double)kernel_ns;
+      run->probes->busy_ns[run->probes->busy_stride + group] += (double)kernel_ns / 4;
     }
     if (run->probes != NULL && run->probes->group_ends[group] == i + 1) {
       run->probes->group_ns[group++] = (double)(group_ns + PROBE_NS);

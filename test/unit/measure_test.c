@@ -133,7 +133,21 @@ START_TEST(each_round_has_every_kind_and_starts_with_another) {
   begin_with_two_launches();
   measure_rounds(KINDS);
   const char *rounds = machine->log.data + machine->log.size - (size_t)KINDS * KINDS;
-  ck_assert_str_eq(rounds, "0123412340234013401240123");
+  ck_assert_str_eq(rounds, "0123410432234013210440123");
+  end();
+}
+END_TEST
+
+static int64_t steady_slowing(int launch, int run) {
+  return launch == 0 ? 10000 * (int64_t)run : 0;
+}
+
+START_TEST(a_steady_drift_is_not_unattributed_in_the_fewest_rounds) {
+  begin_with_two_launches();
+  fake->noise_ns = steady_slowing;
+  measure_rounds(4);
+  ASSERT_NS(report->unattributed.value, 0);
+  ASSERT_NS(report->profiler_overhead.value, 2 * PROBE_NS);
   end();
 }
 END_TEST
@@ -232,6 +246,27 @@ START_TEST(a_lopsided_kernel_shows_as_waiting) {
   ASSERT_NS(report->thread_times[1].wait_ms, 600000);
   ASSERT_NS(report->wait_ms, 300000);
   assert_findings("imbalance serial samples");
+  end();
+}
+END_TEST
+
+// A hundred turns of `a`, which is too short to share; and one of two copies.
+START_TEST(findings_count_a_loop_by_its_turns_and_leave_out_what_did_not_run) {
+  begin();
+  fake_launch(fake, "a", 10000);
+  fake_launch(fake, "b", 45000)->op = "copy";
+  fake_launch(fake, "c", 45000)->op = "copy";
+  const irc_host_step steps[] = {
+      {IRC_STEP_LOOP, .next = 2, .limit = 100}, {IRC_STEP_LAUNCH, 0, 1, .next = 2},
+      {IRC_STEP_LAUNCH, 1, 2, .next = 3},       {IRC_STEP_LOOP, .next = 5},
+      {IRC_STEP_LAUNCH, 2, 3, .next = 5},
+  };
+  for (int i = 0; i < IRC_COUNT(steps); i++) {
+    IRC_PUSH(irc_main_entry(fake->executable)->steps, steps[i]);
+  }
+  measure_rounds(10);
+  assert_findings("copies samples");
+  ck_assert_ptr_nonnull(strstr(report->findings.items[0].message, "1 launch only moves"));
   end();
 }
 END_TEST
@@ -446,6 +481,8 @@ START_TEST(products_in_f32_are_advised_to_use_the_dots_that_there_are) {
 END_TEST
 
 IRC_TEST_MAIN(
+    a_steady_drift_is_not_unattributed_in_the_fewest_rounds,
+    findings_count_a_loop_by_its_turns_and_leave_out_what_did_not_run,
     a_layer_that_is_unlike_its_siblings_is_pointed_out, a_cold_input_comes_from_memory_once,
     products_in_f32_are_advised_to_use_the_dots_that_there_are,
     every_run_starts_from_the_same_state_and_restoring_is_in_no_figure,

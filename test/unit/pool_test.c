@@ -31,7 +31,8 @@ static void run_one(irc_pool *pool, irc_pool_job job, double *busy_ns) {
   double ns = 0;
   irc_probes probes = {(const int[]){1}, 1, &ns};
   probes.busy_ns = busy_ns;
-  irc_pool_run(pool, &(irc_pool_walk){&job, 0, 1, false, &probes, MOST_THREADS});
+  probes.busy_stride = 1;
+  irc_pool_run(pool, &(irc_pool_walk){&job, 0, 1, false, &probes});
 }
 
 static void rotate_all(void *const *buffers, int64_t task, void *scratch) {
@@ -173,16 +174,16 @@ START_TEST(each_group_is_timed_by_whoever_ends_it) {
   irc_pool *pool = new_pool(2, scratch);
   const irc_pool_job jobs[] = {{nap, NULL, 2}, {nap, NULL, 2}, {nap, NULL, 1}, {nap, NULL, 2}};
   double ns[3] = {0};
-  double busy_ns[3][2] = {0};
-  irc_probes probes = {(const int[]){2, 3, 4}, 3, ns, busy_ns[0]};
+  double busy_ns[2][3] = {0};
+  irc_probes probes = {(const int[]){2, 3, 4}, 3, ns, busy_ns[0], 3};
   int64_t start = irc_now_ns();
-  irc_pool_run(pool, &(irc_pool_walk){jobs, 0, 4, false, &probes, 2});
+  irc_pool_run(pool, &(irc_pool_walk){jobs, 0, 4, false, &probes});
   ck_assert_double_le(ns[0] + ns[1] + ns[2], (double)(irc_now_ns() - start));
   irc_pool_free(pool);
   ck_assert(ns[0] >= 8e6 && ns[1] >= 2e6 && ns[2] >= 4e6);
-  ck_assert_double_ge(busy_ns[0][0] + busy_ns[0][1], 12e6);
-  ck_assert_double_eq(busy_ns[1][0] + busy_ns[1][1], 0);
-  ck_assert_double_ge(busy_ns[2][0] + busy_ns[2][1], 6e6);
+  ck_assert_double_ge(busy_ns[0][0] + busy_ns[1][0], 12e6);
+  ck_assert_double_eq(busy_ns[0][1] + busy_ns[1][1], 0);
+  ck_assert_double_ge(busy_ns[0][2] + busy_ns[1][2], 6e6);
 }
 END_TEST
 
