@@ -16,8 +16,12 @@ typedef struct {
 
 static bool open_side(side *s, irc_diag *diag) {
   const int64_t *tokens = s->given->tokens;
-  if (!irc_sequence_open(&s->sequence, s->given->subject.executor, diag) ||
-      !irc_check_room(&s->sequence.model, tokens[IRC_PREFILL] + tokens[IRC_DECODE], diag)) {
+  if (!irc_sequence_open(&s->sequence, s->given->subject.executor, diag)) {
+    return false;
+  }
+  if (!irc_check_room(&s->sequence.model, tokens[IRC_PREFILL] + tokens[IRC_DECODE], diag)) {
+    irc_diag_prefix(diag, "with --prefill %" PRId64 " and --decode %" PRId64 ", ",
+                    tokens[IRC_PREFILL], tokens[IRC_DECODE]);
     return false;
   }
   s->prompt = (int32_t)tokens[IRC_PREFILL];

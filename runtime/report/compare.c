@@ -150,6 +150,26 @@ static void collect_matches(irc_comparison *comparison) {
   free(sets.parents);
 }
 
+// Rows that share timestamps are split by an estimate, whose error no sample shows. The split is
+// in most doubt where the match has half of a group, and in none where it has all.
+static double doubt_of_split(const irc_report *report, const irc_match *match, int side) {
+  double doubt_ms = 0;
+  for (int i = 0; i < match->rows[side].count;) {
+    int group = report->rows.items[match->rows[side].items[i]].group;
+    double ms = 0;
+    double share = 0;
+    for (const irc_row *row;
+         i < match->rows[side].count &&
+         (row = &report->rows.items[match->rows[side].items[i]])->group == group;
+         i++) {
+      ms += row->time.value;
+      share += row->group_share;
+    }
+    doubt_ms += fabs(ms * (1 - share));
+  }
+  return doubt_ms;
+}
+
 // A match's times come from its own samples, so that a stall in one round does not count as change.
 static void time_paired(const irc_comparison *comparison, irc_match *match) {
   int rounds = comparison->reports[IRC_BEFORE]->rounds;
@@ -166,6 +186,10 @@ static void time_paired(const irc_comparison *comparison, irc_match *match) {
     match->ms[side] = irc_trimmed_mean(series[side], rounds).value;
   }
   match->change_ms = irc_difference_of_trimmed_means(series[IRC_AFTER], series[IRC_BEFORE], rounds);
+  for (int side = 0; side < 2; side++) {
+    match->change_ms.margin =
+        hypot(match->change_ms.margin, doubt_of_split(comparison->reports[side], match, side));
+  }
   free(series[IRC_BEFORE]);
   free(series[IRC_AFTER]);
 }

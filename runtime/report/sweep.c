@@ -81,7 +81,7 @@ static void write_rates(const irc_report *report, irc_text *text) {
     bytes += row->bytes;
     slowest = slowest == NULL || row->time.value > slowest->time.value ? row : slowest;
   }
-  irc_text_format(text, "  %9d %9s %9s %11s", report->rows.count,
+  irc_text_format(text, "  %9" PRId64 " %9s %9s %11s", irc_report_launches(report),
                   irc_number_or_dash(irc_giga_rate(flops, report->kernel.value), 1, "").text,
                   irc_number_or_dash(irc_giga_rate(bytes, report->kernel.value), 1, "").text,
                   slowest != NULL && slowest->bound ? irc_row_limit(slowest) : "-");

@@ -134,6 +134,23 @@ START_TEST(a_sweep_splits_a_step_into_dispatch_and_kernel) {
 }
 END_TEST
 
-IRC_TEST_MAIN(rows_match_by_source_however_they_were_fused,
+START_TEST(an_estimated_split_is_no_proof_of_a_change) {
+  fake_machine *machine = fake_machine_new();
+  for (int side = 0; side < 2; side++) {
+    fake_launch(&machine->executors[side], "a", side == IRC_BEFORE ? 40 : 50);
+    fake_launch(&machine->executors[side], "b", side == IRC_BEFORE ? 60 : 50);
+    fake_launch(&machine->executors[side], "c", side == IRC_BEFORE ? 50000 : 50005);
+  }
+  irc_comparison comparison = compare(machine, (irc_measure_options){.iterations = 4});
+  for (int i = 0; i < comparison.matches.count; i++) {
+    const irc_match *match = &comparison.matches.items[i];
+    ck_assert_int_eq(fabs(match->change_ms.value) > match->change_ms.margin, match->name[0] == 'c');
+  }
+  release(&comparison);
+}
+END_TEST
+
+IRC_TEST_MAIN(an_estimated_split_is_no_proof_of_a_change,
+              rows_match_by_source_however_they_were_fused,
               the_gate_ignores_drift_and_catches_more_work, a_saved_report_reads_back_exactly,
               a_sweep_splits_a_step_into_dispatch_and_kernel)

@@ -96,8 +96,10 @@ static bool have_equal_inputs(const irc_session *a, const irc_session *b) {
             irc_tensor_compare(x, y, (irc_tolerance){0}).mismatches == 0;
   }
   const irc_options *options[] = {&a->arguments.options, &b->arguments.options};
-  return equal && (!a->is_language_model || (options[0]->seed == options[1]->seed &&
-                                             options[0]->prefill == options[1]->prefill));
+  return equal &&
+         (!a->is_language_model ||
+          (options[0]->seed == options[1]->seed && options[0]->prefill == options[1]->prefill &&
+           (options[0]->prefill > 0 || options[0]->decode == options[1]->decode)));
 }
 
 static void compare_outputs(const irc_session sessions[2], sides *s) {
@@ -173,9 +175,9 @@ static bool gather(const irc_arguments *arguments, sides *s, irc_diag *diag) {
 
 static bool judge(const irc_arguments *arguments, const sides *s, irc_diag *diag) {
   irc_comparison comparison = irc_compare(s->reports[IRC_BEFORE], s->reports[IRC_AFTER], s->paired);
-  // A language model's outputs are its prompt's last logits.
-  irc_comparison *part =
-      comparison.phases[IRC_PREFILL] != NULL ? comparison.phases[IRC_PREFILL] : &comparison;
+  // A language model's outputs are the last logits of its first phase.
+  irc_comparison *part = comparison.phases[comparison.phases[IRC_PREFILL] == NULL];
+  part = part != NULL ? part : &comparison;
   part->output_error = s->output_error;
   part->unlike_outputs = s->unlike_outputs;
   bool fine = irc_publish(arguments, (irc_document){.comparison = &comparison}, diag);

@@ -5,6 +5,7 @@
 #include "tools/cli/report.h"
 
 #include <math.h>
+#include <string.h>
 
 // For each side of a pair, unless --budget says otherwise.
 #define BUDGET_S 1.0
@@ -60,6 +61,14 @@ static irc_change change_between(const irc_report *before, const irc_report *aft
   return whole;
 }
 
+// As when a precision finds no product to round. What seems to be a gain is then noise.
+static bool runs_the_same_code(const irc_session *a, const irc_session *b) {
+  irc_bytes code = a->executable->code;
+  return a->arguments.options.threads == b->arguments.options.threads && code.size > 0 &&
+         code.size == b->executable->code.size &&
+         memcmp(code.data, b->executable->code.data, code.size) == 0;
+}
+
 // A variant that cannot be built or run, or that fails an `expect`, is left out with a note.
 static void try_variant(explorer *e, irc_arguments choice) {
   irc_session session;
@@ -69,9 +78,10 @@ static void try_variant(explorer *e, irc_arguments choice) {
   if (irc_session_open(&session, choice.models[0], &choice, &diag) &&
       irc_measure_sessions(&e->reference, &session, reports, &diag)) {
     double error = irc_output_distance(&e->reference, &session);
+    bool is_same = error == 0 && runs_the_same_code(&e->reference, &session);
+    irc_change change = is_same ? (irc_change){0} : change_between(reports[0], reports[1]);
     add_variant(e, &choice,
-                (irc_variant){NULL, reports[1], change_between(reports[0], reports[1]),
-                              isnan(error) ? INFINITY : error});
+                (irc_variant){NULL, reports[1], change, isnan(error) ? INFINITY : error});
     IRC_PUSH(e->reference_ms, irc_report_total_ms(reports[0]));
   } else {
     irc_diag_prefix(&diag, "%s on %s is left out: ", irc_precision_name(choice.options.precision),

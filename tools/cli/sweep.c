@@ -8,9 +8,25 @@
 #include <inttypes.h>
 #include <string.h>
 
+static bool is_compiled(const irc_arguments *arguments) {
+  return !arguments->tool->compiles || irc_is_ircx(arguments->models[0]);
+}
+
+static bool sweeps_either(const irc_arguments *arguments, const char *one, const char *other) {
+  return strcmp(arguments->sweep.name, one) == 0 || strcmp(arguments->sweep.name, other) == 0;
+}
+
+// A language model's sizes are options, where another's are dimensions.
+static bool sweeps_an_option(const irc_arguments *arguments) {
+  bool is_gguf = irc_is_gguf(arguments->models[0]);
+  return sweeps_either(arguments, "prefill", "decode")
+             ? is_gguf || is_compiled(arguments)
+             : is_gguf && sweeps_either(arguments, "context", "chunk");
+}
+
 // Whether it is known, without reading the model, that the dimension cannot be bound anew.
 static bool must_vary(const irc_arguments *arguments) {
-  bool varies = !arguments->tool->compiles || irc_is_ircx(arguments->models[0]);
+  bool varies = is_compiled(arguments);
   for (int i = 0; i < arguments->options.dims.count; i++) {
     const irc_setting *dim = &arguments->options.dims.items[i];
     varies = varies || (dim->high > dim->value && strcmp(dim->name, arguments->sweep.name) == 0);
@@ -18,16 +34,14 @@ static bool must_vary(const irc_arguments *arguments) {
   return varies;
 }
 
-// A GGUF model's sizes are options, where another's are dimensions.
 static bool set_value(irc_arguments *point, int64_t value, irc_diag *diag) {
-  static const char *const sizes[] = {"prefill", "decode", "context", "chunk"};
   irc_options *options = &point->options;
-  for (int i = 0; i < IRC_COUNT(sizes); i++) {
-    if (strcmp(point->sweep.name, sizes[i]) == 0 && irc_is_gguf(point->models[0])) {
-      return irc_options_set(options, sizes[i], irc_arena_format(options->arena, "%" PRId64, value),
-                             diag);
-    }
+  if (sweeps_an_option(point)) {
+    return irc_options_set(options, point->sweep.name,
+                           irc_arena_format(options->arena, "%" PRId64, value), diag);
   }
+  // Like --dim and --at, --batch gives way.
+  options->batch = sweeps_either(point, "batch", "batch_size") ? 0 : options->batch;
   irc_setting setting = {point->sweep.name, .value = value, .is_swept = !must_vary(point)};
   if (setting.is_swept) {
     irc_settings_put(&options->dims, setting, options->arena);
@@ -56,7 +70,11 @@ static bool open_point(irc_session *session, const irc_arguments *point, irc_dia
     return irc_session_bind(session, diag);
   }
   irc_session_close(session);
-  return irc_session_open(session, point->models[0], point, diag);
+  return irc_session_open(session, point->models[0], point, diag) &&
+         (session->is_language_model || !sweeps_either(point, "prefill", "decode") ||
+          !sweeps_an_option(point) ||
+          irc_fail(diag, IRC_BAD_INPUT, "a sweep of '%s' needs a language model, and no --entry",
+                   point->sweep.name));
 }
 
 bool irc_command_sweep(const irc_arguments *arguments, irc_diag *diag) {

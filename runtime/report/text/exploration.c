@@ -67,7 +67,9 @@ void irc_exploration_text(const irc_exploration *exploration, irc_text *text) {
   } else {
     irc_text_add(text, "No other variant within the limit is clearly faster.\n");
   }
-  if (made_up) {
+  if (reference->tokens > 0) {
+    irc_text_add(text, "The tokens are made up: check the choice on real text.\n");
+  } else if (made_up) {
     irc_text_add(
         text, "The inputs are made up: give real ones, with --data, before you trust an error.\n");
   }

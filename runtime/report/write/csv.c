@@ -64,8 +64,8 @@ static void write_report(const irc_report *report, irc_text *text) {
     irc_text_format(text, "%d", i);
     add_string(text, row->name);
     add_string(text, row->op);
-    ADD_NUMBERS(text, row->time.value, row->time.margin, row->estimated, row->flops, row->bytes,
-                irc_giga_rate(row->flops, ms), irc_giga_rate(row->bytes, ms),
+    ADD_NUMBERS(text, row->time.value, row->time.margin, row->estimated, round(row->flops),
+                round(row->bytes), irc_giga_rate(row->flops, ms), irc_giga_rate(row->bytes, ms),
                 irc_percent_of_ceiling(row->ceiling_ms, ms), row->raw_ms, row->dispatch_ms,
                 row->wait_ms, report->isolate ? row->isolated_ms : NAN);
     add_string(text, irc_bound_name(row->bound));
@@ -108,8 +108,9 @@ static void write_modules(const irc_report *const *reports, int count, irc_text 
     add_field(text, module->path);
     ADD_NUMBERS(text, module->depth, module->count, module->time[0].value);
     if (count == 1) {
-      ADD_NUMBERS(text, module->time[0].margin, (double)module->launches, module->flops,
-                  module->bytes, irc_percent_of_ceiling(module->ceiling_ms, module->time[0].value));
+      ADD_NUMBERS(text, module->time[0].margin, (double)module->launches, round(module->flops),
+                  round(module->bytes),
+                  irc_percent_of_ceiling(module->ceiling_ms, module->time[0].value));
     } else {
       ADD_NUMBERS(text, module->time[1].value, change.value, change.margin);
     }
@@ -140,7 +141,7 @@ static void write_sweep(const irc_sweep *sweep, irc_text *text) {
       irc_text_format(text, "%" PRId64, sweep->values[value]);
       add_string(text, sweep->dimension);
       add_string(text, irc_target_name(report->target));
-      ADD_NUMBERS(text, report->rows.count, report->total.trimmed_mean.value,
+      ADD_NUMBERS(text, (double)irc_report_launches(report), report->total.trimmed_mean.value,
                   report->total.trimmed_mean.margin, report->kernel.value, report->dispatch.value,
                   report->dry_run.value, report->unattributed.value,
                   irc_sweep_step_ms(sweep, target, value));

@@ -49,13 +49,13 @@ function chart(name, across, up, draw) {
 const polyline = (selector, points, attributes = {}) =>
   make(selector, { points: points.join(" "), ...attributes });
 
-// The sloping roof of each level of memory, up to where it meets the flat one.
 // The peaks that were measured besides f32's, each with its label.
 const narrowPeaks = (ceilings) => [
   [ceilings.matrix_gflops, " on f16 matrices"], [ceilings.bf16_gflops, " on bf16 dots"],
   [ceilings.int16_gops, " on int16 dots"], [ceilings.int8_gops, " on int8 dots"],
 ].filter(([rate]) => rate > 0);
 
+// The sloping roof of each level of memory, up to where it meets the flat one.
 function roofs(ceilings, peak, axes, x, y) {
   const right = x(axes.across.high);
   const flat = (gflops, name) => [

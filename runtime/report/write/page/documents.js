@@ -87,7 +87,7 @@ function comparisonView(comparison) {
     both("Inside kernels", (report) => interval(report.kernel_ms, report.margins_ms.kernel)),
     both("Dispatch", (report) => interval(report.dispatch_ms, report.margins_ms.dispatch)),
     both("Unattributed", (report) => signed(interval(report.unattributed_ms, report.margins_ms.unattributed))),
-    both("Launches", (report) => report.instructions.length),
+    both("Launches", launchesOf),
     both("Median", (report) => duration(report.total_ms.median)),
     both("90th percentile", (report) => duration(report.total_ms.p90)),
     both("Compile time", (report) => duration(report.compile_ms)),

@@ -11,6 +11,7 @@ function rowTime(row) {
   return row.count === 0 ? "not run" : (isEstimate ? "~" : "") + measured(row.time_ms, row.count);
 }
 
+const launchesOf = (report) => sum(report.instructions, (row) => row.count);
 const rowLimit = (row) => row.level ?? row.bound;
 const sourceName = (source) => (source.line === null ? source.name : `${source.name} (line ${source.line})`);
 
@@ -60,7 +61,7 @@ function reportFigures(report) {
     figure("Total time", duration(total),
       `${margins.total === null ? "" : `± ${share(margins.total)}, `}${counted(report.samples_ms.length, "sample")}`),
     figure("Rate", `${fixed(rate, rate < 10 ? 2 : rate < 1e3 ? 1 : 0)}/s`, `batch size ${report.batch}`),
-    figure("Inside kernels", part(report.kernel_ms), counted(sum(report.instructions, (row) => row.count), "launch", "launches")),
+    figure("Inside kernels", part(report.kernel_ms), counted(launchesOf(report), "launch", "launches")),
     figure("Dispatch and dry run", part(overhead), measured(overhead)),
     figure("Unattributed", signed(share(report.unattributed_ms)), interval(report.unattributed_ms, margins.unattributed)),
     figure("Profiler overhead", signed(share(report.profiler_overhead_ms)), "not in the total"));
