@@ -1,6 +1,7 @@
 // Parsing the command line by the table of flags, and checking that it makes sense as a whole.
 #include "tools/cli/arguments.h"
 
+#include "runtime/base/file.h"
 #include "runtime/base/printable.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/tool.h"
@@ -128,11 +129,11 @@ static const char *command_flags(const irc_arguments *arguments, unsigned comman
               : first;
 }
 
-// The first flag given that does not suit the command, or NULL.
-static const irc_flag *find_misfit(const irc_arguments *arguments, irc_command command) {
+// The first flag given that suits none of a set of commands, or NULL.
+static const irc_flag *find_misfit(const irc_arguments *arguments, unsigned commands) {
   const irc_flag *entry = NULL;
   for (int row = 0; (entry = irc_flag_at(row)) != NULL; row++) {
-    if (is_given(arguments, row) && !(entry->commands & 1U << command)) {
+    if (is_given(arguments, row) && !(entry->commands & commands)) {
       break;
     }
   }
@@ -140,7 +141,7 @@ static const irc_flag *find_misfit(const irc_arguments *arguments, irc_command c
 }
 
 static bool settle_command(irc_arguments *arguments, irc_diag *diag) {
-  const irc_flag *misfit = find_misfit(arguments, arguments->command);
+  const irc_flag *misfit = find_misfit(arguments, 1U << arguments->command);
   if (misfit == NULL) {
     return true;
   }
@@ -149,10 +150,12 @@ static bool settle_command(irc_arguments *arguments, irc_diag *diag) {
                     command_flags(arguments, 1U << arguments->command));
   }
   // Asking for a form of the report, or for a way to measure, asks for the report.
-  if (find_misfit(arguments, IRC_COMMAND_REPORT) == NULL) {
+  if (find_misfit(arguments, 1U << IRC_COMMAND_REPORT) == NULL) {
     arguments->command = IRC_COMMAND_REPORT;
     return true;
   }
+  const irc_flag *stray = find_misfit(arguments, 1U << IRC_COMMAND_RUN | 1U << IRC_COMMAND_REPORT);
+  misfit = stray != NULL ? stray : misfit;
   return irc_fail(diag, IRC_BAD_INPUT, "%s needs %s", misfit->option.flag,
                   command_flags(arguments, misfit->commands));
 }
@@ -181,7 +184,7 @@ static bool is_same_file(const char *a, const char *b) {
 }
 
 static bool is_read(const irc_arguments *arguments, const char *path) {
-  bool found = false;
+  bool found = arguments->data != NULL && is_same_file(path, arguments->data);
   for (int i = 0; i < arguments->model_count; i++) {
     found |= is_same_file(path, arguments->models[i]);
   }
@@ -189,6 +192,15 @@ static bool is_read(const irc_arguments *arguments, const char *path) {
     found |= is_same_file(path, arguments->inputs.items[i].path);
   }
   return found;
+}
+
+// Neither need exist yet.
+static bool is_same_place(const char *a, const char *b) {
+  if (strcmp(a, "-") == 0 || strcmp(b, "-") == 0) {
+    return strcmp(a, b) == 0;
+  }
+  return strcmp(a, b) == 0 || is_same_file(a, b) ||
+         (strcmp(basename(a), basename(b)) == 0 && irc_file_same_folder(a, b));
 }
 
 // Nothing that the tool writes may replace what it reads, or something else that it writes.
@@ -201,8 +213,7 @@ static bool check_destinations(const irc_arguments *arguments, irc_diag *diag) {
                       paths[i]);
     }
     for (int j = 0; paths[i] != NULL && j < i; j++) {
-      if (paths[j] != NULL &&
-          (strcmp(paths[i], paths[j]) == 0 || is_same_file(paths[i], paths[j]))) {
+      if (paths[j] != NULL && is_same_place(paths[i], paths[j])) {
         return irc_fail(diag, IRC_BAD_INPUT, "two results would both be written to '%s'", paths[i]);
       }
     }

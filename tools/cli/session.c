@@ -2,6 +2,7 @@
 #include "tools/cli/session.h"
 
 #include "runtime/base/clock.h"
+#include "runtime/base/file_kind.h"
 #include "runtime/program/run_sizes.h"
 #include "tools/cli/language.h"
 #include "tools/cli/tool.h"
@@ -82,6 +83,12 @@ bool irc_session_load_compiled(irc_session *session, irc_diag *diag) {
     return irc_fail(diag, IRC_BAD_INPUT,
                     "a compiled model is mapped, so it has to be a named file");
   }
+  if (irc_is_gguf(session->path)) {
+    irc_fail(diag, IRC_BAD_INPUT,
+             "this is a GGUF file; compile it first, with 'irc --emit ircx MODEL -o FILE'");
+    irc_diag_locate(diag, session->path, 0, 0);
+    return false;
+  }
   session->executable = irc_executable_load(session->path, diag);
   if (session->executable == NULL) {
     return false;
@@ -93,7 +100,8 @@ bool irc_session_load_compiled(irc_session *session, irc_diag *diag) {
                     irc_target_name(arguments->options.target));
   }
   session->arguments.options.target = target;
-  if (arguments->options.batch != 0 && arguments->options.batch != session->executable->batch) {
+  if (arguments->options.batch != 0 && arguments->options.batch != session->executable->batch &&
+      irc_batch_dimension(session->executable) == 0) {
     irc_progress_note(&arguments->options.progress, IRC_BATCH_BINDS_NOTHING);
     session->executable->batch = arguments->options.batch;
   }

@@ -46,7 +46,7 @@ if(IRC_COMPILER)
   set(CPACK_PACKAGE_NAME irc)
   set(CPACK_DEBIAN_PACKAGE_CONFLICTS irc-runtime)
   set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-      "Compiles IR text and ONNX models for the CPU and Vulkan, runs them, and reports\nwhere the time goes.")
+      "Compiles IR text, ONNX and GGUF models for the CPU and Vulkan, runs them, and reports\nwhere the time goes.")
 else()
   set(CPACK_PACKAGE_NAME irc-runtime)
   set(CPACK_DEBIAN_PACKAGE_CONFLICTS irc)

@@ -3,10 +3,10 @@
 
 #include "ir/interpreter.h"
 #include "runtime/base/printable.h"
+#include "runtime/program/ircx.h"
 #include "tools/cli/language.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static bool step_interpreter(irc_verifier *v, irc_tensor *wanted, irc_store *store,
                              irc_diag *diag) {
@@ -76,14 +76,8 @@ static void add_element(irc_text *text, const irc_tensor *tensor, int64_t elemen
 
 static void add_worst(irc_text *text, const irc_tensor *got, const irc_tensor *want,
                       const irc_difference *difference) {
-  irc_text_add(text, "  worst element [");
-  int64_t stride = irc_type_count(&got->type);
-  for (int d = 0; d < got->type.rank; d++) {
-    stride /= got->type.dims[d];
-    irc_text_format(text, "%s%" PRId64, d > 0 ? ", " : "",
-                    difference->worst / stride % got->type.dims[d]);
-  }
-  irc_text_add(text, "]: got ");
+  irc_text_format(text, "  worst element %s: got ",
+                  irc_index_name(&got->type, difference->worst).text);
   add_element(text, got, difference->worst);
   irc_text_add(text, ", want ");
   add_element(text, want, difference->worst);
@@ -192,8 +186,7 @@ static bool prepare(irc_verifier *v, irc_diag *diag) {
   v->entry = (int)(session->entry - session->executable->entries.items);
   v->accuracy = (irc_accuracy){{arguments->atol, arguments->rtol},
                                irc_rounding_type(session->executable->precision, IRC_F32)};
-  const char *suffix = strrchr(session->path, '.');
-  if (suffix != NULL && strcmp(suffix, ".ircx") == 0) {
+  if (irc_is_ircx(session->path)) {
     return true;
   }
   irc_compiler *compiler = irc_session_compiler(session);
