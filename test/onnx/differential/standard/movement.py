@@ -190,7 +190,7 @@ def unique(d):
 
 @operators("NonMaxSuppression", "float32")
 def suppression(d):
-    images, classes, count = d.int(1, 2), d.int(1, 3), d.pick(1, 7, 40, 300)
+    images, classes, count = d.int(1, 2), d.int(1, 3), d.pick(1, 7, 40, 300, 2000)
     boxes = d.array([images, count, 4], 0, 9)
     boxes[..., 2:] = boxes[..., :2] + d.array([images, count, 2], -1, 4)
     scores = d.array([images, classes, count], 0, 1).round(d.pick(1, 6))
