@@ -7,8 +7,13 @@
 
 #include <string.h>
 
+// A reshape whose sizes only a run can compare may have an operand that overflows its memory.
+static bool is_sure_reshape(const irc_instruction *instruction) {
+  return instruction->op == IRC_OP_RESHAPE && instruction->need == 0;
+}
+
 irc_value irc_before_reshapes(const irc_function *function, irc_value value) {
-  while (irc_at(function, value)->op == IRC_OP_RESHAPE) {
+  while (is_sure_reshape(irc_at(function, value))) {
     value = irc_at(function, value)->operands[0];
   }
   return value;
@@ -104,7 +109,7 @@ static irc_value updated_parameter(const irc_function *body) {
   }
   int *uses = irc_count_uses(body);
   irc_value value = irc_at(body, body->outputs.items[0].value)->operands[0];
-  while (uses[value] == 1 && irc_at(body, value)->op == IRC_OP_RESHAPE) {
+  while (uses[value] == 1 && is_sure_reshape(irc_at(body, value))) {
     value = irc_at(body, value)->operands[0];
   }
   bool is_private = uses[value] == 1 && value < body->param_count;
@@ -258,7 +263,7 @@ static bool *find_reserved(const irc_module *module, const irc_function *functio
   irc_value *roots = IRC_NEW(irc_value, function->instructions.count);
   for (irc_value v = 0; v < function->instructions.count; v++) {
     const irc_instruction *instruction = irc_at(function, v);
-    bool continues = irc_is_update(instruction->op) || instruction->op == IRC_OP_RESHAPE;
+    bool continues = irc_is_update(instruction->op) || is_sure_reshape(instruction);
     roots[v] = continues ? roots[instruction->operands[0]] : v;
   }
   for (int i = 0; i < state_count(module, function); i++) {
@@ -286,7 +291,7 @@ static void store_again(irc_rewrite *r, const irc_instruction *store) {
   r->b.origin = store->origin;
   r->b.line = store->line;
   r->b.column = store->column;
-  for (; irc_at(r->old, value)->op == IRC_OP_RESHAPE; value = irc_at(r->old, value)->operands[0]) {
+  for (; is_sure_reshape(irc_at(r->old, value)); value = irc_at(r->old, value)->operands[0]) {
     r->b.origin = irc_origin_merge(r->b.module, irc_at(r->old, value)->origin, r->b.origin);
   }
   // A kernel writes a uniform constant without ever having it in memory.

@@ -10,7 +10,7 @@
 
 #include "passes/support/match.h"
 
-// What the value is a reshape of, or the value itself.
+// What the value is a reshape of, or the value itself. It stops at a reshape that a run may refuse.
 irc_value irc_before_reshapes(const irc_function *function, irc_value value);
 
 // Whether a launch puts the value in memory: a kernel, a delay, or those of a branch or a loop.

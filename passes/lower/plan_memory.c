@@ -123,8 +123,9 @@ static void place(planner *p, irc_value v) {
 static void release_if_done(planner *p, irc_value value, irc_value end) {
   irc_value used = p->sites[value].whole;
   if (p->last[used] != NOT_IN_ARENA && p->last[used] < end && p->residences[used].last == used) {
-    const irc_instruction *instruction = irc_at(p->function, used);
-    release(&p->space, (hole){instruction->offset, footprint(instruction)});
+    // The first of a chain took the space. In another shape, equal sizes may have other bounds.
+    const irc_instruction *taker = irc_at(p->function, p->residences[used].first);
+    release(&p->space, (hole){taker->offset, footprint(taker)});
     p->last[used] = NOT_IN_ARENA;
   }
 }

@@ -14,6 +14,7 @@ static bool is_free(const irc_instruction *instruction) {
 }
 
 // A pure op may rely on a size that an effect before it has set, so those stay in their order.
+// An op whose shapes may not fit stays too, as the loop may make no round when they do not.
 static bool *find_hoistable(const irc_module *module, const irc_function *body) {
   int count = body->instructions.count;
   bool *hoistable = IRC_NEW(bool, count);
@@ -23,7 +24,7 @@ static bool *find_hoistable(const irc_module *module, const irc_function *body) 
   irc_want_effects(module, body, is_effect);
   for (irc_value v = body->carried; v < count && !is_effect[v]; v++) {
     const irc_instruction *instruction = irc_at(body, v);
-    is_invariant[v] = v < body->param_count || irc_is_pure(instruction);
+    is_invariant[v] = v < body->param_count || (irc_is_pure(instruction) && instruction->need == 0);
     for (int i = 0; i < instruction->operand_count; i++) {
       is_invariant[v] &= is_invariant[instruction->operands[i]];
     }

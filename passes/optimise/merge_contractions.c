@@ -34,10 +34,10 @@ static int64_t channels(const irc_instruction *contract) {
   return contract->type.dims[contract->type.rank - 1];
 }
 
-// The weights' axis of channels, or -1 if the contraction is no projection.
+// The weights' axis of channels, or -1 if the contraction is no projection to a fixed width.
 static int weight_axis(const irc_instruction *contract) {
   irc_ints result = irc_get_ints(contract, "result");
-  if (result.count == 0 || irc_type_count(&contract->type) == 0 ||
+  if (result.count == 0 || irc_type_count(&contract->type) == 0 || irc_varies(channels(contract)) ||
       irc_label_position(irc_get_ints(contract, "lhs"), result.items[result.count - 1]) >= 0) {
     return -1;
   }
