@@ -69,12 +69,14 @@ static int64_t noise_ns(stand_in *s) {
 // Where launches overlap, each odd one hides behind the one before, and needs no barrier.
 static bool run_in_no_time(irc_executor *executor, const irc_run *run, irc_diag *diag) {
   stand_in *s = (stand_in *)executor->methods;
-  if (!s->has_run && !s->real->run(executor, run, diag)) {
+  bool computes =
+      run->kind == IRC_RUN_PLAIN || run->kind == IRC_RUN_TIMED || run->kind == IRC_RUN_SERIAL;
+  // Whoever runs a part of the program goes on to read what it wrote, such as a loop's count.
+  bool is_read = !s->has_run || (computes && run->end > 0);
+  if (is_read && !s->real->run(executor, run, diag)) {
     return false;
   }
   s->has_run = true;
-  bool computes =
-      run->kind == IRC_RUN_PLAIN || run->kind == IRC_RUN_TIMED || run->kind == IRC_RUN_SERIAL;
   bool overlaps = executor->overlaps && (run->kind == IRC_RUN_PLAIN || run->kind == IRC_RUN_EMPTY);
   bool launches = run->kind != IRC_RUN_DRY && run->kind != IRC_RUN_DECIDING;
   s->now_ns += WALK_NS + noise_ns(s);

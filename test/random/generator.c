@@ -369,7 +369,7 @@ static void add_dimensions(generator *g) {
   irc_module *module = g->b.module;
   for (int64_t count = between(g, 1, IRC_COUNT(names)); g->dim_count < count; g->dim_count++) {
     int64_t low = PICK(g, 0, 1, 1, 1, 2);
-    int64_t high = PICK(g, 3, 5, 8, 16, 17, 24, 40, 70, 150, 300);
+    int64_t high = irc_max(low + 1, PICK(g, 1, 3, 5, 8, 16, 17, 24, 40, 70, 150, 300));
     g->dims[g->dim_count] = irc_size_dim(module->sizes, names[g->dim_count], low, high);
     IRC_PUSH(module->dims, (irc_dim){names[g->dim_count], g->dims[g->dim_count]});
   }

@@ -188,7 +188,8 @@ irc_value step_projections(generator *g) {
     if (y != IRC_NO_VALUE) {
       IRC_PUSH(g->pool, y);
     }
-    irc_type matrix = {type.dtype, 2, {type.dims[type.rank - 1], PICK(g, 1, 7, 16, 24, 64)}};
+    int64_t width = or_dimension(g, PICK(g, 1, 7, 16, 24, 64));
+    irc_type matrix = {type.dtype, 2, {type.dims[type.rank - 1], width}};
     y = irc_binary(&g->b, IRC_OP_MATMUL, x, new_constant(g, matrix, 1));
     y = chance(g, 70)
             ? irc_binary(&g->b, IRC_OP_ADD, y, channel_vector(g, type.dtype, matrix.dims[1]))
