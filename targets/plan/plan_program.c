@@ -81,7 +81,9 @@ static bool is_outer(const planner *p, irc_value v) {
 // For a value in the function's own arena, the offset comes later.
 static irc_binding first_home(const planner *p, irc_value v) {
   const irc_instruction *instruction = irc_at(p->function, v);
-  size_t size = irc_type_bytes(&instruction->type);
+  // As a port's size. A handle's own bound is 2 for an extent that is at most 1.
+  irc_type largest = irc_type_at_bounds(p->plan->module->sizes, &instruction->type);
+  size_t size = irc_type_bytes(&largest);
   int state = p->residences[v].state;
   if (is_outer(p, v)) {
     return p->outer->homes[state != IRC_NO_STATE ? p->control + state : argument_for(p, v)];

@@ -50,7 +50,8 @@ static bool find_offsets(const irc_kernel *kernel, const irc_loops *code,
   for (int i = 0; load != NULL && i < code->parameters.count; i++) {
     if (code->parameters.items[i].buffer == load->buffer) {
       irc_sum index = irc_index_sum(&kernel->indices, load->index);
-      int64_t last = kernel->buffers.items[load->buffer].count - 1;
+      int64_t size = irc_buffer_size(&kernel->buffers.items[load->buffer]);
+      int64_t last = irc_size_high(kernel->indices.sizes, size) - 1;
       scaling->binding = i;
       scaling->first = irc_min(irc_max(index.low, 0), last);
       scaling->count = irc_max(irc_min(index.high, last) - scaling->first, 0) + 1;

@@ -7,6 +7,7 @@
 #include "passes/support/constants.h"
 #include "runtime/base/random.h"
 #include "runtime/program/inputs.h"
+#include "runtime/program/ircx.h"
 #include "test/random/bounds.h"
 
 #include <inttypes.h>
@@ -232,6 +233,22 @@ static bool read_states(irc_executor *executor, void *const *states, irc_diag *d
   return ok;
 }
 
+// The loader of a .ircx file holds every launch to the memory that it names.
+static bool check_loadable(const irc_executable *executable, irc_diag *diag) {
+  irc_text description = {0};
+  irc_ircx_blocks written = {0};
+  irc_ircx_blocks read = {0};
+  irc_executable *loaded = irc_executable_new(executable->target);
+  irc_ircx_describe(executable, &description, &written);
+  bool ok = irc_ircx_read_description((irc_bytes){description.data, description.size},
+                                      IRC_IRCX_VERSION, loaded, &read, diag);
+  irc_executable_free(loaded);
+  free(written.items);
+  free(read.items);
+  irc_text_free(&description);
+  return ok;
+}
+
 static bool check_target(const reference *ref, irc_module *module, irc_trial_options way,
                          irc_diag *diag) {
   irc_outputs outputs = {0};
@@ -244,7 +261,7 @@ static bool check_target(const reference *ref, irc_module *module, irc_trial_opt
     ok = irc_trial_step(&trial, ref->runs[i].entry, ref->runs[i].inputs, &outputs, diag) &&
          read_states(trial.executor, states, diag) && compare(ref, i, outputs.items, states, diag);
   }
-  ok = ok && check_reports(trial.executor, diag);
+  ok = ok && check_loadable(trial.executable, diag) && check_reports(trial.executor, diag);
   irc_trial_close(&trial);
   irc_store_free(&store);
   irc_outputs_free(&outputs);
