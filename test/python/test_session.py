@@ -87,6 +87,26 @@ def test_ranges_widen_when_an_input_passes_them():
         assert pair.compilations == compilations
 
 
+def test_dims_give_the_first_ranges():
+    pair = Pair(ENCODER, dims={"batch": 2, "tokens": (1, 40)})
+    for shape, compilations in [((2, 3), 1), ((2, 40), 1), ((1, 3), 2)]:
+        pair.check(ids=RANDOM.integers(0, 50, shape))
+        assert pair.compilations == compilations
+
+
+@pytest.mark.filterwarnings("error::irc_compiler.Note")
+def test_ranges_have_no_room_where_memory_has_none():
+    pair = Pair(
+        parse(
+            "g (float[a, b, c, d, e, f, 16384] x) => (float[a, b, c, d, e, f, 16384] y) "
+            "{ y = Relu(x) }"
+        )
+    )
+    for count in (2, 1):
+        pair.check(x=RANDOM.standard_normal((1, 1, 1, 1, 1, count, 16384), np.float32))
+    assert pair.compilations == 2  # the first was refused
+
+
 def test_a_range_is_a_limit_for_a_compiled_model():
     model = irc.compile(ENCODER, dims={"batch": 1, "tokens": (1, 9)})
     assert model.inputs[0].shape == (1, "tokens")

@@ -67,7 +67,7 @@ class InferenceSession:
         providers: object = None,
         provider_options: object = None,
         *,
-        dims: Mapping[str, tuple[int, int]] | None = None,
+        dims: Dims | None = None,
         **options: Any,
     ) -> None:
         source = source_of(path_or_bytes)
