@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from .translation import Translator, axis_order, is_size, is_view, symbols_of
 from .writer import UnsupportedError
 
 Sizes = Mapping[Any, int]
+Stamps = tuple[list[int], list[int]]  # addresses, and versions
 
 
 def to_array(tensor: torch.Tensor) -> Array:
@@ -37,9 +39,16 @@ def to_tensor(array: Array) -> torch.Tensor:
     return torch.from_numpy(array)
 
 
-def stamp(tensor: torch.Tensor) -> tuple[int, int]:
-    """Changes when a tensor is given other memory, or is written to."""
-    return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
+def stamps_of(tensors: Sequence[torch.Tensor]) -> Stamps:
+    """These change when a tensor is given other memory, or is written to.
+
+    Every call takes them for hundreds of weights, so the usual way has no loop in Python.
+    """
+    try:
+        versions = list(map(attrgetter("_version"), tensors))
+    except RuntimeError:
+        versions = [0 if tensor.is_inference() else tensor._version for tensor in tensors]
+    return list(map(torch.Tensor.data_ptr, tensors)), versions
 
 
 def stored_sources(node: Node) -> list[Node]:
@@ -57,7 +66,7 @@ def is_read_outside(node: Node, inside: set[Node]) -> bool:
 class Weights:
     """The programs for one module's weights. Dynamo gives modules of one shape the same graph."""
 
-    stamps: list[tuple[int, int]]
+    stamps: Stamps
     programs: Widening = field(default_factory=Widening)
 
 
@@ -119,7 +128,7 @@ class Segment:
 
     def programs(self, values: Mapping[Node, Any]) -> Widening:
         weights = [values[node] for node in self.weights]
-        key, stamps = tuple(map(id, weights)), list(map(stamp, weights))
+        key, stamps = tuple(map(id, weights)), stamps_of(weights)
         known = self.compiled.get(key)
         if known is not None and known.stamps == stamps:
             return known.programs
@@ -129,8 +138,8 @@ class Segment:
                 weakref.finalize(tensor, self.compiled.pop, key, None).atexit = False
             known = self.compiled[key] = Weights(stamps)
             return known.programs
-        pairs = zip(self.weights, known.stamps, stamps, strict=True)
-        changed = [node for node, old, new in pairs if old != new]
+        rows = zip(self.weights, *known.stamps, *stamps, strict=True)
+        changed = [node for node, *both in rows if both[:2] != both[2:]]
         if buffers := [n for n in changed if not isinstance(values[n], torch.nn.Parameter)]:
             # One that has changed once is likely to change at every call.
             self.weights = [node for node in self.weights if node not in buffers]
