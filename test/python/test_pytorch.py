@@ -46,6 +46,7 @@ def pointwise(x, n):
         *(x**2, 2**x, n**2, n / 2, n // -2, x // 0.3, n % -3, torch.fmod(x, 0.3), x + n, 1 - n),
         *(torch.add(x, n, alpha=2), x.clamp(max=n), x > n, n == 1.5, torch.atan2(x, x.flip(0))),
         *(torch.where(x > 0, n, 0.5), (x > 0) + (n > 0), (x > 0) & ~(n > 0), n << 2, n.bool()),
+        *(x.log().sign(), (n > 0).sign(), n.to(torch.uint8).sign()),
         *(x.masked_fill(n > 0, -torch.inf), (3 * x).int(), n.to(torch.uint8) + 1, x.double() * 0.1),
     ]
 
@@ -155,6 +156,25 @@ def test_operators(function):
     check(function, torch.randn(4, 6), torch.randint(-3, 4, (4, 6)))
 
 
+def test_pytorchs_fused_transformer_layers():
+    attention = nn.MultiheadAttention(8, 2, batch_first=True).eval()
+    late = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    early = nn.TransformerEncoderLayer(
+        8, 2, 16, 0, "gelu", batch_first=True, norm_first=True
+    ).eval()
+
+    def function(x, padding, future):
+        return (
+            attention(x, x, x, padding),
+            attention(x, x, x, need_weights=False)[0],
+            late(x, src_key_padding_mask=padding),
+            early(x, future),
+        )
+
+    padding = torch.arange(3) >= torch.tensor([[3], [2]])
+    check(function, torch.randn(2, 3, 8), padding, torch.ones(3, 3).triu(1).bool())
+
+
 class Block(nn.Module):
     def __init__(self):
         super().__init__()
@@ -184,6 +204,15 @@ def test_an_integer_argument_may_vary():
     compiled = torch.compile(lambda x, n: x * n, backend="irc", dynamic=True)
     for n in (3, 5, -2, 0, 10**9):
         check(lambda x, n: x * n, torch.randn(3), n, compiled=compiled)
+
+
+def test_a_float_may_follow_from_a_size():
+    def function(x):
+        return x / len(x) ** 0.5
+
+    compiled = torch.compile(function, backend="irc", dynamic=True)
+    for count in (3, 5):
+        check(function, torch.randn(count), compiled=compiled)
 
 
 def test_weights_follow_the_module():

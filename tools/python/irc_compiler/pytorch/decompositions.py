@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch.fx.experimental.symbolic_shapes import statically_known_true as known
 
@@ -19,8 +20,10 @@ MORE = (
     "upsample_trilinear3d upsample_bicubic2d _upsample_nearest_exact1d _upsample_nearest_exact2d "
     "reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d "
     "replication_pad3d grid_sampler_2d leaky_relu elu native_batch_norm _native_batch_norm_legit "
-    "_weight_norm_interface linalg_vector_norm diagonal_copy col2im im2col"
+    "_native_batch_norm_legit_functional _weight_norm_interface linalg_vector_norm diagonal_copy "
+    "col2im im2col"
 )
+KEY_PADDING = 1  # the type of a mask that is [batch, keys]
 
 
 def floating(x: torch.Tensor) -> torch.Tensor:
@@ -60,6 +63,61 @@ def restride(x: torch.Tensor, shape: Any, strides: Any, offset: Any = None) -> A
     return torch.ops.aten.alias(x) if same else NotImplemented
 
 
+def sign(x: torch.Tensor) -> torch.Tensor:
+    """PyTorch's sign of NaN is 0."""
+    return torch.where(x < 0, -1, (x > 0).int()).to(x.dtype)
+
+
+def multi_head_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    _width: int,
+    heads: int,
+    in_weight: torch.Tensor,
+    in_bias: torch.Tensor,
+    out_weight: torch.Tensor,
+    out_bias: torch.Tensor,
+    mask: torch.Tensor | None = None,
+    need_weights: bool = True,
+    average_weights: bool = True,
+    mask_type: int | None = None,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """What nn.MultiheadAttention runs in evaluation mode. A mask marks what is hidden."""
+    parts = zip((query, key, value), in_weight.chunk(3), in_bias.chunk(3), strict=True)
+    q, k, v = (F.linear(*part).unflatten(2, (heads, -1)).transpose(1, 2) for part in parts)
+    if mask is not None:
+        mask = (mask[:, None, None] if mask_type == KEY_PADDING and mask.ndim == 2 else mask) == 0
+    if need_weights:
+        scores = q @ k.mT * q.shape[3] ** -0.5
+        weights = (scores if mask is None else torch.where(mask, scores, -math.inf)).softmax(3)
+        mixed, weights = weights @ v, weights.mean(1) if average_weights else weights
+    else:
+        mixed, weights = F.scaled_dot_product_attention(q, k, v, mask), query.new_empty(0)
+    return F.linear(mixed.transpose(1, 2).flatten(2), out_weight, out_bias), weights
+
+
+def encoder_layer(x: torch.Tensor, *arguments: Any) -> torch.Tensor:
+    """Likewise nn.TransformerEncoderLayer."""
+    attention, (gelu, norm_first, epsilon), tensors = arguments[:6], arguments[6:9], arguments[9:17]
+    norm_1, norm_2, up, down = zip(tensors[::2], tensors[1::2], strict=True)
+    masking = dict(zip(("mask", "mask_type"), arguments[17:], strict=False))
+
+    def attend(y: torch.Tensor) -> torch.Tensor:
+        return multi_head_attention(y, y, y, *attention, need_weights=False, **masking)[0]  # type: ignore[misc]
+
+    def feed_forward(y: torch.Tensor) -> torch.Tensor:
+        y = F.linear(y, *up)
+        return F.linear(F.gelu(y) if gelu else y.relu(), *down)
+
+    for block, (scale, bias) in ((attend, norm_1), (feed_forward, norm_2)):
+        norm = partial(
+            F.layer_norm, normalized_shape=scale.shape, weight=scale, bias=bias, eps=epsilon
+        )
+        x = x + block(norm(x)) if norm_first else norm(x + block(x))
+    return x
+
+
 OWN: dict[str, Callable[..., Any]] = {
     "var_mean.correction": variance_and_mean,
     "var.correction": lambda *args, **options: variance_and_mean(*args, **options)[0],
@@ -75,7 +133,10 @@ OWN: dict[str, Callable[..., Any]] = {
     "acosh": lambda x: torch.log1p((x - 1.0) + torch.sqrt(x - 1.0) * torch.sqrt(x + 1.0)),
     "atanh": lambda x: (torch.log1p(x) - torch.log1p(-floating(x))) / 2,
     "atan2": atan2,
+    "sign": sign,
     "as_strided": restride,
+    "_native_multi_head_attention": multi_head_attention,
+    "_transformer_encoder_layer_fwd": encoder_layer,
     "isinf": lambda x: x.abs() == math.inf if x.is_floating_point() else x != x,
     "leaky_relu": lambda x, slope=0.01: torch.where(x > 0, x, x * slope),
 }

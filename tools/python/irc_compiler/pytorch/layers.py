@@ -79,6 +79,7 @@ def top_k(
     largest: bool = True,
     _sorted: bool = True,
 ) -> list[str]:
+    require(x.rank > 0, "a scalar")
     results = [w.fresh(), w.fresh()]
     w.write(", ".join(results), "top_k", [x], {"k": k, "axis": x.axis(dim), "largest": largest})
     return results
@@ -94,6 +95,7 @@ def sort(
     *,
     stable: bool | None = None,
 ) -> list[str]:
+    require(x.rank > 0, "a scalar")
     order = w.op("arg_sort", ordered(w, x), axis=x.axis(dim), descending=descending)
     return [w.op("gather_elements", x, order, axis=x.axis(dim)), order]
 

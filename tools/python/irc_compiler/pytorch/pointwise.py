@@ -6,7 +6,7 @@ from typing import Any
 import sympy
 import torch
 
-from .writer import Tensor, Writer, require, translates, type_text
+from .writer import TRANSLATIONS, Tensor, Writer, require, translates, type_text
 
 SAME_NAME = [
     "abs",
@@ -21,7 +21,6 @@ SAME_NAME = [
     "relu",
     "rsqrt",
     "sigmoid",
-    "sign",
     "silu",
     "sin",
     "sqrt",
@@ -138,8 +137,12 @@ def where(w: Writer, out: Tensor, condition: Tensor, x: Any, y: Any) -> str:
 
 
 @translates("_to_copy clone alias detach lift_fresh_copy")
-def convert(w: Writer, out: Tensor, x: Tensor) -> str:
+def convert(w: Writer, out: Tensor, x: Tensor, _dtype: Any = None) -> str:
     return w.typed(x, out.dtype)
+
+
+# PyTorch writes this after decomposing, where a float that depends on sizes meets a tensor.
+TRANSLATIONS[torch.ops.prims.convert_element_type.default] = convert
 
 
 @translates("copy fill.Scalar fill.Tensor full full_like")
