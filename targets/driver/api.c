@@ -175,13 +175,15 @@ static irc_executable *build_for_interpreter(const irc_compiler *compiler, irc_m
 static irc_executable *build_code(const irc_options *options, const irc_compile_options *settled,
                                   irc_module *module, irc_diag *diag) {
   bool cached = options->caches_programs && !options->time_passes;
-  irc_executable *executable = (cached ? irc_compile_cached : irc_compile)(module, settled, diag);
+  bool with_ceilings = options->compile_ceilings == NULL;
+  irc_executable *executable = cached ? irc_compile_cached(module, settled, with_ceilings, diag)
+                                      : irc_compile(module, settled, diag);
   irc_module_free(module);
   if (executable == NULL) {
     return NULL;
   }
   list_times(options, executable->stages.items, executable->stages.count);
-  if (options->compile_ceilings == NULL) {
+  if (with_ceilings && executable->ceiling_kernels == NULL) {
     executable->ceiling_kernels = irc_compile_ceilings(settled, executable, diag);
   }
   return executable;

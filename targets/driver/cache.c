@@ -34,12 +34,11 @@ typedef struct {
   int64_t batch;
 } late_entry;
 
-// It leaves out what the caller has added to the executable, which the key does not cover.
+// The caller may have set another batch size since, which the key does not cover.
 static void add_late_entry(irc_executable *executable, const void *data) {
   const late_entry *entry = data;
   irc_executable compiled = *executable;
   compiled.batch = entry->batch;
-  compiled.ceiling_kernels = NULL;
   add_entry(&compiled, entry->path);
 }
 
@@ -50,7 +49,7 @@ static void add_entry_at_end(irc_executable *executable, const char *path) {
 }
 
 irc_executable *irc_compile_cached(irc_module *module, const irc_compile_options *options,
-                                   irc_diag *diag) {
+                                   bool with_ceilings, irc_diag *diag) {
   int64_t start_ns = irc_now_ns();
   irc_text path = {0};
   irc_diag ignored = {0};
@@ -62,6 +61,9 @@ irc_executable *irc_compile_cached(irc_module *module, const irc_compile_options
     utimensat(AT_FDCWD, path.data, NULL, 0); // marks it as recently used
     executable->stages.count = 0;
   } else if ((executable = irc_compile(module, options, diag)) != NULL && cacheable) {
+    if (with_ceilings) {
+      executable->ceiling_kernels = irc_compile_ceilings(options, executable, &(irc_diag){0});
+    }
     start_ns = irc_now_ns();
     if (module->gguf != IRC_LOADS_NO_GGUF) {
       add_entry_at_end(executable, path.data);

@@ -32,8 +32,9 @@ int64_t irc_run_trial(irc_module *module, const irc_read_options *options, irc_d
   own.seed = asked->seed;
   irc_compile_options compiling = {
       .target = IRC_TARGET_CPU, .threads = (int)own.threads, .device = -1};
-  irc_executable *executable =
-      (asked->caches_programs ? irc_compile_cached : irc_compile)(module, &compiling, diag);
+  irc_executable *executable = asked->caches_programs
+                                   ? irc_compile_cached(module, &compiling, false, diag)
+                                   : irc_compile(module, &compiling, diag);
   irc_instance *instance =
       executable != NULL ? irc_instance_new_with(executable, &own, diag) : NULL;
   irc_inputs inputs = {0};

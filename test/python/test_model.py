@@ -167,6 +167,14 @@ def test_a_saved_model_loads(add, tmp_path):
         irc.compile(path, precision="f16")
 
 
+def test_a_cache_entry_leaves_nothing_to_compile(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    for path in (tmp_path / "miss.ircx", tmp_path / "hit.ircx"):
+        irc.compile(ADD).save(path)
+        (entry,) = tmp_path.glob("irc/*.ircx")
+        assert entry.read_bytes() == path.read_bytes()
+
+
 def test_weights_come_from_memory_and_are_shared():
     text = """dim rows
     func main(%x: f32[rows, 256]) {
