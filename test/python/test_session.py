@@ -171,6 +171,11 @@ def test_mistakes_are_named(names, feed, message):
         irc.InferenceSession(ENCODER).run(names, feed)
 
 
+def test_its_outputs_are_the_models_own():
+    with pytest.raises(irc.InputError, match="`compile` takes output"):
+        irc.InferenceSession(ENCODER, output="mean")
+
+
 def test_what_is_not_a_model_is_refused_at_once():
     with pytest.raises(irc.InputError):
         irc.InferenceSession(ENCODER.SerializeToString()[:-20])

@@ -73,6 +73,9 @@ class InferenceSession:
         source = source_of(path_or_bytes)
         if isinstance(source, str):
             raise InputError("a session takes an ONNX model; `compile` takes IR text")
+        for option in ("output", "keep_past"):
+            if options.get(option):
+                raise InputError(f"a session has the model's own outputs; `compile` takes {option}")
         self._source = source
         self._declared = describe_onnx(source)
         self._inputs = {port["name"]: port for port in self._declared["inputs"]}
