@@ -236,7 +236,7 @@ def test_ctrl_c_stops_a_report(add, ctrl_c):
 
     with pytest.raises(KeyboardInterrupt):
         add.report(
-            options={"iterations": 100000, "pause": 1000, "warmup": 0, "ceilings": "off"},
+            options={"iterations": 100000, "pause": 10, "warmup": 0, "ceilings": "off"},
             progress=interrupt,
         )
     np.testing.assert_array_equal(add(X, Y)[0], X + Y)
