@@ -304,7 +304,7 @@ static int64_t product_of_atoms(irc_sizes *s, const term *t) {
   return product;
 }
 
-static int64_t build(irc_sizes *s, const polynomial *p) {
+static int64_t sum_of_terms(irc_sizes *s, const polynomial *p) {
   int64_t sum = 0;
   for (int i = 0; i < p->count; i++) {
     const term *t = &p->terms[i];
@@ -314,7 +314,11 @@ static int64_t build(irc_sizes *s, const polynomial *p) {
     }
     sum = i == 0 ? part : intern(s, IRC_SIZE_ADD, sum, part, 0);
   }
-  return unless_constant(s, sum);
+  return sum;
+}
+
+static int64_t build(irc_sizes *s, const polynomial *p) {
+  return unless_constant(s, sum_of_terms(s, p));
 }
 
 static bool is_plain(const irc_sizes *s, int64_t size) {
@@ -344,14 +348,18 @@ void irc_size_rewind(irc_sizes *s, int count) {
   }
 }
 
-int64_t irc_size_add(irc_sizes *s, int64_t a, int64_t b) {
+int64_t irc_size_partial_sum(irc_sizes *s, int64_t a, int64_t b) {
   if (a == 0 || b == 0 || (is_plain(s, a) && is_plain(s, b))) {
     return a == 0 ? b : b == 0 ? a : plus(a, b);
   }
   polynomial sum = expand(s, a);
   polynomial other = expand(s, b);
   add_scaled(&sum, &other, 1);
-  return sum.too_large ? intern(s, IRC_SIZE_ADD, a, b, 1) : build(s, &sum);
+  return sum.too_large ? intern(s, IRC_SIZE_ADD, a, b, 1) : sum_of_terms(s, &sum);
+}
+
+int64_t irc_size_add(irc_sizes *s, int64_t a, int64_t b) {
+  return unless_constant(s, irc_size_partial_sum(s, a, b));
 }
 
 int64_t irc_size_mul(irc_sizes *s, int64_t a, int64_t b) {

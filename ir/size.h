@@ -48,4 +48,8 @@ int irc_size_terms(irc_sizes *s, int64_t a, irc_size_term terms[IRC_MOST_SIZE_TE
 // The greatest number that is known to divide it; 0 for 0.
 int64_t irc_size_divisor(irc_sizes *s, int64_t a);
 
+// Keeps its terms even if it is the same in every run, as b - b / 2 is from 1 to 2, so that further
+// terms give the form of the whole sum. irc_size_add finishes it.
+int64_t irc_size_partial_sum(irc_sizes *s, int64_t a, int64_t b);
+
 #endif

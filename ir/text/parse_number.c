@@ -138,7 +138,7 @@ bool irc_literal_value(irc_parser *p, const irc_literal *literal, irc_dtype dtyp
 
 static int64_t calculate_size(irc_sizes *sizes, char symbol, int64_t x, int64_t y) {
   if (symbol == '+' || symbol == '-') {
-    return (symbol == '+' ? irc_size_add : irc_size_sub)(sizes, x, y);
+    return irc_size_partial_sum(sizes, x, symbol == '+' ? y : irc_size_mul(sizes, y, -1));
   }
   return (symbol == '*' ? irc_size_mul : irc_size_div)(sizes, x, y);
 }
@@ -242,6 +242,7 @@ static bool parse_operations(irc_parser *p, irc_dtype dtype, bool sum, irc_scala
     symbol = p->lexer.token;
     if (!irc_lexer_accept(&p->lexer, sum ? "+" : "*") &&
         !irc_lexer_accept(&p->lexer, sum ? "-" : "/")) {
+      value->i = dtype == IRC_I64 ? irc_size_add(p->module->sizes, value->i, 0) : value->i;
       return true;
     }
   }
