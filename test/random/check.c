@@ -261,7 +261,9 @@ static bool check_target(const reference *ref, irc_module *module, irc_trial_opt
     ok = irc_trial_step(&trial, ref->runs[i].entry, ref->runs[i].inputs, &outputs, diag) &&
          read_states(trial.executor, states, diag) && compare(ref, i, outputs.items, states, diag);
   }
-  ok = ok && check_loadable(trial.executable, diag) && check_reports(trial.executor, diag);
+  // A report repeats the last run, and a program may have refused them all.
+  ok = ok && check_loadable(trial.executable, diag) &&
+       (ref->run_count == 0 || check_reports(trial.executor, diag));
   irc_trial_close(&trial);
   irc_store_free(&store);
   irc_outputs_free(&outputs);
