@@ -203,7 +203,9 @@ bool irc_bind_dims(irc_parser *p, irc_lexer signature) {
   check_all_bound(p);
   for (int i = 0; i < p->dims.count && !irc_failed(p->diag); i++) {
     irc_declared_dim *dim = &p->dims.items[i];
+    int64_t range_uses = p->range_uses;
     irc_dim declared = declared_value(p, dim);
+    dim->follows_range = declared.high > declared.value || p->range_uses > range_uses;
     irc_dim chosen = dim->bound_by ? (irc_dim){dim->name, dim->value, dim->high} : declared;
     bool varies = chosen.high > chosen.value && chosen.value >= 0;
     dim->value = varies ? irc_size_dim(p->module->sizes, dim->name, chosen.value, chosen.high)

@@ -36,6 +36,7 @@ static bool dim_value(irc_parser *p, const irc_token *token, int64_t *value) {
   }
   irc_declared_dim *dim = &p->dims.items[position];
   dim->used = true;
+  p->range_uses += dim->follows_range;
   *value = dim->value;
   return dim->known || irc_lexer_fail(&p->lexer, token, "'%s' is used before its 'dim' line", name);
 }
@@ -229,6 +230,7 @@ static bool parse_factor(irc_parser *p, irc_dtype dtype, irc_scalar *value) {
 // A sum of products, or a product of factors.
 static bool parse_operations(irc_parser *p, irc_dtype dtype, bool sum, irc_scalar *value) {
   irc_token symbol = {0};
+  int64_t range_uses = p->range_uses;
   for (bool first = true;; first = false) {
     irc_scalar next = {0};
     if (!(sum ? parse_operations(p, dtype, false, &next) : parse_factor(p, dtype, &next))) {
@@ -236,6 +238,10 @@ static bool parse_operations(irc_parser *p, irc_dtype dtype, bool sum, irc_scala
     }
     if (first) {
       *value = next;
+    } else if (dtype == IRC_I64 && *symbol.text == '/' && next.i != 0 &&
+               p->range_uses > range_uses) {
+      // A size rounds down, also when --dim has fixed its dimensions.
+      value->i = irc_size_div(p->module->sizes, value->i, next.i);
     } else if (!calculate(p, &symbol, dtype, value, next)) {
       return false;
     }

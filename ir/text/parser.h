@@ -18,6 +18,7 @@ typedef struct {
   int64_t value;
   int64_t high; // above `value` if an option gave it a range
   bool known, used;
+  bool follows_range; // its line has a range, or uses a dimension that follows one
 } irc_declared_dim;
 
 typedef struct {
@@ -53,6 +54,7 @@ typedef struct {
   IRC_VECTOR(irc_declared_state) states;
   IRC_VECTOR(irc_weights_file) files;
   irc_table dim_positions, function_positions, state_positions, file_positions;
+  int64_t range_uses; // so far, of dimensions that follow a range
 } irc_parser;
 
 static inline int irc_find_name(const irc_table *table, const char *name) {
