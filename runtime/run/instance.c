@@ -432,3 +432,13 @@ bool irc_instance_run(irc_instance *instance, irc_diag *diag) {
   return irc_instance_write_inputs(instance, diag) && irc_instance_execute(instance, diag) &&
          irc_instance_read_outputs(instance, diag);
 }
+
+bool irc_instance_run_on(irc_instance *instance, void *const *buffers, irc_diag *diag) {
+  const irc_entry *entry = instance->executor->entry;
+  int inputs = entry->inputs.count;
+  for (int i = 0; i < instance->bound->count; i++) {
+    const irc_port *port = i < inputs ? &entry->inputs.items[i] : &entry->outputs.items[i - inputs];
+    bind(instance, i, (irc_bound_buffer){buffers[i], irc_port_size(port), port->type});
+  }
+  return irc_instance_run(instance, diag);
+}

@@ -104,6 +104,9 @@ START_TEST(buffers_may_be_unaligned_or_overlap) {
       ck_assert(irc_instance_run(p.instance, p.diag));
       ck_assert_msg(is_mirrored(y, start), "offsets %d and %d", offsets[i][0], offsets[i][1]);
     }
+    fill(x + 1, 2);
+    ck_assert(irc_instance_run_on(p.instance, (void *[]){x + 1, y + 2}, p.diag));
+    ck_assert(is_mirrored(y + 2, 2));
   }
   close_program(p);
 }

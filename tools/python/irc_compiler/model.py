@@ -116,7 +116,7 @@ class Entry:
         self._runner, self._entry = runner, entry
         self._inputs = slots(entry, lib.irc_entry_input_count, lib.irc_entry_input)
         self._outputs = slots(entry, lib.irc_entry_output_count, lib.irc_entry_output)
-        self._late_outputs = [slot for slot in self._outputs if slot.follows_data]
+        self._varies = any(slot.varies for slot in self._inputs + self._outputs)
         self.name = text(lib.irc_entry_name(entry))
         self.inputs = [slot.port for slot in self._inputs]
         self.outputs = [slot.port for slot in self._outputs]
@@ -137,13 +137,12 @@ class Entry:
             ordered[self._positions[name]] = value
         return ordered
 
-    def _bind_inputs(self, values: Sequence[Any]) -> list[Any]:
-        """Returns what must be kept for as long as the instance reads them."""
+    def _accept(self, values: Sequence[Any]) -> list[Any]:
+        """Checks the inputs, binds those that vary, and returns pointers that keep all alive."""
         runner = self._runner
-        instance, diag = runner.instance, runner.diag.pointer
         if runner.chosen != self.name:
             runner.choose(self.name)
-        kept = []
+        buffers = []
         for slot in self._inputs:
             value = values[slot.index]
             if not (
@@ -156,20 +155,40 @@ class Entry:
                     raise InputError(f"the input '{slot.port.name}' is missing")
                 value = slot.fit(value)
             data = slot.pointer_to(value)
-            kept.append(data)
+            buffers.append(data)
             if slot.has_table and runner.checks_indices:
                 runner.diag.call(lib.irc_port_check_indices, slot.pointer, data, value.size)
             if slot.varies:
                 described = slot.index, data, value.nbytes, value.ndim, value.shape
                 runner.call(lib.irc_instance_bind_shaped_input, *described)
-            elif not lib.irc_instance_bind_input(instance, slot.index, data, slot.size, diag):
-                raise runner.diag.error()
-        return kept
+        return buffers
+
+    def _bind_fixed(self, buffers: Sequence[Any]) -> None:
+        for slot, data in zip(self._inputs, buffers, strict=True):
+            if not slot.varies:
+                self._runner.call(lib.irc_instance_bind_input, slot.index, data, slot.size)
 
     def _shape(self, slot: Slot) -> tuple[int, ...]:
+        if not slot.varies:
+            return slot.bound
         shape = ffi.new("int64_t[]", len(slot.bound))
         self._runner.call(lib.irc_instance_output_shape, slot.index, shape)
         return tuple(shape)
+
+    def _run_varying(self, buffers: Sequence[Any]) -> list[Array]:
+        runner = self._runner
+        self._bind_fixed(buffers)
+        results: list[Any] = [None] * len(self._outputs)
+        for slot in self._outputs:
+            if not slot.follows_data:
+                array = results[slot.index] = slot.allocate(self._shape(slot), slot.dtype)
+                runner.call(lib.irc_instance_bind_output, slot.index, pointer(array), array.nbytes)
+        runner.call(lib.irc_instance_run)
+        for slot in self._outputs:
+            if slot.follows_data:
+                array = results[slot.index] = np.empty(self._shape(slot), slot.dtype)
+                runner.call(lib.irc_instance_copy_output, slot.index, pointer(array), array.nbytes)
+        return results
 
     def __call__(self, /, *values: Any, **named: Any) -> list[Array]:
         """Runs it once, and returns the outputs in the model's order."""
@@ -181,23 +200,17 @@ class Entry:
         ):
             given = self._order(values, named)
         runner = self._runner
-        instance, diag = runner.instance, runner.diag.pointer
         with runner.lock:
-            kept = self._bind_inputs(given)
-            results: list[Any] = [None] * len(self._outputs)
+            buffers = self._accept(given)
+            if self._varies:
+                return self._run_varying(buffers)
+            results = []
             for slot in self._outputs:
-                if not slot.follows_data:
-                    shape = self._shape(slot) if slot.varies else slot.bound
-                    array = results[slot.index] = slot.allocate(shape, slot.dtype)
-                    data, size = slot.pointer_to(array), array.nbytes
-                    if not lib.irc_instance_bind_output(instance, slot.index, data, size, diag):
-                        raise runner.diag.error()
-            if not lib.irc_instance_run(instance, diag):
+                array = slot.allocate(slot.bound, slot.dtype)
+                results.append(array)
+                buffers.append(slot.pointer_to(array))
+            if not lib.irc_instance_run_on(runner.instance, buffers, runner.diag.pointer):
                 raise runner.diag.error()
-            for slot in self._late_outputs:
-                array = results[slot.index] = np.empty(self._shape(slot), slot.dtype)
-                runner.call(lib.irc_instance_copy_output, slot.index, pointer(array), array.nbytes)
-            del kept
         return results
 
     def _make_up(self, slot: Slot, seed: int, sizes: Mapping[int | str, int]) -> Array:
@@ -227,14 +240,13 @@ class Entry:
         for slot in made_up:
             given[slot.index] = self._make_up(slot, seed, sizes)
         with runner.lock:
-            kept = self._bind_inputs(given)
+            buffers = self._accept(given)
+            self._bind_fixed(buffers)
             for slot in made_up:
                 runner.call(lib.irc_instance_set_origin, slot.index, b"made up")
             for slot in self._outputs:
                 runner.call(lib.irc_instance_bind_output, slot.index, ffi.NULL, 0)
-            report = runner.measure(options, progress)
-            del kept
-        return report
+            return runner.measure(options, progress)
 
     def _suits(self, values: Mapping[str, Array]) -> bool:
         """Whether the inputs that were frozen when compiling have these values."""
