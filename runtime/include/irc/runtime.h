@@ -180,8 +180,8 @@ bool irc_instance_set_origin(irc_instance *instance, int index, const char *orig
 
 // Runs the model once, and returns when the bound outputs are written. Every input must be bound.
 bool irc_instance_run(irc_instance *instance, irc_diag *diag);
-// Binds a buffer of its port's whole size to each input and then to each output, and runs. It is for
-// languages in which each call costs.
+// Binds a buffer of its port's whole size to each input and then to each output, and runs. It is
+// for languages in which each call costs.
 bool irc_instance_run_on(irc_instance *instance, void *const *buffers, irc_diag *diag);
 // The three steps of a run, for executing many times with no transfers between. Write the inputs
 // again after changing any binding. Reading the outputs also performs each `expect`.

@@ -37,11 +37,11 @@ enum {
   // two cancel, and lose accuracy. Lower: more time goes on scaling.
   IRC_CPU_LONGEST_UNCENTRED_SUM = 128,
   // Vectors in a tile of so few rows of quantised weights, each a stream of its own. Lower:
-  // memory gives less. Higher: registers spill.
+  // the arithmetic falls behind. Higher: memory gives less.
   IRC_CPU_WEIGHT_STREAMS = 2,
-  // Bytes by which a single tile prefetches its quantised weights. Lower: it waits for memory.
-  // Higher: they are pushed out of L1 before their turn.
-  IRC_CPU_WEIGHTS_READ_AHEAD = 2048,
+  // Bytes by which a single tile prefetches its quantised weights, over all its streams. Lower: it
+  // waits for memory. Higher: they are pushed out of L1 before their turn.
+  IRC_CPU_WEIGHTS_READ_AHEAD = 4096,
   // The same for floats, into L2. Higher: each thread fetches more that is its neighbour's.
   IRC_CPU_STREAM_READ_AHEAD = 8192,
   // The fewest cycles for a task of narrow panels. Lower: time goes on claiming tasks. Higher: a

@@ -165,6 +165,12 @@ static int best_vectors(const irc_cpu_context *c, irc_matmul *m, int64_t rows, i
   return best;
 }
 
+// Memory gives most to one stream. Wide vectors of integers keep up with it, if each block has a
+// sum of its own. Other tiles must share each load of the left operand, or overlap their sums.
+static int weight_streams(const irc_matmul *m) {
+  return m->is_integer && m->block && m->lanes >= 8 ? 1 : IRC_CPU_WEIGHT_STREAMS;
+}
+
 static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, irc_matmul *m) {
   enum { MANY_ROWS = 840 }; // every height of tile divides it
   const irc_node *left = irc_kernel_node(kernel, m->left);
@@ -175,8 +181,7 @@ static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, ir
       one_pointer && !irc_varies(m->run.rows) ? IRC_CPU_MOST_TILE_ROWS : IRC_CPU_MOST_POINTER_ROWS;
   int vectors = 0;
   if (m->is_quantised) {
-    // Memory gives most to a tile that reads several streams, which one of few rows has room for.
-    vectors = m->rows <= IRC_CPU_FEW_ROWS ? IRC_CPU_WEIGHT_STREAMS
+    vectors = m->rows <= IRC_CPU_FEW_ROWS ? weight_streams(m)
               : m->block && m->is_integer ? IRC_CPU_BLOCK_VECTORS
                                           : irc_max(c->machine->vector_registers / 8, 2);
     vectors = (int)irc_min(vectors, irc_ceil_div(m->columns, m->lanes));

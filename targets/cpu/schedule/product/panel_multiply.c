@@ -83,7 +83,7 @@ static void prefetch_ahead(const multiplier *t, irc_depth at, int64_t length) {
     done = irc_loop_scaled(b, done, t->place, m->blocks.rows * units);
     ahead = irc_loop_plus(b, irc_loop_times(b, done, share), vector_words * m->vectors);
   } else {
-    int64_t distance = irc_min(IRC_CPU_WEIGHTS_READ_AHEAD / 4, vector_words);
+    int64_t distance = irc_min(IRC_CPU_WEIGHTS_READ_AHEAD / 4 / m->vectors, vector_words);
     ahead = irc_loop_plus(b, irc_loop_times(b, done, share), distance);
     ahead = irc_loop_select(b, irc_loop_below(b, ahead, vector_words), ahead,
                             irc_loop_plus(b, ahead, vector_words * (m->vectors - 1)));
