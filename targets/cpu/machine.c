@@ -15,13 +15,12 @@ enum { KIB = 1024, MIB = 1024 * KIB, SMALLEST_CACHE = 8 * KIB, TINY_CACHE = 16 *
 static const struct {
   const char *name;
   int vector_bytes, vector_registers;
-  bool has_fma;
   unsigned dots;
 } instruction_sets[] = {
-    {"sse2", 16, 16, false, IRC_CPU_DOTS_SHORTS},
-    {"avx2", 32, 16, true, IRC_CPU_DOTS_SHORTS | IRC_CPU_DOTS_BYTE_PAIRS},
-    {"avx512", 64, 32, true, IRC_CPU_DOTS_SHORTS | IRC_CPU_DOTS_BYTE_PAIRS},
-    {"neon", 16, 32, true, 0},
+    {"sse2", 16, 16, IRC_CPU_DOTS_SHORTS},
+    {"avx2", 32, 16, IRC_CPU_DOTS_SHORTS | IRC_CPU_DOTS_BYTE_PAIRS},
+    {"avx512", 64, 32, IRC_CPU_DOTS_SHORTS | IRC_CPU_DOTS_BYTE_PAIRS},
+    {"neon", 16, 32, 0},
 };
 
 static const struct {
@@ -70,7 +69,6 @@ static bool set_instruction_set(irc_cpu_machine *machine, const char *name) {
       machine->isa = instruction_sets[i].name;
       machine->vector_bytes = instruction_sets[i].vector_bytes;
       machine->vector_registers = instruction_sets[i].vector_registers;
-      machine->has_fma = instruction_sets[i].has_fma;
       machine->dots = instruction_sets[i].dots;
       return true;
     }

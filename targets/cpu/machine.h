@@ -20,7 +20,6 @@ typedef struct {
   const char *isa; // "avx512", "avx2", "sse2" or "neon"
   int vector_bytes;
   int vector_registers;
-  bool has_fma;
   unsigned dots;
   int64_t l1_bytes, l2_bytes; // data cache of one core
   int64_t l3_bytes;           // shared

@@ -157,15 +157,17 @@ void irc_tile_add(const irc_tile *tile, irc_strip rows) {
 }
 
 int irc_tile_most_rows(const irc_cpu_machine *machine, int vectors) {
-  // One register holds the broadcast, and without FMA another holds the product.
-  int spare = machine->vector_registers - vectors - (machine->has_fma ? 1 : 2);
+  // One register holds the broadcast. Another holds the product, or with FMA the next broadcast:
+  // LLVM loads that early, and would spill a sum to make room.
+  int spare = machine->vector_registers - vectors - 2;
   return (int)irc_min(spare / vectors, IRC_CPU_MOST_TILE_ROWS);
 }
 
-// Two FMAs and two loads start each cycle, and an FMA takes four. Loads disturb the FMAs a little.
+// Two FMAs and two loads start each cycle, and an FMA takes four. Loads disturb the FMAs a little,
+// and so does the loop.
 double irc_tile_cycles(int rows, int vectors) {
   double issue = (double)irc_max(irc_max((int64_t)rows * vectors, rows + vectors), 8) / 2;
-  return issue + (0.1 * (rows + vectors));
+  return issue + (0.1 * (rows + vectors + 1));
 }
 
 static irc_tiling share_rows(int64_t rows, int64_t count) {

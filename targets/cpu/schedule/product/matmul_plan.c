@@ -185,9 +185,9 @@ static double choose_tile(const irc_cpu_context *c, const irc_kernel *kernel, ir
               : m->block && m->is_integer ? IRC_CPU_BLOCK_VECTORS
                                           : irc_max(c->machine->vector_registers / 8, 2);
     vectors = (int)irc_min(vectors, irc_ceil_div(m->columns, m->lanes));
-    // A dot that does not add needs a register for its product.
+    // Beside two broadcasts, a dot that does not add needs a register for its product.
     bool adds = !m->step.chain && m->step.depth != 2;
-    int64_t spare = c->machine->vector_registers - vectors - (adds ? 1 : 2);
+    int64_t spare = c->machine->vector_registers - vectors - (adds ? 2 : 3);
     most_rows = irc_min(most_rows, spare / vectors);
     if (m->block && m->is_integer) {
       most_rows = irc_min(most_rows, IRC_CPU_MOST_BLOCK_ROWS);
