@@ -83,15 +83,16 @@ def session_row(stage: Stage) -> Result:
 
 
 def compiled_row(name: str, stage: Stage) -> Result:
-    eager, ours, peer = (
-        start(stage, "compiled", runtime, name) for runtime in ("eager", "irc", "inductor")
-    )
-    error, _ = (worker.check([first_output(eager)], 1e-4) for worker in (ours, peer))
-    alternate([ours, peer], stage.options.effort)
-    first, theirs = (worker.facts["first_call_s"] for worker in (ours, peer))
+    """The speed is against the faster of Inductor's modes, and the first call the sooner one."""
+    runtimes = "eager", "irc", "inductor", "inductor-autotuned"
+    eager, ours, *peers = (start(stage, "compiled", runtime, name) for runtime in runtimes)
+    error, *_ = (worker.check([first_output(eager)], 1e-4) for worker in (ours, *peers))
+    alternate([ours, *peers], stage.options.effort)
+    first, theirs = ours.facts["first_call_s"], min(peer.facts["first_call_s"] for peer in peers)
+    peer = min(peers, key=lambda worker: statistics.median(worker.times))
     return Result(
         f"{typical(ours)} (error {error:.0e}), first call {duration(first)}",
-        f"inductor {typical(peer)}, first call {duration(theirs)}",
+        f"{peer.name} {typical(peer)}, first call {duration(theirs)}",
         Ratio.of(peer.times, ours.times),
         f"first call {FIRST_CALL_TARGET} times sooner",
         theirs >= FIRST_CALL_TARGET * first,

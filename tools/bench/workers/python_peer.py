@@ -71,8 +71,10 @@ def compiled(runtime: str, threads: int, subject: str) -> Job:
     torch.set_grad_enabled(False)
     model = models.build(subject, seeded=False)
     inputs = list(model.inputs.values())
+    runtime, _, effort = runtime.partition("-")
     if runtime == "inductor":
         torch._inductor.config.freezing = torch._inductor.config.cpp_wrapper = True
+        torch._inductor.config.max_autotune = effort == "autotuned"
     fast = (
         model.module
         if runtime == "eager"
